@@ -1,0 +1,66 @@
+//! Users' text stays text, wherever it is shown.
+
+use std::borrow::Cow;
+
+/// One word for a POSIX shell.
+pub fn shell(word: &str) -> Cow<'_, str> {
+    let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_-./:,+@%".contains(&byte);
+    if !word.is_empty() && word.bytes().all(plain) {
+        return word.into();
+    }
+    format!("'{}'", word.replace('\'', r"'\''")).into()
+}
+
+/// Text for a CI log or a terminal: no colour codes or control characters, and nothing that a CI system obeys.
+pub fn log(text: &str) -> String {
+    let line = |line: &str| {
+        let line = line.replace("##[", "## [").replace("##vso[", "## vso[");
+        let words = line.trim_start();
+        match ["::", "--- ", "+++ ", "~~~ ", "^^^ "].iter().any(|command| words.starts_with(command)) {
+            true => format!("{}\\{words}", &line[..line.len() - words.len()]),
+            false => line,
+        }
+    };
+    printable(text).split('\n').map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// `text` without colour codes, and without control characters other than tab and line feed.
+pub fn printable(text: &str) -> String {
+    let mut clean = String::with_capacity(text.len());
+    let mut chars = text.chars().peekable();
+    while let Some(c) = chars.next() {
+        if c == '\x1b' && chars.next_if_eq(&'[').is_some() {
+            while chars.next_if(|c| c.is_ascii_digit() || *c == ';').is_some() {}
+            chars.next_if(char::is_ascii_alphabetic);
+        } else if matches!(c, '\n' | '\t') || !(c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}')) {
+            clean.push(c);
+        }
+    }
+    clean
+}
+
+/// Text or an attribute's value in XML or HTML.
+pub fn xml(text: &str) -> String {
+    let text = printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    text.replace('"', "&quot;").replace('\'', "&#39;").replace("##", "#&#35;")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_in_a_log_line_is_obeyed() {
+        let text = "  ::error::x\na #\x07#[group]b ##vso[task.complete]\n--- a\n\x1b[31mred\x1b[0m\r";
+        assert_eq!(log(text), "  \\::error::x\na ## [group]b ## vso[task.complete]\n\\--- a\nred");
+    }
+
+    #[test]
+    fn a_shell_reads_back_the_same_word() {
+        for word in ["", "a b", "it's $5", "a\nb", "*", "~", "x=1", "`id`"] {
+            let script = format!("printf %s {}", shell(word));
+            let printed = std::process::Command::new("sh").args(["-c", &script]).output().unwrap().stdout;
+            assert_eq!(printed, word.as_bytes());
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! What every program does alike: the command line, errors and exit codes, logging, progress, settings and names.
+
+pub mod ci;
+pub mod cli;
+pub mod digest;
+mod error;
+pub mod escape;
+mod exit;
+pub mod names;
+pub mod output;
+pub mod progress;
+pub mod settings;
+pub mod text;
+pub mod units;
+pub mod versioned;
+
+pub use error::{Error, IoContext, Result};
+pub use exit::Exit;

@@ -1,0 +1,125 @@
+//! Text files as people really save them: with a byte order mark, in UTF-16, with CRLF.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
+
+use crate::{Error, IoContext, Result, units};
+
+/// Reads a whole text file of at most `limit` bytes; `-` is standard input. `what` reads like "the inventory".
+pub fn read(what: &str, path: &Path, limit: u64) -> Result<String> {
+    let action = format!("read {what}");
+    if path == Path::new("-") {
+        return read_from(io::stdin().lock(), path, limit, 0);
+    }
+    let file = File::open(path).on(&action, path)?;
+    let found = file.metadata().on(&action, path)?;
+    if found.is_dir() {
+        return Err(Error::bad_input(format!("cannot {action} {path:?}: it is a directory")));
+    }
+    read_from(file, path, limit, found.len())
+}
+
+/// As [`read`], from an open source of about `size` bytes that messages call `path`.
+pub fn read_from(source: impl Read, path: &Path, limit: u64, size: u64) -> Result<String> {
+    let too_large = || Error::bad_input(format!("{path:?} is larger than the limit of {}", units::show_size(limit)));
+    if size > limit {
+        return Err(too_large());
+    }
+    let mut bytes = Vec::with_capacity(size as usize + 1);
+    utf8(source).and_then(|text| text.take(limit + 1).read_to_end(&mut bytes)).on("read", path)?;
+    if bytes.len() as u64 > limit {
+        return Err(too_large());
+    }
+    let not_text = |bytes: &[u8], at: usize| {
+        Error::at(path.display(), line_of(bytes, at), "this is not UTF-8 or UTF-16 text").hint("save the file as UTF-8")
+    };
+    let text = String::from_utf8(bytes).map_err(|why| not_text(why.as_bytes(), why.utf8_error().valid_up_to()))?;
+    if let Some(at) = text.find('\0') {
+        return Err(not_text(text.as_bytes(), at));
+    }
+    Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
+}
+
+/// The line, from 1, that holds the byte at `offset`.
+pub fn line_of(text: &[u8], offset: usize) -> usize {
+    1 + text[..offset.min(text.len())].iter().filter(|&&byte| byte == b'\n').count()
+}
+
+/// `source` as a stream of UTF-8 with no byte order mark.
+pub fn utf8<'a>(mut source: impl Read + 'a) -> io::Result<Box<dyn BufRead + 'a>> {
+    const BUFFER: usize = 1 << 17;
+    let mut start = Vec::new();
+    source.by_ref().take(4).read_to_end(&mut start)?;
+    let (mark, unit): (usize, Option<UnitReader>) = match start[..] {
+        [0xef, 0xbb, 0xbf, ..] => (3, None),
+        [0xff, 0xfe, ..] => (2, Some(u16::from_le_bytes)),
+        [0xfe, 0xff, ..] => (2, Some(u16::from_be_bytes)),
+        [1..=127, 0, 1..=127, 0] => (0, Some(u16::from_le_bytes)),
+        [0, 1..=127, 0, 1..=127] => (0, Some(u16::from_be_bytes)),
+        _ => (0, None),
+    };
+    let source = BufReader::with_capacity(BUFFER, io::Cursor::new(start.split_off(mark)).chain(source));
+    Ok(match unit {
+        None => Box::new(source),
+        Some(unit) => Box::new(BufReader::with_capacity(BUFFER, Utf16 { source, unit })),
+    })
+}
+
+type UnitReader = fn([u8; 2]) -> u16;
+
+/// Always read through a `BufReader`, so a buffer has room for at least one character.
+struct Utf16<R> {
+    source: R,
+    unit: UnitReader,
+}
+
+impl<R: Read> Read for Utf16<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut failure = None;
+        let mut filled = 0;
+        let units = std::iter::from_fn(|| {
+            let mut pair = [0; 2];
+            match self.source.read_exact(&mut pair) {
+                Ok(()) => return Some((self.unit)(pair)),
+                Err(why) if why.kind() == io::ErrorKind::UnexpectedEof => {}
+                Err(why) => failure = Some(why),
+            }
+            None
+        });
+        for c in char::decode_utf16(units).take(buffer.len() / 4) {
+            filled += c.unwrap_or(char::REPLACEMENT_CHARACTER).encode_utf8(&mut buffer[filled..]).len();
+        }
+        failure.map_or(Ok(filled), Err)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn decode(bytes: &[u8]) -> Result<String> {
+        read_from(bytes, Path::new("f"), 100, 0)
+    }
+
+    #[test]
+    fn every_way_of_saving_reads_alike() {
+        let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<u8>>();
+        for saved in [
+            "ab\né🙂\n".into(),
+            "\u{feff}ab\r\né🙂\r\n".into(),
+            "ab\ré🙂\r".into(),
+            utf16("\u{feff}ab\r\né🙂\r\n", u16::to_le_bytes),
+            utf16("\u{feff}ab\né🙂\n", u16::to_be_bytes),
+            utf16("ab\né🙂\n", u16::to_le_bytes),
+        ] {
+            assert_eq!(decode(&saved).unwrap(), "ab\né🙂\n");
+        }
+    }
+
+    #[test]
+    fn other_bytes_and_too_many_are_refused() {
+        assert!(decode(b"a\n\xe9\n").unwrap_err().message.starts_with("f:2:"));
+        assert!(decode(&[b'a'; 101]).unwrap_err().message.contains("limit"));
+    }
+}

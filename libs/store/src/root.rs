@@ -1,0 +1,70 @@
+//! The directory that the machines share.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use common::{Error, IoContext, Result, settings};
+
+#[derive(Clone, Debug)]
+pub struct Root {
+    path: PathBuf,
+    is_set: bool,
+}
+
+impl Root {
+    /// `SHARDYARD_ROOT`, or this user's own root if that is unset. One that is set but missing is unavailable (69) and
+    /// never created: a mount has failed, and a private directory in its place would only look shared.
+    pub fn open() -> Result<Self> {
+        settings::path("SHARDYARD_ROOT").map_or_else(Self::local, |path| Self::at(&path))
+    }
+
+    /// As [`Root::open`], but a missing root gives a warning and this user's own: for planning and caching.
+    pub fn open_or_local() -> Result<Self> {
+        Self::open().or_else(|error| {
+            let local = Self::local()?;
+            log::warn!("{error}; going on with {:?}, which other machines do not see", local.path);
+            Ok(local)
+        })
+    }
+
+    /// A root that somebody named, and that must exist.
+    pub fn at(path: &Path) -> Result<Self> {
+        let why = match fs::metadata(path) {
+            Ok(found) if found.is_dir() => {
+                return Ok(Self { path: std::path::absolute(path).on("find", path)?, is_set: true });
+            }
+            Ok(_) => "it is not a directory".to_owned(),
+            Err(why) => why.to_string(),
+        };
+        Err(Error::unavailable(format!("SHARDYARD_ROOT {path:?} is unavailable: {why}"))
+            .hint("mount the shared storage, or create the directory once by hand"))
+    }
+
+    /// This user's own root on this machine, created on demand.
+    pub fn local() -> Result<Self> {
+        let cache = settings::path("XDG_CACHE_HOME").or_else(|| Some(settings::path("HOME")?.join(".cache")));
+        let cache = cache.ok_or_else(|| Error::unavailable("neither SHARDYARD_ROOT nor HOME is set"))?;
+        let path = std::path::absolute(cache.join("shardyard")).on("find", &cache)?;
+        fs::create_dir_all(&path).on("create", &path)?;
+        Ok(Self { path, is_set: false })
+    }
+
+    /// An absolute path.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Whether somebody named this root, so that other machines may see it.
+    pub fn is_set(&self) -> bool {
+        self.is_set
+    }
+
+    /// Creates a directory under the root, with the root's group permissions, and gives its path.
+    pub fn create_dir(&self, relative: impl AsRef<Path>) -> Result<PathBuf> {
+        let dir = self.path.join(relative);
+        match sys::dir::create_below(&self.path, &dir) {
+            Ok(()) => Ok(dir),
+            Err(why) => Err(Self::at(&self.path).err().unwrap_or_else(|| Error::io("create", &dir, why))),
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! The system layer. No other crate uses `nix`, `fs2`, `signal-hook` or `unsafe`.
+
+pub mod atomic;
+pub mod clock;
+pub mod dir;
+pub mod host;
+pub mod signal;

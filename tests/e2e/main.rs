@@ -1,0 +1,3 @@
+//! One end-to-end suite over the real binaries. `scripts/test` installs the tools that it needs.
+
+mod harness;
