@@ -4,4 +4,5 @@ pub mod atomic;
 pub mod clock;
 pub mod dir;
 pub mod host;
+pub mod remove;
 pub mod signal;
