@@ -4,5 +4,6 @@ pub mod atomic;
 pub mod clock;
 pub mod dir;
 pub mod host;
+pub mod place;
 pub mod remove;
 pub mod signal;

@@ -1,0 +1,296 @@
+//! A prepared file or tree replaces a user's DEST whole, and an existing DEST survives any failure.
+//!
+//! Beside DEST lie a hidden directory `X`, which its owner keeps locked with `flock`, and the content, `X.new`. They are
+//! siblings because a read-only directory cannot be moved to another parent. One rename or exchange shows the content.
+//! NFS cannot exchange, so there a tree takes two steps: DEST becomes `X.old`, while the link `X/dest` remembers its
+//! name, and `X.new` becomes DEST. After a crash, the next [`Staged::beside`] in that directory puts back an `X.old`
+//! that nothing replaced, and clears the rest away.
+//!
+//! As with `cp`, the content is not flushed to the disk: it outlives any process, but not a power cut.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, RenameFlags, renameat2};
+
+use crate::{dir, host, remove};
+
+const PREFIX: &str = ".shardyard-stage.";
+/// Another machine's `flock` cannot be seen, so its leftovers stay until nobody can still be working on them.
+const ABANDONED_AFTER: Duration = Duration::from_secs(7 * 86_400);
+
+/// A file or tree that is being prepared out of sight.
+#[must_use = "the content is discarded when this is dropped"]
+pub struct Staged {
+    dest: PathBuf,
+    names: Names,
+    _lock: File,
+}
+
+struct Names {
+    own: PathBuf,
+    new: PathBuf,
+    old: PathBuf,
+}
+
+impl Staged {
+    /// Makes room beside `dest`, creating the directories above it. What [`check`] refuses is refused here too.
+    pub fn beside(dest: &Path) -> io::Result<Self> {
+        let dest = check(dest)?;
+        let parent = dir::parent(&dest);
+        let ours = format!("{PREFIX}{}.", this_boot());
+        match fs::read_dir(parent) {
+            Ok(entries) => sweep(entries, &ours),
+            Err(_) => fs::create_dir_all(parent)?,
+        }
+        loop {
+            let names = Names::of(parent.join(format!("{ours}{}", host::random_id())));
+            fs::create_dir(&names.own)?;
+            // Until it is locked the directory looks abandoned, and another caller may sweep it.
+            match File::open(&names.own) {
+                Ok(lock) if !matches!(lock.try_lock(), Err(fs::TryLockError::WouldBlock)) && exists(&names.own) => {
+                    return Ok(Self { dest, names, _lock: lock });
+                }
+                Err(why) if !dir::is_absent(&why) => return Err(why),
+                _ => {}
+            }
+        }
+    }
+
+    /// Where to create the file or the directory. Nothing is there at first.
+    pub fn path(&self) -> &Path {
+        &self.names.new
+    }
+
+    /// An empty directory on DEST's file system, for anything else. It goes when `self` does.
+    pub fn scratch(&self) -> &Path {
+        &self.names.own
+    }
+
+    /// Removes what was prepared, for another try.
+    pub fn clear(&self) -> io::Result<()> {
+        remove_any(&self.names.new)
+    }
+
+    /// Puts the content in DEST's place. A symbolic link there is replaced, not followed. A file never replaces a
+    /// directory (`InvalidInput`): the user most likely meant "into".
+    pub fn commit(self) -> io::Result<()> {
+        let (new, dest) = (&self.names.new, &self.dest);
+        if !fs::symlink_metadata(new)?.is_dir() {
+            return match dest.is_dir() {
+                true => Err(refusal("it is a directory, and a file would take its place; name the file itself")),
+                false => rename(new, dest),
+            };
+        }
+        // Callers that share a DEST can take it from under each other between any two calls.
+        let mut tries = 0;
+        loop {
+            let placed = match rename(new, dest) {
+                Err(why) if is_taken(&why) => self.exchange(),
+                other => other,
+            };
+            match placed {
+                Err(why) if (is_taken(&why) || dir::is_absent(&why)) && tries < 100 => tries += 1,
+                other => return other,
+            }
+        }
+    }
+
+    fn exchange(&self) -> io::Result<()> {
+        match renameat2(AT_FDCWD, &self.names.new, AT_FDCWD, &self.dest, RenameFlags::RENAME_EXCHANGE) {
+            Err(Errno::EINVAL | Errno::ENOSYS | Errno::EOPNOTSUPP) => {
+                self.move_dest_aside().and_then(|()| rename(&self.names.new, &self.dest))
+            }
+            other => Ok(other?),
+        }
+    }
+
+    fn move_dest_aside(&self) -> io::Result<()> {
+        self.names.forget_old()?;
+        std::os::unix::fs::symlink(self.dest.file_name().unwrap_or_default(), self.names.note())?;
+        rename(&self.dest, &self.names.old)
+    }
+}
+
+impl Drop for Staged {
+    fn drop(&mut self) {
+        let _ = self.names.clear_away();
+    }
+}
+
+impl Names {
+    fn of(own: PathBuf) -> Self {
+        Self { new: own.with_added_extension("new"), old: own.with_added_extension("old"), own }
+    }
+
+    fn note(&self) -> PathBuf {
+        self.own.join("dest")
+    }
+
+    /// The note goes first, so that half of a removed tree is never put back.
+    fn forget_old(&self) -> io::Result<()> {
+        remove_any(&self.note()).and_then(|()| remove_any(&self.old))
+    }
+
+    fn clear_away(&self) -> io::Result<()> {
+        if let Some(name) = fs::read_link(self.note()).ok().as_deref().and_then(Path::file_name) {
+            let dest = self.own.with_file_name(name);
+            if exists(&self.new) && exists(&self.old) && !exists(&dest) {
+                rename(&self.old, &dest)?;
+            }
+        }
+        self.forget_old()?;
+        // Renamed first: if the owner lives after all, its commit fails instead of showing half a tree.
+        if fs::rename(&self.new, &self.old).is_ok() {
+            remove_any(&self.old)?;
+        }
+        fs::remove_dir(&self.own).or_else(|_| remove_any(&self.own))
+    }
+}
+
+/// Gives `dest` as an absolute path, or `InvalidInput` if nobody can mean to replace it: a device, a mount point, or a
+/// directory that holds the working directory, the home directory or the shared root.
+pub fn check(dest: &Path) -> io::Result<PathBuf> {
+    let Some(name) = dest.file_name() else { return Err(refusal("it would be replaced whole; name a new path in it")) };
+    let dest = std::path::absolute(dir::parent(dest))?.join(name);
+    let Ok(found) = fs::symlink_metadata(&dest) else { return Ok(dest) };
+    if found.is_dir() {
+        let real = dest.canonicalize()?;
+        let variables = ["HOME", "SHARDYARD_ROOT", "SHARDYARD_LOCAL_CACHE"];
+        let variables = variables.map(|name| (name, std::env::var_os(name).unwrap_or_default()));
+        for (what, path) in [("the working directory", ".".into())].into_iter().chain(variables) {
+            if fs::canonicalize(path).is_ok_and(|path| path.starts_with(&real)) {
+                return Err(refusal(&format!("it would be replaced whole, and it holds {what}; name a new path")));
+            }
+        }
+        if fs::metadata(dir::parent(&real))?.dev() != found.dev() {
+            return Err(refusal("it is a mount point, which cannot be replaced; name a new path in it"));
+        }
+    } else if !found.is_file() && (!found.is_symlink() || dir::parent(&dest) == Path::new("/dev")) {
+        return Err(refusal("it is neither a file nor a directory"));
+    }
+    Ok(dest)
+}
+
+/// Closes a file that was written. NFS may report a full disk only now, and dropping the file would hide that.
+pub fn close(file: File) -> io::Result<()> {
+    Ok(nix::unistd::close(file)?)
+}
+
+fn refusal(why: &str) -> io::Error {
+    io::Error::new(ErrorKind::InvalidInput, why)
+}
+
+fn exists(path: &Path) -> bool {
+    fs::symlink_metadata(path).is_ok()
+}
+
+fn is_taken(why: &io::Error) -> bool {
+    matches!(why.kind(), ErrorKind::DirectoryNotEmpty | ErrorKind::AlreadyExists | ErrorKind::NotADirectory)
+}
+
+/// A rename that NFS had to send again reports failure although it worked. The target tells.
+fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    let inode = fs::symlink_metadata(from)?.ino();
+    fs::rename(from, to).or_else(|why| {
+        dir::refresh(dir::parent(to));
+        if fs::symlink_metadata(to).is_ok_and(|found| found.ino() == inode) { Ok(()) } else { Err(why) }
+    })
+}
+
+fn remove_any(path: &Path) -> io::Result<()> {
+    if exists(path) { remove::tree(path) } else { Ok(()) }
+}
+
+/// Names the running kernel, which is as far as a `flock` on a directory reaches.
+fn this_boot() -> String {
+    let id = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_else(|_| host::random_id());
+    id.chars().filter(char::is_ascii_hexdigit).take(16).collect()
+}
+
+/// Clears away what this user's killed callers left.
+fn sweep(entries: fs::ReadDir, ours: &str) {
+    for entry in entries.flatten() {
+        let name = entry.file_name();
+        let Some(name) = name.to_str().filter(|name| name.starts_with(PREFIX)) else { continue };
+        let Ok(found) = entry.metadata() else { continue };
+        let is_old = found.modified().ok().and_then(|time| time.elapsed().ok()) > Some(ABANDONED_AFTER);
+        if name.rsplit('.').next().is_some_and(host::is_random_id)
+            && (found.is_dir() && found.uid() == host::uid())
+            && (name.starts_with(ours) || is_old)
+            && let Ok(lock) = File::open(entry.path())
+            && lock.try_lock().is_ok()
+        {
+            let _ = Names::of(entry.path()).clear_away();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn tree_beside(dest: &Path, file: &str) -> Staged {
+        let staged = Staged::beside(dest).unwrap();
+        fs::create_dir(staged.path()).unwrap();
+        fs::write(staged.path().join(file), "").unwrap();
+        staged
+    }
+
+    fn crash(staged: Staged) {
+        staged._lock.unlock().unwrap();
+        std::mem::forget(staged);
+    }
+
+    #[test]
+    fn a_tree_replaces_a_tree_whole_and_only_on_commit() {
+        let top = tempfile::tempdir().unwrap();
+        let dest = top.path().join("above/dest");
+        tree_beside(&dest, "first").commit().unwrap();
+        drop(tree_beside(&dest, "dropped"));
+        assert_eq!(dir::list(&dest).unwrap(), ["first"]);
+        tree_beside(&dest, "second").commit().unwrap();
+        assert_eq!(dir::list(&dest).unwrap(), ["second"]);
+        assert_eq!(dir::list(&top.path().join("above")).unwrap(), ["dest"]);
+    }
+
+    #[test]
+    fn a_crash_between_two_renames_is_undone_by_the_next_caller_who_spares_the_living() {
+        let top = tempfile::tempdir().unwrap();
+        let dest = top.path().join("dest");
+        tree_beside(&dest, "first").commit().unwrap();
+        let (living, dying) = (tree_beside(&dest, "living"), tree_beside(&dest, "dying"));
+        dying.move_dest_aside().unwrap();
+        crash(dying);
+        drop(Staged::beside(&dest).unwrap());
+        assert_eq!(dir::list(&dest).unwrap(), ["first"]);
+        living.commit().unwrap();
+        assert_eq!(dir::list(&dest).unwrap(), ["living"]);
+        assert_eq!(dir::list(top.path()).unwrap(), ["dest"]);
+    }
+
+    #[test]
+    fn a_file_never_replaces_a_directory() {
+        let top = tempfile::tempdir().unwrap();
+        let dest = top.path().join("dest");
+        tree_beside(&dest, "needed").commit().unwrap();
+        let staged = Staged::beside(&dest).unwrap();
+        fs::write(staged.path(), "").unwrap();
+        assert_eq!(staged.commit().unwrap_err().kind(), ErrorKind::InvalidInput);
+        assert_eq!(dir::list(&dest).unwrap(), ["needed"]);
+    }
+
+    #[test]
+    fn the_working_directory_and_special_files_are_refused() {
+        let top = tempfile::tempdir().unwrap();
+        let pipe = top.path().join("pipe");
+        nix::unistd::mkfifo(&pipe, nix::sys::stat::Mode::S_IRWXU).unwrap();
+        for dest in [".".into(), "".into(), top.path().join("a/.."), std::env::current_dir().unwrap(), pipe] {
+            assert_eq!(check(&dest).unwrap_err().kind(), ErrorKind::InvalidInput, "{dest:?}");
+        }
+    }
+}
