@@ -2,5 +2,6 @@
 
 pub mod record;
 mod root;
+pub mod unpack;
 
 pub use root::Root;
