@@ -1,9 +1,12 @@
 //! The system layer. No other crate uses `nix`, `fs2`, `signal-hook` or `unsafe`.
 
 pub mod atomic;
+pub mod child;
 pub mod clock;
 pub mod dir;
+pub mod handle;
 pub mod host;
 pub mod place;
 pub mod remove;
+pub mod process;
 pub mod signal;

@@ -1,0 +1,152 @@
+//! The wrapper's side of a running command.
+
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{self, ChildStderr, ChildStdin, ChildStdout, Command, ExitStatus};
+use std::sync::{PoisonError, RwLock};
+use std::time::Duration;
+
+use nix::sys::wait::{WaitPidFlag, waitpid};
+use nix::unistd::Pid;
+
+use super::guardian::Report;
+use crate::process::send;
+use crate::process::table::{self, Stat};
+use crate::{clock, signal};
+
+/// Read-locked while a new guardian has no name yet, and could be taken for an orphan.
+static STARTING: RwLock<()> = RwLock::new(());
+
+/// A running command. It has ended only once its whole tree has. Dropping it stops the tree.
+#[must_use = "the command is stopped when this is dropped"]
+pub struct Child {
+    /// Each is there if it was set to `Stdio::piped()`.
+    pub stdin: Option<ChildStdin>,
+    pub stdout: Option<ChildStdout>,
+    pub stderr: Option<ChildStderr>,
+    guardian: process::Child,
+    socket: UnixStream,
+    forwards: bool,
+    /// A signal came too early for the terminal to have given it to the command.
+    missed: Option<i32>,
+    report: Option<Report>,
+}
+
+impl Child {
+    pub(super) fn start(mut command: Command, socket: UnixStream, forwards: bool, adopts: bool) -> io::Result<Self> {
+        if adopts {
+            let _ = nix::sys::prctl::set_child_subreaper(true);
+        }
+        let mut guardian = {
+            let _starting = STARTING.read().unwrap_or_else(PoisonError::into_inner);
+            command.spawn()?
+        };
+        let (stdin, stdout, stderr) = (guardian.stdin.take(), guardian.stdout.take(), guardian.stderr.take());
+        Ok(Self { stdin, stdout, stderr, guardian, socket, forwards, missed: signal::received(), report: None })
+    }
+
+    pub(super) fn socket(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+
+    /// Closes the command's piped input, and waits as [`Child::wait_for`] does, without limit.
+    pub fn wait(&mut self) -> ExitStatus {
+        self.stdin = None;
+        loop {
+            if let Some(status) = self.wait_for(Duration::MAX) {
+                return status;
+            }
+        }
+    }
+
+    /// The command's status, as soon as its tree is gone; `None` if it still runs after `limit`.
+    ///
+    /// A signal that [`signal::catch`] has caught, now or earlier, goes to the tree, and KILL follows after the grace.
+    /// Ctrl-C is the exception: the command has had it from the terminal, and may go on, as an interpreter does.
+    pub fn wait_for(&mut self, limit: Duration) -> Option<ExitStatus> {
+        let end = clock::monotonic().saturating_add(limit);
+        while self.report.is_none() {
+            if let Some(signal) = self.missed.or_else(signal::sent).filter(|_| self.forwards) {
+                self.ask_to_stop(signal);
+            }
+            signal::poll(&[self.socket.as_fd()], end.saturating_sub(clock::monotonic()));
+            self.report = self.receive();
+            if clock::monotonic() >= end {
+                break;
+            }
+        }
+        self.report.map(|report| ExitStatus::from_raw(report.status))
+    }
+
+    /// Sends `signal` to the tree, and KILL after the grace, without waiting: for stopping several commands at once.
+    pub fn ask_to_stop(&mut self, signal: i32) {
+        self.forwards = false;
+        if self.report.is_none() {
+            let _ = self.socket.write(&[signal as u8]);
+        }
+    }
+
+    /// Sends TERM to the tree, and KILL after the grace, and waits. A process that is stuck in the kernel is not waited
+    /// for, unless a lock is kept for it.
+    pub fn stop(&mut self) -> ExitStatus {
+        self.ask_to_stop(signal::TERM);
+        self.wait()
+    }
+
+    /// As [`Child::stop`], with no grace.
+    pub fn kill(&mut self) -> ExitStatus {
+        self.ask_to_stop(signal::KILL);
+        self.wait()
+    }
+
+    /// Whether the command has ended because its deadline passed or its guardian was killed. Its status then says
+    /// nothing, even if it is 0, and a lock's holder exits 81.
+    pub fn is_lost(&self) -> bool {
+        self.report.is_some_and(|report| report.lost)
+    }
+
+    fn receive(&mut self) -> Option<Report> {
+        let mut bytes = [0; 6];
+        let report = match self.socket.read(&mut bytes) {
+            Err(why) if matches!(why.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => return None,
+            Ok(6) => Report::decode(bytes),
+            _ => {
+                self.kill_orphans();
+                Report { status: signal::KILL, lost: true, lingers: false }
+            }
+        };
+        if !report.lingers {
+            let _ = self.guardian.wait();
+        }
+        Some(report)
+    }
+
+    /// The guardian was killed, so its tree comes to us. Older children are daemons that other commands left.
+    fn kill_orphans(&mut self) {
+        let since = Stat::of(self.guardian.id()).map_or(u64::MAX, |guardian| guardian.start);
+        let _ = self.guardian.wait();
+        let (us, give_up) = (process::id(), clock::monotonic() + Duration::from_secs(5));
+        let guardian = table::guardian_name(us);
+        let is_orphan = |process: &Stat| process.start >= since && process.name != guardian;
+        while clock::monotonic() < give_up {
+            let _none_starting = STARTING.write().unwrap_or_else(PoisonError::into_inner);
+            let orphans: Vec<Stat> = table::below(us, is_orphan).into_iter().filter(is_orphan).collect();
+            if orphans.is_empty() {
+                return;
+            }
+            for orphan in orphans {
+                let _ = send(orphan.pid, signal::KILL);
+                let _ = waitpid(Pid::from_raw(orphan.pid as i32), Some(WaitPidFlag::WNOHANG));
+            }
+            std::thread::sleep(Duration::from_millis(2));
+        }
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}

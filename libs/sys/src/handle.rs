@@ -1,0 +1,110 @@
+//! An open directory. Paths below it keep their meaning if its mount goes away, so a lost mount reads as an error and
+//! never as "that file is absent".
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::Duration;
+
+use nix::dir::Dir;
+use nix::errno::Errno;
+use nix::fcntl::{self, AT_FDCWD, OFlag};
+use nix::sys::stat::{self, Mode, UtimensatFlags};
+use nix::sys::time::TimeSpec;
+use nix::unistd::{self, UnlinkatFlags};
+
+use crate::dir;
+
+const DIRECTORY: OFlag = OFlag::O_DIRECTORY.union(OFlag::O_CLOEXEC);
+
+/// Every `name` is relative to the directory. What is created takes the directory's group and permissions.
+pub struct Handle {
+    dir: File,
+    metadata: std::fs::Metadata,
+}
+
+impl Handle {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        let dir = File::from(fcntl::openat(AT_FDCWD, path, DIRECTORY, Mode::empty())?);
+        Ok(Self { metadata: dir.metadata()?, dir })
+    }
+
+    /// Never follows a link, nor waits for a writer if someone has left a pipe there.
+    fn open_at(&self, name: &str, flags: OFlag) -> io::Result<File> {
+        let flags = flags | OFlag::O_CLOEXEC | OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK;
+        Ok(fcntl::openat(&self.dir, name, flags, Mode::from_bits_truncate(self.metadata.mode() & 0o664))?.into())
+    }
+
+    /// The names in a directory, `.` for this one. Opening it makes an NFS client ask the server whether it changed.
+    pub fn list(&self, name: &str) -> io::Result<Vec<String>> {
+        let mut listed = Dir::from_fd(self.open_at(name, DIRECTORY)?.into())?;
+        let names = listed.iter().map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+        names.filter(|name| !matches!(name.as_deref(), Ok("." | ".."))).collect()
+    }
+
+    /// At most `limit` bytes of a file.
+    pub fn read(&self, name: &str, limit: u64) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::with_capacity(4096);
+        self.open_at(name, OFlag::O_RDONLY)?.take(limit).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// Creates a file that must not exist, and flushes any content to the server.
+    pub fn create(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        if bytes.is_empty() {
+            // With no open and close, this is one call to the server in place of three.
+            let mode = Mode::from_bits_truncate(self.metadata.mode() & 0o664);
+            match stat::mknodat(&self.dir, name, stat::SFlag::S_IFREG, mode, 0) {
+                Err(Errno::EPERM | Errno::ENOSYS | Errno::EOPNOTSUPP | Errno::EINVAL) => {}
+                made => return Ok(made?),
+            }
+        }
+        let mut file = self.open_at(name, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL)?;
+        self.share(&file, false);
+        file.write_all(bytes)?;
+        if bytes.is_empty() { Ok(()) } else { file.sync_all() }
+    }
+
+    pub fn mkdir(&self, name: &str) -> io::Result<()> {
+        stat::mkdirat(&self.dir, name, Mode::from_bits_truncate(self.metadata.mode() & 0o777 | 0o700))?;
+        self.share(&self.open_at(name, DIRECTORY)?, true);
+        Ok(())
+    }
+
+    /// Changes the permissions only if the umask or the group made that necessary: it is a call to the server.
+    fn share(&self, new: &File, is_dir: bool) {
+        let wanted = self.metadata.mode() & if is_dir { 0o777 } else { 0o444 };
+        if !new.metadata().is_ok_and(|new| new.mode() & wanted == wanted && new.gid() == self.metadata.gid()) {
+            dir::share(new, &self.metadata, is_dir);
+        }
+    }
+
+    pub fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        Ok(fcntl::renameat(&self.dir, from, &self.dir, to)?)
+    }
+
+    pub fn unlink(&self, name: &str) -> io::Result<()> {
+        Ok(unistd::unlinkat(&self.dir, name, UnlinkatFlags::NoRemoveDir)?)
+    }
+
+    pub fn rmdir(&self, name: &str) -> io::Result<()> {
+        match unistd::unlinkat(&self.dir, name, UnlinkatFlags::RemoveDir) {
+            // POSIX allows either.
+            Err(Errno::EEXIST) => Err(Errno::ENOTEMPTY.into()),
+            removed => Ok(removed?),
+        }
+    }
+
+    /// Stamps a directory with the server's time, which also makes every client drop what it has cached of it.
+    pub fn touch(&self, name: &str) -> io::Result<()> {
+        let now = &TimeSpec::UTIME_NOW;
+        Ok(stat::utimensat(&self.dir, name, now, now, UtimensatFlags::NoFollowSymlink)?)
+    }
+
+    /// When a file or directory last changed, by the server's clock, as time since 1970.
+    pub fn stamp(&self, name: &str) -> io::Result<Duration> {
+        let changed = self.open_at(name, OFlag::O_RDONLY)?.metadata()?.modified()?;
+        Ok(changed.duration_since(std::time::UNIX_EPOCH).unwrap_or_default())
+    }
+}
