@@ -1,5 +1,6 @@
 //! Every path and record under the root.
 
+pub mod cache;
 pub mod record;
 mod root;
 pub mod unpack;
