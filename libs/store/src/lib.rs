@@ -1,6 +1,7 @@
 //! Every path and record under the root.
 
 pub mod cache;
+pub mod in_use;
 pub mod record;
 mod root;
 pub mod unpack;

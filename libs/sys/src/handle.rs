@@ -30,6 +30,21 @@ impl Handle {
         Ok(Self { metadata: dir.metadata()?, dir })
     }
 
+    /// Whether the directory, which was opened as `path`, is known to have been removed. NFS says ESTALE for that, but
+    /// also for an export that has only gone away for a while.
+    pub fn was_removed(&self, path: &Path) -> bool {
+        for (up, place) in path.ancestors().enumerate() {
+            match File::open(place).and_then(|found| found.metadata()) {
+                Ok(found) => {
+                    return found.dev() == self.metadata.dev() && (up > 0 || found.ino() != self.metadata.ino());
+                }
+                Err(why) if why.kind() == io::ErrorKind::NotFound => {}
+                Err(_) => break,
+            }
+        }
+        false
+    }
+
     /// Never follows a link, nor waits for a writer if someone has left a pipe there.
     fn open_at(&self, name: &str, flags: OFlag) -> io::Result<File> {
         let flags = flags | OFlag::O_CLOEXEC | OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK;

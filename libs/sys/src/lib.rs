@@ -7,6 +7,6 @@ pub mod dir;
 pub mod handle;
 pub mod host;
 pub mod place;
-pub mod remove;
 pub mod process;
+pub mod remove;
 pub mod signal;

@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{self, ChildStderr, ChildStdin, ChildStdout, Command, ExitStatus};
-use std::sync::{PoisonError, RwLock};
+use std::sync::{Mutex, PoisonError, RwLock};
 use std::time::Duration;
 
 use nix::sys::wait::{WaitPidFlag, waitpid};
@@ -18,6 +18,30 @@ use crate::{clock, signal};
 
 /// Read-locked while a new guardian has no name yet, and could be taken for an orphan.
 static STARTING: RwLock<()> = RwLock::new(());
+
+/// While one of these lives, orphans come to us. At other times a daemon that a command leaves is none of ours to reap.
+struct Adopting;
+
+static ADOPTING: Mutex<usize> = Mutex::new(0);
+
+impl Adopting {
+    fn count(change: isize) {
+        let mut count = ADOPTING.lock().unwrap_or_else(PoisonError::into_inner);
+        *count = count.saturating_add_signed(change);
+        let _ = nix::sys::prctl::set_child_subreaper(*count > 0);
+    }
+
+    fn new() -> Self {
+        Self::count(1);
+        Self
+    }
+}
+
+impl Drop for Adopting {
+    fn drop(&mut self) {
+        Self::count(-1);
+    }
+}
 
 /// A running command. It has ended only once its whole tree has. Dropping it stops the tree.
 #[must_use = "the command is stopped when this is dropped"]
@@ -32,19 +56,28 @@ pub struct Child {
     /// A signal came too early for the terminal to have given it to the command.
     missed: Option<i32>,
     report: Option<Report>,
+    adopting: Option<Adopting>,
 }
 
 impl Child {
     pub(super) fn start(mut command: Command, socket: UnixStream, forwards: bool, adopts: bool) -> io::Result<Self> {
-        if adopts {
-            let _ = nix::sys::prctl::set_child_subreaper(true);
-        }
+        let adopting = adopts.then(Adopting::new);
         let mut guardian = {
             let _starting = STARTING.read().unwrap_or_else(PoisonError::into_inner);
             command.spawn()?
         };
         let (stdin, stdout, stderr) = (guardian.stdin.take(), guardian.stdout.take(), guardian.stderr.take());
-        Ok(Self { stdin, stdout, stderr, guardian, socket, forwards, missed: signal::received(), report: None })
+        Ok(Self {
+            stdin,
+            stdout,
+            stderr,
+            guardian,
+            socket,
+            forwards,
+            missed: signal::received(),
+            report: None,
+            adopting,
+        })
     }
 
     pub(super) fn socket(&self) -> BorrowedFd<'_> {
@@ -120,6 +153,7 @@ impl Child {
         if !report.lingers {
             let _ = self.guardian.wait();
         }
+        self.adopting = None;
         Some(report)
     }
 

@@ -1,0 +1,316 @@
+//! A fair lock for machines that share a directory.
+
+use std::fmt::{self, Display};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use common::{Error, Exit, Result, settings};
+use sys::child::Spec;
+use sys::process::Identity;
+
+use crate::disk::Disk;
+use crate::keeper::Keeper;
+use crate::party::{self, Party};
+use crate::protocol::queue::Kept;
+use crate::protocol::state::{Entry, Mode};
+use crate::protocol::watch::Sign;
+use crate::protocol::{head, run};
+use crate::{plain, waiting};
+
+/// Characters of a command that others are shown.
+const LONGEST_COMMAND: usize = 200;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wait {
+    /// Try once, and never queue. Trying again and again in one process also watches the holders, so that a dead one is
+    /// replaced in the end; see [`Lock::watch_all`].
+    No,
+    For(Duration),
+    Forever,
+}
+
+/// A lock, and how we mean to hold it. Making one touches nothing.
+///
+/// ```ignore
+/// let held = Lock::at(&history).named("the timing history").wait()?;
+/// let claim = Lock::at(&shard).ride_out().acquire(Wait::No)?.ok();
+/// ```
+#[derive(Clone, Debug)]
+pub struct Lock {
+    path: PathBuf,
+    dir: PathBuf,
+    name: Option<String>,
+    length: Option<Duration>,
+    request: Entry,
+}
+
+impl Lock {
+    /// An exclusive lock. `path` itself is never touched: the state is in `<path>.lease/`, whose parent must exist.
+    pub fn at(path: impl AsRef<Path>) -> Self {
+        // `boards/` and `boards` are one lock.
+        let path: PathBuf = path.as_ref().components().collect();
+        let mut dir = path.clone().into_os_string();
+        dir.push(".lease");
+        Self { path, dir: dir.into(), name: None, length: None, request: Entry::default() }
+    }
+
+    pub fn mode(mut self, mode: Mode) -> Self {
+        self.request.mode = mode;
+        self
+    }
+
+    /// How long our silence is to mean death. The default is `SHARDYARD_LEASE`.
+    pub fn lease(self, length: Duration) -> Self {
+        Self { length: Some(length), ..self }
+    }
+
+    /// Has no deadline: we ride out an outage of the storage, and the lock is lost only if someone has revoked it. So a
+    /// successor can overlap with us, and what we write must be safe against that, such as by the token.
+    pub fn ride_out(mut self) -> Self {
+        self.request.rides_out = true;
+        self
+    }
+
+    /// What messages call it, as in "waiting for the timing history".
+    pub fn named(self, name: impl Into<String>) -> Self {
+        Self { name: Some(name.into()), ..self }
+    }
+
+    /// What others are told that we do. The default is our program and its subcommand: arguments may hold secrets.
+    pub fn doing(mut self, command: &str) -> Self {
+        self.request.command = match command.char_indices().nth(LONGEST_COMMAND) {
+            Some((end, _)) => format!("{}...", &command[..end]),
+            None => command.to_owned(),
+        };
+        self
+    }
+
+    /// We will do nothing but wait for a command, so any descendant of ours that waits for this lock waits for ever.
+    pub fn only_wrapping(mut self) -> Self {
+        self.request.wraps = true;
+        self
+    }
+
+    /// `<path>.lease`.
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    pub(crate) fn name(&self) -> String {
+        self.name.clone().unwrap_or_else(|| format!("the lock {:?}", self.path))
+    }
+
+    pub(crate) fn open(&self) -> io::Result<Disk> {
+        match Disk::open(&self.dir) {
+            Err(why) if sys::dir::is_absent(&why) => {
+                let dir = std::path::absolute(&self.dir)?;
+                sys::dir::open_fresh(sys::dir::parent(&dir))?;
+                sys::dir::create_below(sys::dir::parent(&dir), &dir).and_then(|()| Disk::open(&dir))
+            }
+            opened => opened,
+        }
+    }
+
+    pub(crate) fn failure(&self, why: io::Error) -> Error {
+        let kind = why.kind();
+        match why.downcast::<Error>() {
+            Ok(error) => Error { message: format!("in {:?}: {}", self.dir, error.message), ..error },
+            Err(why) => {
+                let (error, parent) =
+                    (Error::io("use the lock's directory", &self.dir, why), sys::dir::parent(&self.dir));
+                match kind {
+                    io::ErrorKind::NotFound => {
+                        error.hint(format!("create {parent:?}, or mount the storage that holds it"))
+                    }
+                    io::ErrorKind::NotADirectory => error.hint("move away the file that is in its place"),
+                    io::ErrorKind::PermissionDenied => error.hint("every user of a lock needs leave to write there"),
+                    _ => error,
+                }
+            }
+        }
+    }
+
+    /// Takes the lock, or says who is in the way. While it waits it logs for what and for whom.
+    ///
+    /// A limit also holds if the storage hangs, give or take a few seconds. A signal that [`sys::signal::catch`] has
+    /// caught ends the wait with an error whose exit is that signal. So does waiting for ever on our own wrapper (64).
+    pub fn acquire(&self, wait: Wait) -> Result<Result<Held, Busy>> {
+        let length = settings::lease(self.length)?;
+        let limit = match wait {
+            Wait::No => Duration::ZERO,
+            Wait::For(time) => sys::clock::monotonic().saturating_add(time),
+            Wait::Forever => Duration::MAX,
+        };
+        let mut request =
+            Entry { owner: Some(Identity::current().clone()), build: settings::build(), ..self.request.clone() };
+        if request.command.is_empty() {
+            request.command = our_name();
+        }
+        Ok(waiting::enter(self, request, length, limit)?.map(|(keeper, entry)| {
+            if !entry.rides_out {
+                keeper.arm();
+            }
+            Held { keeper, token: entry.token.unwrap_or_default(), slot: entry.slot, name: self.name() }
+        }))
+    }
+
+    /// Takes the lock, however long that takes.
+    pub fn wait(&self) -> Result<Held> {
+        Ok(self.acquire(Wait::Forever)??)
+    }
+
+    /// Who holds the lock and who waits, in order of arrival. It creates and removes nothing.
+    pub fn parties(&self) -> Result<Vec<Party>> {
+        match Disk::find(&self.dir).and_then(|disk| disk.map(|disk| run(party::read(&disk))).transpose()) {
+            Err(why) if !sys::dir::is_absent(&why) => Err(self.failure(why)),
+            parties => Ok(parties.ok().flatten().unwrap_or_default()),
+        }
+    }
+
+    /// The [`Lock::parties`] that have not lapsed. With none, an exclusive try would succeed.
+    pub fn users(&self) -> Result<Vec<Party>> {
+        Ok(self.parties()?.into_iter().filter(|party| party.sign != Sign::Lapsed).collect())
+    }
+
+    /// Watches the suspect parties of all these locks together, until each has renewed or lapsed, so that a following
+    /// [`Lock::users`] or [`Wait::No`] need not count the dead. It returns at once if none looks old, and revokes
+    /// nothing. Only a signal is an error: a lock that cannot be read is left for that later call to report.
+    pub fn watch_all(locks: &[Self]) -> Result<()> {
+        let mut locks: Vec<&Self> = locks.iter().collect();
+        plain::watch_suspects(|| {
+            let mut lengths = Vec::new();
+            locks.retain(|lock| {
+                let (before, parties) = (lengths.len(), lock.parties().unwrap_or_default());
+                lengths.extend(
+                    parties.iter().filter(|party| party.sign == Sign::Suspect).filter_map(|party| party.length),
+                );
+                lengths.len() > before
+            });
+            lengths
+        })
+    }
+
+    /// Removes `<path>.lease/` if nobody holds or awaits the lock, and says whether it is gone. Call it after dropping
+    /// your own [`Held`]. It is safe against newcomers, but the tokens start again, so it is not for users' locks.
+    pub fn retire(&self) -> bool {
+        if let Ok(Some(disk)) = Disk::find(&self.dir) {
+            let _ = run(head::retire(&disk));
+        }
+        std::fs::remove_dir(&self.dir).map_or_else(|why| sys::dir::is_absent(&why), |()| true)
+    }
+}
+
+fn our_name() -> String {
+    let mut words = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
+    let program = words.next().unwrap_or_default();
+    let subcommand = words.next().filter(|word| word.bytes().all(|byte| byte.is_ascii_lowercase()));
+    format!("{} {}", program.rsplit('/').next().unwrap_or_default(), subcommand.unwrap_or_default())
+        .trim_end()
+        .to_owned()
+}
+
+/// Why a lock was not taken. It displays as a whole message, and converts to an error with the exit 75.
+#[derive(Clone, Debug)]
+pub struct Busy {
+    /// Those in the way; none if the storage did not answer.
+    pub parties: Vec<Party>,
+    name: String,
+    is_nested: bool,
+}
+
+impl Busy {
+    pub(crate) fn new(lock: &Lock, parties: Vec<Party>, is_nested: bool) -> Self {
+        Self { parties, name: lock.name(), is_nested }
+    }
+
+    /// "held by pid 7 on agent-2 in soc #41 (shard-plan run)".
+    pub fn reason(&self) -> String {
+        party::describe(&self.parties)
+    }
+}
+
+impl Display for Busy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.is_nested {
+            true => write!(
+                f,
+                "this command's own wrapper holds {}, so waiting would deadlock: {}",
+                self.name,
+                self.reason()
+            ),
+            false => write!(f, "{} is busy: {}", self.name, self.reason()),
+        }
+    }
+}
+
+impl From<Busy> for Error {
+    fn from(busy: Busy) -> Self {
+        let error = Self::new(Exit::Busy, busy.to_string());
+        if busy.is_nested { error.hint("take the lock once, around the outer command") } else { error }
+    }
+}
+
+/// A lock that we hold. Stop any command under it before dropping it.
+#[must_use = "the lock is released when this is dropped"]
+pub struct Held {
+    keeper: Keeper,
+    token: u64,
+    slot: Option<String>,
+    name: String,
+}
+
+impl Held {
+    /// Higher than that of every earlier holder, for as long as the lock's state exists.
+    pub fn token(&self) -> u64 {
+        self.token
+    }
+
+    /// Our name under [`Mode::Pick`], our number under [`Mode::Slots`].
+    pub fn slot(&self) -> Option<&str> {
+        self.slot.as_deref()
+    }
+
+    /// The lease's id, which is never used again, and is the mark on the commands that we [`Held::guard`].
+    pub fn id(&self) -> &str {
+        self.keeper.id()
+    }
+
+    /// Whether another may be let in: the deadline has passed, or the lease was revoked. It never waits on the storage.
+    pub fn is_lost(&self) -> bool {
+        self.keeper.deadline().has_passed()
+    }
+
+    /// The error (81) for a lock that is lost, or for a command of which [`sys::child::Child::is_lost`] holds.
+    pub fn loss(&self) -> Error {
+        let why = match self.keeper.renewed() {
+            None => "its lease was revoked or removed",
+            Some(_) if self.is_lost() => "its lease could not be renewed in time",
+            Some(_) => "the command's guardian was killed",
+        };
+        Error::new(Exit::LeaseLost, format!("lost {}: {why}", self.name))
+    }
+
+    /// [`Held::loss`] if the lock is lost. Call it just before publishing work that was done under the lock.
+    pub fn check(&self) -> Result<()> {
+        if self.is_lost() { Err(self.loss()) } else { Ok(()) }
+    }
+
+    /// Ties a command to the lock. Its tree is stopped if the lock is lost, and it gets an error instead of waiting for
+    /// this lock. If we are killed, the guardian stops the tree and then releases the lock.
+    pub fn guard(&self, spec: Spec) -> Spec {
+        spec.mark(self.id()).deadline(self.keeper.deadline().clone())
+    }
+
+    /// Runs a command under [`Held::guard`], and gives its status, or [`Held::loss`].
+    pub fn run(&self, spec: Spec) -> Result<Exit> {
+        let program = spec.program().to_owned();
+        let mut child = self.guard(spec).spawn().map_err(|why| Error::spawn(program, why))?;
+        let status = child.wait();
+        if child.is_lost() {
+            let loss = self.loss();
+            return Err(Error { message: format!("{loss}; the command was stopped"), ..loss });
+        }
+        Ok(status.into())
+    }
+}

@@ -1,0 +1,101 @@
+//! A lock's holders and waiters, for people and for programs that only look.
+
+use std::fmt::{self, Display};
+use std::io;
+use std::time::Duration;
+
+use common::settings::BuildId;
+use common::units::show_duration;
+use sys::process::Identity;
+
+use crate::disk::Disk;
+use crate::protocol::state::{Entry, Mode, State};
+use crate::protocol::watch::{self, Sign};
+use crate::protocol::{World, head, server_now};
+
+/// One who holds a lock, or waits for it.
+#[derive(Clone, Debug)]
+pub struct Party {
+    pub mode: Mode,
+    /// `None` if the lock's state was lost, and only this party's lease is known. It then counts as a holder.
+    pub owner: Option<Identity>,
+    pub build: Option<BuildId>,
+    pub command: String,
+    /// Set for a holder.
+    pub token: Option<u64>,
+    pub slot: Option<String>,
+    /// How long it has held or waited, by the server's clock. Unknown to one who may not write.
+    pub age: Option<Duration>,
+    /// The time since its last renewal, likewise.
+    pub silence: Option<Duration>,
+    /// Its lease's length.
+    pub length: Option<Duration>,
+    /// Never `Gone`. One that has `Lapsed` stands in nobody's way.
+    pub sign: Sign,
+}
+
+impl Party {
+    pub(crate) fn of(entry: &Entry) -> Self {
+        let Entry { mode, owner, build, command, token, slot, .. } = entry.clone();
+        Self { mode, owner, build, command, token, slot, age: None, silence: None, length: None, sign: Sign::Alive }
+    }
+
+    pub fn holds(&self) -> bool {
+        self.token.is_some() || self.owner.is_none()
+    }
+}
+
+impl Display for Party {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some(owner) = &self.owner else { return f.write_str("an unknown party (the lock's state was damaged)") };
+        write!(f, "pid {} on {}", owner.pid, owner.host)?;
+        if let Some(build) = &self.build {
+            write!(f, " in {build}")?;
+        }
+        if let Some(age) = self.age {
+            write!(f, " for {}", show_duration(age))?;
+        }
+        write!(f, " ({})", self.command)
+    }
+}
+
+/// "held by A, B and 3 more, with 2 waiting ahead".
+pub(crate) fn describe(parties: &[Party]) -> String {
+    let (holders, waiters): (Vec<&Party>, Vec<&Party>) = parties.iter().partition(|party| party.holds());
+    let some = |parties: &[&Party]| {
+        let named = parties.iter().take(3).map(|party| party.to_string()).collect::<Vec<_>>().join(", ");
+        if parties.len() > 3 { format!("{named} and {} more", parties.len() - 3) } else { named }
+    };
+    match (holders.len(), waiters.len()) {
+        (0, 0) => "the storage does not answer".to_owned(),
+        (0, _) => format!("passing to {}", some(&waiters)),
+        (_, 0) => format!("held by {}", some(&holders)),
+        (_, ahead) => format!("held by {}, with {ahead} waiting ahead", some(&holders)),
+    }
+}
+
+/// The parties in order of arrival. Nothing is created or removed.
+pub(crate) async fn read(disk: &Disk) -> io::Result<Vec<Party>> {
+    let state = match head::read(disk, false).await? {
+        Some(current) => current.state,
+        None => State::of_leases(disk.list(".").await?),
+    };
+    let mut live = Vec::new();
+    for entry in &state.entries {
+        if let Some(seen) = watch::watch(disk, &entry.lease, false).await?
+            && !entry.owner.as_ref().is_some_and(Identity::tree_is_gone)
+        {
+            live.push((entry, seen));
+        }
+    }
+    let now = if live.is_empty() { None } else { server_now(disk).await };
+    let since = |then: Option<Duration>| Some(now?.saturating_sub(then?));
+    let mut parties = Vec::new();
+    for (entry, seen) in live {
+        let (age, silence) =
+            (since(entry.since.map(Duration::from_millis)), since(disk.stamp(&entry.lease).await.ok()));
+        let (length, sign) = (Some(seen.beat.length()), seen.sign(!entry.rides_out, silence));
+        parties.push(Party { age, silence, length, sign, ..Party::of(entry) });
+    }
+    Ok(parties)
+}
