@@ -10,7 +10,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -27,6 +27,8 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(7 * 86_400);
 #[must_use = "the content is discarded when this is dropped"]
 pub struct Staged {
     dest: PathBuf,
+    /// DEST was written with a slash at its end.
+    wants_dir: bool,
     names: Names,
     _lock: File,
 }
@@ -40,7 +42,7 @@ struct Names {
 impl Staged {
     /// Makes room beside `dest`, creating the directories above it. What [`check`] refuses is refused here too.
     pub fn beside(dest: &Path) -> io::Result<Self> {
-        let dest = check(dest)?;
+        let (wants_dir, dest) = (dest.as_os_str().as_encoded_bytes().ends_with(b"/"), check(dest)?);
         let parent = dir::parent(&dest);
         let ours = format!("{PREFIX}{}.", this_boot());
         match fs::read_dir(parent) {
@@ -53,7 +55,7 @@ impl Staged {
             // Until it is locked the directory looks abandoned, and another caller may sweep it.
             match File::open(&names.own) {
                 Ok(lock) if !matches!(lock.try_lock(), Err(fs::TryLockError::WouldBlock)) && exists(&names.own) => {
-                    return Ok(Self { dest, names, _lock: lock });
+                    return Ok(Self { dest, wants_dir, names, _lock: lock });
                 }
                 Err(why) if !dir::is_absent(&why) => return Err(why),
                 _ => {}
@@ -71,6 +73,16 @@ impl Staged {
         &self.names.own
     }
 
+    /// Takes what was made in [`Staged::scratch`] as the content.
+    pub fn adopt(&self, made: &Path) -> io::Result<()> {
+        let found = fs::symlink_metadata(made)?;
+        if !found.is_dir() || found.mode() & 0o200 != 0 {
+            return rename(made, self.path());
+        }
+        fs::set_permissions(made, fs::Permissions::from_mode(found.mode() | 0o200))?;
+        rename(made, self.path()).and_then(|()| fs::set_permissions(self.path(), found.permissions()))
+    }
+
     /// Removes what was prepared, for another try.
     pub fn clear(&self) -> io::Result<()> {
         remove_any(&self.names.new)
@@ -81,8 +93,8 @@ impl Staged {
     pub fn commit(self) -> io::Result<()> {
         let (new, dest) = (&self.names.new, &self.dest);
         if !fs::symlink_metadata(new)?.is_dir() {
-            return match dest.is_dir() {
-                true => Err(refusal("it is a directory, and a file would take its place; name the file itself")),
+            return match self.wants_dir || dest.is_dir() {
+                true => Err(refusal("it names a directory, and the content is a file; name the file itself")),
                 false => rename(new, dest),
             };
         }

@@ -33,6 +33,15 @@ impl From<Unreadable> for Fault {
     }
 }
 
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Damaged(why) => Error::new(Exit::Io, format!("a cache entry is damaged: {why}")),
+            Fault::Unusable(error) => error,
+        }
+    }
+}
+
 impl Fault {
     pub(super) fn reading(path: &Path, why: io::Error) -> Self {
         match sys::dir::is_absent(&why) {

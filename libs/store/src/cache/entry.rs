@@ -131,11 +131,6 @@ impl Writer<'_> {
         self.failure.clone()
     }
 
-    /// The digest of what was written.
-    pub fn sha256(&self) -> String {
-        self.hasher.clone().hex()
-    }
-
     /// Makes the entry visible. If another writer came first, its entry stays and this one is discarded.
     pub fn publish(self, label: &str, kind: Kind) -> Result<Record> {
         let id = host::random_id();
