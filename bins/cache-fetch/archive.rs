@@ -1,0 +1,195 @@
+//! Between files and trees on disk, and the bytes that an entry stores.
+
+use std::collections::HashMap;
+use std::fs::{self, File, Metadata};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
+
+use common::progress::Progress;
+use common::{Error, IoContext, Result};
+use store::cache::Kind;
+use store::unpack::{Attributes, Failure, Links, Unpacker};
+use tar::{Builder, EntryType, Header};
+
+const BUFFER: usize = 256 << 10;
+/// More threads than this outrun any network, and each needs about 10 MB.
+const MOST_THREADS: usize = 8;
+
+pub fn buffered<R: Read>(source: R) -> BufReader<R> {
+    BufReader::with_capacity(BUFFER, source)
+}
+
+/// As `io::copy`, in the pieces that the source already has.
+pub fn pour(from: &mut dyn BufRead, to: &mut dyn Write) -> io::Result<u64> {
+    let mut total = 0;
+    loop {
+        let piece = from.fill_buf()?;
+        let length = piece.len();
+        if length == 0 {
+            return Ok(total);
+        }
+        to.write_all(piece)?;
+        from.consume(length);
+        total += length as u64;
+    }
+}
+
+pub fn compressor<W: Write>(out: W) -> io::Result<zstd::Encoder<'static, W>> {
+    let mut encoder = zstd::Encoder::new(out, zstd::DEFAULT_COMPRESSION_LEVEL)?;
+    encoder.multithread(std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS) as u32)?;
+    Ok(encoder)
+}
+
+/// Every name in a tree, each directory before what it holds, in one order on every machine. The top is `.`; no
+/// symbolic link below it is followed.
+pub struct Walk<'a> {
+    top: &'a Path,
+    left: Vec<PathBuf>,
+}
+
+impl<'a> Walk<'a> {
+    pub fn new(top: &'a Path) -> Self {
+        Self { top, left: vec![".".into()] }
+    }
+
+    fn visit(&mut self, name: &Path) -> io::Result<Metadata> {
+        let path = self.top.join(name);
+        let found = fs::symlink_metadata(&path)?;
+        if found.is_dir() {
+            let mut below = fs::read_dir(path)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
+            below.sort();
+            self.left.extend(below.iter().rev().map(|inner| name.join(inner)));
+        }
+        Ok(found)
+    }
+}
+
+impl Iterator for Walk<'_> {
+    type Item = Result<(PathBuf, Metadata)>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let name = self.left.pop()?;
+        Some(self.visit(&name).on("read", &self.top.join(&name)).map(|found| (name, found)))
+    }
+}
+
+/// Writes the file or the tree at `source` as an entry stores it.
+pub fn pack(source: &Path, label: &str, out: &mut dyn Write) -> Result<Kind> {
+    let found = fs::metadata(source).on("read", source)?;
+    let mut progress = Progress::bytes(format!("storing {label:?}"), found.is_file().then_some(found.len()));
+    if found.is_file() {
+        let stored = Unchanged::open(source, &found).and_then(|file| pour(&mut buffered(progress.reader(file)), out));
+        return stored.map(|_| Kind::File { mode: found.mode() & 0o777 }).on("store", source);
+    }
+    if !found.is_dir() {
+        return Err(special(source));
+    }
+    let mut archive = Builder::new(compressor(out).on("store", source)?);
+    let mut first_names = HashMap::new();
+    for found in Walk::new(source) {
+        let (name, found) = found?;
+        let path = source.join(&name);
+        if !(found.is_file() || found.is_dir() || found.is_symlink()) {
+            return Err(special(&path));
+        }
+        let first = (found.is_file() && found.nlink() > 1)
+            .then(|| first_names.entry((found.dev(), found.ino())).or_insert_with(|| name.clone()).as_path());
+        let first = first.filter(|first| *first != name);
+        append(&mut archive, &path, &name, &found, first, &mut progress).on("store", &path)?;
+    }
+    archive.into_inner().and_then(|encoder| encoder.finish()).map(|_| Kind::Tree).on("store", source)
+}
+
+fn special(path: &Path) -> Error {
+    Error::bad_input(format!("cannot store {path:?}: it is not a file, a directory or a symbolic link"))
+        .hint("leave sockets, pipes and devices out of what is cached")
+}
+
+fn append(
+    archive: &mut Builder<impl Write>,
+    path: &Path,
+    name: &Path,
+    found: &Metadata,
+    first_name: Option<&Path>,
+    progress: &mut Progress,
+) -> io::Result<()> {
+    let mut header = Header::new_gnu();
+    header.set_mode(found.mode() & 0o777);
+    header.set_mtime(found.mtime().max(0) as u64);
+    header.set_size(0);
+    if let Some(first_name) = first_name {
+        header.set_entry_type(EntryType::Link);
+        archive.append_link(&mut header, name, first_name)
+    } else if found.is_symlink() {
+        header.set_entry_type(EntryType::Symlink);
+        let target = fs::read_link(path)?;
+        // `append_link` tidies a target that fits the header, such as `a//b`.
+        match header.set_link_name_literal(target.as_os_str().as_bytes()) {
+            Ok(()) => archive.append_data(&mut header, name, io::empty()),
+            Err(_) => archive.append_link(&mut header, name, target),
+        }
+    } else if found.is_dir() {
+        header.set_entry_type(EntryType::Directory);
+        archive.append_data(&mut header, name, io::empty())
+    } else {
+        header.set_entry_type(EntryType::Regular);
+        header.set_size(found.len());
+        archive.append_data(&mut header, name, progress.reader(Unchanged::open(path, found)?))
+    }
+}
+
+/// A file whose last read fails if somebody wrote to it meanwhile: a torn copy would be served for ever.
+struct Unchanged<'a> {
+    file: File,
+    before: &'a Metadata,
+    read: u64,
+}
+
+impl<'a> Unchanged<'a> {
+    fn open(path: &Path, before: &'a Metadata) -> io::Result<Self> {
+        Ok(Self { file: File::open(path)?, before, read: 0 })
+    }
+}
+
+impl Read for Unchanged<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = self.file.read(buffer)?;
+        self.read += read as u64;
+        let changed = match read {
+            0 => self.read != self.before.len() || self.file.metadata()?.modified()? != self.before.modified()?,
+            _ => self.read > self.before.len(),
+        };
+        if changed { Err(io::Error::other("it changed while it was read")) } else { Ok(read) }
+    }
+}
+
+pub fn unpack_file(content: &mut dyn BufRead, mode: u32, path: &Path) -> io::Result<()> {
+    let mut file = File::create_new(path)?;
+    // Some file systems have no modes.
+    let _ = file.set_permissions(fs::Permissions::from_mode(mode & 0o777));
+    pour(content, &mut file)?;
+    sys::place::close(file)
+}
+
+pub fn unpack_tree(content: &mut dyn BufRead, top: &Path) -> Result<(), Failure> {
+    let mut archive = tar::Archive::new(buffered(zstd::Decoder::with_buffer(content).map_err(Failure::Read)?));
+    let mut tree = Unpacker::create(top, Links::Anywhere)?;
+    for entry in archive.entries().map_err(Failure::Read)? {
+        let mut entry = entry.map_err(Failure::Read)?;
+        let (header, name) = (entry.header(), entry.path().map_err(Failure::Read)?.into_owned());
+        let modified = header.mtime().ok().and_then(|seconds| UNIX_EPOCH.checked_add(Duration::from_secs(seconds)));
+        let attributes = Attributes { mode: header.mode().ok(), modified };
+        let target = || entry.link_name().and_then(|to| to.ok_or(ErrorKind::InvalidData.into())).map_err(Failure::Read);
+        match header.entry_type() {
+            EntryType::Directory => tree.dir(&name, attributes)?,
+            EntryType::Symlink => tree.symlink(&name, &target()?)?,
+            EntryType::Link => tree.hard_link(&name, &target()?)?,
+            EntryType::Regular => tree.file(&name, attributes, &mut entry)?,
+            _ => return Err(Failure::Refused(format!("the entry {name:?} is not a file, a directory or a link"))),
+        }
+    }
+    tree.finish()
+}

@@ -1,0 +1,162 @@
+//! Docker or Podman, through its command line.
+
+use std::ffi::OsString;
+use std::io::{self, BufRead, ErrorKind, Write};
+use std::path::Path;
+use std::process::{Output, Stdio};
+use std::str::FromStr;
+use std::time::Duration;
+
+use common::progress::Progress;
+use common::{Error, Exit, Result, settings};
+use sys::child::Spec;
+
+use crate::archive;
+
+/// An engine answers nothing while it loads another job's image.
+const ANSWER_WITHIN: Duration = Duration::from_secs(30 * 60);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Engine {
+    Docker,
+    Podman,
+}
+
+impl FromStr for Engine {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        match name {
+            "docker" => Ok(Self::Docker),
+            "podman" => Ok(Self::Podman),
+            _ => Err("the engine is docker or podman".to_owned()),
+        }
+    }
+}
+
+/// An image's id, as an engine prints it. Docker puts `sha256:` before it and Podman does not; each reads both.
+#[derive(Clone, Debug)]
+pub struct Id(String);
+
+impl Id {
+    pub fn parse(text: &str) -> Option<Self> {
+        let id = Self(text.trim().to_owned());
+        (!id.bare().is_empty() && id.bare().bytes().all(|byte| byte.is_ascii_alphanumeric())).then_some(id)
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    fn bare(&self) -> &str {
+        self.0.strip_prefix("sha256:").unwrap_or(&self.0)
+    }
+}
+
+impl PartialEq for Id {
+    fn eq(&self, other: &Self) -> bool {
+        self.bare() == other.bare()
+    }
+}
+
+impl Engine {
+    /// `--engine`, else `SHARDYARD_ENGINE`, else the one that the build command is, else Docker if it is installed.
+    pub fn choose(flag: Option<Self>, build: &[OsString]) -> Result<Self> {
+        let named = if flag.is_some() { flag } else { settings::parsed("SHARDYARD_ENGINE", str::parse)? };
+        let builder = build.first().and_then(|program| Path::new(program).file_name()?.to_str());
+        let builds = builder.and_then(|name| if name == "buildah" { Some(Self::Podman) } else { name.parse().ok() });
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        let has_docker = || std::env::split_paths(&path).any(|dir| dir.join("docker").is_file());
+        Ok(named.or(builds).unwrap_or_else(|| if has_docker() { Self::Docker } else { Self::Podman }))
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Docker => "docker",
+            Self::Podman => "podman",
+        }
+    }
+
+    /// The id of the image with this name or id, if the engine has it.
+    pub fn find(self, name: &str) -> Result<Option<Id>> {
+        let output = self.ask(&["image", "inspect", "--format", "{{.Id}}", name])?;
+        if output.status.success() {
+            let printed = String::from_utf8_lossy(&output.stdout);
+            let id = printed.lines().rev().find_map(Id::parse);
+            return id.map(Some).ok_or_else(|| self.failed("image inspect", &format!("it printed {printed:?}")));
+        }
+        // The status is the same for an image that is not there and a daemon that is not there.
+        let said = String::from_utf8_lossy(&output.stderr);
+        let absent = ["no such image", "no such object", "image not known", "failed to find image"];
+        match said.trim().is_empty() || absent.iter().any(|words| said.to_lowercase().contains(words)) {
+            true => Ok(None),
+            false => Err(self.failed("image inspect", &said)),
+        }
+    }
+
+    pub fn tag(self, id: &Id, tag: &str) -> Result<()> {
+        let output = self.ask(&["tag", id.as_str(), tag])?;
+        if output.status.success() { Ok(()) } else { Err(self.failed("tag", &String::from_utf8_lossy(&output.stderr))) }
+    }
+
+    /// Takes a name from an image, and says whether it did. Docker cannot without deleting an image that has no other.
+    pub fn untag(self, id: &Id, tag: &str) -> bool {
+        self == Self::Podman && self.ask(&["untag", id.as_str(), tag]).is_ok_and(|output| output.status.success())
+    }
+
+    /// Writes the image, compressed. It is saved by id, so the stream holds no tag, and loading it moves none.
+    pub fn save(self, id: &Id, label: &str, out: &mut dyn Write) -> Result<()> {
+        let started = self.spec(&["save", id.as_str()]).stdin(Stdio::null()).stdout(Stdio::piped()).spawn();
+        let mut child = started.map_err(|why| self.unreachable(why))?;
+        let stream = child.stdout.take().expect("the output is piped");
+        let mut progress = Progress::bytes(format!("saving {label}"), None);
+        let poured = archive::compressor(out).and_then(|mut out| {
+            let bytes = archive::pour(&mut archive::buffered(progress.reader(stream)), &mut out)?;
+            out.finish().map(|_| bytes)
+        });
+        let bytes = poured.map_err(|why| self.failed("save", &why.to_string()))?;
+        match Exit::from(child.wait()) {
+            Exit::Done if bytes > 0 => Ok(()),
+            exit => Err(self.failed("save", &format!("it wrote {bytes} bytes and exited {}", exit.code()))),
+        }
+    }
+
+    /// Loads what [`Engine::save`] wrote, and gives the id that the engine says it has.
+    pub fn load(self, content: &mut dyn BufRead) -> Result<Option<Id>> {
+        let (stream, mut to_engine) = io::pipe().map_err(|why| self.unreachable(why))?;
+        let load = self.spec(&["load"]).stdin(stream);
+        let (output, poured) = std::thread::scope(|scope| {
+            let output = scope.spawn(|| load.capture_with_stdin(Duration::MAX));
+            let poured = zstd::Decoder::with_buffer(content)
+                .and_then(|stream| archive::pour(&mut archive::buffered(stream), &mut to_engine));
+            drop(to_engine);
+            (output.join().expect("running a command does not panic"), poured)
+        });
+        let output = output.map_err(|why| self.unreachable(why))?;
+        if !output.status.success() {
+            return Err(self.failed("load", &String::from_utf8_lossy(&output.stderr)));
+        }
+        // An engine may stop reading at the archive's end mark, before its padding.
+        if let Some(why) = poured.err().filter(|why| why.kind() != ErrorKind::BrokenPipe) {
+            return Err(self.failed("load", &why.to_string()));
+        }
+        let printed = String::from_utf8_lossy(&output.stdout);
+        Ok(printed.split_whitespace().rfind(|word| word.starts_with("sha256:")).and_then(Id::parse))
+    }
+
+    fn spec(self, args: &[&str]) -> Spec {
+        Spec::new(self.name()).args(args).leave_daemons()
+    }
+
+    fn ask(self, args: &[&str]) -> Result<Output> {
+        self.spec(args).capture(ANSWER_WITHIN).map_err(|why| self.unreachable(why))
+    }
+
+    fn unreachable(self, why: io::Error) -> Error {
+        Error::unavailable(format!("cannot run {}: {why}", self.name())).hint("--engine chooses docker or podman")
+    }
+
+    pub fn failed(self, action: &str, said: &str) -> Error {
+        Error::unavailable(format!("{} {action} failed: {}", self.name(), said.trim()))
+    }
+}

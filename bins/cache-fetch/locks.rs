@@ -1,0 +1,79 @@
+//! The locks that cache-fetch takes, in the order tag, origin, mirror.
+//!
+//! All ride out an outage, and no command is stopped for losing one: the worst that follows is a second fill, which is
+//! harmless. Signals are caught from the first lock on, so that a cancelled job lets go at once.
+
+use std::path::Path;
+use std::time::Duration;
+
+use common::{Exit, Result, names, settings};
+use lease::{Held, Lock, Mode, Wait};
+use store::cache::{Entry, Record};
+use store::{Root, in_use};
+
+use crate::tiers::{self, Tier};
+
+/// Reading less than this takes no longer than a lock does. If `prune` wins that race, the reader sees a miss.
+const WORTH_A_LOCK: u64 = 16 << 20;
+
+/// How long others wait for us, and we for them.
+#[derive(Clone, Copy)]
+pub struct Patience {
+    lease: Duration,
+    wait: Wait,
+}
+
+impl Patience {
+    pub fn new(lease: Option<Duration>, wait: Option<Duration>) -> Result<Self> {
+        Ok(Self { lease: settings::lease(lease)?, wait: wait.map_or(Wait::Forever, Wait::For) })
+    }
+
+    fn take(self, lock: Lock) -> Result<Held> {
+        sys::signal::catch();
+        Ok(lock.lease(self.lease).only_wrapping().acquire(self.wait)??)
+    }
+}
+
+/// For filling or repairing an entry.
+pub fn exclusive(entry: &Entry, patience: Patience) -> Result<Held> {
+    patience.take(in_use::prepared(entry.root(), entry.relative())?)
+}
+
+/// Keeps `prune` away.
+pub fn shared(entry: &Entry, patience: Patience) -> Result<Held> {
+    patience.take(in_use::prepared(entry.root(), entry.relative())?.mode(Mode::Shared))
+}
+
+/// Keeps `prune` away from a long read, if that can be had at once. A reader is right without it.
+pub fn reading(entry: &Entry, record: &Record, patience: Patience) -> Option<Held> {
+    (record.bytes >= WORTH_A_LOCK).then(|| shared(entry, Patience { wait: Wait::No, ..patience }).ok())?
+}
+
+/// This machine's turn at an image's tag. Jobs that share an engine may differ in their user or in their root, so it is
+/// taken both in the user's own root and in the shared one.
+pub fn tag(tiers: &[Tier], tag: &str, patience: Patience) -> Result<Vec<Held>> {
+    // An engine has several spellings for one tag, which differ only before the last slash.
+    let short = tag.rsplit('/').next().unwrap_or(tag);
+    let relative = Path::new("tags").join(names::component(&format!("{short} on {}", sys::host::name())));
+    let mut roots: Vec<Root> = Root::local().into_iter().chain(tiers.first().map(|tier| tier.root.clone())).collect();
+    roots.dedup_by(|a, b| tiers::is_same(a, b));
+    let (mut held, mut failure) = (Vec::new(), None);
+    for root in &roots {
+        let lock = in_use::prepared(root, &relative).map(|lock| lock.named(format!("the tag {tag} on this machine")));
+        match lock.and_then(|lock| patience.take(lock)) {
+            Ok(turn) => held.push(turn),
+            Err(error) if is_final(error.exit) => return Err(error),
+            Err(error) => failure = Some(error),
+        }
+    }
+    if let Some(error) = failure.filter(|_| held.is_empty()) {
+        log::warn!("{error}; another build of {tag} on this machine could be taken for ours");
+    }
+    Ok(held)
+}
+
+/// Whether a failure is not the storage's, so that doing without that storage is no answer: a signal, `--wait`, or a
+/// command that waits for its own fill.
+pub fn is_final(exit: Exit) -> bool {
+    matches!(exit, Exit::Signal(_) | Exit::Busy | Exit::Usage)
+}

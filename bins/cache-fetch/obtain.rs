@@ -1,0 +1,226 @@
+//! One fill for all callers: look, and on a miss take the entry's lock, look again, make it and store it.
+//!
+//! The first tier that works is the *origin*: its record says what the key holds, and its lock admits one filler. A
+//! second tier is a *mirror*, used only while it holds the same, so every machine gets the same bytes. A tier that
+//! fails is left out with a warning; with none left, the thing is still made.
+
+use std::io::{BufRead, Write};
+
+use common::{Error, Exit, IoContext, Result};
+use store::cache::{Entry, Fault, Key, Kind, Record};
+
+use crate::archive;
+use crate::locks::{self, Patience};
+use crate::tiers::Tier;
+
+/// How often a tier may send us round again: only a disk that reads differently each time gets near.
+const MOST_ROUNDS: usize = 8;
+
+/// What a caller wants to end with.
+pub trait Goal {
+    /// Whether the record alone settles it, so that the content need not be read.
+    fn is_met_by(&mut self, record: &Record) -> Result<bool>;
+    /// Uses stored content that is not yet known to be right. It may be called again, with better.
+    fn take(&mut self, record: &Record, content: &mut dyn BufRead) -> Result<()>;
+    fn can_make(&self) -> bool;
+    fn make(&mut self) -> Result<()>;
+    /// Writes what `make` made, as an entry stores it.
+    fn pack(&mut self, out: &mut dyn Write) -> Result<Kind>;
+}
+
+pub enum Outcome {
+    Hit(Record),
+    Stored,
+    /// It was made, but no tier took it. The reason has been logged.
+    Unstored(Exit),
+    /// It was made, but [`Goal::pack`] failed.
+    Unpackable(Error),
+    Miss,
+}
+
+/// Why a step failed, and so whose fault it was.
+enum Trouble {
+    Goal(Error),
+    Origin(Fault),
+    Mirror(Fault),
+}
+
+/// How to blame one of the tiers.
+type Side = fn(Fault) -> Trouble;
+
+fn unusable(side: Side) -> impl Fn(Error) -> Trouble {
+    move |error| side(Fault::Unusable(error))
+}
+
+pub fn obtain(tiers: &[Tier], key: &Key, patience: Patience, goal: &mut dyn Goal) -> Result<Outcome> {
+    let entries = tiers.iter().map(|tier| Entry::at(&tier.root, key.relative())).collect();
+    Attempt { entries, key, patience, goal, failure: None }.run()
+}
+
+struct Attempt<'a> {
+    /// The origin, then any mirror.
+    entries: Vec<Entry<'a>>,
+    key: &'a Key,
+    patience: Patience,
+    goal: &'a mut dyn Goal,
+    /// Why the last tier was left out.
+    failure: Option<Error>,
+}
+
+impl Attempt<'_> {
+    fn run(mut self) -> Result<Outcome> {
+        let mut rounds = 0;
+        while !self.entries.is_empty() {
+            rounds += 1;
+            let (at, fault) = match self.round() {
+                Ok(Some(outcome)) => return Ok(outcome),
+                Ok(None) if rounds < MOST_ROUNDS => continue,
+                Ok(None) => (0, Fault::Damaged(format!("{:?} keeps changing", self.entries[0].dir()))),
+                Err(Trouble::Goal(error)) => return Err(error),
+                Err(Trouble::Origin(fault)) => (0, fault),
+                Err(Trouble::Mirror(fault)) => (1, fault),
+            };
+            let repaired = match fault {
+                Fault::Damaged(_) if rounds < MOST_ROUNDS => repair(&self.entries[at], self.patience).map(drop),
+                fault => Err(fault.into()),
+            };
+            repaired.or_else(|error| self.leave_out(at, error))?;
+        }
+        if !self.goal.can_make() {
+            return self.failure.map_or(Ok(Outcome::Miss), Err);
+        }
+        self.goal.make()?;
+        Ok(Outcome::Unstored(self.failure.map_or(Exit::Unavailable, |error| error.exit)))
+    }
+
+    fn leave_out(&mut self, at: usize, error: Error) -> Result<()> {
+        if locks::is_final(error.exit) {
+            return Err(error);
+        }
+        log::warn!("{error}; going on without the cache in {:?}", self.entries.remove(at).root().path());
+        self.failure = Some(error);
+        Ok(())
+    }
+
+    /// `None` when a tier has changed, so that the next round can serve from it.
+    fn round(&mut self) -> Result<Option<Outcome>, Trouble> {
+        match self.entries[0].look().map_err(Trouble::Origin)? {
+            Some(record) => self.serve(record),
+            // A filler makes the directory first, so without one there is nobody to wait for.
+            None if !self.goal.can_make() && !self.entries.iter().any(|entry| entry.dir().is_dir()) => {
+                Ok(Some(Outcome::Miss))
+            }
+            None => self.fill(),
+        }
+    }
+
+    fn serve(&mut self, record: Record) -> Result<Option<Outcome>, Trouble> {
+        self.entries.iter().for_each(Entry::mark_used);
+        if self.goal.is_met_by(&record).map_err(Trouble::Goal)? {
+            return Ok(Some(Outcome::Hit(record)));
+        }
+        let origin = &self.entries[0];
+        let (entry, stored, side): (_, _, Side) = match self.entries.get(1) {
+            None => (origin, record, Trouble::Origin),
+            Some(mirror) => match mirrored(mirror, &record)? {
+                Some(stored) => (mirror, stored, Trouble::Mirror),
+                None => {
+                    let _held = locks::exclusive(mirror, self.patience).map_err(unusable(Trouble::Mirror))?;
+                    if mirrored(mirror, &record)?.is_none() {
+                        let _reading = locks::reading(origin, &record, self.patience);
+                        mirror.forget().map_err(unusable(Trouble::Mirror))?;
+                        copy(&record, (origin, Trouble::Origin), (mirror, Trouble::Mirror))?;
+                    }
+                    return Ok(None);
+                }
+            },
+        };
+        let _reading = locks::reading(entry, &stored, self.patience);
+        entry.read(&stored, |content| self.goal.take(&stored, content)).map_err(side)?.map_err(Trouble::Goal)?;
+        Ok(Some(Outcome::Hit(stored)))
+    }
+
+    fn fill(&mut self) -> Result<Option<Outcome>, Trouble> {
+        let origin = Entry::at(self.entries[0].root(), self.key.relative());
+        let _held = locks::exclusive(&origin, self.patience).map_err(unusable(Trouble::Origin))?;
+        if origin.look().map_err(Trouble::Origin)?.is_some() {
+            return Ok(None);
+        }
+        let outcome = self.fill_locked();
+        origin.remove_if_empty();
+        outcome
+    }
+
+    fn fill_locked(&mut self) -> Result<Option<Outcome>, Trouble> {
+        // What the origin has lost, or had no room for, need not be made again.
+        if let [origin, mirror] = &self.entries[..]
+            && let Some(record) = mirror.look().map_err(Trouble::Mirror)?
+        {
+            return copy(&record, (mirror, Trouble::Mirror), (origin, Trouble::Origin)).map(|()| None);
+        }
+        if !self.goal.can_make() {
+            return Ok(Some(Outcome::Miss));
+        }
+        self.entries[0].create().map_err(unusable(Trouble::Origin))?;
+        self.goal.make().map_err(Trouble::Goal)?;
+        self.store().map_err(Trouble::Goal)
+    }
+
+    /// Packs once, into the nearest tier that takes it, and copies from there.
+    fn store(&mut self) -> Result<Option<Outcome>> {
+        let origin = &self.entries[0];
+        let stored = match self.entries.get(1) {
+            None => pack(self.goal, self.key, origin, Trouble::Origin),
+            Some(mirror) => locks::exclusive(mirror, self.patience)
+                .map_err(unusable(Trouble::Mirror))
+                .and_then(|_held| pack(self.goal, self.key, mirror, Trouble::Mirror))
+                .and_then(|record| {
+                    copy(&record, (mirror, Trouble::Mirror), (origin, Trouble::Origin)).map(|()| record)
+                }),
+        };
+        match stored {
+            // We were silent for so long that another caller took over. Everyone gets its result, and so do we.
+            Ok(ours) if matches!(origin.look(), Ok(Some(first)) if !first.holds_the_same(&ours)) => Ok(None),
+            Ok(_) => Ok(Some(Outcome::Stored)),
+            Err(Trouble::Goal(error)) => Ok(Some(Outcome::Unpackable(error))),
+            Err(Trouble::Mirror(fault)) => self.leave_out(1, fault.into()).and_then(|()| self.store()),
+            Err(Trouble::Origin(fault)) => {
+                self.leave_out(0, fault.into())?;
+                Ok(Some(if self.entries.is_empty() { Outcome::Unstored(Exit::Io) } else { Outcome::Stored }))
+            }
+        }
+    }
+}
+
+/// The mirror's record, if it holds what the origin's does.
+fn mirrored(mirror: &Entry, record: &Record) -> Result<Option<Record>, Trouble> {
+    Ok(mirror.look().map_err(Trouble::Mirror)?.filter(|stored| stored.holds_the_same(record)))
+}
+
+fn pack(goal: &mut dyn Goal, key: &Key, entry: &Entry, side: Side) -> Result<Record, Trouble> {
+    let mut writer = entry.writer().map_err(unusable(side))?;
+    let packed = goal.pack(&mut writer);
+    writer.failure().map_or(Ok(()), Err).map_err(unusable(side))?;
+    writer.publish(key.label(), packed.map_err(Trouble::Goal)?).map_err(unusable(side))
+}
+
+fn copy(record: &Record, (from, source): (&Entry, Side), (to, target): (&Entry, Side)) -> Result<(), Trouble> {
+    let mut writer = to.writer().map_err(unusable(target))?;
+    let poured = from.read(record, |content| archive::pour(content, &mut writer)).map_err(source)?;
+    writer.failure().map_or(poured.on("write in", to.dir()), Err).map_err(unusable(target))?;
+    writer.publish(&record.key, record.kind.clone()).map(drop).map_err(unusable(target))
+}
+
+/// Sets an entry aside if it is damaged, and says how it was. Another caller may have made it again by now, or `prune`
+/// removed it, so the verdict is that of a second reading, under the lock.
+pub fn repair(entry: &Entry, patience: Patience) -> Result<Option<String>> {
+    let _held = locks::exclusive(entry, patience)?;
+    match entry.verify() {
+        Ok(_) => Ok(None),
+        Err(Fault::Unusable(error)) => Err(error),
+        Err(Fault::Damaged(why)) => {
+            log::warn!("a damaged entry was set aside in {:?}: {why}", entry.set_aside()?);
+            Ok(Some(why))
+        }
+    }
+}
