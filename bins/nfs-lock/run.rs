@@ -1,0 +1,51 @@
+//! Take the lock, run the command, let go.
+
+use common::{Error, Exit, Result, escape, settings, units};
+use lease::{Lock, Mode};
+use sys::child::Spec;
+use sys::{clock, signal};
+
+use crate::args::{Command, Request};
+
+pub fn run(request: Request) -> Result<Exit> {
+    let (spec, shown) = spec_of(&request.command);
+    let picks = matches!(request.mode, Mode::Pick(_));
+    let lock = Lock::at(&request.lock).mode(request.mode).lease(settings::lease(request.lease)?);
+
+    signal::catch();
+    let asked = clock::monotonic();
+    let held = match lock.doing(&shown).only_wrapping().acquire(request.wait)? {
+        Ok(held) => held,
+        Err(busy) => return Err(Error::from(busy).with_exit(request.conflict.map_or(Exit::Busy, Exit::Code))),
+    };
+    if let Some(signal) = signal::received() {
+        return Ok(Exit::Signal(signal));
+    }
+    if request.verbose {
+        let slot = held.slot().map(|slot| format!(", slot {slot}")).unwrap_or_default();
+        log::info!(
+            "got the lock after {}: token {}{slot}",
+            units::show_duration(clock::monotonic() - asked),
+            held.token()
+        );
+    }
+
+    let spec = spec.grace(request.grace).env("SHARDYARD_FENCE", held.token().to_string());
+    // Only --pick sets it, so that a licence taken inside a board's lock leaves the board's name alone.
+    held.run(spec.envs(held.slot().filter(|_| picks).map(|slot| ("SHARDYARD_SLOT", slot))))
+}
+
+/// The command, and how others are shown it.
+fn spec_of(command: &Command) -> (Spec, String) {
+    match command {
+        Command::Shell(text) => {
+            let shell = settings::path("SHELL").unwrap_or_else(|| "/bin/sh".into());
+            (Spec::new(shell).arg("-c").arg(text), text.clone())
+        }
+        Command::Words(words) => {
+            let shown: Vec<String> =
+                words.iter().map(|word| escape::shell(&word.to_string_lossy()).into_owned()).collect();
+            (Spec::new(&words[0]).args(&words[1..]), shown.join(" "))
+        }
+    }
+}
