@@ -85,8 +85,8 @@ impl Draft {
 
     /// Puts the file at `target`, in place of whatever is there.
     pub fn replace(self, target: &Path) -> io::Result<()> {
-        let (temp, inode) = self.flush_and_close()?;
-        fs::rename(&temp.0, target).or_else(|why| if is_inode(target, inode) { Ok(()) } else { Err(why) })
+        let (temp, _) = self.flush_and_close()?;
+        rename(&temp.0, target)
     }
 
     /// Puts the file at `target` unless something is there, and says whether it did. Of many callers one wins.
@@ -103,6 +103,12 @@ impl Draft {
             Err(why) => Err(why),
         }
     }
+}
+
+/// As `fs::rename`, with an answer that is true on NFS too.
+pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    let inode = fs::symlink_metadata(from)?.ino();
+    fs::rename(from, to).or_else(|why| if is_inode(to, inode) { Ok(()) } else { Err(why) })
 }
 
 /// A `rename` or `link` that NFS had to send again reports failure although it worked. The target tells.

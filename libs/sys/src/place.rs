@@ -17,6 +17,7 @@ use std::time::Duration;
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, RenameFlags, renameat2};
 
+use crate::atomic::rename;
 use crate::{dir, host, remove};
 
 const PREFIX: &str = ".shardyard-stage.";
@@ -203,15 +204,6 @@ fn exists(path: &Path) -> bool {
 
 fn is_taken(why: &io::Error) -> bool {
     matches!(why.kind(), ErrorKind::DirectoryNotEmpty | ErrorKind::AlreadyExists | ErrorKind::NotADirectory)
-}
-
-/// A rename that NFS had to send again reports failure although it worked. The target tells.
-fn rename(from: &Path, to: &Path) -> io::Result<()> {
-    let inode = fs::symlink_metadata(from)?.ino();
-    fs::rename(from, to).or_else(|why| {
-        dir::refresh(dir::parent(to));
-        if fs::symlink_metadata(to).is_ok_and(|found| found.ino() == inode) { Ok(()) } else { Err(why) }
-    })
 }
 
 fn remove_any(path: &Path) -> io::Result<()> {
