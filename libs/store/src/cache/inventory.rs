@@ -6,6 +6,7 @@ use std::time::SystemTime;
 
 use common::{Error, IoContext, Result, names};
 use sys::dir;
+use sys::remove::Survey;
 
 use super::{DAMAGED, Entry, Fault, Kind, Record, Tree, repository};
 use crate::Root;
@@ -19,6 +20,8 @@ pub struct Item {
     /// By the server's clock.
     pub last_used: SystemTime,
     pub bytes: u64,
+    /// A place in it where another file system is mounted.
+    pub mount: Option<PathBuf>,
     /// Whether this was set aside as damaged.
     pub is_set_aside: bool,
     /// `Ok(None)` for an unfinished fill, an agent's directory, and what was set aside.
@@ -56,17 +59,17 @@ pub fn item(root: &Root, relative: &Path) -> Result<Option<Item>> {
     dir::refresh(dir::parent(entry.dir()));
     dir::refresh(entry.dir());
     let looked = fs::symlink_metadata(entry.dir()).and_then(|found| match found.is_dir() {
-        true => Ok(Some((found.modified()?, sys::remove::survey(entry.dir())?.bytes))),
+        true => Ok(Some((found.modified()?, sys::remove::survey(entry.dir())?))),
         false => Ok(None),
     });
-    let (last_used, bytes) = match looked {
+    let (last_used, Survey { bytes, mount, .. }) = match looked {
         Ok(Some(looked)) => looked,
         Err(why) if !dir::is_absent(&why) => return Err(Error::io("look at", entry.dir(), why)),
         _ => return Ok(None),
     };
     let record = if is_set_aside || tree == Tree::Agents { Ok(None) } else { entry.look() };
     let label = if let Ok(Some(record)) = &record { record.key.clone() } else { readable.to_owned() };
-    Ok(Some(Item { tree, relative: relative.to_owned(), label, last_used, bytes, is_set_aside, record }))
+    Ok(Some(Item { tree, relative: relative.to_owned(), label, last_used, bytes, mount, is_set_aside, record }))
 }
 
 fn recognise(relative: &Path) -> Option<(Tree, &str, bool)> {
