@@ -1,0 +1,83 @@
+//! Running LSF's commands.
+
+use std::io;
+use std::time::Duration;
+
+use common::{Error, Result, settings, units};
+use sys::child::Spec;
+
+/// The variables that LSF's commands get otherwise than our caller gave them. The first two hide or move the job's id.
+pub const SET_FOR_CLIENTS: [&str; 3] = ["BSUB_QUIET", "BSUB_STDERR", "LSB_NTRIES"];
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(45);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Client {
+    /// How long one call may take.
+    pub timeout: Duration,
+}
+
+/// What a command printed.
+pub(crate) struct Said {
+    pub stdout: String,
+    pub stderr: String,
+    pub succeeded: bool,
+}
+
+impl Said {
+    /// The lines of both streams, since sites move messages from one to the other.
+    pub fn lines(&self) -> impl Iterator<Item = &str> {
+        self.stdout.lines().chain(self.stderr.lines()).map(str::trim).filter(|line| !line.is_empty())
+    }
+
+    /// The last few lines, for a message.
+    pub fn words(&self) -> String {
+        let mut lines: Vec<String> = self.lines().map(|line| line.chars().take(500).collect()).collect();
+        lines.dedup();
+        if lines.is_empty() {
+            "it printed nothing".to_owned()
+        } else {
+            lines[lines.len().saturating_sub(30)..].join("\n")
+        }
+    }
+
+    #[cfg(test)]
+    pub fn new(stdout: &str, stderr: &str, status: i32) -> Self {
+        Self { stdout: stdout.to_owned(), stderr: stderr.to_owned(), succeeded: status == 0 }
+    }
+}
+
+impl Client {
+    pub fn from_env() -> Result<Self> {
+        let timeout = settings::parsed("SHARDYARD_LSF_TIMEOUT", units::parse_duration)?;
+        Ok(Self { timeout: timeout.unwrap_or(DEFAULT_TIMEOUT) })
+    }
+
+    /// Whether this machine has LSF at all, in working order or not.
+    pub fn is_installed() -> bool {
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        std::env::split_paths(&path).any(|dir| dir.join("bsub").symlink_metadata().is_ok())
+    }
+
+    /// An error means that the command could not be started.
+    pub(crate) fn call(&self, program: &str, args: &[impl AsRef<str>]) -> Result<Said> {
+        let args: Vec<&str> = args.iter().map(AsRef::as_ref).collect();
+        log::debug!("{program} {}", args.join(" "));
+        let [quiet, stderr, tries] = SET_FOR_CLIENTS;
+        // Without a number of tries, a client waits for an absent daemon for ever.
+        let spec = Spec::new(program).args(args).env_remove(quiet).env_remove(stderr).env(tries, "2");
+        // A job is no part of its submitter's process tree, even on the same machine.
+        match spec.env_remove(sys::process::MARKS).leave_daemons().capture(self.timeout) {
+            Ok(output) => Ok(Said {
+                stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
+                stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
+                succeeded: output.status.success(),
+            }),
+            Err(why) if why.kind() == io::ErrorKind::TimedOut => {
+                Ok(Said { stdout: String::new(), stderr: format!("timed out: {why}"), succeeded: false })
+            }
+            Err(why) => Err(Error::unavailable(format!("cannot run {program}: {why}"))
+                .hint("put LSF's commands on PATH, such as with `. $LSF_ENVDIR/profile.lsf`")),
+        }
+    }
+}
