@@ -1,5 +1,6 @@
 //! Submitting a job.
 
+use std::ffi::OsString;
 use std::time::Duration;
 
 use common::{Result, escape};
@@ -38,6 +39,8 @@ pub struct Request {
     /// More arguments for bsub, as they are.
     pub extra: Vec<String>,
     pub command: Vec<String>,
+    /// Added to our environment, which the job inherits.
+    pub variables: Vec<(String, OsString)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,7 +57,7 @@ pub enum Submitted {
 
 impl Client {
     pub fn submit(&self, request: &Request) -> Result<Submitted> {
-        let submit = |unit| Ok(read(&self.call("bsub", &arguments(request, unit))?));
+        let submit = |unit| Ok(read(&self.call_with("bsub", &arguments(request, unit), &request.variables)?));
         let known = if request.memory.is_some() { Unit::of_site()? } else { Some(Unit::Stated) };
         match submit(known.unwrap_or(Unit::Stated))? {
             Submitted::Refused(words) if known.is_none() && is_about_memory(&words) => {

@@ -1,5 +1,6 @@
 //! Running LSF's commands.
 
+use std::ffi::OsString;
 use std::io;
 use std::time::Duration;
 
@@ -61,11 +62,21 @@ impl Client {
 
     /// An error means that the command could not be started.
     pub(crate) fn call(&self, program: &str, args: &[impl AsRef<str>]) -> Result<Said> {
+        self.call_with(program, args, &[])
+    }
+
+    pub(crate) fn call_with(
+        &self,
+        program: &str,
+        args: &[impl AsRef<str>],
+        more: &[(String, OsString)],
+    ) -> Result<Said> {
         let args: Vec<&str> = args.iter().map(AsRef::as_ref).collect();
         log::debug!("{program} {}", args.join(" "));
         let [quiet, stderr, tries] = SET_FOR_CLIENTS;
         // Without a number of tries, a client waits for an absent daemon for ever.
-        let spec = Spec::new(program).args(args).env_remove(quiet).env_remove(stderr).env(tries, "2");
+        let spec = Spec::new(program).args(args).envs(more.iter().cloned());
+        let spec = spec.env_remove(quiet).env_remove(stderr).env(tries, "2");
         // A job is no part of its submitter's process tree, even on the same machine.
         match spec.env_remove(sys::process::MARKS).leave_daemons().capture(self.timeout) {
             Ok(output) => Ok(Said {

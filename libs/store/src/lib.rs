@@ -2,6 +2,7 @@
 
 pub mod cache;
 pub mod in_use;
+pub mod jobs;
 pub mod record;
 mod root;
 pub mod unpack;
