@@ -1,4 +1,4 @@
 //! One end-to-end suite over the real binaries. `scripts/test` installs the tools that it needs.
 
-mod harness;
 mod cache_fetch;
+mod harness;

@@ -1,0 +1,44 @@
+//! The environment holds CI secrets, so it travels through LSF and is never stored. What LSF drops or changes on the
+//! way travels under another name.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use common::settings;
+use sys::child::Spec;
+
+/// Set for a command that runs on the cluster, so that shims there do not submit again.
+pub const INSIDE: &str = "SHARDYARD_LSF_INSIDE";
+/// The job's record, for the hooks.
+const RECORD: &str = "SHARDYARD_LSF_RECORD";
+const CHANGED_BY_LSF: [&str; 6] = ["HOME", "USER", "LOGNAME", "TERM", "PATH", "LD_LIBRARY_PATH"];
+
+/// Each variable's own name, and the one under which it travels.
+fn carried() -> impl Iterator<Item = (&'static str, String)> {
+    CHANGED_BY_LSF.into_iter().chain(lsf::SET_FOR_CLIENTS).map(|name| (name, format!("SHARDYARD_LSF_SENT_{name}")))
+}
+
+/// What the submitter adds for bsub.
+pub fn to_send(record: &Path) -> Vec<(String, OsString)> {
+    let values = carried().filter_map(|(name, alias)| Some((alias, std::env::var_os(name)?)));
+    values.chain([(RECORD.to_owned(), record.into())]).collect()
+}
+
+/// In a job or a hook of ours, its record.
+pub fn record() -> Option<PathBuf> {
+    settings::path(RECORD)
+}
+
+/// Gives the job's command the submitter's values again, unless `bsub -env` chose to hold the environment back.
+pub fn restore(spec: Spec) -> Spec {
+    let spec = spec.env(INSIDE, "1").env_remove(RECORD);
+    carried().filter(|_| record().is_some()).fold(spec, |spec, (name, alias)| match std::env::var_os(&alias) {
+        Some(value) => spec.env(name, value).env_remove(alias),
+        None => spec.env_remove(name),
+    })
+}
+
+/// The PATH that [`restore`] gives.
+pub fn restored_path() -> Option<OsString> {
+    std::env::var_os(if record().is_some() { "SHARDYARD_LSF_SENT_PATH" } else { "PATH" })
+}

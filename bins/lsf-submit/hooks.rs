@@ -1,0 +1,96 @@
+//! `pre-exec` and `post-exec`. A queue runs its hooks for everyone's jobs, in /tmp, with no output, and maybe as another
+//! user. So they act only on a job of ours, and speak to its submitter through its record.
+
+use std::time::Duration;
+
+use argh::{ArgsInfo, FromArgs};
+use common::{Error, Exit, Result, settings, units};
+use store::Root;
+use store::jobs::{Record, Start};
+use sys::{clock, signal};
+
+use crate::{environment, job, logs};
+
+/// LSF would try for ever. After this many refusals the fault counts as lasting.
+const MOST_REFUSALS: usize = 10;
+/// The status with which a pre-exec command ends its job, unless `LSB_EXIT_PRE_ABORT` names another.
+const ABORT: u8 = 99;
+const PATIENCE: Duration = Duration::from_secs(3);
+
+/// For `bsub -E` or PRE_EXEC: refuse a host that lacks the storage, the working directory or the scratch space.
+#[derive(FromArgs, ArgsInfo)]
+#[argh(subcommand, name = "pre-exec")]
+pub struct PreExecArgs {}
+
+/// For `bsub -Ep` or POST_EXEC: keep a failed job's logs, and clear what it left on the host.
+#[derive(FromArgs, ArgsInfo)]
+#[argh(subcommand, name = "post-exec")]
+pub struct PostExecArgs {}
+
+/// The variable alone proves nothing, since whatever a job submits inherits its environment.
+fn our_record() -> Option<Record> {
+    let name = settings::var("LSB_JOBNAME")?;
+    Record::at(&environment::record()?).filter(|record| name.contains(record.id()))
+}
+
+pub fn pre_exec() -> Result<Exit> {
+    let Some(record) = our_record() else {
+        return if settings::var("LSB_JOBNAME").is_some() { Ok(Exit::Done) } else { check_by_hand() };
+    };
+    let abort =
+        settings::var("LSB_EXIT_PRE_ABORT").and_then(|code| code.parse().ok()).map_or(Exit::Code(ABORT), Exit::Code);
+    let jobs = sys::dir::parent(record.path());
+    match record.job() {
+        Ok(None) if matches!(sys::dir::open_fresh(jobs), Ok(Some(_))) => {
+            return Err(Error::new(abort, format!("the job's record {:?} has been removed", record.path())));
+        }
+        Ok(None) => return Err(job::invisible(&record).with_exit(Exit::Busy)),
+        Ok(Some((job, _))) if record.watch(&job.lease).is_gone() == Ok(true) => {
+            return Err(Error::new(abort, "the submitter has given up"));
+        }
+        _ => {}
+    }
+    // Another user cannot read the command. The job checks its host again.
+    let Ok(Some((command, _))) = record.command() else { return Ok(Exit::Done) };
+    let Err(why) = job::check_host(&command) else { return Ok(Exit::Done) };
+    let _ = record.refuse(&why);
+    Err(Error::new(if record.refusals().len() < MOST_REFUSALS { Exit::Busy } else { abort }, why))
+}
+
+/// With no job, says whether this host would do for the settings in the environment.
+fn check_by_hand() -> Result<Exit> {
+    if let Some(root) = settings::path("SHARDYARD_ROOT") {
+        Root::at(&root)?;
+    }
+    let min_free = settings::parsed("SHARDYARD_LSF_MIN_FREE", units::parse_size)?.unwrap_or(0);
+    job::check_scratch(settings::path("SHARDYARD_LSF_SCRATCH").as_deref(), min_free).map_err(Error::unavailable)?;
+    Ok(Exit::Done)
+}
+
+/// The record says how each run ended. `LSB_JOBEXIT_STAT` does not: it is 0 also for a job that could not be set up.
+pub fn post_exec() -> Result<Exit> {
+    let Some(record) = our_record() else { return Ok(Exit::Done) };
+    // After a requeue the job may be running again already, even here.
+    let runs = record.runs().unwrap_or_default().into_iter();
+    for (run, start) in runs.filter(|(_, start)| start.runner.is_gone()) {
+        kill_survivors(&start);
+        let failed = !matches!(run.end(), Ok(Some(end)) if job::exit_of(&end) == Exit::Done);
+        if let Some(scratch) = &start.scratch {
+            logs::clear_scratch(&run, scratch, failed);
+        }
+        if failed && std::env::var_os("LSB_JOBPEND").is_none() {
+            logs::keep(&record, &start.job, None);
+        }
+    }
+    Ok(Exit::Done)
+}
+
+fn kill_survivors(start: &Start) {
+    let give_up = clock::monotonic() + PATIENCE;
+    while !start.runner.tree_is_gone() && clock::monotonic() < give_up {
+        for process in start.runner.survivors().unwrap_or_default() {
+            process.signal(signal::KILL);
+        }
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}

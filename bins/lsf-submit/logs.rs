@@ -1,0 +1,61 @@
+//! Keeping a failed job's logs where a shard's report finds them.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::Path;
+
+use common::{Error, settings};
+use store::jobs::{Record, Run};
+use sys::atomic::{self, Access};
+
+/// Errors come last, so of a longer file the end is kept.
+const MOST_BYTES: u64 = 8 << 20;
+const MOST_SCRATCH_LOGS: usize = 20;
+
+fn end_of(mut file: File, most: u64) -> io::Result<Vec<u8>> {
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(most)))?;
+    let mut bytes = Vec::new();
+    file.take(most).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// Copies the record's logs and our own `error` to `SHARDYARD_LOGS`, if a shard has set that.
+pub fn keep(record: &Record, job: &str, error: Option<&Error>) {
+    let Some(dir) = settings::path("SHARDYARD_LOGS") else { return };
+    let logs = record.logs().into_iter().filter_map(|(name, file)| Some((name, end_of(file, MOST_BYTES).ok()?)));
+    let said = error.map(|error| ("lsf-submit".to_owned(), format!("{error}\n").into_bytes()));
+    for (name, bytes) in logs.chain(said).filter(|(_, bytes)| !bytes.is_empty()) {
+        let path = dir.join(format!("lsf-{job}.{}.log", name.trim_end_matches(".log")));
+        if let Err(why) = fs::create_dir_all(&dir).and_then(|()| atomic::write(&path, &bytes, Access::Shared)) {
+            return log::warn!("{}", Error::io("keep the job's log in", &path, why));
+        }
+    }
+}
+
+/// What the job's shell printed, such as why it could not start us. It follows LSF's report.
+pub fn shell_output(record: &Record) -> Option<String> {
+    let report = end_of(sys::dir::open_fresh(&record.report()).ok()??, 1 << 16).ok()?;
+    let report = String::from_utf8_lossy(&report);
+    let output = report.rsplit_once("The output (if any) follows:").map_or(&*report, |(_, output)| output).trim();
+    (!output.is_empty()).then(|| output.lines().take(10).collect::<Vec<_>>().join("\n"))
+}
+
+/// Removes a run's scratch directory. If it failed, the `*.log` files there go to its record first.
+pub fn clear_scratch(run: &Run, scratch: &Path, failed: bool) {
+    let (mut dirs, mut kept) = (vec![scratch.to_owned()], 0);
+    while let Some(dir) = dirs.pop().filter(|_| failed) {
+        for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
+            let (path, Ok(kind)) = (entry.path(), entry.file_type()) else { continue };
+            if kind.is_dir() {
+                dirs.push(path);
+            } else if kind.is_file() && kept < MOST_SCRATCH_LOGS && path.extension().is_some_and(|end| end == "log") {
+                let name = path.strip_prefix(scratch).unwrap_or(&path).to_string_lossy();
+                let bytes = File::open(&path).and_then(|file| end_of(file, MOST_BYTES));
+                kept += usize::from(bytes.and_then(|bytes| run.keep_log(&name, &bytes)).is_ok());
+            }
+        }
+    }
+    if let Err(why) = sys::remove::tree(scratch) {
+        log::warn!("cannot remove {scratch:?}: {why}");
+    }
+}

@@ -1,0 +1,225 @@
+//! The options of `run`, which `shim` takes too. Each has a default in `SHARDYARD_LSF_<NAME>`.
+
+use std::fmt::Display;
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use argh::{ArgsInfo, FromArgs};
+use common::{Error, Result, settings, units};
+use lsf::Client;
+use store::jobs::Scratch;
+
+const DEFAULT_MAX_PENDING: Duration = Duration::from_secs(24 * 3600);
+
+/// argh cannot share options between subcommands, so this writes them into each, and into `Flags`.
+macro_rules! with_run_options {
+    ($(#[$($about:tt)*])* $name:ident { $($own:tt)* }) => {
+        with_run_options! { @ $(#[$($about)*])* $name { $($own)* }
+            /// auto (default), lsf or local; auto runs here only where LSF is not installed
+            mode,
+            /// the LSF queue
+            queue,
+            /// how many cores, all on one host
+            cores,
+            /// memory to reserve, and the job's limit, such as 16G
+            memory,
+            /// the job's run limit, such as 6h
+            walltime,
+            /// an LSF resource requirement, such as `select[vivado]`
+            resource,
+            /// part of the job's name (default: the command's)
+            name,
+            /// how often to submit again if the host is lost (default 0)
+            retries,
+            /// give up if the job has not started by then (default 24h)
+            max_pending,
+            /// a directory on the execution host, in which the job gets a TMPDIR of its own
+            scratch,
+            /// refuse a host with less scratch space than this, such as 50G
+            min_free,
+            /// how long silence means death (default: SHARDYARD_LEASE, or 5m)
+            lease,
+        }
+    };
+    (@ $(#[$($about:tt)*])* $name:ident { $($own:tt)* } $(#[$($doc:tt)*] $option:ident,)*) => {
+        #[derive(FromArgs, ArgsInfo)]
+        $(#[$($about)*])*
+        pub struct $name {
+            $(#[$($doc)*] #[argh(option)] $option: Option<String>,)*
+            /// one more argument for bsub; may be repeated
+            #[argh(option)]
+            bsub_arg: Vec<String>,
+            /// have LSF call pre-exec and post-exec for the job
+            #[argh(switch)]
+            hooks: bool,
+            /// read standard input to its end and give it to the job, even from a pipe
+            #[argh(switch)]
+            stdin: bool,
+            $($own)*
+        }
+
+        impl $name {
+            pub fn flags(&self) -> Flags {
+                let values = [$((stringify!($option), &self.$option),)*].into_iter();
+                let values = values.filter_map(|(name, value)| Some((name, value.clone())).filter(|_| value.is_some()));
+                let extra = self.bsub_arg.iter().map(|word| ("bsub_arg", Some(word.clone())));
+                let switches = [("hooks", self.hooks), ("stdin", self.stdin)].into_iter().filter(|switch| switch.1);
+                Flags(values.chain(extra).chain(switches.map(|(name, _)| (name, None))).collect())
+            }
+        }
+    };
+}
+
+with_run_options! {
+    /// Run the command after `--` on the cluster, with its output and exit status here.
+    #[argh(subcommand, name = "run")]
+    RunArgs {}
+}
+
+with_run_options! {
+    /// Write scripts that send tools to the cluster. Put their directory first on PATH.
+    #[argh(subcommand, name = "shim")]
+    ShimArgs {
+        /// where to write the scripts
+        #[argh(positional)]
+        pub dir: PathBuf,
+        /// a tool's name, or its path
+        #[argh(positional)]
+        pub tool: Vec<String>,
+    }
+}
+
+/// The options as they were written; a switch has no value.
+pub struct Flags(Vec<(&'static str, Option<String>)>);
+
+pub struct Options {
+    pub is_local: bool,
+    pub queue: Option<String>,
+    pub cores: Option<u32>,
+    pub memory: Option<u64>,
+    pub walltime: Option<Duration>,
+    pub resource: Option<String>,
+    pub name: Option<String>,
+    pub retries: u32,
+    pub max_pending: Duration,
+    pub scratch: Option<Scratch>,
+    pub lease: Duration,
+    pub bsub_args: Vec<String>,
+    pub hooks: bool,
+    pub stdin: bool,
+}
+
+fn flag(name: &str) -> String {
+    format!("--{}", name.replace('_', "-"))
+}
+
+impl Flags {
+    /// Everything but the mode, as arguments for `run`.
+    pub fn words(&self) -> Vec<String> {
+        let word = |(name, value): &(&str, Option<String>)| match value {
+            Some(value) => format!("{}={value}", flag(name)),
+            None => flag(name),
+        };
+        self.0.iter().filter(|(name, _)| *name != "mode").map(word).collect()
+    }
+
+    fn given(&self, wanted: &str) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(move |(name, _)| *name == wanted).map(|(_, value)| value.as_deref().unwrap_or("1"))
+    }
+
+    /// The flag, else its variable. An empty flag means neither, as an empty variable is unset.
+    fn get<T, E: Display>(&self, name: &str, parse: impl Fn(&str) -> Result<T, E>) -> Result<Option<T>> {
+        match self.given(name).next() {
+            Some("") => Ok(None),
+            Some(text) => parse(text).map(Some).map_err(|why| Error::usage(format!("{} {text:?}: {why}", flag(name)))),
+            None => settings::parsed(&format!("SHARDYARD_LSF_{}", name.to_uppercase()), parse),
+        }
+    }
+
+    pub fn resolve(&self) -> Result<Options> {
+        let is_local = self.get("mode", |mode| match mode {
+            "auto" => Ok(!Client::is_installed()),
+            "lsf" | "local" => Ok(mode == "local"),
+            _ => Err("write auto, lsf or local"),
+        })?;
+        let switch = |text: &str| match text {
+            "1" | "true" | "0" | "false" => Ok(matches!(text, "1" | "true")),
+            _ => Err("write 1 or 0"),
+        };
+        let mut bsub_args: Vec<String> = self.given("bsub_arg").map(str::to_owned).collect();
+        if bsub_args.is_empty() {
+            bsub_args = self.get("bsub_arg", split_words)?.unwrap_or_default();
+        }
+        check_bsub_args(&bsub_args)?;
+        let dir = self.get("scratch", |dir| dir.starts_with('/').then(|| dir.into()).ok_or("give an absolute path"))?;
+        let min_free = self.get("min_free", units::parse_size)?;
+        Ok(Options {
+            is_local: is_local.unwrap_or_else(|| !Client::is_installed()),
+            queue: self.get("queue", str::parse)?,
+            cores: self.get("cores", str::parse::<NonZeroU32>)?.map(u32::from),
+            memory: self.get("memory", parse_memory)?,
+            walltime: self.get("walltime", units::parse_duration)?,
+            resource: self.get("resource", str::parse)?,
+            name: self.get("name", str::parse)?,
+            retries: self.get("retries", str::parse)?.unwrap_or(0),
+            max_pending: self.get("max_pending", units::parse_duration)?.unwrap_or(DEFAULT_MAX_PENDING),
+            scratch: (dir.is_some() || min_free.is_some()).then(|| Scratch { dir, min_free: min_free.unwrap_or(0) }),
+            lease: settings::lease(self.get("lease", units::parse_duration)?)?,
+            bsub_args,
+            hooks: self.get("hooks", switch)?.unwrap_or(false),
+            stdin: self.get("stdin", switch)?.unwrap_or(false),
+        })
+    }
+}
+
+/// To bsub a bare 16000 is megabytes or kilobytes; to us it would be bytes, and the job would die at once.
+fn parse_memory(text: &str) -> Result<u64, String> {
+    let bytes = units::parse_size(text)?;
+    if bytes >= 1 << 20 { Ok(bytes) } else { Err("that is less than a megabyte: write it like 500M or 16G".to_owned()) }
+}
+
+fn check_bsub_args(words: &[String]) -> Result<()> {
+    let is_ours =
+        |word: &&String| word.starts_with("-I") || ["-J", "-K"].contains(&word.split(' ').next().unwrap_or(""));
+    if let Some(word) = words.iter().find(is_ours) {
+        return Err(Error::usage(format!("--bsub-arg {word} would hide the job from lsf-submit"))
+            .hint("name the job with --name; lsf-submit itself waits for it and shows its output"));
+    }
+    match words.first() {
+        Some(word) if !word.starts_with('-') => {
+            Err(Error::usage(format!("bsub would take --bsub-arg {word:?} for the command"))
+                .hint("give a flag and its value one by one: --bsub-arg=-P --bsub-arg=chip"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Splits at white space, except within single or double quotes.
+fn split_words(text: &str) -> Result<Vec<String>, &'static str> {
+    let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
+    for c in text.chars() {
+        match quote {
+            None if c.is_whitespace() => words.extend(word.take()),
+            None if c == '\'' || c == '"' => (quote, word) = (Some(c), Some(word.unwrap_or_default())),
+            Some(open) if c == open => quote = None,
+            _ => word.get_or_insert_default().push(c),
+        }
+    }
+    words.extend(word);
+    if quote.is_none() { Ok(words) } else { Err("a quote is not closed") }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quotes_keep_a_word_whole() {
+        assert_eq!(
+            split_words(r#" -P chip  -Jd "it's 7" -x'a b'c ''"#).unwrap(),
+            ["-P", "chip", "-Jd", "it's 7", "-xa bc", ""]
+        );
+        assert!(split_words("-Jd 'build").is_err());
+    }
+}

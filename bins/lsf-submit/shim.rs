@@ -1,0 +1,108 @@
+//! Scripts that stand in for tools, and finding the tool behind one.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use common::{Error, Exit, IoContext, Result, escape, settings};
+use sys::atomic::{self, Access};
+use sys::child::Spec;
+
+use crate::environment::INSIDE;
+use crate::options::ShimArgs;
+
+/// A shim is known by this start, wherever it has been copied. Every release must keep it.
+const HEADER: &str = "#!/bin/sh\n# Written by lsf-submit shim.\n";
+
+/// This program's path, for a shim or for the cluster.
+fn own_path() -> Result<String> {
+    text_of(&std::env::current_exe().on("find", Path::new("lsf-submit"))?)
+}
+
+/// This program's path on the execution hosts.
+pub fn path_on_cluster() -> Result<String> {
+    settings::var("SHARDYARD_LSF_PROGRAM").map_or_else(own_path, Ok)
+}
+
+/// A path that goes into a line of shell text.
+pub fn text_of(path: &Path) -> Result<String> {
+    let text = path.to_str().filter(|text| !text.contains('\n')).map(str::to_owned);
+    text.ok_or_else(|| Error::usage(format!("{path:?} is not one line of UTF-8, so it cannot be passed to LSF")))
+}
+
+pub fn write(args: &ShimArgs) -> Result<Exit> {
+    let flags = args.flags();
+    let is_local = flags.resolve()?.is_local;
+    if args.tool.is_empty() {
+        return Err(Error::usage("name at least one tool").hint("lsf-submit shim DIR vivado xsim"));
+    }
+    let shims = args.tool.iter().map(|tool| plan(&args.dir, tool)).collect::<Result<Vec<_>>>()?;
+    fs::create_dir_all(&args.dir).on("create", &args.dir)?;
+    for (path, tool) in shims {
+        let text = script(&own_path()?, is_local, &flags.words(), &tool);
+        atomic::write(&path, text.as_bytes(), Access::Mode(0o755)).on("write the shim", &path)?;
+    }
+    if is_local && !lsf::Client::is_installed() {
+        log::info!("LSF is not installed, so the shims in {:?} run their tools here", args.dir);
+    }
+    Ok(Exit::Done)
+}
+
+/// A shim's path, and the tool as the shim names it.
+fn plan(dir: &Path, tool: &str) -> Result<(PathBuf, String)> {
+    let name = Path::new(tool).file_name().filter(|_| !tool.ends_with('/'));
+    let name = name.ok_or_else(|| Error::usage(format!("{tool:?} is not a tool's name or path")))?;
+    if ["bsub", "bjobs", "bkill", "bhist", "lsf-submit"].iter().any(|own| name == *own) {
+        return Err(Error::usage(format!("a shim for {name:?} would call itself without end")));
+    }
+    let path = dir.join(name);
+    if path.symlink_metadata().is_ok() && !is_shim(&path) {
+        return Err(
+            Error::usage(format!("{path:?} exists and is not a shim")).hint("give the shims a directory of their own")
+        );
+    }
+    let absolute = || text_of(&std::path::absolute(tool).on("find", Path::new(tool))?);
+    Ok((path, if tool.contains('/') { absolute()? } else { tool.to_owned() }))
+}
+
+/// It sets no variable, since that could replace one that the tool inherits.
+fn script(program: &str, is_local: bool, options: &[String], tool: &str) -> String {
+    let (program, tool) = (escape::shell(program), escape::shell(tool));
+    let local = format!("exec {program} run --mode=local -- {tool} \"$@\"");
+    if is_local {
+        return format!("{HEADER}{local}\n");
+    }
+    let options: String = options.iter().map(|word| format!(" {}", escape::shell(word))).collect();
+    format!("{HEADER}[ -z \"${{{INSIDE}-}}\" ] || {local}\nexec {program} run --mode=lsf{options} -- {tool} \"$@\"\n")
+}
+
+fn is_shim(path: &Path) -> bool {
+    let mut start = [0; HEADER.len()];
+    path.is_file()
+        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && start == HEADER.as_bytes()
+}
+
+/// The command `words`, as it would run in `dir` with no shims on `path`. PATH itself stays as it is.
+pub fn behind(words: &[OsString], path: Option<OsString>, dir: &Path) -> Result<Spec> {
+    let (program, args) = words.split_first().ok_or_else(|| Error::usage("the command is empty"))?;
+    let has_dir = program.as_encoded_bytes().contains(&b'/');
+    let name: &OsStr = Path::new(program).file_name().unwrap_or_default();
+    let is_program = |file: &PathBuf| {
+        fs::metadata(dir.join(file)).is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
+    };
+    let path = path.unwrap_or_default();
+    let in_dir =
+        |entry: PathBuf| if entry.as_os_str().is_empty() { Path::new(".").join(name) } else { entry.join(name) };
+    let mut found = std::env::split_paths(&path).map(in_dir).filter(is_program).peekable();
+    let first = if has_dir { Some(PathBuf::from(program)) } else { found.peek().cloned() };
+    if !first.is_some_and(|first| is_shim(&dir.join(first))) {
+        return Ok(Spec::new(program).args(args));
+    }
+    let tool = found.find(|file| !is_shim(&dir.join(file))).ok_or_else(|| {
+        Error::new(Exit::Code(127), format!("cannot run {name:?}: PATH has only its shim, and not the tool itself"))
+    })?;
+    Ok(Spec::new(tool).args(args))
+}
