@@ -83,7 +83,9 @@ pub struct Node {
 }
 
 pub fn facts(var: impl Fn(&str) -> Option<String>) -> Facts {
-    let Some(system) = SYSTEMS.iter().find(|system| var(system.detect).is_some()) else { return Facts::default() };
+    let Some(system) = SYSTEMS.iter().find(|system| var(system.detect).is_some_and(|value| value != "false")) else {
+        return Facts::default();
+    };
     let job: Vec<String> = system.job.iter().filter_map(|name| var(name)).collect();
     let attempt = |(name, first): (&str, u32)| var(name)?.parse::<u32>().ok()?.checked_add(1 - first);
     let node = |(index, total, first): (&str, &str, usize)| {

@@ -61,3 +61,9 @@ pub fn table(rows: &[Vec<String>]) -> String {
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
+
+/// The first `most` items, each on an indented line of its own, and a count of the rest.
+pub fn some(items: &[impl AsRef<str>], most: usize) -> String {
+    let shown: String = items.iter().take(most).map(|item| format!("\n  {}", item.as_ref())).collect();
+    if items.len() > most { format!("{shown}\n  and {} more", items.len() - most) } else { shown }
+}

@@ -1,0 +1,112 @@
+//! Typed values from a TOML table. A bad value is noted with its line and reads as absent, so that one pass finds all.
+
+use std::cell::RefCell;
+use std::fmt::Display;
+use std::str::FromStr;
+
+use common::{Error, text};
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::suggest;
+
+pub type Value<'a> = Spanned<DeValue<'a>>;
+
+pub struct Problems<'a> {
+    pub file: &'a str,
+    pub text: &'a str,
+    pub found: RefCell<Vec<(usize, Error)>>,
+}
+
+impl Problems<'_> {
+    pub fn line(&self, offset: usize) -> usize {
+        text::line_of(self.text.as_bytes(), offset)
+    }
+
+    pub fn add(&self, line: usize, message: impl Display, hint: Option<String>) {
+        self.found.borrow_mut().push((line, Error { hint, ..Error::at(self.file, line, message) }));
+    }
+}
+
+pub struct Fields<'a> {
+    table: &'a DeTable<'a>,
+    pub problems: &'a Problems<'a>,
+}
+
+impl<'a> Fields<'a> {
+    /// `elsewhere` has the keys of the other kind of table, and where they belong.
+    pub fn new(table: &'a DeTable<'a>, known: &[&str], elsewhere: (&[&str], &str), problems: &'a Problems<'a>) -> Self {
+        for key in table.keys().filter(|key| !known.contains(&&**key.get_ref())) {
+            let name = &**key.get_ref();
+            let hint =
+                if elsewhere.0.contains(&name) { format!("it belongs {}", elsewhere.1) } else { suggest(name, known) };
+            problems.add(problems.line(key.span().start), format_args!("unknown key {name:?}"), Some(hint));
+        }
+        Self { table, problems }
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.table.contains_key(key)
+    }
+
+    pub fn line_of(&self, key: &str) -> Option<usize> {
+        self.table.get(key).map(|value| self.problems.line(value.span().start))
+    }
+
+    pub fn read<T>(&self, key: &str, convert: impl FnOnce(&'a Value<'a>) -> Result<T, String>) -> Option<T> {
+        let value = self.table.get(key)?;
+        let note = |why| self.problems.add(self.problems.line(value.span().start), format_args!("{key}: {why}"), None);
+        convert(value).map_err(note).ok()
+    }
+
+    /// Text that is not blank, as a `T`.
+    pub fn parsed<T: FromStr<Err: Display>>(&self, key: &str) -> Option<T> {
+        self.read(key, parsed)
+    }
+
+    pub fn list<T: FromStr<Err: Display>>(&self, key: &str) -> Vec<T> {
+        self.read(key, list).unwrap_or_default()
+    }
+
+    pub fn flag(&self, key: &str) -> bool {
+        self.read(key, |value| value.get_ref().as_bool().ok_or_else(|| expected("true or false", value)))
+            .unwrap_or(false)
+    }
+
+    /// A duration or a size: text, or a bare number.
+    pub fn quantity<T>(&self, key: &str, parse: fn(&str) -> Result<T, String>) -> Option<T> {
+        self.read(key, |value| match value.get_ref() {
+            DeValue::Integer(number) => parse(&number.to_string()),
+            DeValue::Float(number) => parse(number.as_str()),
+            _ => parse(&parsed::<String>(value)?),
+        })
+    }
+}
+
+pub fn expected(what: &str, value: &Value) -> String {
+    format!("expected {what}, not this {}", value.get_ref().type_str())
+}
+
+pub fn parsed<T: FromStr<Err: Display>>(value: &Value) -> Result<T, String> {
+    match value.get_ref().as_str().ok_or_else(|| expected("text in quotes", value))? {
+        text if text.trim().is_empty() => Err("it is empty; leave the key out instead".to_owned()),
+        text if text.contains('\0') => Err("it has a NUL character".to_owned()),
+        text => text.parse().map_err(|why: T::Err| why.to_string()),
+    }
+}
+
+pub fn items<'a>(value: &'a Value<'a>, what: &str) -> Result<&'a [Value<'a>], String> {
+    value.get_ref().as_array().map(|array| &array[..]).ok_or_else(|| expected(what, value))
+}
+
+pub fn list<T: FromStr<Err: Display>>(value: &Value) -> Result<Vec<T>, String> {
+    items(value, r#"a list, like ["a", "b"]"#)?.iter().map(parsed).collect()
+}
+
+pub fn number(value: &Value, least: u32, most: u32) -> Result<u32, String> {
+    let number =
+        value.get_ref().as_integer().and_then(|number| u32::from_str_radix(number.as_str(), number.radix()).ok());
+    number
+        .filter(|number| (least..=most).contains(number))
+        .ok_or_else(|| format!("expected a whole number from {least} to {most}"))
+}

@@ -1,0 +1,312 @@
+//! `shardyard.toml`: the only place where the pipeline's shape is written.
+
+mod fields;
+mod read;
+
+use std::str::FromStr;
+
+use common::names::{self, Name};
+use common::{Error, Result};
+use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+pub use read::{KEYS, STAGE_KEYS, parse};
+use serde::{Deserialize, Serialize};
+
+use crate::tags::Filter;
+
+pub const FILE_NAME: &str = "shardyard.toml";
+pub const LARGEST_FILE: u64 = 1 << 20;
+pub const DEFAULT_PLATFORM: &str = "default";
+pub const MOST_SHARDS: u32 = 10_000;
+pub const MOST_WORKERS: u32 = 1_024;
+
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    /// What messages call the file; empty if there is none.
+    pub file: String,
+    /// Whose timing history.
+    pub name: Option<String>,
+    /// Where tests come from, for stages that do not say.
+    pub source: Source,
+    pub exclude: Vec<String>,
+    pub unstaged: Option<Filter>,
+    pub one_of: Vec<Vec<String>>,
+    pub generated: Vec<String>,
+    pub min_free: Option<u64>,
+    /// Shell text that generated CI jobs run before shard-plan.
+    pub prepare: Option<String>,
+    pub stages: Vec<Stage>,
+}
+
+/// How tests are listed. Stages with equal sources share one collection.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Source {
+    pub runner: Option<Runner>,
+    pub targets: Vec<String>,
+    pub collect: Option<String>,
+    /// Shell text that replaces the runner's program.
+    pub command: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Runner {
+    Pytest,
+    Nextest,
+    Bazel,
+    Each,
+}
+
+impl FromStr for Runner {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        choose(
+            text,
+            &[("pytest", Self::Pytest), ("nextest", Self::Nextest), ("bazel", Self::Bazel), ("each", Self::Each)],
+        )
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum OnFailure {
+    #[default]
+    Continue,
+    CancelPlatform,
+    CancelBuild,
+}
+
+impl FromStr for OnFailure {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let choices = [
+            ("continue", Self::Continue),
+            ("cancel-platform", Self::CancelPlatform),
+            ("cancel-build", Self::CancelBuild),
+        ];
+        choose(text, &choices)
+    }
+}
+
+/// The value that `text` names, or a message that lists the names.
+pub fn choose<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
+    let names = || choices.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
+    let found = choices.iter().find(|(name, _)| *name == text);
+    found.map(|(_, value)| *value).ok_or_else(|| format!("{text:?} is not one of {}", names()))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shards {
+    Fixed(u32),
+    Auto,
+}
+
+/// The packages that a stage must feed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Handoff {
+    pub kind: String,
+    pub boards: Vec<String>,
+}
+
+/// How a stage runs. The plan carries it, so that running needs no configuration.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Recipe {
+    pub name: Name,
+    pub platform: Name,
+    pub agent: Option<String>,
+    pub needs: Vec<Name>,
+    pub step: Option<String>,
+    pub source: Source,
+    pub repeat: bool,
+    pub workers: u32,
+    pub after: Option<String>,
+    pub cleanup: Option<String>,
+    pub timeout_seconds: Option<f64>,
+    pub retries: u32,
+    pub on_failure: OnFailure,
+    pub setup_seconds: f64,
+    pub logs: Vec<String>,
+    pub handoff: Option<Handoff>,
+}
+
+impl Recipe {
+    /// The part of the timing history that is this stage's. A step, and tests that run another way, have their own.
+    pub fn history_section(&self) -> String {
+        match self.repeat || self.step.is_some() {
+            true => format!("{}/{}", self.platform, self.name),
+            false => self.platform.to_string(),
+        }
+    }
+
+    pub fn shard_name(&self, index: usize) -> String {
+        format!("{}-{}", self.name, index + 1)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Stage {
+    pub recipe: Recipe,
+    pub line: usize,
+    pub sets: Vec<Name>,
+    /// The filter, and its text.
+    pub tags: Option<(Filter, String)>,
+    pub paths: Vec<String>,
+    /// `None`: the stage does not say.
+    pub shards: Option<Shards>,
+    pub setups: Vec<String>,
+    pub allow_empty: bool,
+    /// Whether it lists other tests than the file's top does, so that `--tests` is not for it.
+    pub collects_its_own: bool,
+}
+
+impl Stage {
+    /// A stage that takes every test.
+    pub fn plain(name: Name, platform: Name, source: Source) -> Self {
+        let recipe = Recipe {
+            name,
+            platform,
+            agent: None,
+            needs: Vec::new(),
+            step: None,
+            source,
+            repeat: false,
+            workers: 1,
+            after: None,
+            cleanup: None,
+            timeout_seconds: None,
+            retries: 0,
+            on_failure: OnFailure::Continue,
+            setup_seconds: 0.0,
+            logs: Vec::new(),
+            handoff: None,
+        };
+        let (sets, paths, setups) = Default::default();
+        Self {
+            recipe,
+            line: 1,
+            sets,
+            tags: None,
+            paths,
+            shards: None,
+            setups,
+            allow_empty: false,
+            collects_its_own: false,
+        }
+    }
+}
+
+pub(crate) fn name(text: &str) -> Name {
+    text.parse().expect("a constant that is a plain name")
+}
+
+impl Config {
+    /// Gives a configuration with no stages its one: `tests`, or one named after each of `platforms`.
+    pub fn ensure_stage(&mut self, platforms: &[Name]) {
+        if self.stages.is_empty() {
+            let mut platforms = platforms.to_vec();
+            platforms.sort();
+            platforms.dedup();
+            self.stages = platforms.into_iter().map(|it| Stage::plain(it.clone(), it, self.source.clone())).collect();
+        }
+        if self.stages.is_empty() {
+            self.stages.push(Stage::plain(name("tests"), name(DEFAULT_PLATFORM), self.source.clone()));
+        }
+    }
+
+    pub fn uses_tags(&self) -> bool {
+        let in_stage = |stage: &Stage| stage.tags.is_some() || !stage.setups.is_empty();
+        !self.exclude.is_empty()
+            || self.unstaged.is_some()
+            || !self.one_of.is_empty()
+            || self.stages.iter().any(in_stage)
+    }
+
+    /// Every set, in order of first mention.
+    pub fn sets(&self) -> Vec<&str> {
+        distinct(self.stages.iter().flat_map(|stage| &stage.sets).map(|set| &**set))
+    }
+
+    /// Bad input in a stage's table.
+    pub fn error_in(&self, stage: &Stage, message: impl std::fmt::Display) -> Error {
+        let message = format!("the stage {} {message}", stage.recipe.name);
+        if self.file.is_empty() { Error::bad_input(message) } else { Error::at(&self.file, stage.line, message) }
+    }
+}
+
+/// Each item once, in order of first mention. For short lists.
+pub fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut kept = Vec::new();
+    for item in items {
+        if !kept.contains(&item) {
+            kept.push(item);
+        }
+    }
+    kept
+}
+
+/// The remedy for a name that is not one of `known`.
+pub fn suggest(typo: &str, known: &[&str]) -> String {
+    match names::nearest(typo, known.iter().copied()) {
+        Some(meant) => format!("did you mean {meant}?"),
+        None if known.is_empty() => "there are none".to_owned(),
+        None if known.len() > 30 => format!("choose from {}, and {} more", known[..30].join(", "), known.len() - 30),
+        None => format!("choose from {}", known.join(", ")),
+    }
+}
+
+/// Patterns for ids and names, in which `*` also matches `/`; or, `for_files`, in which only `**` does.
+pub fn globs(patterns: &[impl AsRef<str>], for_files: bool) -> Result<GlobSet, String> {
+    let mut set = GlobSetBuilder::new();
+    for pattern in patterns {
+        set.add(
+            GlobBuilder::new(pattern.as_ref()).literal_separator(for_files).build().map_err(|why| why.to_string())?,
+        );
+    }
+    set.build().map_err(|why| why.to_string())
+}
+
+/// The places of `recipes`, each after those that it needs and otherwise as written. Any that a cycle holds up are left out.
+pub fn in_order_of_needs(recipes: &[&Recipe]) -> Vec<usize> {
+    let place = |need: &Name| recipes.iter().position(|recipe| recipe.name == *need);
+    let needs: Vec<Vec<usize>> = recipes.iter().map(|recipe| recipe.needs.iter().filter_map(place).collect()).collect();
+    let (mut order, mut done) = (Vec::new(), vec![false; recipes.len()]);
+    while let Some(next) = (0..recipes.len()).find(|&at| !done[at] && needs[at].iter().all(|&need| done[need])) {
+        done[next] = true;
+        order.push(next);
+    }
+    order
+}
+
+/// `--platform` and `--stage`.
+#[derive(Clone, Debug, Default)]
+pub struct Narrowing {
+    pub platforms: Vec<Name>,
+    pub stages: Vec<String>,
+}
+
+impl Narrowing {
+    /// Which of `recipes` are left. A platform or a pattern that names none is wrong usage: a typo must not look green.
+    pub fn apply(&self, recipes: &[&Recipe]) -> Result<Vec<bool>> {
+        let platforms = distinct(recipes.iter().map(|recipe| &*recipe.platform));
+        if let Some(unknown) = self.platforms.iter().find(|platform| !platforms.contains(&&***platform)) {
+            return Err(Error::usage(format!("no selected stage has the platform {unknown}"))
+                .hint(suggest(unknown, &platforms)));
+        }
+        let on_platform = |recipe: &Recipe| self.platforms.is_empty() || self.platforms.contains(&recipe.platform);
+        let names: Vec<&str> =
+            recipes.iter().filter(|recipe| on_platform(recipe)).map(|recipe| &*recipe.name).collect();
+        for pattern in &self.stages {
+            let glob = globs(&[pattern], false).map_err(|why| Error::usage(format!("--stage: {why}")))?;
+            if !names.iter().any(|name| glob.is_match(name)) {
+                return Err(Error::usage(format!("--stage {pattern:?} matches no selected stage"))
+                    .hint(suggest(pattern, &names)));
+            }
+        }
+        let patterns = globs(&self.stages, false).map_err(Error::usage)?;
+        Ok(recipes
+            .iter()
+            .map(|it| on_platform(it) && (self.stages.is_empty() || patterns.is_match(&*it.name)))
+            .collect())
+    }
+}

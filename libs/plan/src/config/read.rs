@@ -1,0 +1,239 @@
+//! From the text of `shardyard.toml` to a [`Config`] and every problem in it.
+
+use common::names::Name;
+use common::{Error, units};
+use toml::de::DeTable;
+
+use super::fields::{self, Fields, Problems, Value};
+use super::*;
+
+pub const KEYS: &[&str] = &[
+    "name",
+    "runner",
+    "targets",
+    "collect",
+    "command",
+    "exclude",
+    "unstaged",
+    "one_of",
+    "generated",
+    "min_free",
+    "prepare",
+    "stage",
+];
+pub const STAGE_KEYS: &[&str] = &[
+    "name",
+    "step",
+    "on_failure",
+    "sets",
+    "platform",
+    "agent",
+    "needs",
+    "tags",
+    "paths",
+    "repeat",
+    "shards",
+    "workers",
+    "runner",
+    "targets",
+    "collect",
+    "command",
+    "after",
+    "cleanup",
+    "timeout",
+    "retries",
+    "setup_seconds",
+    "setups",
+    "logs",
+    "handoff",
+    "allow_empty",
+];
+/// These choose or run tests, so a step cannot have them.
+const TEST_KEYS: &[&str] =
+    &["tags", "paths", "repeat", "shards", "runner", "targets", "collect", "command", "setup_seconds", "setups"];
+const MOST_STAGES: usize = 1_000;
+const MOST_RETRIES: u32 = 100;
+
+/// The configuration as far as it can be read, and its problems in order of their lines. Plan only if there are none.
+pub fn parse(text: &str, file: &str) -> (Config, Vec<Error>) {
+    let problems = Problems { file, text, found: Default::default() };
+    let mut config = match DeTable::parse(text) {
+        Ok(table) => read_top(&Fields::new(table.get_ref(), KEYS, (STAGE_KEYS, "in a [[stage]]"), &problems)),
+        Err(why) => {
+            let line = problems.line(why.span().map_or(0, |span| span.start));
+            problems.add(line, format_args!("this is not valid TOML: {}", why.message()), None);
+            Config::default()
+        }
+    };
+    config.file = file.to_owned();
+    let mut found = problems.found.into_inner();
+    found.sort_by_key(|(line, _)| *line);
+    (config, found.into_iter().map(|(_, error)| error).collect())
+}
+
+fn read_top(top: &Fields) -> Config {
+    let source = read_source(top, &Source::default());
+    let tables = top.read("stage", |value| match fields::items(value, "tables that each start with [[stage]]")? {
+        tables if tables.len() > MOST_STAGES => Err(format!("more than the limit of {MOST_STAGES} stages")),
+        tables => Ok(tables),
+    });
+    let stages: Vec<_> =
+        tables.unwrap_or_default().iter().filter_map(|it| read_stage(it, &source, top.problems)).collect();
+    check_stages(&stages, top.problems);
+    Config {
+        file: String::new(),
+        name: top.parsed("name"),
+        source,
+        exclude: top.list("exclude"),
+        unstaged: top.read("unstaged", filter).map(|(filter, _)| filter),
+        one_of: top.read("one_of", one_of).unwrap_or_default(),
+        generated: top.list("generated"),
+        min_free: top.quantity("min_free", units::parse_size),
+        prepare: top.parsed("prepare"),
+        stages: stages.into_iter().map(|(stage, _)| stage).collect(),
+    }
+}
+
+fn read_source(table: &Fields, top: &Source) -> Source {
+    let runner = table.read("runner", |value| match fields::parsed::<String>(value)?.as_str() {
+        "none" => Ok(None),
+        name => name.parse().map(Some),
+    });
+    // The top's targets and command are in the words of the top's runner. Its `collect` suits any that cannot collect.
+    let same_runner = top.runner.is_none() || runner.is_none_or(|runner| runner == top.runner);
+    let runner = runner.unwrap_or(top.runner);
+    let can_collect = !matches!(runner, None | Some(Runner::Each));
+    let inherits_collect = !can_collect || (same_runner && !table.has("targets"));
+    Source {
+        runner,
+        targets: table
+            .read("targets", fields::list)
+            .or_else(|| same_runner.then(|| top.targets.clone()))
+            .unwrap_or_default(),
+        collect: table.parsed("collect").or_else(|| top.collect.clone().filter(|_| inherits_collect)),
+        command: table.parsed("command").or_else(|| top.command.clone().filter(|_| same_runner)),
+    }
+}
+
+/// The stage, and the line of its `needs`.
+fn read_stage(value: &Value, top: &Source, problems: &Problems) -> Option<(Stage, usize)> {
+    let line = problems.line(value.span().start);
+    let Some(table) = value.get_ref().as_table() else {
+        problems.add(line, fields::expected("a [[stage]] table", value), None);
+        return None;
+    };
+    let table = Fields::new(table, STAGE_KEYS, (KEYS, "above the first [[stage]]"), problems);
+    if !table.has("name") {
+        problems.add(line, "this stage has no name", Some(r#"add one, like name = "unit""#.to_owned()));
+    }
+    for key in TEST_KEYS.iter().filter(|key| table.has("step") && table.has(key)) {
+        let hint = format!("remove {key}, or move the step to a stage of its own");
+        problems.add(table.line_of(key)?, format_args!("a step has no tests, so it cannot have {key}"), Some(hint));
+    }
+    let name: Option<Name> = table.parsed("name");
+    let source = read_source(&table, top);
+    let other_runner =
+        top.runner.is_some() && source.runner != top.runner && !matches!(source.runner, None | Some(Runner::Each));
+    let seconds = |key| table.quantity(key, units::parse_duration).map(|duration| duration.as_secs_f64());
+    let recipe = Recipe {
+        name: name.clone().unwrap_or_else(|| super::name("unnamed")),
+        platform: table.parsed("platform").unwrap_or_else(|| super::name(DEFAULT_PLATFORM)),
+        agent: table.parsed("agent"),
+        needs: distinct(table.list("needs")),
+        step: table.parsed("step"),
+        source,
+        repeat: table.flag("repeat"),
+        workers: table.read("workers", |value| fields::number(value, 1, MOST_WORKERS)).unwrap_or(1),
+        after: table.parsed("after"),
+        cleanup: table.parsed("cleanup"),
+        timeout_seconds: seconds("timeout"),
+        retries: table.read("retries", |value| fields::number(value, 0, MOST_RETRIES)).unwrap_or(0),
+        on_failure: table.parsed("on_failure").unwrap_or_default(),
+        setup_seconds: seconds("setup_seconds").unwrap_or(0.0).min(1e7),
+        logs: table.read("logs", patterns).unwrap_or_default(),
+        handoff: table.read("handoff", |value| handoff(value, problems)),
+    };
+    if recipe.timeout_seconds == Some(0.0) {
+        problems.add(table.line_of("timeout")?, "timeout: it is zero; leave the key out for no limit", None);
+    }
+    let stage = Stage {
+        recipe,
+        line,
+        sets: table.list("sets"),
+        tags: table.read("tags", filter),
+        paths: table.read("paths", patterns).unwrap_or_default(),
+        shards: table.read("shards", |value| match value.get_ref().as_str() {
+            Some("auto") => Ok(Shards::Auto),
+            _ => fields::number(value, 1, MOST_SHARDS).map(Shards::Fixed).map_err(|why| why + r#", or "auto""#),
+        }),
+        setups: table.list("setups"),
+        allow_empty: table.flag("allow_empty"),
+        collects_its_own: table.has("collect") || table.has("targets") || other_runner,
+    };
+    name.map(|_| (stage, table.line_of("needs").unwrap_or(line)))
+}
+
+fn filter(value: &Value) -> Result<(Filter, String), String> {
+    let text: String = fields::parsed(value)?;
+    match Filter::parse(&text) {
+        Ok(filter) => Ok((filter, text)),
+        Err(mistake) => {
+            let (shown, indent) = (text.replace(char::is_whitespace, " "), " ".repeat(mistake.column - 1));
+            Err(format!("column {}: {}\n    {shown}\n    {indent}^", mistake.column, mistake.message))
+        }
+    }
+}
+
+fn patterns(value: &Value) -> Result<Vec<String>, String> {
+    let patterns: Vec<String> = fields::list(value)?;
+    globs(&patterns, false).map(|_| patterns)
+}
+
+fn one_of(value: &Value) -> Result<Vec<Vec<String>>, String> {
+    const FORM: &str = r#"a list of lists, like [["cw340", "sim"]]"#;
+    let list = |inner| fields::items(inner, FORM).and_then(|_| fields::list(inner));
+    let lists: Vec<Vec<String>> = fields::items(value, FORM)?.iter().map(list).collect::<Result<_, _>>()?;
+    let mut all = lists.concat();
+    all.sort();
+    match all.windows(2).find(|pair| pair[0] == pair[1]) {
+        Some(pair) => Err(format!("{:?} is named twice; an environment belongs to one list", pair[0])),
+        None => Ok(lists),
+    }
+}
+
+fn handoff(value: &Value, problems: &Problems) -> Result<Handoff, String> {
+    const FORM: &str = r#"a table, like { kind = "full", boards = ["U250"] }"#;
+    let table = value.get_ref().as_table().ok_or_else(|| fields::expected(FORM, value))?;
+    let table = Fields::new(table, &["kind", "boards"], (&[], ""), problems);
+    let handoff =
+        Handoff { kind: table.parsed("kind").unwrap_or_else(|| "default".to_owned()), boards: table.list("boards") };
+    if handoff.boards.is_empty() { Err(format!("it names no boards; expected {FORM}")) } else { Ok(handoff) }
+}
+
+fn check_stages(stages: &[(Stage, usize)], problems: &Problems) {
+    let recipes: Vec<&Recipe> = stages.iter().map(|(stage, _)| &stage.recipe).collect();
+    let names: Vec<&str> = recipes.iter().map(|recipe| &*recipe.name).collect();
+    for (at, (stage, needs_line)) in stages.iter().enumerate() {
+        if let Some(first) = names[..at].iter().position(|name| *name == names[at]) {
+            let message = format!("the stage {} is repeated; the first is on line {}", names[at], stages[first].0.line);
+            problems.add(stage.line, message, Some("rename one of them".to_owned()));
+        }
+        for need in stage.recipe.needs.iter().filter(|need| !names.contains(&&***need)) {
+            problems.add(*needs_line, format_args!("needs: there is no stage {need}"), Some(suggest(need, &names)));
+        }
+    }
+    let ordered = in_order_of_needs(&recipes);
+    let stuck = |at: &usize| !ordered.contains(at);
+    // Every stage that is stuck needs another that is, so following them must come round.
+    let mut path: Vec<usize> = (0..recipes.len()).find(stuck).into_iter().collect();
+    while let Some(&last) = path.last() {
+        let needed = |need: &Name| names.iter().position(|name| *name == &**need).filter(stuck);
+        let Some(next) = recipes[last].needs.iter().find_map(needed) else { return };
+        if let Some(start) = path.iter().position(|&at| at == next) {
+            let cycle: Vec<&str> = path[start..].iter().chain([&next]).map(|&at| names[at]).collect();
+            let message = format!("needs: these form a cycle: {}", cycle.join(" -> "));
+            return problems.add(stages[next].1, message, Some("remove one of those needs".to_owned()));
+        }
+        path.push(next);
+    }
+}

@@ -1,0 +1,203 @@
+//! The list of tests: bare ids, JSON Lines, or pytest's own listing.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
+use common::{Error, Result};
+use serde::Deserialize;
+
+use crate::pytest_listing;
+
+pub const LARGEST_FILE: u64 = 1 << 30;
+const MOST_TESTS: usize = 5_000_000;
+const LONGEST_ID: usize = 1 << 16;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Test {
+    pub id: Box<str>,
+    /// Boxed, since most tests of a very large suite have none.
+    traits: Option<Box<Traits>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Traits {
+    pub tags: Vec<String>,
+    pub group: Option<String>,
+    /// A shard's number, from 1.
+    pub pin: Option<u32>,
+    pub suite: Option<String>,
+    pub env: Option<String>,
+    pub setup: Option<String>,
+}
+
+static NO_TRAITS: Traits = Traits { tags: Vec::new(), group: None, pin: None, suite: None, env: None, setup: None };
+
+impl Test {
+    pub fn new(id: &str, traits: Traits) -> Self {
+        Self { id: id.into(), traits: (traits != NO_TRAITS).then(|| Box::new(traits)) }
+    }
+
+    pub fn traits(&self) -> &Traits {
+        self.traits.as_deref().unwrap_or(&NO_TRAITS)
+    }
+
+    pub fn has_tag(&self, tag: &str) -> bool {
+        self.traits().tags.iter().any(|own| own == tag)
+    }
+
+    /// Adds what a repeat of this id says, so that the order of the two does not matter.
+    fn absorb(&mut self, other: &Traits) -> Result<(), String> {
+        fn agree<T: PartialEq + Clone>(key: &str, own: &mut Option<T>, other: &Option<T>) -> Result<(), String> {
+            if own.is_some() && other.is_some() && own != other {
+                return Err(format!("is listed twice, each time with another {key}"));
+            }
+            *own = own.take().or_else(|| other.clone());
+            Ok(())
+        }
+        if other == self.traits() {
+            return Ok(());
+        }
+        let own = self.traits.get_or_insert_default();
+        own.tags.extend(other.tags.iter().cloned());
+        own.tags.sort();
+        own.tags.dedup();
+        agree("group", &mut own.group, &other.group)?;
+        agree("pin", &mut own.pin, &other.pin)?;
+        agree("suite", &mut own.suite, &other.suite)?;
+        agree("env", &mut own.env, &other.env)?;
+        agree("setup", &mut own.setup, &other.setup)
+    }
+}
+
+/// Tests in the order in which they were listed, each once.
+#[derive(Clone, Debug, Default)]
+pub struct Inventory {
+    pub tests: Vec<Test>,
+    /// Read from pytest's own listing, which has no markers or groups.
+    pub is_pytest_listing: bool,
+}
+
+/// One line of JSON.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Line {
+    id: String,
+    tags: Option<Vec<String>>,
+    group: Option<String>,
+    pin: Option<u32>,
+    suite: Option<String>,
+    env: Option<String>,
+    setup: Option<String>,
+}
+
+/// Reads an inventory that messages call `file`.
+pub fn parse(text: &str, file: &str) -> Result<Inventory> {
+    let listing = pytest_listing::ids(text, file)?;
+    let is_pytest_listing = listing.is_some();
+    let lines = listing.unwrap_or_else(|| numbered_lines(text).collect());
+    if let Some(&(line, _)) = lines.get(MOST_TESTS) {
+        return Err(Error::at(file, line, format_args!("more than the limit of {MOST_TESTS} tests")));
+    }
+    let tests = lines.iter().map(|&(line, text)| read_line(text).map_err(|error| locate(error, file, line)));
+    let tests = tests.collect::<Result<Vec<_>>>()?;
+    let (tests, _) = without_repeats(tests).map_err(|(at, error)| locate(error, file, lines[at].0))?;
+    Ok(Inventory { tests, is_pytest_listing })
+}
+
+pub(crate) fn numbered_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    // Files that were joined with `cat` keep their byte order marks.
+    let lines = text.lines().map(|line| line.trim_start_matches('\u{feff}').trim());
+    (1..).zip(lines).filter(|(_, line)| !line.is_empty())
+}
+
+fn locate(error: Error, file: &str, line: usize) -> Error {
+    Error { message: format!("{file}:{line}: {}", error.message), ..error }
+}
+
+fn read_line(text: &str) -> Result<Test> {
+    const FORM: &str = r#"put one test on each line: a bare id, or an object like {"id": "a", "tags": ["slow"]}"#;
+    let is_array =
+        text.strip_prefix('[').is_some_and(|rest| rest.is_empty() || rest.trim_start().starts_with(['"', '{', ']']));
+    if is_array {
+        return Err(Error::bad_input("this is a JSON array").hint(FORM));
+    }
+    if !text.starts_with('{') {
+        return check_id(text).map(|()| Test { id: text.into(), traits: None });
+    }
+    let line: Line = serde_json::from_str(text)
+        .map_err(|why| Error::bad_input(why.to_string().replace(" at line 1 column ", " at column ")).hint(FORM))?;
+    check_id(&line.id)?;
+    if line.pin == Some(0) {
+        return Err(Error::bad_input(format!("{:?} has the pin 0", line.id)).hint("a pin is a shard's number, from 1"));
+    }
+    let named = |text: Option<String>| text.filter(|text| !text.is_empty());
+    let (group, suite, env, setup) = (named(line.group), named(line.suite), named(line.env), named(line.setup));
+    Ok(Test::new(&line.id, Traits { tags: line.tags.unwrap_or_default(), group, pin: line.pin, suite, env, setup }))
+}
+
+fn check_id(id: &str) -> Result<()> {
+    if id.len() > LONGEST_ID {
+        return Err(Error::bad_input(format!("an id is longer than the limit of {LONGEST_ID} bytes")));
+    }
+    if id.trim().is_empty() || id.bytes().fold(false, |found, byte| found | matches!(byte, b'\n' | b'\r' | 0)) {
+        return Err(Error::bad_input(format!("the id {id:?} is empty or has a line break"))
+            .hint("shards list their tests one on a line, so rename the test"));
+    }
+    Ok(())
+}
+
+/// Each id once, in order of first mention, and where each of `tests` went. An error comes with its place in `tests`.
+pub(crate) fn without_repeats(tests: Vec<Test>) -> Result<(Vec<Test>, Vec<u32>), (usize, Error)> {
+    let mut seen = HashMap::with_capacity(tests.len());
+    let mut places = Vec::with_capacity(tests.len());
+    for test in &tests {
+        let next = seen.len() as u32;
+        places.push(match seen.entry(&*test.id) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(free) => *free.insert(next),
+        });
+    }
+    if seen.len() == tests.len() {
+        return Ok((tests, places));
+    }
+    let mut kept: Vec<Test> = Vec::with_capacity(seen.len());
+    for (at, (test, &place)) in tests.into_iter().zip(&places).enumerate() {
+        match kept.get_mut(place as usize) {
+            None => kept.push(test),
+            Some(first) => first
+                .absorb(test.traits())
+                .map_err(|why| (at, Error::bad_input(format!("{:?} {why}", test.id)).hint("list it once")))?,
+        }
+    }
+    Ok((kept, places))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bare_ids_and_json_mix_and_a_repeat_counts_once() {
+        let text = " a \n\n{\"id\": \"b\", \"tags\": [\"x\"], \"group\": null}\n{\"id\": \"a\", \"pin\": 2}\n-c [1]\n";
+        let tests = parse(text, "f").unwrap().tests;
+        assert_eq!(tests.iter().map(|test| &*test.id).collect::<Vec<_>>(), ["a", "b", "-c [1]"]);
+        assert_eq!(tests[0].traits().pin, Some(2));
+        assert!(tests[1].has_tag("x"));
+    }
+
+    #[test]
+    fn bad_lines_are_named() {
+        for (line, words) in [
+            (r#"{"id": "b""#, "EOF"),
+            (r#"{"id": "b", "grup": "g"}"#, "grup"),
+            (r#"{"id": "b", "pin": 0}"#, "pin 0"),
+            (r#"{"id": "b", "pin": -1}"#, "-1"),
+            (r#"{"id": "b\nc"}"#, "line break"),
+            (r#"{"id": "a", "group": "h"}"#, "another group"),
+            (r#"["a", "b"]"#, "array"),
+        ] {
+            let error = parse(&format!("{{\"id\": \"a\", \"group\": \"g\"}}\n\n{line}\n"), "f").unwrap_err();
+            assert!(error.message.starts_with("f:3: ") && error.message.contains(words), "{error}");
+        }
+    }
+}

@@ -1,0 +1,248 @@
+//! From the selected tests and their estimates to one plan for each platform.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use common::digest::Hasher;
+use common::settings::BuildId;
+use common::{Error, Result, output, units};
+
+use crate::balance::{self, Limit, Shape, Unit};
+use crate::config::{self, Config, Shards};
+use crate::inventory::Test;
+use crate::select::{Choice, Selection};
+use crate::shape::{self, Wish};
+use crate::{LeftOut, Micros, Plan, Planned, Shard, Stage};
+
+/// For each stage, the time of each test that it takes; for a step, its one time.
+pub type Estimates = Vec<Vec<Micros>>;
+
+pub struct Request<'a> {
+    pub config: &'a Config,
+    pub choice: &'a Choice,
+    pub tests: &'a [Test],
+    pub selection: &'a Selection,
+    pub estimates: &'a Estimates,
+    /// For each stage, whether its runner listed the tests.
+    pub collected: &'a [bool],
+    pub agents: Option<u32>,
+    pub within: Option<Micros>,
+    pub build: Option<BuildId>,
+    pub history: String,
+}
+
+/// A stage's tests, gathered into units in an order that the inventory's cannot change.
+struct Work<'a> {
+    stage: &'a config::Stage,
+    tests: Vec<&'a Test>,
+    times: &'a [Micros],
+    /// Places in `tests`, sorted by id.
+    by_id: Vec<u32>,
+    unit_of: Vec<u32>,
+    units: Vec<Unit>,
+    setups: Vec<&'a str>,
+}
+
+pub fn make(request: &Request) -> Result<Vec<Plan>> {
+    let Request { config, choice, selection, .. } = request;
+    let planned = (0..config.stages.len()).filter(|&at| choice.planned[at]);
+    let works: Vec<(usize, Work)> = planned.map(|at| Ok((at, Work::gather(request, at)?))).collect::<Result<_>>()?;
+    let counts = shard_counts(request, &works.iter().map(|(_, work)| work).collect::<Vec<_>>());
+
+    let mut left_out: BTreeMap<&str, Vec<Box<str>>> = BTreeMap::new();
+    for (at, reason) in &selection.left_out {
+        left_out.entry(reason).or_default().push(request.tests[*at as usize].id.clone());
+    }
+    let left_out: Vec<LeftOut> =
+        left_out.into_iter().map(|(why, tests)| LeftOut { reason: why.to_owned(), tests }).collect();
+
+    let mut plans = Vec::new();
+    for platform in config::distinct(works.iter().map(|(_, work)| &work.stage.recipe.platform)) {
+        let mut digest = Hasher::default();
+        let own = works.iter().zip(&counts).filter(|((_, work), _)| work.stage.recipe.platform == *platform);
+        let stages =
+            own.map(|((at, work), &shards)| work.plan(request, *at, shards, &mut digest)).collect::<Result<_>>()?;
+        plans.push(Plan {
+            platform: platform.clone(),
+            digest: digest.hex(),
+            build: request.build.clone(),
+            history: request.history.clone(),
+            platforms: choice.platforms.clone(),
+            min_free: config.min_free,
+            prepare: config.prepare.clone(),
+            stages,
+            left_out: left_out.clone(),
+        });
+    }
+    Ok(plans)
+}
+
+fn shard_counts(request: &Request, works: &[&Work]) -> Vec<usize> {
+    let has_goal = request.agents.is_some() || request.within.is_some();
+    let fixed = |work: &Work| match work.stage.shards {
+        _ if work.stage.recipe.step.is_some() => Some(1),
+        Some(Shards::Fixed(count)) => Some(count as usize),
+        None if !has_goal => Some(1),
+        None | Some(Shards::Auto) => None,
+    };
+    let wish = |work: &&Work<'_>| {
+        let last_pin = work.units.iter().filter_map(|unit| unit.pin).max();
+        last_pin.map_or(1, |pin| (pin + 1).min(config::MOST_SHARDS) as usize)
+    };
+    let open = works.iter().filter(|work| fixed(work).is_none());
+    let wishes: Vec<Wish> = open.map(|work| Wish { units: &work.units, shape: work.shape(wish(work)) }).collect();
+    let fewest = |wish: &Wish| request.within.map_or(usize::MAX, |limit| wish.fewest_within(limit));
+    let caps: Vec<usize> = wishes.iter().map(fewest).collect();
+    let spoken_for: usize = works.iter().filter(|work| !work.tests.is_empty()).filter_map(|work| fixed(work)).sum();
+    let mut chosen = match (request.agents, request.within) {
+        (Some(agents), _) => shape::share_agents(&wishes, &caps, (agents as usize).saturating_sub(spoken_for)),
+        (None, Some(_)) => caps,
+        (None, None) => shape::share_agents(&wishes, &caps, 0),
+    }
+    .into_iter();
+    works.iter().filter_map(|work| fixed(work).or_else(|| chosen.next())).collect()
+}
+
+impl<'a> Work<'a> {
+    fn gather(request: &Request<'a>, at: usize) -> Result<Self> {
+        let stage = &request.config.stages[at];
+        let tests: Vec<&Test> = request.selection.taken[at].iter().map(|&at| &request.tests[at as usize]).collect();
+        let times = &request.estimates[at][..];
+        let setup_of = |test: &'a Test| {
+            test.traits()
+                .setup
+                .as_deref()
+                .or_else(|| stage.setups.iter().find(|tag| test.has_tag(tag)).map(String::as_str))
+        };
+        let mut by_id: Vec<(&str, u32)> = tests.iter().map(|test| &*test.id).zip(0..).collect();
+        by_id.sort();
+        let by_id: Vec<u32> = by_id.into_iter().map(|(_, place)| place).collect();
+
+        let (mut units, mut unit_of) = (Vec::<Unit>::new(), vec![0; tests.len()]);
+        let (mut groups, mut numbers, mut setups) = (HashMap::new(), HashMap::new(), Vec::new());
+        for &place in &by_id {
+            let test = tests[place as usize];
+            let (group, pin) = (test.traits().group.as_deref(), test.traits().pin.map(|pin| pin - 1));
+            let index = group.map_or(units.len(), |group| *groups.entry(group).or_insert(units.len()));
+            if index == units.len() {
+                units.push(Unit { time: 0, pin, setup: None, position: place });
+            }
+            let unit = &mut units[index];
+            if let (Some(own), Some(other)) = (pin, unit.pin.filter(|&other| Some(other) != pin)) {
+                let (group, id) = (group.unwrap_or_default(), &test.id);
+                let message = format!("the group {group} has two pins: {} and, on {id}, {}", other + 1, own + 1);
+                return Err(Error::bad_input(message).hint("a group stays on one worker, so give it one pin"));
+            }
+            // A group stays together, so it counts as having one setup.
+            if let Some(setup) = setup_of(test).filter(|_| unit.setup.is_none()) {
+                unit.setup = Some(*numbers.entry(setup).or_insert_with(|| {
+                    setups.push(setup);
+                    setups.len() as u32 - 1
+                }));
+            }
+            unit.pin = unit.pin.or(pin);
+            unit.time += times[place as usize].max(1);
+            unit.position = unit.position.min(place);
+            unit_of[place as usize] = index as u32;
+        }
+        Ok(Self { stage, tests, times, by_id, unit_of, units, setups })
+    }
+
+    fn shape(&self, shards: usize) -> Shape {
+        let recipe = &self.stage.recipe;
+        Shape { shards, workers: recipe.workers as usize, setup_time: crate::micros(recipe.setup_seconds) }
+    }
+
+    fn plan(&self, request: &Request, position: usize, shards: usize, digest: &mut Hasher) -> Result<Stage> {
+        let recipe = &self.stage.recipe;
+        let pins =
+            self.by_id.iter().map(|&place| self.tests[place as usize]).filter_map(|it| Some((it, it.traits().pin?)));
+        if let Some((test, pin)) = pins.into_iter().find(|&(_, pin)| pin as usize > shards) {
+            let message = format!("has {}, but {} is pinned to shard {pin}", output::count(shards, "shard"), test.id);
+            let hint = "add shards or change the pin; a pin counts from 1, and pytest's marker shard(N) from 0";
+            return Err(request.config.error_in(self.stage, message).hint(hint));
+        }
+        let shape = self.shape(shards);
+        let lists = balance::balance(&self.units, shape);
+        let mut shards = self.shards(&lists, shape, digest);
+        let (mut bound, limit) = balance::lower_bound(&self.units, shape);
+        if recipe.step.is_some() {
+            (bound, shards[0].micros) = (self.times[0], self.times[0]);
+        }
+        Ok(Stage {
+            recipe: recipe.clone(),
+            position,
+            takes: self.takes(),
+            collected: request.collected[position],
+            bound,
+            bound_reason: self.explain(limit, shape),
+            shards,
+        })
+    }
+
+    fn shards(&self, lists: &[Vec<u32>], shape: Shape, digest: &mut Hasher) -> Vec<Shard> {
+        // Each unit's shard, and its rank there. One worker needs no group side by side, so a setup's units rank alike.
+        let mut slots = vec![(0u32, 0u32); self.units.len()];
+        for (shard, list) in (0..).zip(lists) {
+            let same_rank =
+                |a: &u32, b: &u32| shape.workers == 1 && self.units[*a as usize].setup == self.units[*b as usize].setup;
+            for (rank, run) in (0..).zip(list.chunk_by(same_rank)) {
+                run.iter().for_each(|&unit| slots[unit as usize] = (shard, rank));
+            }
+        }
+        digest.field(self.stage.recipe.shard_name(shape.shards - 1).as_bytes());
+        for &place in &self.by_id {
+            digest.field(self.tests[place as usize].id.as_bytes());
+            digest.update(&slots[self.unit_of[place as usize] as usize].0.to_le_bytes());
+        }
+        let mut ranked: Vec<Vec<(u32, Planned)>> = lists.iter().map(|list| Vec::with_capacity(list.len())).collect();
+        for ((test, &micros), &unit) in self.tests.iter().zip(self.times).zip(&self.unit_of) {
+            let ((shard, rank), unit) = (slots[unit as usize], self.units[unit as usize]);
+            let group = test.traits().group.as_deref().map(Box::from);
+            let setup = unit.setup.map(|setup| self.setups[setup as usize].into());
+            ranked[shard as usize]
+                .push((rank, Planned { id: test.id.clone(), micros, group, setup, pinned: unit.pin.is_some() }));
+        }
+        let shard = |(index, mut tests): (usize, Vec<(u32, Planned)>)| {
+            tests.sort_by_key(|(rank, _)| *rank);
+            Shard {
+                name: self.stage.recipe.shard_name(index),
+                micros: balance::finish(&self.units, &lists[index], shape),
+                tests: tests.into_iter().map(|(_, test)| test).collect(),
+            }
+        };
+        ranked.into_iter().enumerate().map(shard).collect()
+    }
+
+    fn takes(&self) -> String {
+        let tags = self.stage.tags.as_ref().map(|(_, text)| format!("whose tags match `{text}`"));
+        let paths =
+            (!self.stage.paths.is_empty()).then(|| format!("whose ids match `{}`", self.stage.paths.join("` or `")));
+        let filters: Vec<String> = tags.into_iter().chain(paths).collect();
+        if filters.is_empty() {
+            "every test that is left".to_owned()
+        } else {
+            format!("tests {}", filters.join(" and "))
+        }
+    }
+
+    fn explain(&self, limit: Limit, shape: Shape) -> String {
+        match limit {
+            _ if self.stage.recipe.step.is_some() => "the step itself".to_owned(),
+            Limit::Total => {
+                let total = units::show_seconds(crate::seconds(self.times.iter().sum()));
+                let setups: BTreeSet<_> = self.units.iter().filter_map(|unit| unit.setup).collect();
+                let setups = (!setups.is_empty()).then(|| format!(" and {}", output::count(setups.len(), "setup")));
+                let workers = output::count(shape.shards * shape.workers, "worker");
+                format!("{total} of tests{} on {workers}", setups.unwrap_or_default())
+            }
+            Limit::Longest(unit) => {
+                let test = self.tests[self.units[unit].position as usize];
+                let name =
+                    test.traits().group.as_ref().map_or(format!("test {}", test.id), |group| format!("group {group}"));
+                format!("the {name}, which no number of machines will shorten")
+            }
+            Limit::Crowded(count) => format!("one worker having to take {count} of the longest units"),
+            Limit::Pins(shard) => format!("the tests pinned to {}", self.stage.recipe.shard_name(shard)),
+        }
+    }
+}

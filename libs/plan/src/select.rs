@@ -1,0 +1,229 @@
+//! Which stage takes which test, and why the others are left out.
+
+use std::collections::{BTreeSet, HashMap};
+
+use common::names::{self, Name};
+use common::{Error, Result, output};
+use globset::GlobSet;
+
+use crate::config::{self, Config, Narrowing, Runner, Stage, suggest};
+use crate::inventory::{self, Test};
+use crate::variants;
+
+/// Which of a configuration's stages a command line asks for.
+#[derive(Clone, Debug)]
+pub struct Choice {
+    /// In the selected sets.
+    pub selected: Vec<bool>,
+    /// Selected, and left by `--platform` and `--stage`.
+    pub planned: Vec<bool>,
+    /// The platforms that this build must have a plan for, even if another `make` is to write it.
+    pub platforms: Vec<Name>,
+}
+
+pub fn choose(config: &Config, sets: &[Name], narrowing: &Narrowing) -> Result<Choice> {
+    let known = config.sets();
+    let in_file = |error: Error| match config.file.as_str() {
+        "" => error,
+        file => Error { message: format!("{file}: {}", error.message), ..error },
+    };
+    if let Some(unknown) = sets.iter().find(|set| !known.contains(&&***set)) {
+        return Err(in_file(Error::usage(format!("no stage is in the set {unknown}")).hint(suggest(unknown, &known))));
+    }
+    // A stage that names no set, such as lint, is part of every build.
+    let in_sets =
+        |stage: &Stage| sets.is_empty() || stage.sets.is_empty() || stage.sets.iter().any(|set| sets.contains(set));
+    let selected: Vec<bool> = config.stages.iter().map(in_sets).collect();
+    let recipes: Vec<_> = config.stages.iter().filter(|stage| in_sets(stage)).map(|stage| &stage.recipe).collect();
+    let mut left = narrowing.apply(&recipes).map_err(in_file)?.into_iter();
+    let planned = selected.iter().map(|&selected| selected && left.next() == Some(true)).collect();
+    let on_any_platform = Narrowing { platforms: Vec::new(), stages: narrowing.stages.clone() }.apply(&recipes)?;
+    let platforms =
+        recipes.iter().zip(on_any_platform).filter(|(_, left)| *left).map(|(recipe, _)| recipe.platform.clone());
+    Ok(Choice { selected, planned, platforms: config::distinct(platforms) })
+}
+
+/// Every test that was listed, and which of them each stage can see.
+pub struct Pool {
+    pub tests: Vec<Test>,
+    /// For each collection, whether it has each test.
+    collections: Vec<Vec<bool>>,
+    /// For each stage, its collection; `None` for a step, and where collecting was not needed.
+    of_stage: Vec<Option<usize>>,
+}
+
+impl Pool {
+    pub fn new(mut lists: Vec<Vec<Test>>, of_stage: Vec<Option<usize>>) -> Result<Self> {
+        if let [only] = &mut lists[..] {
+            return Ok(Self { collections: vec![vec![true; only.len()]], tests: std::mem::take(only), of_stage });
+        }
+        let lengths: Vec<usize> = lists.iter().map(Vec::len).collect();
+        let (tests, places) = inventory::without_repeats(lists.concat()).map_err(|(_, error)| error)?;
+        let mut places = places.into_iter();
+        let members = |length: usize| {
+            let mut has = vec![false; tests.len()];
+            places.by_ref().take(length).for_each(|place| has[place as usize] = true);
+            has
+        };
+        Ok(Self { collections: lengths.into_iter().map(members).collect(), tests, of_stage })
+    }
+}
+
+pub struct Selection {
+    /// For each stage, its tests' places in the pool, in order.
+    pub taken: Vec<Vec<u32>>,
+    /// Tests that no planned stage has, each with the end of a sentence that says why.
+    pub left_out: Vec<(u32, String)>,
+    pub warnings: Vec<String>,
+}
+
+struct Matcher<'a> {
+    stage: &'a Stage,
+    paths: GlobSet,
+    sees: Option<&'a [bool]>,
+}
+
+impl Matcher<'_> {
+    fn fits(&self, test: &Test) -> bool {
+        self.stage.recipe.step.is_none()
+            && self.stage.tags.as_ref().is_none_or(|(filter, _)| filter.matches(&test.traits().tags))
+            && (self.stage.paths.is_empty()
+                || self.paths.is_match(&*test.id)
+                || test.id.split_once("::").is_some_and(|(file, _)| self.paths.is_match(file)))
+    }
+
+    /// Where the stage's tests were not collected, its filters alone must tell.
+    fn matches(&self, at: usize, test: &Test) -> bool {
+        self.sees.is_none_or(|sees| sees[at]) && self.fits(test)
+    }
+}
+
+/// Applies exclusion, then `one_of`, then gives each test to the first stage on each platform that matches it.
+pub fn select(config: &Config, choice: &Choice, pool: &Pool) -> Result<Selection, Vec<Error>> {
+    let tests = &pool.tests;
+    let matcher = |(stage, collection): (_, &Option<usize>)| {
+        let (stage, sees): (&Stage, _) = (stage, collection.map(|at| &pool.collections[at][..]));
+        Ok(Matcher {
+            stage,
+            sees,
+            paths: config::globs(&stage.paths, false).map_err(|why| vec![config.error_in(stage, why)])?,
+        })
+    };
+    let matchers: Vec<Matcher> =
+        config.stages.iter().zip(&pool.of_stage).map(matcher).collect::<Result<_, Vec<_>>>()?;
+    let selected: Vec<usize> = (0..matchers.len()).filter(|&stage| choice.selected[stage]).collect();
+    let from_bazel = |at: usize| {
+        let sees =
+            |it: &Matcher| it.stage.recipe.source.runner == Some(Runner::Bazel) && it.sees.is_some_and(|sees| sees[at]);
+        matchers.iter().any(sees)
+    };
+    let excluded_by = |at: usize| {
+        let is_excluded = |tag: &&String| config.exclude.contains(tag) || (*tag == "manual" && from_bazel(at));
+        tests[at].traits().tags.iter().filter(is_excluded).min()
+    };
+    let is_candidate = |&at: &usize| {
+        !config.one_of.is_empty()
+            && excluded_by(at).is_none()
+            && selected.iter().any(|&stage| matchers[stage].matches(at, &tests[at]))
+    };
+    let passed_over = variants::passed_over(tests, (0..tests.len()).filter(is_candidate), &config.one_of);
+
+    let mut selection =
+        Selection { taken: vec![Vec::new(); matchers.len()], left_out: Vec::new(), warnings: Vec::new() };
+    // Whether each stage matched anything, and whether it would have had anything but for exclusion and `one_of`.
+    let (mut matched, mut had_a_turn) = (vec![false; matchers.len()], vec![false; matchers.len()]);
+    let (mut orphans, mut takers) = (Vec::new(), Vec::new());
+    for (at, test) in tests.iter().enumerate() {
+        takers.clear();
+        for &stage in selected.iter().filter(|&&stage| matchers[stage].matches(at, test)) {
+            let recipe = &config.stages[stage].recipe;
+            let holds = |&other: &usize| {
+                let earlier = &config.stages[other].recipe;
+                !earlier.repeat && earlier.platform == recipe.platform && matchers[other].sees.is_some()
+            };
+            matched[stage] = true;
+            if recipe.repeat || !takers.iter().any(holds) {
+                had_a_turn[stage] = true;
+                takers.push(stage);
+            }
+        }
+        let stage_name = |stage: usize| &config.stages[stage].recipe.name;
+        let reason = if let Some(tag) = excluded_by(at) {
+            format!("it has the tag {tag}, which is excluded")
+        } else if let Some(&winner) = passed_over.get(&at) {
+            format!("one_of chose its variant {} instead", tests[winner].id)
+        } else if takers.iter().any(|&stage| choice.planned[stage]) {
+            takers
+                .iter()
+                .filter(|&&stage| choice.planned[stage])
+                .for_each(|&stage| selection.taken[stage].push(at as u32));
+            continue;
+        } else if let Some(&stage) = takers.first() {
+            format!("its stage {} was left out by --platform or --stage", stage_name(stage))
+        } else if let Some(stage) = matchers.iter().position(|matcher| matcher.matches(at, test)) {
+            format!("its stage {} is in none of the selected sets", stage_name(stage))
+        } else if config.unstaged.as_ref().is_some_and(|filter| filter.matches(&test.traits().tags)) {
+            "no stage takes it, which `unstaged` allows".to_owned()
+        } else {
+            orphans.push(&*test.id);
+            continue;
+        };
+        selection.left_out.push((at as u32, reason));
+    }
+
+    let known_tags: BTreeSet<&str> = tests.iter().flat_map(|test| &test.traits().tags).map(String::as_str).collect();
+    let mut errors = Vec::new();
+    for (at, Matcher { stage, sees, .. }) in matchers.iter().enumerate().filter(|&(at, _)| choice.planned[at]) {
+        // An empty collection was refused already, unless --allow-empty was given.
+        let may_be_empty = stage.allow_empty || sees.is_none_or(|sees| !sees.contains(&true));
+        let typo = unknown_tag(stage, &known_tags);
+        if !may_be_empty && !had_a_turn[at] {
+            let (message, remedy) = match matched[at] {
+                true => ("matches only tests that earlier stages took", "move it up, or set repeat = true"),
+                false => ("matches no test", typo.as_deref().unwrap_or("mend its tags or paths")),
+            };
+            errors.push(
+                config.error_in(stage, message).hint(format!("{remedy}; allow_empty = true accepts an empty stage")),
+            );
+        } else if let Some(typo) = typo.filter(|_| !may_be_empty) {
+            selection.warnings.push(config.error_in(stage, format_args!("has a filter in which {typo}")).message);
+        }
+    }
+    errors.extend(orphan_error(config, orphans));
+    selection.warnings.extend(split_groups(config, tests, &selection.taken));
+    if errors.is_empty() { Ok(selection) } else { Err(errors) }
+}
+
+fn unknown_tag(stage: &Stage, known: &BTreeSet<&str>) -> Option<String> {
+    let tag = stage.tags.as_ref()?.0.tags().into_iter().find(|tag| !known.contains(tag))?;
+    let meant = names::nearest(tag, known.iter().copied()).map(|meant| format!(" (did you mean {meant}?)"));
+    Some(format!("no test has the tag {tag}{}", meant.unwrap_or_default()))
+}
+
+fn orphan_error(config: &Config, mut orphans: Vec<&str>) -> Option<Error> {
+    orphans.sort_unstable();
+    let message = format!(
+        "{}: no stage takes {}:{}",
+        config.file,
+        output::count(orphans.len(), "test"),
+        output::some(&orphans, 20)
+    );
+    (!orphans.is_empty())
+        .then(|| Error::bad_input(message).hint("widen a stage, or name their tag in `exclude` or `unstaged`"))
+}
+
+/// A chain that two stages share cannot stay on one worker.
+fn split_groups(config: &Config, tests: &[Test], taken: &[Vec<u32>]) -> BTreeSet<String> {
+    let mut first_stage = HashMap::new();
+    let mut warnings = BTreeSet::new();
+    for (stage, taken) in config.stages.iter().zip(taken).filter(|(stage, _)| !stage.recipe.repeat) {
+        let (name, platform) = (&stage.recipe.name, &stage.recipe.platform);
+        for group in taken.iter().filter_map(|&at| tests[at as usize].traits().group.as_ref()) {
+            let first = *first_stage.entry((platform, group)).or_insert(name);
+            if first != name {
+                warnings.insert(format!("the group {group} is split between the stages {first} and {name}"));
+            }
+        }
+    }
+    warnings
+}
