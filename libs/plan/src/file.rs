@@ -89,6 +89,46 @@ impl Format for Rerun {
     const VERSION: u32 = 1;
 }
 
+/// What one round asks of a stage.
+#[derive(Clone, Debug)]
+pub struct Round<'a> {
+    pub number: u32,
+    /// Each shard's place in the stage, and its tests in running order.
+    pub shards: Vec<(usize, Vec<&'a Planned>)>,
+}
+
+impl Stage {
+    /// The plan's own round, and then those of this stage's `reruns`.
+    pub fn rounds<'a>(&'a self, reruns: &[Rerun]) -> Vec<Round<'a>> {
+        let shards = || self.shards.iter().enumerate();
+        let again = |rerun: &Rerun| {
+            let part = |(at, shard): (usize, &'a Shard)| {
+                let places = rerun.shards.get(&shard.name)?;
+                Some((at, places.iter().filter_map(|&place| shard.tests.get(place as usize)).collect()))
+            };
+            Round { number: rerun.round, shards: shards().filter_map(part).collect() }
+        };
+        let first =
+            Round { number: 0, shards: shards().map(|(at, shard)| (at, shard.tests.iter().collect())).collect() };
+        let mut rounds = vec![first];
+        rounds.extend(reruns.iter().filter(|rerun| rerun.stage == self.recipe.name).map(again));
+        rounds.sort_by_key(|round| round.number);
+        rounds
+    }
+
+    /// Whether `shard` has anything to run.
+    pub fn has_work(&self, shard: &Shard) -> bool {
+        self.recipe.step.is_some() || !shard.tests.is_empty()
+    }
+}
+
+/// The stages of all `plans`, in the configuration's order.
+pub fn stages_of(plans: &[Plan]) -> Vec<(&Plan, &Stage)> {
+    let mut stages: Vec<_> = plans.iter().flat_map(|plan| plan.stages.iter().map(move |stage| (plan, stage))).collect();
+    stages.sort_by_key(|(_, stage)| stage.position);
+    stages
+}
+
 /// Gathers `items` into what must stay on one worker: a group, or a test alone. Units are in order of their first item.
 pub fn units_of<'a, T>(items: impl IntoIterator<Item = T>, group_of: impl Fn(&T) -> Option<&'a str>) -> Vec<Vec<T>> {
     let mut units: Vec<Vec<T>> = Vec::new();

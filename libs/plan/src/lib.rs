@@ -6,6 +6,7 @@ pub mod config;
 mod file;
 pub mod inventory;
 mod make;
+pub mod nextest;
 mod pytest_listing;
 pub mod queue;
 pub mod select;
@@ -13,7 +14,7 @@ mod shape;
 pub mod tags;
 pub mod variants;
 
-pub use file::{LeftOut, Plan, Planned, Rerun, Shard, Stage, units_of};
+pub use file::{LeftOut, Plan, Planned, Rerun, Round, Shard, Stage, stages_of, units_of};
 pub use make::{Estimates, Request, make};
 
 /// Times are whole microseconds, so that sums do not depend on their order.

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use common::versioned::Format;
 use serde::{Deserialize, Serialize};
 
-use crate::{Micros, Planned, Stage, units_of};
+use crate::{Micros, Planned, Round, Stage, units_of};
 
 /// A unit that was running when this many agents died is not handed out again.
 const MOST_STRIKES: u8 = 2;
@@ -49,6 +49,8 @@ pub struct Closing {
     pub struck: Vec<u32>,
     /// Tests among them that had failed, with their messages: only a pass may clear a failure.
     pub failures: Vec<(String, String)>,
+    /// What failed outside any test.
+    pub problems: Vec<String>,
 }
 
 pub fn ranges(units: &[u32]) -> Vec<(u32, u32)> {
@@ -80,6 +82,14 @@ pub fn units<'a>(stage: &Stage, shard: usize, tests: &[&'a Planned]) -> Vec<Unit
     }
     let unit = |tests: Vec<&'a Planned>| Unit { shard, time: tests.iter().map(|test| test.micros.max(1)).sum(), tests };
     units_of(tests.iter().copied(), |test| test.group.as_deref()).into_iter().map(unit).collect()
+}
+
+/// The queue of those `shards` of a round that agents share, after `events`.
+pub fn replay<'a>(stage: &Stage, round: &Round<'a>, shards: &BTreeSet<String>, events: &[Event]) -> Queue<'a> {
+    let shared = round.shards.iter().filter(|(at, _)| shards.contains(&stage.shards[*at].name));
+    let mut queue = Queue::new(stage, shared.flat_map(|(at, tests)| units(stage, *at, tests)).collect());
+    events.iter().for_each(|event| queue.apply(event));
+    queue
 }
 
 #[derive(Clone, Debug, Default)]

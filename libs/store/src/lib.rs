@@ -1,5 +1,6 @@
 //! Every path and record under the root.
 
+pub mod builds;
 pub mod cache;
 pub mod in_use;
 pub mod jobs;

@@ -1,0 +1,68 @@
+//! Plans, the lists made from them, and reruns.
+
+use std::path::PathBuf;
+
+use common::{Error, IoContext, Result, settings};
+use plan::{Plan, Planned, Rerun};
+use sys::atomic::{self, Access};
+
+use super::{BuildDir, records};
+use crate::record;
+
+/// Plans go first when a build is cleared: results with no plan are never green.
+pub(super) const PARTS: [&str; 6] = ["plans", "results", "queue", "reruns", "shards", "cancel"];
+
+impl BuildDir {
+    pub fn plans(&self) -> Result<Vec<Plan>> {
+        records(&self.path.join("plans"))
+    }
+
+    /// This build's plans, of which there must be one.
+    pub fn required_plans(&self) -> Result<Vec<Plan>> {
+        let plans = self.plans()?;
+        if plans.is_empty() {
+            let hint = "run `shard-plan make` first; machines share its plan through SHARDYARD_ROOT, or as an artifact";
+            return Err(Error::not_found(format!("there is no plan in {:?}", self.path)).hint(hint));
+        }
+        match self.other_build(&plans) {
+            None => Ok(plans),
+            Some(other) => Err(Error::bad_input(format!("the plan in {:?} is left from the build {other}", self.path))
+                .hint("run `shard-plan make`; or, to join that build, set SHARDYARD_JOB and SHARDYARD_BUILD")),
+        }
+    }
+
+    /// The build that left `plans` in a working directory that outlives builds, if it is not the current one.
+    pub fn other_build<'a>(&self, plans: &'a [Plan]) -> Option<&'a settings::BuildId> {
+        let current = settings::build().filter(|_| self.is_local())?;
+        plans.iter().filter_map(|plan| plan.build.as_ref()).find(|build| **build != current)
+    }
+
+    /// Removes the plans and all that followed from them.
+    pub fn clear(&self) -> Result<()> {
+        let parts = PARTS.iter().map(|part| self.path.join(part));
+        parts.into_iter().try_for_each(|path| sys::remove::tree(&path).on("remove", &path))
+    }
+
+    /// Stores `plan`, unless its platform has one, and says whether it did. Hold the planning lock.
+    pub fn add_plan(&self, plan: &Plan) -> Result<bool> {
+        for shard in plan.stages.iter().flat_map(|stage| &stage.shards) {
+            self.write_list(&shard.name, &shard.tests)?;
+        }
+        record::write_new(&self.dir("plans")?.join(format!("{}.json", plan.platform)), plan)
+    }
+
+    pub fn write_list<'a>(&self, shard: &str, tests: impl IntoIterator<Item = &'a Planned>) -> Result<PathBuf> {
+        let path = self.dir("shards")?.join(format!("{shard}.txt"));
+        let text: String = tests.into_iter().flat_map(|test| [&*test.id, "\n"]).collect();
+        atomic::write(&path, text.as_bytes(), Access::Shared).on("write", &path).map(|()| path)
+    }
+
+    pub fn reruns(&self) -> Result<Vec<Rerun>> {
+        records(&self.path.join("reruns"))
+    }
+
+    /// Hold the planning lock.
+    pub fn add_rerun(&self, rerun: &Rerun) -> Result<()> {
+        record::write(&self.dir("reruns")?.join(format!("{}.{}.json", rerun.stage, rerun.round)), rerun)
+    }
+}

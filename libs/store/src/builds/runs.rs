@@ -1,0 +1,114 @@
+//! A run's own directory, which nobody else writes.
+
+use std::fs::OpenOptions;
+use std::io::{Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+use common::{IoContext, Result};
+use sys::atomic::{self, Access};
+use timing::results::{self, Run};
+use timing::verdict::Recorded;
+
+use super::{BuildDir, visible_names};
+use crate::record;
+
+const RECORD: &str = "run.json";
+
+pub struct RunDir {
+    path: PathBuf,
+    journals: usize,
+}
+
+impl BuildDir {
+    /// The records of the runs of a shard, or of a stage's sessions.
+    pub fn records_of(&self, name: &str) -> Result<Vec<Run>> {
+        let dir = self.path.join("results").join(name);
+        let runs = visible_names(&dir)?.into_iter().filter(|id| sys::host::is_random_id(id));
+        runs.filter_map(|id| record::read(&dir.join(id).join(RECORD)).transpose()).collect()
+    }
+
+    /// A run of a shard, or a session of a stage, with its journals.
+    pub fn recorded(&self, name: &str, id: &str) -> Result<Option<Recorded>> {
+        let dir = self.path.join("results").join(name).join(id);
+        // The record first: if it says that the run has ended, the journals are complete.
+        let Some(run) = record::read::<Run>(&dir.join(RECORD))? else { return Ok(None) };
+        let mut entries = Vec::new();
+        for path in visible_names(&dir)?.iter().filter(|name| name.ends_with(".jsonl")).map(|name| dir.join(name)) {
+            entries.extend(results::entries(&sys::dir::read_fresh(&path).on("read", &path)?.unwrap_or_default()));
+        }
+        Ok(Some(Recorded { run, entries, logs: dir.join("logs") }))
+    }
+
+    pub(super) fn runs(&self, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Recorded>> {
+        let mut runs = Vec::new();
+        let is_of_wanted =
+            |name: &&String| is_wanted(name) || name.rsplit_once('-').is_some_and(|(stage, _)| is_wanted(stage));
+        for name in self.names("results")?.iter().filter(is_of_wanted) {
+            for id in self.names(Path::new("results").join(name))?.iter().filter(|id| sys::host::is_random_id(id)) {
+                runs.extend(self.recorded(name, id)?);
+            }
+        }
+        Ok(runs)
+    }
+
+    /// Records that `run` has begun.
+    pub fn begin(&self, run: &Run) -> Result<RunDir> {
+        let name = run.shard.as_deref().unwrap_or(&run.stage);
+        let dir = RunDir { path: self.dir(Path::new("results").join(name).join(&run.id))?, journals: 0 };
+        dir.save(run).map(|()| dir)
+    }
+}
+
+impl RunDir {
+    pub fn save(&self, run: &Run) -> Result<()> {
+        record::write(&self.path.join(RECORD), run)
+    }
+
+    /// Creates a directory inside, and gives its path.
+    pub fn dir(&self, name: &str) -> Result<PathBuf> {
+        let dir = self.path.join(name);
+        sys::dir::create_below(&self.path, &dir).on("create", &dir).map(|()| dir)
+    }
+
+    /// Starts a journal, which is read after all the earlier ones.
+    pub fn journal(&mut self) -> Result<Journal> {
+        self.journals += 1;
+        let path = self.path.join(format!("{:08}.jsonl", self.journals));
+        atomic::create(&path, Access::Shared).on("create", &path)?;
+        Ok(Journal { path, stored: 0, unstored: Vec::new() })
+    }
+}
+
+/// Lines that grow on the shared storage. What cannot be written during an outage is written after it.
+pub struct Journal {
+    path: PathBuf,
+    stored: u64,
+    unstored: Vec<u8>,
+}
+
+impl Journal {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn add(&mut self, lines: &[u8]) {
+        self.unstored.extend_from_slice(lines);
+    }
+
+    /// Closing the file sends the lines to an NFS server, where they outlast this machine.
+    pub fn flush(&mut self) -> Result<()> {
+        if !self.unstored.is_empty() {
+            let mut file = OpenOptions::new().write(true).open(&self.path).on("write", &self.path)?;
+            file.seek(SeekFrom::Start(self.stored))
+                .and_then(|_| file.write_all(&self.unstored))
+                .on("write", &self.path)?;
+            self.stored += std::mem::take(&mut self.unstored).len() as u64;
+        }
+        Ok(())
+    }
+
+    /// Replaces the journal with `lines`, whole and durably. Whoever still writes to the old file changes nothing.
+    pub fn seal(&self, lines: &[u8]) -> Result<()> {
+        atomic::write(&self.path, lines, Access::Shared).on("write", &self.path)
+    }
+}

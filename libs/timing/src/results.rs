@@ -1,0 +1,174 @@
+//! What running a plan leaves in the build directory.
+//!
+//! A run has a record, which is written when it starts and again when it ends, and journals, which grow a line at a time
+//! as tests end. The record's version is also its journals'.
+
+use common::names::Name;
+use common::versioned::Format;
+use serde::{Deserialize, Serialize};
+
+use crate::Outcome;
+
+/// One go at a shard, or one agent's session on a stage's queue.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Run {
+    pub id: String,
+    pub platform: Name,
+    pub stage: Name,
+    /// `None` for a session.
+    pub shard: Option<String>,
+    /// The plan's digest.
+    pub plan: String,
+    /// 0, or the rerun's number.
+    pub round: u32,
+    pub attempt: u32,
+    /// Above that of every run of this shard that it could see, so that no clock decides which run is the last.
+    pub sequence: u32,
+    pub host: String,
+    pub workers: u32,
+    /// The shell text that stood for the runner's program.
+    pub command: Option<String>,
+    /// Seconds since 1970, on its host.
+    pub started: f64,
+    pub end: Option<End>,
+}
+
+impl Format for Run {
+    const NAME: &'static str = "run record";
+    const VERSION: u32 = 1;
+}
+
+impl Run {
+    /// Of the runs of one shard in one round, the highest counts.
+    pub fn rank(&self) -> (u32, u32, u64, &str) {
+        (self.attempt, self.sequence, (self.started * 1e3) as u64, &self.id)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct End {
+    pub seconds: f64,
+    /// Whether every test that it had passed or was skipped, and nothing else went wrong.
+    pub passed: bool,
+    /// Why it was stopped from outside, if it was.
+    pub cancelled: Option<String>,
+    /// The time that a session spent on the queue and not on tests, and its number of claims.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub coordination: Option<(f64, usize)>,
+}
+
+/// A line of a journal.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Entry {
+    Start(String),
+    Result(Finished),
+    /// Something failed outside any test. No later pass clears it.
+    Problem(String),
+}
+
+/// One try of one test.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finished {
+    pub id: String,
+    pub outcome: Outcome,
+    /// `None` if its time says nothing about the next run: it crashed, or came from a cache.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seconds: Option<f64>,
+    /// When it started, in seconds since 1970, and on which worker, from 0; if the runner says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub started: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worker: Option<u32>,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    /// A traceback, or the end of its output.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub detail: String,
+}
+
+impl Finished {
+    pub fn new(id: &str, outcome: Outcome, seconds: Option<f64>) -> Self {
+        let (message, detail) = Default::default();
+        Self { id: id.to_owned(), outcome, seconds, started: None, worker: None, message, detail }
+    }
+
+    pub fn failed(id: &str, message: impl Into<String>) -> Self {
+        Self { message: message.into(), ..Self::new(id, Outcome::Failed, None) }
+    }
+}
+
+impl Entry {
+    pub fn line(&self) -> Vec<u8> {
+        let mut line = serde_json::to_vec(self).expect("an entry is JSON");
+        line.push(b'\n');
+        line
+    }
+
+    pub fn finished(&self) -> Option<&Finished> {
+        if let Self::Result(finished) = self { Some(finished) } else { None }
+    }
+
+    pub fn problem(&self) -> Option<&str> {
+        if let Self::Problem(problem) = self { Some(problem) } else { None }
+    }
+}
+
+/// A line that a crash tore says nothing, and so its test has no result.
+pub fn entries(journal: &[u8]) -> impl Iterator<Item = Entry> {
+    journal.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok())
+}
+
+/// Where a test stands after its tries so far.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum State {
+    #[default]
+    Missing,
+    Skipped,
+    Passed,
+    /// It failed, and then passed.
+    Flaky,
+    Failed,
+}
+
+impl State {
+    /// Only a pass clears a failure: a retry may be skipped for want of what its predecessor made.
+    #[must_use]
+    pub fn after(self, outcome: Outcome) -> Self {
+        match (self, outcome) {
+            (_, Outcome::Failed) => Self::Failed,
+            (Self::Failed | Self::Flaky, Outcome::Passed) => Self::Flaky,
+            (_, Outcome::Passed) => Self::Passed,
+            (Self::Missing, Outcome::Skipped) => Self::Skipped,
+            (state, Outcome::Skipped) => state,
+        }
+    }
+
+    pub fn is_good(self) -> bool {
+        !matches!(self, Self::Missing | Self::Failed)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cancellation {
+    pub id: String,
+    /// `None`: the whole build.
+    pub platform: Option<Name>,
+    pub reason: String,
+    /// The shard whose failure it follows; for an agent of `work`, the stage.
+    pub cause: Option<String>,
+    /// Higher attempts go ahead.
+    pub attempt: u32,
+}
+
+impl Format for Cancellation {
+    const NAME: &'static str = "cancellation";
+    const VERSION: u32 = 1;
+}
+
+impl Cancellation {
+    /// Whether it stops the work of `platform` in `attempt`. Work of no platform is stopped only with the whole build.
+    pub fn stops(&self, platform: Option<&str>, attempt: u32) -> bool {
+        attempt <= self.attempt && self.platform.as_deref().is_none_or(|own| Some(own) == platform)
+    }
+}

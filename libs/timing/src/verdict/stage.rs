@@ -1,0 +1,197 @@
+//! One stage's shards: each round's results are laid over those of the round before.
+
+use std::collections::HashMap;
+
+use common::output;
+use plan::queue::{self, Queue};
+use plan::{Planned, Stage};
+
+use super::{Facts, QueueLog, Recorded, ShardVerdict, Status, TestVerdict};
+use crate::Outcome;
+use crate::results::{Entry, Finished, State};
+
+const GIVEN_UP: &str = "two agents died while they ran this, so it was not handed out again";
+
+/// What the last round that has a shard says of it, besides its tests.
+#[derive(Default)]
+struct Round {
+    number: u32,
+    begun: bool,
+    ended: bool,
+    failed: bool,
+    cancelled: Option<String>,
+    problems: Vec<String>,
+    seconds: Option<f64>,
+}
+
+struct Tally<'a> {
+    tests: Vec<TestVerdict<'a>>,
+    places: HashMap<&'a str, usize>,
+    runs: Vec<&'a Recorded>,
+    round: Round,
+}
+
+impl<'a> Tally<'a> {
+    fn new(tests: &'a [Planned]) -> Self {
+        let missing =
+            |planned| TestVerdict { planned, state: State::Missing, message: "", detail: "", last: None, run: None };
+        let places = tests.iter().map(|test| &*test.id).zip(0..).collect();
+        Self { tests: tests.iter().map(missing).collect(), places, runs: Vec::new(), round: Round::default() }
+    }
+
+    fn add(&mut self, finished: &'a Finished, run: &'a Recorded) {
+        let Some(test) = self.places.get(&*finished.id).map(|&at| &mut self.tests[at]) else {
+            return self.round.problems.push(format!("it ran {}, which is not its own", finished.id));
+        };
+        if finished.outcome != Outcome::Skipped || test.state == State::Missing {
+            (test.last, test.run) = (Some(finished), Some(run));
+        }
+        test.state = test.state.after(finished.outcome);
+        if finished.outcome == Outcome::Failed || !matches!(test.state, State::Failed | State::Flaky) {
+            (test.message, test.detail) = (&finished.message, &finished.detail);
+        }
+    }
+
+    fn fail(&mut self, id: &str, message: &'a str) {
+        if let Some(test) = self.places.get(id).map(|&at| &mut self.tests[at]) {
+            (test.state, test.message, test.detail) = (State::Failed, message, "");
+        }
+    }
+
+    fn add_run(&mut self, recorded: &'a Recorded) {
+        recorded.entries.iter().filter_map(Entry::finished).for_each(|finished| self.add(finished, recorded));
+        self.runs.push(recorded);
+        let (round, end) = (&mut self.round, recorded.run.end.as_ref());
+        round.problems.extend(recorded.entries.iter().filter_map(Entry::problem).map(str::to_owned));
+        (round.begun, round.ended, round.seconds) = (true, end.is_some(), end.map(|end| end.seconds));
+        round.cancelled = end.and_then(|end| end.cancelled.clone());
+        round.failed = end.is_some_and(|end| !end.passed && end.cancelled.is_none());
+    }
+
+    fn status(&self, stopped: Option<&str>, skipped: Option<&str>) -> (Status, String) {
+        let count = |state| self.tests.iter().filter(|test| test.state == state).count();
+        let (round, failed, missing) = (&self.round, count(State::Failed), count(State::Missing));
+        let host = self.runs.last().map(|it| format!(" on {}", it.run.host)).unwrap_or_default();
+        let held_up = stopped.or(skipped.filter(|_| !round.begun)).filter(|_| !round.ended);
+        let (failures, absent) = (output::count(failed, "failed test"), output::count(missing, "planned test"));
+        match (&round.cancelled, round.problems.first()) {
+            (_, Some(problem)) => (Status::Failed, format!("failed: {}", problem.lines().next().unwrap_or_default())),
+            _ if failed > 0 && round.begun => (Status::Failed, format!("has {failures}")),
+            (Some(reason), _) => (Status::Cancelled, format!("was cancelled: {reason}")),
+            _ if let Some(why) = held_up => (Status::Cancelled, why.to_owned()),
+            _ if !round.begun && round.number > 0 => (Status::Unfinished, "has not been run again yet".to_owned()),
+            _ if !round.begun => (Status::Unfinished, "never started".to_owned()),
+            _ if !round.ended => (Status::Unfinished, format!("did not finish: it still runs, or was killed{host}")),
+            _ if missing > 0 => (Status::Failed, format!("gave no result for {absent}")),
+            _ if round.failed => (Status::Failed, "failed, and its journal is damaged".to_owned()),
+            _ => (Status::Passed, String::new()),
+        }
+    }
+}
+
+/// `stopped` and `skipped` say why unfinished shards will not go on, and why those not begun will not start.
+pub(super) fn judge<'a>(
+    facts: &'a Facts,
+    stage: &'a Stage,
+    stopped: Option<&str>,
+    skipped: Option<&str>,
+) -> Vec<ShardVerdict<'a>> {
+    let name = &stage.recipe.name;
+    let mut tallies: Vec<Tally> = stage.shards.iter().map(|shard| Tally::new(&shard.tests)).collect();
+    let runs: Vec<&Recorded> = facts.runs.iter().filter(|it| it.run.stage == *name).collect();
+    for round in stage.rounds(&facts.reruns) {
+        let log = facts.queues.iter().find(|log| log.stage == *name && log.round == round.number);
+        for (at, tests) in &round.shards {
+            let (tally, shard) = (&mut tallies[*at], &stage.shards[*at].name);
+            let is_empty = tests.is_empty() && stage.recipe.step.is_none();
+            tally.round = Round { number: round.number, begun: is_empty, ended: is_empty, ..Round::default() };
+            let own = runs.iter().filter(|it| it.run.shard.as_ref() == Some(shard) && it.run.round == round.number);
+            if let Some(last) = own.max_by_key(|it| it.run.rank()) {
+                tally.add_run(last);
+            }
+        }
+        if let Some(log) = log {
+            add_queue(&mut tallies, queue::replay(stage, &round, &log.shards, &log.events), log, stage, &runs);
+        }
+    }
+    let verdict = |(shard, tally): (&'a plan::Shard, Tally<'a>)| {
+        let (status, why) = tally.status(stopped, skipped);
+        let Tally { tests, runs, round, .. } = tally;
+        ShardVerdict {
+            name: &shard.name,
+            recipe: &stage.recipe,
+            status,
+            why,
+            predicted: plan::seconds(shard.micros),
+            seconds: round.seconds,
+            problems: round.problems,
+            tests,
+            runs,
+            round: round.number,
+            has_begun: round.begun,
+            has_ended: round.ended,
+        }
+    };
+    stage.shards.iter().zip(tallies).map(verdict).collect()
+}
+
+/// A session's results count only for the units that the log says it kept, so one that woke up late changes nothing.
+fn add_queue<'a>(tallies: &mut [Tally<'a>], queue: Queue<'a>, log: &'a QueueLog, stage: &Stage, runs: &[&'a Recorded]) {
+    let shard_of: HashMap<&str, usize> =
+        queue.units.iter().flat_map(|unit| unit.tests.iter().map(|test| (&*test.id, unit.shard))).collect();
+    let mut unsettled = vec![0usize; tallies.len()];
+    queue.units.iter().for_each(|unit| unsettled[unit.shard] += 1);
+    let shared: Vec<usize> = (0..tallies.len()).filter(|&shard| unsettled[shard] > 0).collect();
+
+    // A unit that came back had its failures before the results of whoever took it next.
+    let closings = log
+        .events
+        .iter()
+        .filter_map(|event| if let queue::Change::Close(it) = &event.change { Some(it) } else { None });
+    for (id, message) in closings.flat_map(|closing| &closing.failures) {
+        if let Some(&shard) = shard_of.get(id.as_str()) {
+            tallies[shard].fail(id, message);
+            tallies[shard].round.begun = true;
+        }
+    }
+    for (id, session) in &queue.sessions {
+        let recorded = runs.iter().find(|it| it.run.id == *id).copied();
+        let units = || session.units.iter().map(|&unit| &queue.units[unit as usize]);
+        let kept: HashMap<&str, usize> =
+            units().flat_map(|unit| unit.tests.iter().map(|test| (&*test.id, unit.shard))).collect();
+        for (finished, recorded) in
+            recorded.iter().flat_map(|&it| it.entries.iter().filter_map(move |entry| Some((entry.finished()?, it))))
+        {
+            if let Some(&shard) = kept.get(&*finished.id) {
+                tallies[shard].add(finished, recorded);
+            }
+        }
+        let problems = session.closing.iter().flat_map(|closing| &closing.problems);
+        let mut touched: Vec<usize> = units().map(|unit| unit.shard).collect();
+        touched.iter().filter(|_| session.closing.is_some()).for_each(|&shard| unsettled[shard] -= 1);
+        // A problem must show somewhere, even if its session kept nothing.
+        touched.extend(shared.first().filter(|_| touched.is_empty() && problems.clone().next().is_some()));
+        touched.sort_unstable();
+        touched.dedup();
+        for shard in touched {
+            let tally = &mut tallies[shard];
+            tally.round.begun = true;
+            tally.round.problems.extend(problems.clone().cloned());
+            tally.runs.extend(recorded);
+        }
+    }
+    for unit in queue.given_up() {
+        let tally = &mut tallies[unit.shard];
+        unit.tests.iter().for_each(|test| tally.fail(&test.id, GIVEN_UP));
+        tally.round.problems.extend(unit.tests.is_empty().then(|| GIVEN_UP.to_owned()));
+        tally.round.begun = true;
+        unsettled[unit.shard] -= 1;
+    }
+    for shard in shared {
+        let Tally { tests, round, runs, .. } = &mut tallies[shard];
+        let busy: f64 = tests.iter().filter_map(|test| test.last?.seconds).sum();
+        let step = runs.last().and_then(|it| it.run.end.as_ref()).filter(|_| tests.is_empty()).map(|end| end.seconds);
+        round.ended = unsettled[shard] == 0;
+        round.seconds = round.ended.then(|| step.unwrap_or(busy / f64::from(stage.recipe.workers)));
+    }
+}
