@@ -2,9 +2,11 @@
 
 pub mod builds;
 pub mod cache;
+pub mod history;
 pub mod in_use;
 pub mod jobs;
 pub mod record;
+pub mod reports;
 mod root;
 pub mod unpack;
 
