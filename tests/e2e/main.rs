@@ -2,3 +2,5 @@
 
 mod cache_fetch;
 mod harness;
+mod farm;
+mod lsf_submit;
