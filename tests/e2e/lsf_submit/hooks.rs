@@ -54,7 +54,9 @@ fn pre_exec_sends_a_job_back_from_a_host_that_lacks_the_storage() {
 fn post_exec_keeps_the_logs_and_clears_the_scratch_of_a_job_that_was_killed_outright() {
     let farm = Farm::new();
     let tool = r#"echo "ERROR: [Place 30-99] no room" >"$TMPDIR/vivado.log"; touch ready; exec sleep 1000"#;
-    let text = format!(r#"mkdir scratch; SHARDYARD_LOGS=$PWD/logs lsf-submit run --hooks --scratch "$PWD/scratch" -- sh -c '{tool}'"#);
+    let text = format!(
+        r#"mkdir scratch; SHARDYARD_LOGS=$PWD/logs lsf-submit run --hooks --scratch "$PWD/scratch" -- sh -c '{tool}'"#
+    );
     let submitter = farm.start_sh(&text);
     farm.wait_for("ready");
     farm.sh("bkill -s KILL 1").succeeds();

@@ -71,7 +71,8 @@ fn spaces_and_quotes_in_the_paths_of_the_root_and_the_program_do_no_harm() {
 fn memory_is_in_the_sites_unit_and_pending_has_an_end() {
     let farm = Farm::new();
     farm.write("etc/lsf.conf", "LSF_UNIT_FOR_LIMITS=GB\n");
-    let text = "LSF_ENVDIR=$PWD/etc lsf-submit run --memory 4096M --resource 'select[mem>99999999]' --max-pending 2s -- true";
+    let text =
+        "LSF_ENVDIR=$PWD/etc lsf-submit run --memory 4096M --resource 'select[mem>99999999]' --max-pending 2s -- true";
     farm.sh(text).fails_with(Exit::Busy).stderr_has("resource requirements not satisfied");
     let job = farm.show().jobs.pop().unwrap();
     assert_eq!((job.options["M"].as_str(), job.state.as_str()), (Some("4"), "EXIT"));

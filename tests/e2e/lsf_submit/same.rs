@@ -129,7 +129,8 @@ fn a_hundred_waiters_share_their_calls_to_bjobs() {
     let farm = Farm::new();
     farm.double("set slots=0");
     let start = std::time::Instant::now();
-    let waiters: Vec<Running> = (0..100).map(|_| farm.submit(&format!("SHARDYARD_LSF_POLL={PERIOD}"), "", "w")).collect();
+    let waiters: Vec<Running> =
+        (0..100).map(|_| farm.submit(&format!("SHARDYARD_LSF_POLL={PERIOD}"), "", "w")).collect();
     waiters.iter().for_each(|waiter| waiter.wait_for_stderr("is pending: Job slot limit reached"));
     // A list in each period, and the reasons in every second one: 7.5 calls a minute with the default period.
     let calls = farm.calls("bjobs").len() as f64;
