@@ -3,7 +3,6 @@
 //! Every step goes through an open directory, so a symbolic link is never followed, even one that is swapped in
 //! meanwhile. On NFS each unlink is a round trip, so several threads work at once.
 
-mod pool;
 mod survey;
 
 use std::ffi::{OsStr, OsString};
@@ -11,7 +10,7 @@ use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -19,10 +18,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 use nix::dir::{Dir, Type};
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, open, openat, renameat};
-use nix::sys::stat::Mode;
+use nix::sys::stat::{Mode, fstat};
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
-use crate::{atomic, dir};
+use crate::{atomic, dir, pool};
 pub use survey::{Survey, is_own_dir, survey};
 
 /// A thread holds a descriptor for each level above it. Deeper directories are moved to the top instead.
@@ -36,33 +35,30 @@ const PASSES: usize = 3;
 /// It never follows a link or enters another file system. It goes on past an error and gives the first, which names
 /// the part that stays. The kind is `ResourceBusy` if only `.nfsXXXX` files stay: this machine has them open.
 pub fn tree(path: &Path) -> io::Result<()> {
-    tree_counting(path, &|_| {})
+    trees(&[path], &|_| {}).remove(0)
 }
 
-/// As [`tree`], and tells `removed` of each batch of files that goes.
-pub fn tree_counting(path: &Path, removed: &(dyn Fn(u64) + Sync)) -> io::Result<()> {
-    let name = path.file_name().ok_or_else(|| io::Error::new(ErrorKind::InvalidInput, "the path names no entry"))?;
-    let mut passes = 0;
+/// As [`tree`] for each of `paths`, all at once. `removed` is told of each batch of files that goes.
+pub fn trees(paths: &[&Path], removed: &(dyn Fn(u64) + Sync)) -> Vec<io::Result<()>> {
+    let mut outcomes: Vec<Option<io::Result<()>>> = paths.iter().map(|_| None).collect();
+    let mut tries = vec![0; paths.len()];
     loop {
-        let above = match open(dir::parent(path), OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC, Mode::empty())
-        {
-            Err(Errno::ENOENT | Errno::ESTALE) => return Ok(()),
-            other => File::from(other?),
-        };
-        let pass = Pass { device: above.metadata()?.dev(), removed, failure: Mutex::new(None), moved: false.into() };
-        let above = Arc::new(Opened { pass: &pass, file: above, place: None, depth: 0 });
-        let first = enter(above, name.to_owned());
-        let threads =
-            if first.len() > 1 || matches!(first[..], [Task::Enter(..)]) { pool::threads_for(path) } else { 1 };
-        pool::drain(first, threads, |task| match task {
+        let left: Vec<usize> = (0..paths.len()).filter(|&at| outcomes[at].is_none()).collect();
+        let Some(&first) = left.first() else { return outcomes.into_iter().flatten().collect() };
+        let pass = |&at: &usize| Pass { path: paths[at], removed, failure: Mutex::new(None), moved: false.into() };
+        let passes: Vec<Pass> = left.iter().map(pass).collect();
+        pool::drain(passes.iter().map(Task::Start).collect(), pool::threads_for(paths[first]), |task| match task {
+            Task::Start(pass) => start(pass),
             Task::Enter(parent, name) => enter(parent, name),
             Task::Unlink(parent, names) => unlink(&parent, names),
         });
-        passes += usize::from(!pass.moved.load(Relaxed));
-        match pass.failure.into_inner().unwrap_or_else(PoisonError::into_inner) {
-            None => return Ok(()),
-            Some((_, Errno::ENOTEMPTY)) if passes < PASSES => {}
-            Some((part, why)) => return Err(describe(&part, why)),
+        for (at, pass) in left.into_iter().zip(passes) {
+            tries[at] += usize::from(!pass.moved.load(Relaxed));
+            outcomes[at] = match pass.failure.into_inner().unwrap_or_else(PoisonError::into_inner) {
+                None => Some(Ok(())),
+                Some((_, Errno::ENOTEMPTY)) if tries[at] < PASSES => None,
+                Some((part, why)) => Some(Err(describe(&part, why))),
+            };
         }
     }
 }
@@ -77,7 +73,7 @@ fn describe(part: &Path, why: Errno) -> io::Error {
 
 /// One walk over the tree.
 struct Pass<'a> {
-    device: u64,
+    path: &'a Path,
     removed: &'a (dyn Fn(u64) + Sync),
     failure: Mutex<Option<(PathBuf, Errno)>>,
     /// Whether a deep directory was moved to the top, for the next pass.
@@ -88,12 +84,14 @@ struct Pass<'a> {
 struct Opened<'a> {
     pass: &'a Pass<'a>,
     file: File,
+    device: u64,
     /// `None` for the directory above the tree, which stays.
     place: Option<(Arc<Opened<'a>>, OsString)>,
     depth: usize,
 }
 
 enum Task<'a> {
+    Start(&'a Pass<'a>),
     Enter(Arc<Opened<'a>>, OsString),
     Unlink(Arc<Opened<'a>>, Vec<OsString>),
 }
@@ -126,8 +124,8 @@ impl Opened<'_> {
     fn open(&self, name: &OsStr) -> nix::Result<File> {
         let flags = OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
         let file = File::from(openat(&self.file, name, flags, Mode::empty())?);
-        let found = nix::sys::stat::fstat(&file)?;
-        if found.st_dev != self.pass.device || survey::is_mount_root(file.as_fd(), Path::new("")) {
+        let found = fstat(&file)?;
+        if found.st_dev != self.device || survey::is_mount_root(file.as_fd(), Path::new("")) {
             return Err(Errno::EXDEV);
         }
         if found.st_mode & 0o700 != 0o700 {
@@ -147,6 +145,24 @@ impl Drop for Opened<'_> {
     }
 }
 
+fn start<'a>(pass: &'a Pass<'a>) -> Vec<Task<'a>> {
+    let open_above = || {
+        let name = pass.path.file_name().ok_or(Errno::EINVAL)?;
+        let file = File::from(open(
+            dir::parent(pass.path),
+            OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC,
+            Mode::empty(),
+        )?);
+        Ok((Opened { pass, device: fstat(&file)?.st_dev, file, place: None, depth: 0 }, name))
+    };
+    match open_above() {
+        Ok((above, name)) => return enter(Arc::new(above), name.to_owned()),
+        Err(Errno::ENOENT | Errno::ESTALE) => {}
+        Err(why) => *pass.failure.lock().unwrap_or_else(PoisonError::into_inner) = Some((pass.path.to_owned(), why)),
+    }
+    Vec::new()
+}
+
 fn enter(parent: Arc<Opened<'_>>, name: OsString) -> Vec<Task<'_>> {
     let outcome = match parent.open(&name) {
         Err(Errno::ENOTDIR | Errno::ELOOP) => unlinkat(&parent.file, &*name, UnlinkatFlags::NoRemoveDir),
@@ -157,7 +173,13 @@ fn enter(parent: Arc<Opened<'_>>, name: OsString) -> Vec<Task<'_>> {
         }
         Ok(file) => {
             let (pass, depth) = (parent.pass, parent.depth + 1);
-            let opened = Arc::new(Opened { pass, file, place: Some((parent.clone(), name.clone())), depth });
+            let opened = Arc::new(Opened {
+                pass,
+                file,
+                device: parent.device,
+                place: Some((parent.clone(), name.clone())),
+                depth,
+            });
             match list(&opened) {
                 Ok(tasks) => return tasks,
                 Err(why) => Err(why),

@@ -14,8 +14,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use nix::fcntl::AT_FDCWD;
 use nix::libc;
 
-use super::pool;
-use crate::dir;
+use crate::{dir, pool};
 
 #[derive(Clone, Debug)]
 pub struct Survey {

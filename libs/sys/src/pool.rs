@@ -1,7 +1,8 @@
 //! Threads that share a stack of tasks, each of which may find more.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::Path;
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::{self, Scope};
 
 use nix::sys::statfs::{NFS_SUPER_MAGIC, statfs};
@@ -10,7 +11,7 @@ use nix::sys::statfs::{NFS_SUPER_MAGIC, statfs};
 const MOST_THREADS: usize = 16;
 
 /// How many threads are worth having for work on the tree at `path`.
-pub(super) fn threads_for(path: &Path) -> usize {
+pub fn threads_for(path: &Path) -> usize {
     match statfs(path).is_ok_and(|found| found.filesystem_type() == NFS_SUPER_MAGIC) {
         true => MOST_THREADS,
         false => thread::available_parallelism().map_or(2, |cores| (2 * cores.get()).min(MOST_THREADS)),
@@ -31,10 +32,20 @@ struct Pool<T, F> {
 }
 
 /// Does `first` and every task that it leads to, the newest first. Threads start only when tasks pile up.
-pub(super) fn drain<T: Send>(first: Vec<T>, most_threads: usize, work: impl Fn(T) -> Vec<T> + Sync) {
+pub(crate) fn drain<T: Send>(first: Vec<T>, most_threads: usize, work: impl Fn(T) -> Vec<T> + Sync) {
     let stack = Mutex::new(Stack { tasks: first, threads: 1, working: 0 });
     let pool = Pool { stack, changed: Condvar::new(), most_threads, work };
     thread::scope(|scope| pool.serve(scope));
+}
+
+/// `work` for each of `items`, on several threads. The results are in the items' order.
+pub fn map<T: Sync, R: Send + Sync>(items: &[T], most_threads: usize, work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let results: Vec<OnceLock<R>> = items.iter().map(|_| OnceLock::new()).collect();
+    drain((0..items.len()).rev().collect(), most_threads, |at| {
+        results[at].get_or_init(|| work(&items[at]));
+        Vec::new()
+    });
+    results.into_iter().filter_map(OnceLock::into_inner).collect()
 }
 
 impl<T: Send, F: Fn(T) -> Vec<T> + Sync> Pool<T, F> {
@@ -60,10 +71,14 @@ impl<T: Send, F: Fn(T) -> Vec<T> + Sync> Pool<T, F> {
                 stack.threads += usize::from(thread::Builder::new().spawn_scoped(scope, || self.serve(scope)).is_ok());
             }
             drop(stack);
-            let found = (self.work)(task);
+            let found = catch_unwind(AssertUnwindSafe(|| (self.work)(task)));
             stack = self.lock();
-            stack.tasks.extend(found);
             stack.working -= 1;
+            stack.tasks.extend(found.unwrap_or_else(|panic| {
+                // The others must not wait for this thread.
+                self.changed.notify_all();
+                resume_unwind(panic)
+            }));
         }
     }
 }
