@@ -5,3 +5,7 @@ mod farm;
 mod harness;
 mod lsf_submit;
 mod orphan_reaper;
+mod bitstream_handoff;
+mod cache_fetch;
+mod harness;
+mod prune;

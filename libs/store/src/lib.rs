@@ -5,9 +5,11 @@ pub mod cache;
 pub mod history;
 pub mod in_use;
 pub mod jobs;
+pub mod packages;
 pub mod record;
 pub mod reports;
 mod root;
+pub mod trash;
 pub mod unpack;
 
 pub use root::Root;

@@ -1,0 +1,76 @@
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use argh::{ArgsInfo, FromArgs};
+use common::names::Name;
+use common::{Error, Exit, IoContext, Result, output};
+use store::packages::{self, Resolved};
+use store::{Root, in_use};
+use sys::place::{self, Staged};
+
+use crate::list::Row;
+use crate::resolve::Wanted;
+
+/// How often we look again because the package was pruned under us.
+const TRIES: usize = 10;
+
+/// Verify a board's newest ready package, and unpack it.
+#[derive(FromArgs, ArgsInfo)]
+#[argh(subcommand, name = "fetch")]
+pub struct Args {
+    /// the board that the package is for
+    #[argh(option)]
+    board: Name,
+    /// which of the board's packages (default: default)
+    #[argh(option)]
+    kind: Option<Name>,
+    /// the job that builds it (default: this job)
+    #[argh(option)]
+    job: Option<String>,
+    /// that very build's package, and no other
+    #[argh(option)]
+    build: Option<String>,
+    /// exit 0, not 82, if a newer build lacks the package
+    #[argh(switch)]
+    allow_older: bool,
+    /// print the package's path, origin and digest as JSON
+    #[argh(switch)]
+    json: bool,
+    /// the directory to make, or to replace whole
+    #[argh(positional, arg_name = "DEST")]
+    dest: PathBuf,
+}
+
+pub fn run(args: Args) -> Result<Exit> {
+    place::check(&args.dest).map_err(|why| cannot_place(&args.dest, why))?;
+    let root = Root::open()?;
+    let wanted = Wanted { slot: crate::slot(args.kind, args.board), job: args.job, build: args.build };
+    let mut tries = 1;
+    let found = loop {
+        let found = wanted.find(&root)?;
+        match unpack(&root, &found, &args.dest) {
+            Err(_) if tries < TRIES && matches!(found.build.package(&wanted.slot), Ok(None)) => tries += 1,
+            outcome => break outcome.map(|()| found)?,
+        }
+    };
+    log::info!("fetched {} of {} into {:?}", wanted.slot, found.build.id(), args.dest);
+    if args.json {
+        output::json(&Row::resolved(&wanted.slot, &found))?;
+    }
+    Ok(wanted.verdict(&found, args.allow_older))
+}
+
+fn unpack(root: &Root, found: &Resolved, dest: &Path) -> Result<()> {
+    // A board's machine often mounts the root read-only. Without the lock, the worst is that we have to look again.
+    let _in_use = in_use::share(root, &found.build.relative).inspect_err(|why| log::debug!("reading unlocked: {why}"));
+    let path = &found.package.path;
+    let zip = std::fs::File::open(path).on("open", path)?;
+    let staged = Staged::beside(dest).map_err(|why| cannot_place(dest, why))?;
+    packages::unpack(&zip, path, found.package.marker.as_ref().map(|marker| &*marker.sha256), staged.path())?;
+    staged.commit().map_err(|why| cannot_place(dest, why))
+}
+
+fn cannot_place(dest: &Path, why: io::Error) -> Error {
+    let exit = if why.kind() == ErrorKind::InvalidInput { Exit::Usage } else { Exit::Io };
+    Error::io("unpack into", dest, why).with_exit(exit)
+}

@@ -1,0 +1,174 @@
+//! Carries the decisions out.
+//!
+//! A build or an entry goes in four steps: take its lock exclusively, look at it again, hide it with one rename, and
+//! delete what is hidden. A crash before the rename leaves all of it; after it, trash that the next run deletes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use common::progress::Progress;
+use common::{Error, IoContext, Result};
+use store::packages::Job;
+use store::{Root, in_use, trash};
+use sys::{pool, remove};
+
+use crate::decide::{Item, Keep, Leftover, Verdict, What};
+use crate::report::Row;
+use crate::{locks, scan};
+
+enum Taken {
+    /// What is left to do is to delete this path.
+    OutOfSight(PathBuf),
+    Gone,
+    Kept(Keep),
+}
+
+pub fn apply(root: &Root, rows: &mut [Row]) {
+    let (mut whole, mut scraps): (Vec<&mut Row>, Vec<&mut Row>) = rows
+        .iter_mut()
+        .filter(|row| row.goes())
+        .partition(|row| matches!(row.item.what, What::Build { .. } | What::Entry { .. }));
+    // Scraps first: they need no lock of their own, and on a full disk they make room for one.
+    step(root, &mut scraps, take_scrap);
+    let remembered = remember_outdated(root, &whole).or_else(|_| {
+        trash::drop_ballast(root);
+        remember_outdated(root, &whole)
+    });
+    if let Err(why) = remembered {
+        log::warn!("an old package may come to pass for a current one: {why}");
+    }
+    step(root, &mut whole, take);
+
+    // On a full disk, one at a time: each makes room for the lock of the next.
+    for row in whole.iter_mut().filter(|row| row.failure.as_ref().is_some_and(is_full)) {
+        trash::drop_ballast(root);
+        row.failure = None;
+        step(root, std::slice::from_mut(row), |root, item| match take(root, item) {
+            Err(why) if is_full(&why) => take_unlocked(root, item),
+            taken => taken,
+        });
+    }
+}
+
+fn is_full(error: &Error) -> bool {
+    error.hint.is_some() && error.hint == Error::io("", Path::new(""), ErrorKind::StorageFull.into()).hint
+}
+
+fn remember_outdated(root: &Root, rows: &[&mut Row]) -> Result<()> {
+    let mut jobs: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
+    let builds = rows.iter().filter(|row| matches!(row.item.what, What::Build { .. }));
+    for (job, build) in builds.filter_map(|row| scan::names_of(&row.item.path)) {
+        jobs.entry(job).or_default().insert(build);
+    }
+    jobs.iter().map(|(job, going)| Job::in_dir(root, job).remember_outdated(going)).fold(Ok(()), Result::and)
+}
+
+/// Takes all of `rows` out of sight, and then deletes them side by side.
+fn step(root: &Root, rows: &mut [&mut Row], take: impl Fn(&Root, &Item) -> Result<Taken> + Sync) {
+    let progress = Mutex::new(Progress::items("taking out of sight", Some(rows.len() as u64)));
+    let taken = pool::map(rows, pool::threads_for(root.path()), |row| {
+        progress.lock().unwrap_or_else(PoisonError::into_inner).add(1);
+        take(root, &row.item)
+    });
+    drop(progress);
+    let mut hidden = Vec::new();
+    for (row, taken) in rows.iter_mut().zip(taken) {
+        match taken {
+            Ok(Taken::OutOfSight(path)) => hidden.push((row, path)),
+            Ok(Taken::Gone) => {}
+            Ok(Taken::Kept(why)) => row.verdict = Verdict::Keep(why),
+            Err(error) => row.failure = Some(error),
+        }
+    }
+    let progress = Mutex::new(Progress::items("files deleted", None));
+    let paths: Vec<&Path> = hidden.iter().map(|(_, path)| &**path).collect();
+    let outcomes = remove::trees(&paths, &|files| progress.lock().unwrap_or_else(PoisonError::into_inner).add(files));
+    for ((row, path), outcome) in hidden.into_iter().zip(outcomes) {
+        match outcome {
+            Ok(()) => {}
+            Err(why) if why.kind() == ErrorKind::ResourceBusy => {
+                log::warn!("{why}; a later run will finish {:?}", row.item.path)
+            }
+            Err(why) => row.failure = Some(cannot_delete(&path, why)),
+        }
+    }
+}
+
+fn cannot_delete(path: &Path, why: io::Error) -> Error {
+    let is_denied = why.kind() == ErrorKind::PermissionDenied;
+    let error = Error::io("delete", path, why);
+    if is_denied { error.hint("run prune as the user who owns that, or as root") } else { error }
+}
+
+fn take_scrap(root: &Root, item: &Item) -> Result<Taken> {
+    let path = root.path().join(&item.path);
+    match (&item.what, locks::subject(&item.path)) {
+        (What::Leftover(Leftover::Lock), Some(subject)) => {
+            // Taking it is what revokes the dead. If that fails for want of space, an empty lock can still go.
+            if let Ok(Err(busy)) = in_use::try_exclusive(root, &subject) {
+                return Ok(Taken::Kept(locks::in_use_by(&busy.parties).unwrap_or(Keep::Changed)));
+            }
+            Ok(if in_use::lock(root, &subject).retire() { Taken::Gone } else { Taken::Kept(Keep::Changed) })
+        }
+        (What::JobRecord, _) => hide(&path),
+        // If its writer lives after all, it fails to find the directory, instead of showing half of it.
+        (What::Temporary { .. }, _) if path.is_dir() => hide(&path),
+        _ => Ok(Taken::OutOfSight(path)),
+    }
+}
+
+fn hide(path: &Path) -> Result<Taken> {
+    Ok(trash::hide(path).on("remove", path)?.map_or(Taken::Gone, Taken::OutOfSight))
+}
+
+fn take(root: &Root, item: &Item) -> Result<Taken> {
+    let held = match in_use::try_exclusive(root, &item.path)? {
+        Ok(held) => held,
+        Err(busy) => return Ok(Taken::Kept(locks::in_use_by(&busy.parties).ok_or(busy)?)),
+    };
+    let taken = look_again_and_hide(root, item, || held.check());
+    drop(held);
+    in_use::lock(root, &item.path).retire();
+    taken
+}
+
+/// For a disk so full that nobody can take a lock. A user who got in before the rename shows after it, and gets the
+/// thing back; one who gets in later finds it gone, as after any prune.
+fn take_unlocked(root: &Root, item: &Item) -> Result<Taken> {
+    let user = || in_use::users(root, &item.path).map(|users| locks::in_use_by(&users));
+    if let Some(user) = user()? {
+        return Ok(Taken::Kept(user));
+    }
+    let taken = look_again_and_hide(root, item, || Ok(()))?;
+    let Taken::OutOfSight(hidden) = &taken else { return Ok(taken) };
+    match user() {
+        Ok(None) => {
+            in_use::lock(root, &item.path).retire();
+            Ok(taken)
+        }
+        late => {
+            std::fs::rename(hidden, root.path().join(&item.path)).on("put back", hidden)?;
+            Ok(Taken::Kept(late?.unwrap_or(Keep::Changed)))
+        }
+    }
+}
+
+fn look_again_and_hide(root: &Root, item: &Item, check_lock: impl Fn() -> Result<()>) -> Result<Taken> {
+    let Some(stamp) = scan::stamp(root, &item.path)? else { return Ok(Taken::Gone) };
+    if let (Some(tree), What::Build { is_finished, ready, damaged, .. }) = (item.tree, &item.what) {
+        let is_same = |now: What| {
+            matches!(now, What::Build { is_finished: finished, ready: whole, damaged: other, .. }
+                if (finished || !is_finished) && whole == *ready && other == *damaged)
+        };
+        if !scan::build(root, tree, &item.path)?.is_some_and(is_same) {
+            return Ok(Taken::Kept(Keep::Changed));
+        }
+    }
+    if stamp > item.modified {
+        return Ok(Taken::Kept(Keep::Changed));
+    }
+    check_lock()?;
+    hide(&root.path().join(&item.path))
+}

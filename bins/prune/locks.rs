@@ -1,0 +1,83 @@
+//! What the locks under the root say: which items are in use, and which locks nobody needs.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use common::{Result, names};
+use lease::{Lock, Party};
+use store::{builds, in_use};
+use sys::{dir, host, pool};
+
+use crate::decide::{Item, Keep, Leftover, What};
+use crate::policy::Tree;
+use crate::scan::{self, Scan};
+
+const LOCKS: &str = "locks";
+
+/// Guards every item that is in use, and adds the locks of `trees` that are dead.
+///
+/// The items were listed first. So a temporary file in a build that nobody uses now has no writer any more.
+pub fn guard(scan: &mut Scan, trees: &[Tree]) -> Result<()> {
+    let root = scan.root;
+    let found: Vec<(Tree, PathBuf)> = Tree::ALL.into_iter().flat_map(|tree| locked_paths(scan, tree)).collect();
+    let locks: Vec<Lock> = found.iter().map(|(_, path)| in_use::lock(root, path)).collect();
+    Lock::watch_all(&locks)?;
+    let users = pool::map(&locks, pool::threads_for(root.path()), |lock| match lock.users() {
+        Ok(users) => in_use_by(&users),
+        Err(why) => Some(Keep::Unreadable(why.message)),
+    });
+    let guards: BTreeMap<&Path, Keep> =
+        found.iter().zip(users).filter_map(|((_, path), guard)| Some((&**path, guard?))).collect();
+
+    for item in &mut scan.items {
+        let build = item.path.ancestors().find(|above| scan::is_item_path(Tree::Artifacts, above));
+        // A shard that runs may yet stage, so it needs its build's packages as well as its plan.
+        let plan = build.and_then(scan::names_of).map(|(job, build)| Path::new(builds::TREE).join(job).join(build));
+        match &mut item.what {
+            What::Temporary { is_writer_dead } => {
+                *is_writer_dead = build.is_some_and(|build| build != item.path && !guards.contains_key(build));
+            }
+            What::Build { .. } | What::Entry { .. } if item.guard.is_none() => {
+                item.guard = guards.get(&*item.path).or_else(|| guards.get(plan.as_deref()?)).cloned();
+            }
+            _ => {}
+        }
+    }
+    for ((tree, path), lock) in found.iter().zip(&locks) {
+        let has_lease =
+            || dir::list(lock.dir()).unwrap_or_default().iter().any(|name| host::is_random_id(&name.to_string_lossy()));
+        let own = Path::new(LOCKS).join(path).with_added_extension("lease");
+        let is_idle = trees.contains(tree) && !guards.contains_key(&**path);
+        if is_idle && (matches!(scan::stamp(root, path), Ok(None)) || has_lease()) && scan.is_own(&own) {
+            let modified = scan::stamp(root, &own).ok().flatten().unwrap_or(std::time::UNIX_EPOCH);
+            scan.items.push(Item { modified, ..scan::bare(Some(*tree), &own, What::Leftover(Leftover::Lock), None) });
+        }
+    }
+    Ok(())
+}
+
+pub fn in_use_by(users: &[Party]) -> Option<Keep> {
+    let more = if users.len() > 1 { format!(" and {} more", users.len() - 1) } else { String::new() };
+    Some(Keep::InUse(format!("{}{more}", users.first()?)))
+}
+
+/// What the lock at `own` is the lock of. Both are paths from the root.
+pub fn subject(own: &Path) -> Option<PathBuf> {
+    Some(own.strip_prefix(LOCKS).ok()?.to_str()?.strip_suffix(".lease")?.into())
+}
+
+/// The items of `tree` that have a lock. Users may keep their own locks in `locks/` too, so the name must be one of ours.
+fn locked_paths(scan: &mut Scan, tree: Tree) -> Vec<(Tree, PathBuf)> {
+    let (top, levels) = scan::layout(tree);
+    let mut paths = vec![Path::new(LOCKS).join(top)];
+    paths[0].ancestors().for_each(|above| dir::refresh(&scan.root.path().join(above)));
+    for _ in 0..levels {
+        paths.retain(|path| scan.root.path().join(path).is_dir());
+        paths = paths.iter().flat_map(|path| scan.list(path)).collect();
+    }
+    let is_ours = |path: &PathBuf| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        !tree.is_cache() || (name.contains('+') && names::is_component(name.trim_end_matches(".damaged")))
+    };
+    paths.iter().filter_map(|own| subject(own)).filter(is_ours).map(|path| (tree, path)).collect()
+}

@@ -1,0 +1,233 @@
+//! What to keep: the defaults, then `retention.toml`, then the flags. Pure.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display};
+use std::ops::Range;
+use std::str::FromStr;
+use std::time::Duration;
+
+use common::{Error, Result, names, text, units};
+use serde::Serialize;
+use toml::de::{DeTable, DeValue};
+
+pub const DAY: Duration = Duration::from_secs(86_400);
+const VERSION: usize = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Tree {
+    Builds,
+    Artifacts,
+    Images,
+    Cache,
+    Agents,
+}
+
+impl Tree {
+    pub const ALL: [Self; 5] = [Self::Builds, Self::Artifacts, Self::Images, Self::Cache, Self::Agents];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Builds => "builds",
+            Self::Artifacts => "artifacts",
+            Self::Images => "images",
+            Self::Cache => "cache",
+            Self::Agents => "agents",
+        }
+    }
+
+    /// Whether its entries can be made again, so that a limit on size may take them.
+    pub fn is_cache(self) -> bool {
+        matches!(self, Self::Images | Self::Cache | Self::Agents)
+    }
+
+    /// Whether its entries come in series, whose newest are kept.
+    pub fn has_series(self) -> bool {
+        matches!(self, Self::Builds | Self::Artifacts | Self::Images)
+    }
+
+    fn default_rule(self) -> Rule {
+        let (keep, days) = match self {
+            Self::Builds => (3, 2),
+            Self::Artifacts => (30, 30),
+            Self::Images => (3, 14),
+            Self::Cache | Self::Agents => (0, 30),
+        };
+        Rule { keep, age: days * DAY, max_size: None }
+    }
+}
+
+impl Display for Tree {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl FromStr for Tree {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let unknown = || format!("{name:?} is not one of {}", Self::ALL.map(Self::name).join(", "));
+        Self::ALL.into_iter().find(|tree| tree.name() == name).ok_or_else(unknown)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rule {
+    pub keep: usize,
+    pub age: Duration,
+    pub max_size: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Policy {
+    pub rules: BTreeMap<Tree, Rule>,
+    /// For the caches together.
+    pub max_size: Option<u64>,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self { rules: Tree::ALL.map(|tree| (tree, tree.default_rule())).into(), max_size: None }
+    }
+}
+
+pub fn parse_keep(text: &str) -> Result<usize, String> {
+    text.trim().parse().map_err(|_| format!("{text:?} is not a count: write a whole number from 0"))
+}
+
+/// Reads `30` and `0.5` as days, and `12h` as it says.
+pub fn parse_days(text: &str) -> Result<Duration, String> {
+    let read = match text.trim().parse::<f64>() {
+        Ok(days) => Duration::try_from_secs_f64(days * DAY.as_secs_f64()).ok(),
+        Err(_) => units::parse_duration(text).ok(),
+    };
+    read.ok_or_else(|| format!("{text:?} is not a number of days: write it like 30, 0.5 or 0"))
+}
+
+/// A bare number is bytes, which nobody means in a file that also counts days: 500 would empty the caches.
+fn parse_size_with_unit(text: &str) -> Result<u64, String> {
+    match units::parse_size(text)? {
+        bytes if bytes == 0 || text.contains(char::is_alphabetic) => Ok(bytes),
+        _ => Err(format!("{text} has no unit: write it like \"{text}G\" or \"{text}B\"")),
+    }
+}
+
+struct File<'a> {
+    name: &'a str,
+    text: &'a str,
+}
+
+impl File<'_> {
+    fn error(&self, span: Range<usize>, message: impl Display) -> Error {
+        Error::at(self.name, text::line_of(self.text.as_bytes(), span.start), message)
+    }
+
+    fn unknown(&self, key: &str, span: Range<usize>, known: &[&str]) -> Error {
+        self.error(span, format!("{key:?} is not a setting here")).hint(
+            match names::nearest(key, known.iter().copied()) {
+                Some(meant) => format!("did you mean {meant}?"),
+                None => format!("the settings here are {}", known.join(", ")),
+            },
+        )
+    }
+
+    fn value<T>(&self, key: &str, value: &toml::Spanned<DeValue>, parse: fn(&str) -> Result<T, String>) -> Result<T> {
+        let written = match value.get_ref() {
+            DeValue::String(text) => text.to_string(),
+            _ => self.text[value.span()].replace('_', ""),
+        };
+        parse(&written).map_err(|why| self.error(value.span(), format!("{key}: {why}")))
+    }
+
+    fn read_rule(&self, tree: Tree, table: &DeTable, rule: &mut Rule) -> Result<()> {
+        for (key, value) in table {
+            match &**key.get_ref() {
+                "keep" if tree.has_series() => rule.keep = self.value("keep", value, parse_keep)?,
+                "days" => rule.age = self.value("days", value, parse_days)?,
+                "max_size" if tree.is_cache() => {
+                    rule.max_size = Some(self.value("max_size", value, parse_size_with_unit)?)
+                }
+                other => {
+                    let known = [("keep", tree.has_series()), ("days", true), ("max_size", tree.is_cache())];
+                    let known: Vec<&str> = known.iter().filter(|(_, applies)| *applies).map(|(key, _)| *key).collect();
+                    return Err(self.unknown(other, key.span(), &known));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Policy {
+    /// Reads the text of the file `name`. Anything in it that we do not know is an error: it may have meant "keep".
+    pub fn parse(name: &str, text: &str) -> Result<Self> {
+        let file = File { name, text };
+        let table = DeTable::parse(text).map_err(|why| file.error(why.span().unwrap_or_default(), why.message()))?;
+        if let Some(value) = table.get_ref().get("version")
+            && file.value("version", value, parse_keep)? > VERSION
+        {
+            let message = format!("this release reads policies up to version {VERSION}");
+            return Err(file.error(value.span(), message).hint("upgrade shardyard on this machine"));
+        }
+        let mut policy = Self::default();
+        for (key, value) in table.get_ref() {
+            match (&**key.get_ref(), key.get_ref().parse::<Tree>(), value.get_ref()) {
+                ("version", ..) => {}
+                ("max_size", ..) => policy.max_size = Some(file.value("max_size", value, parse_size_with_unit)?),
+                (_, Ok(tree), DeValue::Table(table)) => {
+                    file.read_rule(tree, table, policy.rules.entry(tree).or_insert(tree.default_rule()))?
+                }
+                (_, Ok(tree), _) => {
+                    return Err(file.error(key.span(), format!("write [{tree}], and its settings below")));
+                }
+                (other @ ("keep" | "days"), ..) => {
+                    return Err(file.error(key.span(), format!("{other} belongs below a heading such as [artifacts]")));
+                }
+                (other, ..) => {
+                    return Err(file.unknown(
+                        other,
+                        key.span(),
+                        &[&Tree::ALL.map(Tree::name)[..], &["max_size", "version"]].concat(),
+                    ));
+                }
+            }
+        }
+        Ok(policy)
+    }
+
+    /// Lets the flags override every tree's settings.
+    pub fn with(mut self, keep: Option<usize>, age: Option<Duration>, max_size: Option<u64>) -> Self {
+        for (tree, rule) in &mut self.rules {
+            rule.keep = keep.filter(|_| tree.has_series()).unwrap_or(rule.keep);
+            rule.age = age.unwrap_or(rule.age);
+            rule.max_size = rule.max_size.filter(|_| max_size.is_none());
+        }
+        Self { max_size: max_size.or(self.max_size), ..self }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_changes_only_what_it_names() {
+        let text = "version = 1\nmax_size = '2G'\n[artifacts]\nkeep = 1_000\n[cache]\ndays = 0.5\nmax_size = \"1K\"\n";
+        let policy = Policy::parse("f", text).unwrap();
+        assert_eq!(policy.rules[&Tree::Artifacts], Rule { keep: 1000, age: 30 * DAY, max_size: None });
+        assert_eq!(policy.rules[&Tree::Cache], Rule { keep: 0, age: DAY / 2, max_size: Some(1024) });
+        assert_eq!((policy.rules[&Tree::Builds], policy.max_size), (Tree::Builds.default_rule(), Some(2 << 30)));
+    }
+
+    #[test]
+    fn every_mistake_is_refused_with_its_line() {
+        let below_a_heading = "kep = 1;keep = -1;keep = 1.5;keep = true;days = -0.1;days = nan;days = inf;days = [1];days = 2026-01-01;days =;max_size = 500;max_size = '-1G';[builds.x];[artefacts];[images]";
+        let at_the_top = "keep = 1;cache = 3;version = 2;cache.keep = 1;builds.max_size = '1G';[[builds]]";
+        let texts = below_a_heading.split(';').map(|line| format!("[images]\n{line}\n"));
+        for text in texts.chain(at_the_top.split(';').map(|line| format!("\n{line}\n"))) {
+            let error = Policy::parse("f", &text).expect_err(&text);
+            assert!(error.message.starts_with("f:2: "), "{text}: {error}");
+        }
+    }
+}

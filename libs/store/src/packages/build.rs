@@ -1,0 +1,189 @@
+//! One build's packages, as a reader finds them.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use common::names::Name;
+use common::settings::BuildId;
+use common::versioned::{self, Format};
+use common::{Error, IoContext, Result};
+use serde::{Deserialize, Serialize};
+use sys::{atomic, dir};
+
+use super::{Rank, Slot, TREE};
+use crate::builds::BuildDir;
+use crate::{Root, record};
+
+pub(super) const ORIGIN: &str = "build.json";
+pub(super) const FINISHED: &str = "finished";
+pub(super) const STAGED: &str = "staged";
+const ZIPS: &str = "zips";
+const MARKER_SUFFIX: &str = ".zip.READY";
+/// What FINN's pipeline puts in a build's directory.
+const FINN_NAMES: [&str; 3] = ["BUILD_INFO.txt", "deployments", ZIPS];
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Origin {
+    pub job: String,
+    pub build: String,
+    /// By the server's clock.
+    pub created: SystemTime,
+}
+
+impl Format for Origin {
+    const NAME: &'static str = "build record";
+    const VERSION: u32 = 1;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Marker {
+    pub sha256: String,
+    pub size: u64,
+    pub job: String,
+    pub build: String,
+    pub commit: Option<String>,
+}
+
+impl Format for Marker {
+    const NAME: &'static str = "package marker";
+    const VERSION: u32 = 1;
+}
+
+/// A zip that has its marker.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Package {
+    pub path: PathBuf,
+    pub size: u64,
+    /// `None` if it is empty, as FINN's are.
+    pub marker: Option<Marker>,
+}
+
+/// A build that has a directory for packages, a plan, or both.
+#[derive(Clone, Debug)]
+pub struct Build {
+    pub rank: Rank,
+    /// From the root.
+    pub relative: PathBuf,
+    pub(super) dir: PathBuf,
+    pub(super) origin: Result<Option<Origin>>,
+    plan: BuildDir,
+}
+
+impl Build {
+    /// The build whose directories are `<job>/<name>`; `None` if it has neither.
+    pub(super) fn read(root: &Root, job: &str, name: &str) -> Result<Option<Self>> {
+        let relative = Path::new(TREE).join(job).join(name);
+        let dir = root.path().join(&relative);
+        let plan = BuildDir::at(&root.path().join(crate::builds::TREE).join(job).join(name));
+        let origin = record::read::<Origin>(&dir.join(ORIGIN));
+        let recorded = origin.as_ref().ok().and_then(|origin| Some(origin.as_ref()?.created));
+        // A plan that cannot be read fails where it matters, in `ended_kinds`.
+        let created = match recorded.or_else(|| plan.created().ok().flatten()) {
+            Some(created) => created,
+            None => match fs::metadata(&dir).and_then(|found| found.modified()) {
+                Err(why) if dir::is_absent(&why) => return Ok(None),
+                other => other.on("look at", &dir)?,
+            },
+        };
+        Ok(Some(Self { rank: Rank { name: name.to_owned(), created }, relative, dir, origin, plan }))
+    }
+
+    /// The names that users gave it, or else those of its directories.
+    pub fn id(&self) -> BuildId {
+        let job = || dir::parent(&self.dir).file_name().unwrap_or_default().to_string_lossy().into_owned();
+        match &self.origin {
+            Ok(Some(origin)) => BuildId { job: origin.job.clone(), build: origin.build.clone() },
+            _ => BuildId { job: job(), build: self.rank.name.clone() },
+        }
+    }
+
+    pub(super) fn is_foreign(&self) -> bool {
+        matches!(self.origin, Ok(None))
+    }
+
+    /// Whether its directory is ours or FINN's, and not somebody's copy of one or anything else.
+    pub fn is_recognised(&self) -> Result<bool> {
+        if let Some(origin) = self.origin.as_ref().map_err(Error::clone)? {
+            return Ok(common::names::component(&origin.build) == self.rank.name);
+        }
+        let names = dir::list(&self.dir).on("list", &self.dir)?;
+        let is_finns = self.rank.is_numbered() && names.iter().any(|name| FINN_NAMES.iter().any(|finns| name == finns));
+        // A writer that was killed before its first record leaves no more than this.
+        Ok(is_finns || names.iter().all(|name| atomic::is_temp(name)))
+    }
+
+    pub(super) fn zip_path(&self, slot: &Slot) -> PathBuf {
+        self.dir.join(ZIPS).join(&*slot.kind).join(format!("{}.zip", slot.board))
+    }
+
+    pub(super) fn marker_path(&self, slot: &Slot) -> PathBuf {
+        self.zip_path(slot).with_added_extension("READY")
+    }
+
+    /// `None` unless both the marker and the zip are there.
+    pub fn package(&self, slot: &Slot) -> Result<Option<Package>> {
+        let (path, marker_path) = (self.zip_path(slot), self.marker_path(slot));
+        let Some(bytes) = dir::read_fresh(&marker_path).on("read the marker", &marker_path)? else { return Ok(None) };
+        let size = match dir::open_fresh(&path).and_then(|zip| zip.map(|zip| zip.metadata()).transpose()) {
+            Ok(Some(found)) if found.is_file() => found.len(),
+            Err(why) if !dir::is_absent(&why) => return Err(Error::io("open", &path, why)),
+            _ => return Ok(None),
+        };
+        let marker: Option<Marker> = match bytes.trim_ascii() {
+            [] => None,
+            _ => Some(versioned::decode(&bytes, &marker_path)?),
+        };
+        match marker.as_ref().map(|marker| marker.size) {
+            Some(expected) if expected != size => Err(Error::bad_input(format!(
+                "{path:?} is damaged: it has {size} bytes, and its marker says {expected}"
+            ))
+            .hint("remove the marker, and the board falls back on an older package")),
+            _ => Ok(Some(Package { path, size, marker })),
+        }
+    }
+
+    /// The packages that have a marker.
+    pub fn marked(&self) -> Result<Vec<Slot>> {
+        slots_in(&self.dir.join(ZIPS), MARKER_SUFFIX)
+    }
+
+    /// Whether nothing more is expected of it. FINN records no end, but publishes all of its boards at the end.
+    pub fn is_finished(&self) -> Result<bool> {
+        let finished = self.dir.join(FINISHED);
+        Ok(dir::open_fresh(&finished).on("open", &finished)?.is_some()
+            || (self.is_foreign() && !self.marked()?.is_empty())
+            || self.plan.standing()?.is_some_and(|standing| standing.ended))
+    }
+
+    /// The kinds that it planned or published, and of which no more packages are expected.
+    pub(super) fn ended_kinds(&self) -> Result<BTreeSet<Name>> {
+        self.origin.as_ref().map_err(Error::clone)?;
+        let mut kinds: BTreeSet<Name> = names_in(&self.dir.join(FINISHED), ".json")?.into_iter().collect();
+        let ended = self.plan.standing()?.filter(|standing| standing.ended);
+        if ended.is_some() || self.is_foreign() {
+            kinds.extend(self.marked()?.into_iter().map(|slot| slot.kind));
+        }
+        kinds.extend(ended.into_iter().flat_map(|standing| standing.feeds).map(|feed| feed.kind));
+        Ok(kinds)
+    }
+}
+
+/// The plain names in `dir` that end in `suffix`, without it.
+pub(super) fn names_in(dir: &Path, suffix: &str) -> Result<Vec<Name>> {
+    let names = match dir::list(dir) {
+        Err(why) if why.kind() == std::io::ErrorKind::NotADirectory => Vec::new(),
+        other => other.on("list", dir)?,
+    };
+    Ok(names.iter().filter_map(|name| name.to_str()?.strip_suffix(suffix)?.parse().ok()).collect())
+}
+
+/// The slots that `dir` has as `<kind>/<board><suffix>`.
+pub(super) fn slots_in(dir: &Path, suffix: &str) -> Result<Vec<Slot>> {
+    let mut slots = Vec::new();
+    for kind in names_in(dir, "")? {
+        slots.extend(names_in(&dir.join(&*kind), suffix)?.into_iter().map(|board| Slot { kind: kind.clone(), board }));
+    }
+    Ok(slots)
+}

@@ -1,0 +1,165 @@
+//! What a package holds, and how the parts of many shards become one. Pure.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry as Place;
+
+use common::versioned::Format;
+use common::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+/// The manifest's name in the zip.
+pub const MANIFEST: &str = "shardyard-manifest.json";
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+pub enum Entry {
+    File { mode: u32, size: u64, sha256: String },
+    Directory { mode: u32 },
+    Link { target: String },
+}
+
+impl Entry {
+    fn mode(&self) -> u32 {
+        match self {
+            Self::File { mode, .. } | Self::Directory { mode } => *mode,
+            Self::Link { .. } => 0o777,
+        }
+    }
+
+    pub fn is_directory(&self) -> bool {
+        matches!(self, Self::Directory { .. })
+    }
+
+    /// Machines differ in their umask, so modes do not count.
+    fn has_content_of(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::File { sha256: a, .. }, Self::File { sha256: b, .. }) => a == b,
+            (Self::Directory { .. }, Self::Directory { .. }) => true,
+            _ => self == other,
+        }
+    }
+}
+
+/// By path. Every directory above an entry is an entry too.
+pub type Entries = BTreeMap<String, Entry>;
+
+/// It names no machine, shard or time, so the same files of the same build give the same zip.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Manifest {
+    pub job: String,
+    pub build: String,
+    pub commit: Option<String>,
+    pub kind: String,
+    pub board: String,
+    pub entries: Entries,
+}
+
+impl Format for Manifest {
+    const NAME: &'static str = "package manifest";
+    const VERSION: u32 = 1;
+}
+
+/// What one call of `stage` gave.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Part {
+    /// Names its two files, and breaks ties.
+    pub id: String,
+    /// Above that of every part that was there when the call began.
+    pub sequence: u64,
+    pub shard: String,
+    /// Parts of one run of a shard add up; a later run replaces them all.
+    pub run: String,
+    /// Whether `shard-plan run` named the shard and the run.
+    pub planned: bool,
+    pub commit: Option<String>,
+    /// Of the part's zip.
+    pub sha256: String,
+    pub entries: Entries,
+}
+
+impl Format for Part {
+    const NAME: &'static str = "staged part";
+    const VERSION: u32 = 1;
+}
+
+/// The parts that count, oldest first: of each shard, those of the run that `passed` names, or else of its latest.
+pub fn current<'a>(parts: &'a [Part], passed: &BTreeMap<String, String>) -> Vec<&'a Part> {
+    let mut parts: Vec<&Part> = parts.iter().collect();
+    parts.sort_by_key(|part| (part.sequence, &part.id));
+    let latest: BTreeMap<&String, &String> = parts.iter().map(|part| (&part.shard, &part.run)).collect();
+    parts.retain(|part| &part.run == passed.get(&part.shard).filter(|_| part.planned).unwrap_or(latest[&part.shard]));
+    parts
+}
+
+/// Each path of the package, with the part that gives it.
+pub type Joined<'a> = BTreeMap<&'a str, (&'a Entry, &'a Part)>;
+
+/// Within a shard the later part wins. Between shards, different content for one path is an error.
+pub fn join<'a>(parts: &[&'a Part]) -> Result<Joined<'a>> {
+    let mut shards: BTreeMap<&str, Joined> = BTreeMap::new();
+    for &part in parts {
+        let own = shards.entry(&part.shard).or_default();
+        for (path, entry) in &part.entries {
+            if own.insert(path, (entry, part)).is_some_and(|(was, _)| was.is_directory() && !entry.is_directory()) {
+                own.retain(|other, _| !other.strip_prefix(path).is_some_and(|below| below.starts_with('/')));
+            }
+        }
+    }
+    let mut joined = Joined::new();
+    for (path, (entry, part)) in shards.into_values().flatten() {
+        match joined.entry(path) {
+            Place::Vacant(place) => drop(place.insert((entry, part))),
+            Place::Occupied(place) if !place.get().0.has_content_of(entry) => {
+                let (first, second) = (&place.get().1.shard, &part.shard);
+                return Err(Error::bad_input(format!(
+                    "{first:?} and {second:?} staged different content for {path:?}"
+                ))
+                .hint("give each shard's files a path of their own, and run those shards again"));
+            }
+            Place::Occupied(mut place) if place.get().0.mode() < entry.mode() => drop(place.insert((entry, part))),
+            Place::Occupied(_) => {}
+        }
+    }
+    Ok(joined)
+}
+
+/// The first path at which two packages differ.
+pub fn difference<'a>(a: &'a Entries, b: &'a Entries) -> Option<&'a String> {
+    a.keys().chain(b.keys()).filter(|path| a.get(*path) != b.get(*path)).min()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `files` reads like `a/ a/b=1`.
+    fn part(sequence: u64, shard: &str, run: &str, files: &str) -> Part {
+        let entry = |word: &str| match word.split_once('=') {
+            Some((path, content)) => (path.into(), Entry::File { mode: 0o644, size: 1, sha256: content.into() }),
+            None => (word.trim_end_matches('/').into(), Entry::Directory { mode: 0o755 }),
+        };
+        let (shard, run, entries) = (shard.into(), run.into(), files.split(' ').map(entry).collect());
+        Part { id: String::new(), sequence, shard, run, planned: true, commit: None, sha256: String::new(), entries }
+    }
+
+    fn paths(parts: &[Part], passed: &[(&str, &str)]) -> Result<String> {
+        let passed = passed.iter().map(|&(shard, run)| (shard.into(), run.into())).collect();
+        Ok(join(&current(parts, &passed))?.into_keys().collect::<Vec<_>>().join(" "))
+    }
+
+    #[test]
+    fn a_run_adds_up_and_only_the_run_that_passed_counts() {
+        let parts = [part(1, "s", "first", "a=1"), part(2, "s", "second", "b=1"), part(3, "s", "second", "c=1")];
+        assert_eq!(paths(&parts, &[]).unwrap(), "b c");
+        assert_eq!(paths(&parts, &[("s", "first")]).unwrap(), "a");
+        assert_eq!(paths(&parts, &[("s", "third")]).unwrap(), "");
+    }
+
+    #[test]
+    fn a_file_replaces_a_directory_within_a_shard_and_conflicts_with_it_between_shards() {
+        let tree = part(1, "s", "r", "a/ a.txt=1 a/b=1");
+        assert_eq!(paths(&[tree.clone(), part(2, "s", "r", "a=1")], &[]).unwrap(), "a a.txt");
+        assert!(paths(&[tree.clone(), part(2, "t", "r", "a=1")], &[]).is_err());
+        assert_eq!(paths(&[tree, part(2, "t", "r", "a/ a/b=1 a/c=2")], &[]).unwrap(), "a a.txt a/b a/c");
+    }
+}

@@ -1,0 +1,190 @@
+//! One job's builds, and which of them serves a board.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use common::versioned::Format;
+use common::{Error, IoContext, Result, names};
+use serde::{Deserialize, Serialize};
+
+use super::{Build, Package, Slot, TREE, newest_first};
+use crate::{Root, builds, record};
+
+/// How often a search starts over because builds came or went meanwhile.
+const TRIES: usize = 10;
+
+pub struct Job {
+    root: Root,
+    /// Its directory's name.
+    name: String,
+}
+
+#[derive(Debug)]
+pub struct Resolved {
+    pub build: Build,
+    pub package: Package,
+    /// The newest finished build that should have had this package and lacks it.
+    pub lacking: Option<String>,
+}
+
+/// Lies beside an old package once the build that shows it to be old has been pruned.
+#[derive(Serialize, Deserialize)]
+struct Outdated {
+    by: String,
+}
+
+impl Format for Outdated {
+    const NAME: &'static str = "note on an old package";
+    const VERSION: u32 = 1;
+}
+
+/// The names in `dir` that a job or a build can have. FINN's may also start with `_` or `-`.
+fn visible_names(dir: &Path) -> Result<Vec<String>> {
+    let names = sys::dir::list(dir).on("list", dir)?.into_iter().filter_map(|name| name.into_string().ok());
+    Ok(names.filter(|name| !name.starts_with('.') && dir.join(name).is_dir()).collect())
+}
+
+/// FINN's directory for a job: each run of unusual characters becomes `_`, and dots at the ends go.
+fn finn_name(job: &str) -> String {
+    let is_usual = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+    let chars: Vec<char> = job.chars().collect();
+    let runs = chars.chunk_by(|a, b| !is_usual(*a) && !is_usual(*b));
+    runs.map(|run| if is_usual(run[0]) { run[0] } else { '_' }).collect::<String>().trim_matches('.').to_owned()
+}
+
+impl Job {
+    /// The jobs that have a directory for packages.
+    pub fn all(root: &Root) -> Result<Vec<Self>> {
+        Ok(visible_names(&root.path().join(TREE))?.iter().map(|name| Self::in_dir(root, name)).collect())
+    }
+
+    /// The job whose directory has this name.
+    pub fn in_dir(root: &Root, name: &str) -> Self {
+        Self { root: root.clone(), name: name.to_owned() }
+    }
+
+    /// The job that users call `job`: ours, or else FINN's.
+    pub fn named(root: &Root, job: &str) -> Result<Self> {
+        let (ours, finns) = (Self::in_dir(root, &names::component(job)), Self::in_dir(root, &finn_name(job)));
+        let exists = |job: &Self| Ok::<_, Error>(sys::dir::open_fresh(&job.dir()).on("open", &job.dir())?.is_some());
+        if exists(&ours)? {
+            return Ok(ours);
+        }
+        let jobs = Self::all(root)?;
+        // Our own job `a_b` is not the job `a/b`.
+        if jobs.iter().any(|job| job.name == finns.name) && finns.builds()?.iter().all(Build::is_foreign) {
+            return Ok(finns);
+        }
+        let shown = |job: &Self| {
+            job.builds().ok()?.iter().find(|build| build.dir.is_dir()).map(|build| format!("{:?}", build.id().job))
+        };
+        let known: Vec<String> = jobs.iter().take(20).filter_map(shown).collect();
+        let error = Error::not_found(format!("the job {job:?} has no packages in {:?}", root.path().join(TREE)));
+        Err(match known.is_empty() {
+            true => error,
+            false => error.hint(format!("name the job that builds them with --job: {}", known.join(", "))),
+        })
+    }
+
+    fn dir(&self) -> PathBuf {
+        self.root.path().join(TREE).join(&self.name)
+    }
+
+    fn build_names(&self) -> Result<BTreeSet<String>> {
+        let planned = visible_names(&self.root.path().join(builds::TREE).join(&self.name))?;
+        Ok(planned.into_iter().chain(visible_names(&self.dir())?).collect())
+    }
+
+    /// The build whose directory has this name.
+    pub fn build(&self, name: &str) -> Result<Option<Build>> {
+        Build::read(&self.root, &self.name, name)
+    }
+
+    /// Newest first. A copy such as `12.bak` or a link such as `latest` is no build.
+    pub fn builds(&self) -> Result<Vec<Build>> {
+        let mut builds = Vec::new();
+        for name in self.build_names()? {
+            builds.extend(self.build(&name)?.filter(|build| match &build.origin {
+                Ok(Some(origin)) => names::component(&origin.build) == name,
+                Ok(None) => build.rank.is_numbered() || !build.dir.exists(),
+                Err(_) => true,
+            }));
+        }
+        Ok(newest_first(builds, |build| &build.rank))
+    }
+
+    /// The package of that very build, or else the newest.
+    pub fn resolve(&self, slot: &Slot, build: Option<&str>) -> Result<Option<Resolved>> {
+        if let Some(build) = build {
+            let Some(build) = self.build(&names::component(build))? else { return Ok(None) };
+            return Ok(build.package(slot)?.map(|package| Resolved { build, package, lacking: None }));
+        }
+        // The package that a listing leads to can be pruned under us, but only after a newer one has appeared.
+        let mut tries = 0;
+        loop {
+            let before = self.build_names()?;
+            let found = self.builds().and_then(|builds| Resolved::among(&builds, slot));
+            tries += 1;
+            if tries == TRIES || self.build_names()? == before {
+                return found;
+            }
+        }
+    }
+
+    /// To be called before `going`, the names of builds, lose a directory: an old package must still count as old
+    /// when the build that failed to replace it is gone.
+    pub fn remember_outdated(&self, going: &BTreeSet<&str>) -> Result<()> {
+        let builds = self.builds()?;
+        // What cannot be read cannot be resolved either, so there is no answer to keep.
+        let slots: BTreeSet<Slot> = builds.iter().filter_map(|build| build.marked().ok()).flatten().collect();
+        for slot in slots {
+            if let Ok(Some(Resolved { build, lacking: Some(by), .. })) = Resolved::among(&builds, &slot)
+                && (going.contains(&*names::component(&by)) || going.contains(&*by))
+            {
+                record::write(&outdated_path(&build, &slot), &Outdated { by })?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn outdated_path(build: &Build, slot: &Slot) -> PathBuf {
+    build.zip_path(slot).with_added_extension("OUTDATED")
+}
+
+impl Resolved {
+    /// The newest package for `slot` in `builds`, which are newest first.
+    pub fn among(builds: &[Build], slot: &Slot) -> Result<Option<Self>> {
+        let mut marked: Vec<&Build> = Vec::new();
+        // Only the first of each sort can be the newest, so older builds are not even looked at.
+        let sorts =
+            [true, false].map(|numbered| builds.iter().filter(move |build| build.rank.is_numbered() == numbered));
+        for mut sort in sorts {
+            marked.extend(sort.find(|build| !matches!(build.package(slot), Ok(None))));
+        }
+        let Some(&build) = newest_first(marked, |build| &build.rank).first() else { return Ok(None) };
+        let Some(package) = build.package(slot)? else { return Ok(None) };
+        for newer in builds.iter().filter(|other| other.rank.is_newer_than(&build.rank)) {
+            if newer.ended_kinds()?.contains(&slot.kind) {
+                // It may have published and finished since we looked.
+                return match newer.package(slot)? {
+                    Some(package) => Ok(Some(Self { build: newer.clone(), package, lacking: None })),
+                    None => Ok(Some(Self { build: build.clone(), package, lacking: Some(newer.id().build) })),
+                };
+            }
+        }
+        let lacking = record::read::<Outdated>(&outdated_path(build, slot))?.map(|note| note.by);
+        Ok(Some(Self { build: build.clone(), package, lacking }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn finn_names_a_job_after_its_usual_characters() {
+        assert_eq!(
+            ["fpga/finn dev", "a / b_", "..", "../x"].map(super::finn_name),
+            ["fpga_finn_dev", "a_b_", "", "_x"]
+        );
+    }
+}

@@ -1,0 +1,50 @@
+//! Packages for boards, in `artifacts/ci_runs/<job>/<build>/`, where FINN's hardware pipeline looks for them.
+//!
+//! ```text
+//! build.json                              which build this is, and when it began; FINN writes none
+//! staged/<kind>/<board>/<id>.zip          what one `stage` gave, compressed where it was built
+//! staged/<kind>/<board>/<id>.json         its record, written second: without it the part does not count
+//! zips/<kind>/<board>.zip                 the parts, joined. The first to be linked here stays for ever
+//! zips/<kind>/<board>.zip.READY           written last, from the zip that is there
+//! finished/<kind>.json                    `publish` has run for every board of that kind
+//! ```
+//!
+//! Each file appears whole. A crash leaves a temporary file or a part with no record, which nobody reads, or a zip with
+//! no marker, which the next `publish` marks. Writers and `fetch` share the build's lock, which keeps `prune` away.
+
+mod archive;
+mod build;
+mod contents;
+mod job;
+mod order;
+mod publish;
+mod sources;
+mod staging;
+
+use std::fmt::{self, Display};
+
+use common::names::Name;
+
+pub use archive::unpack;
+pub use build::{Build, Marker, Package};
+pub use job::{Job, Resolved};
+pub use order::{Rank, newest_first};
+pub use publish::Published;
+pub use sources::Sources;
+pub use staging::{Stager, Writer};
+
+/// Where the jobs lie, below the root.
+pub const TREE: &str = "artifacts/ci_runs";
+
+/// Which of a build's packages.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Slot {
+    pub kind: Name,
+    pub board: Name,
+}
+
+impl Display for Slot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.kind, self.board)
+    }
+}

@@ -1,0 +1,99 @@
+//! Writing into a build, and the parts that shards stage there.
+
+use std::path::PathBuf;
+
+use common::settings::BuildId;
+use common::{Error, IoContext, Result, names};
+use sys::atomic::{Access, Draft};
+use sys::{clock, host};
+
+use super::build::{ORIGIN, Origin, STAGED, names_in};
+use super::contents::{self, Part};
+use super::{Build, Slot, Sources, TREE, archive};
+use crate::builds::BuildDir;
+use crate::{Root, in_use, record};
+
+/// A build that this process adds to. `prune` leaves it alone meanwhile.
+pub struct Writer {
+    pub(super) root: Root,
+    pub(super) build: Build,
+    _in_use: lease::Held,
+}
+
+/// Who stages a part.
+pub struct Stager {
+    pub shard: String,
+    /// Parts of one run of a shard add up; a later run replaces them all.
+    pub run: String,
+    /// Whether `shard-plan run` named the shard and the run, so that a plan knows if they passed.
+    pub planned: bool,
+    pub commit: Option<String>,
+}
+
+impl Writer {
+    pub fn open(root: &Root, id: &BuildId) -> Result<Self> {
+        let relative = PathBuf::from(TREE).join(id.relative_dir());
+        let in_use = in_use::share(root, &relative)?;
+        let dir = root.create_dir(&relative)?;
+        if record::read::<Origin>(&dir.join(ORIGIN))?.is_none() {
+            let created = match BuildDir::under(root, id).created()? {
+                Some(planned) => planned,
+                None => clock::server_now(&dir).on("write in", &dir)?,
+            };
+            record::write_new(&dir.join(ORIGIN), &Origin { job: id.job.clone(), build: id.build.clone(), created })?;
+        }
+        let build = Build::read(root, &names::component(&id.job), &names::component(&id.build))?;
+        let build = build.ok_or_else(|| Error::unavailable(format!("{dir:?} was removed just after it was made")))?;
+        Ok(Self { root: root.clone(), build, _in_use: in_use })
+    }
+
+    /// A build is as old as the last change to its directory.
+    pub(super) fn touch(&self) -> Result<()> {
+        clock::touch(&self.build.dir).on("touch", &self.build.dir)
+    }
+
+    pub(super) fn staged_dir(&self, slot: &Slot) -> PathBuf {
+        self.build.dir.join(STAGED).join(&*slot.kind).join(&*slot.board)
+    }
+
+    pub(super) fn parts(&self, slot: &Slot) -> Result<Vec<Part>> {
+        let (dir, mut parts) = (self.staged_dir(slot), Vec::new());
+        for id in names_in(&dir, ".json")? {
+            // The file's own name is the one that is safe to join to a directory.
+            parts
+                .extend(record::read(&dir.join(format!("{id}.json")))?.map(|part| Part { id: id.to_string(), ..part }));
+        }
+        Ok(parts)
+    }
+
+    /// Adds `sources` to a package. Gives the paths that the shard had staged before and that no longer count.
+    pub fn stage(&self, slot: &Slot, stager: Stager, sources: &Sources) -> Result<Vec<String>> {
+        let dir = self.root.create_dir(self.staged_dir(slot))?;
+        self.touch()?;
+        let earlier = self.parts(slot)?;
+        let mut draft = Draft::new(&dir, Access::Shared).on("write in", &dir)?;
+        let id = host::random_id();
+        let zip = dir.join(format!("{id}.zip"));
+        let entries = archive::write_part(sources, draft.file(), &zip)?;
+        let (_, sha256) = archive::measure(draft.file(), &zip)?;
+        draft.replace(&zip).on("write", &zip)?;
+
+        let sequence = earlier.iter().map(|part| part.sequence.saturating_add(1)).max().unwrap_or(1);
+        let Stager { shard, run, planned, commit } = stager;
+        let part = Part { id, sequence, shard, run, planned, commit, sha256, entries };
+        record::write(&zip.with_extension("json"), &part)?;
+
+        // Only `publish` refuses, since the other shard may be about to run again.
+        if let Err(why) = contents::join(&contents::current(&self.parts(slot)?, &Default::default())) {
+            log::warn!("{slot} cannot be published as it is: {why}");
+        }
+        let replaced = contents::current(&earlier, &Default::default());
+        let replaced = replaced.iter().filter(|old| old.shard == part.shard && old.run != part.run);
+        let files = replaced.flat_map(|old| &old.entries).filter(|(_, entry)| !entry.is_directory());
+        Ok(files.map(|(path, _)| path).filter(|path| !part.entries.contains_key(*path)).cloned().collect())
+    }
+
+    pub fn is_published(&self, slot: &Slot) -> bool {
+        self.build.zip_path(slot).exists()
+    }
+}
