@@ -1,13 +1,18 @@
 //! What crashes leave in places that are not pruned by age. Only names that are unmistakably ours count.
 
 use std::path::Path;
+use std::time::SystemTime;
 
+use store::jobs;
+
+use crate::decide::{Item, What};
 use crate::policy::Tree;
 use crate::scan::{self, Scan};
 
+const JOBS: &str = "jobs";
 /// Directories, and how many levels down in them temporary files can be.
 const IN_A_BUILD: [(&str, usize); 4] = [("", 1), ("finished", 1), ("staged", 3), ("zips", 2)];
-const IN_THE_ROOT: [(&str, usize); 5] = [("", 1), ("artifacts", 1), ("history", 3), ("jobs", 2), ("locks", 4)];
+const IN_THE_ROOT: [(&str, usize); 5] = [("", 1), ("artifacts", 1), ("history", 3), (JOBS, 2), ("locks", 4)];
 
 pub fn in_packages(scan: &mut Scan, build: &Path) {
     for (name, levels) in IN_A_BUILD {
@@ -18,6 +23,18 @@ pub fn in_packages(scan: &mut Scan, build: &Path) {
 pub fn outside_the_trees(scan: &mut Scan) {
     for (name, levels) in IN_THE_ROOT {
         sweep(scan, None, Path::new(name), levels);
+    }
+}
+
+pub fn job_records(scan: &mut Scan, now: SystemTime) {
+    let root = scan.root;
+    if !scan.is_own(Path::new(JOBS)) {
+        return;
+    }
+    for record in scan.or_note(jobs::finished(root, now)) {
+        let Ok(path) = record.path.strip_prefix(root.path()) else { continue };
+        let item = scan.or_note(scan::surveyed(root, None, path, What::JobRecord));
+        scan.items.extend(item.map(|item| Item { modified: record.changed, ..item }));
     }
 }
 

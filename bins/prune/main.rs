@@ -63,7 +63,7 @@ fn run(args: Args, _: cli::Tail) -> Result<Exit> {
     let policy = read_policy(&root)?.with(args.keep, args.days, args.max_size);
     let now = server_now(&root, args.dry_run)?;
 
-    let (items, mut errors) = scan::scan(&root, &trees, args.tree.is_empty())?;
+    let (items, mut errors) = scan::scan(&root, &trees, args.tree.is_empty(), now)?;
     let is_ours = items.iter().any(|item| matches!(item.what, What::Build { .. } | What::Entry { .. }));
     let mut rows = report::rows(decide::decide(items, &policy, now));
     if !args.dry_run {

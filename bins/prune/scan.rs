@@ -17,13 +17,14 @@ use crate::{leftovers, locks};
 
 /// The items of `trees`, and with `all_else` what crashes left in the rest of the root. What cannot be looked at is
 /// never removed, and hides nothing else.
-pub fn scan(root: &Root, trees: &[Tree], all_else: bool) -> Result<(Vec<Item>, Vec<Error>)> {
+pub fn scan(root: &Root, trees: &[Tree], all_else: bool, now: SystemTime) -> Result<(Vec<Item>, Vec<Error>)> {
     let mut scan = Scan { root, items: Vec::new(), errors: Vec::new() };
     for &tree in trees {
         scan.tree(tree);
     }
     if all_else {
         leftovers::outside_the_trees(&mut scan);
+        leftovers::job_records(&mut scan, now);
     }
     locks::guard(&mut scan, trees)?;
     Ok((scan.items, scan.errors))
@@ -162,7 +163,7 @@ fn identify(root: &Root, tree: Tree, path: &Path) -> Result<Option<Item>> {
         let what = What::Entry { series: entry.repository().map(str::to_owned), is_whole };
         let guard = match entry.record {
             Err(Fault::Unusable(error)) => return Err(error),
-            _ => remove::survey(&full).on("look at", &full)?.mount.map(Keep::Elsewhere),
+            _ => entry.mount.map(Keep::Elsewhere),
         };
         return Ok(Some(Item { modified: entry.last_used, bytes: entry.bytes, ..bare(Some(tree), path, what, guard) }));
     }

@@ -195,7 +195,8 @@ fn what_is_written_is_open_to_the_roots_group_whatever_the_umask() {
     let ci = sandbox();
     ci.sh("chmod 2770 root; umask 077; echo 1 > a; bitstream-handoff stage --board U250 a; bitstream-handoff publish")
         .succeeds();
-    ci.sh("find root ! -perm -g+rw").succeeds().stdout_is("");
+    // A lock's empty files are only ever listed and renamed.
+    ci.sh("find root ! -perm -g+rw ! '(' -path '*.lease/*' -type f -empty ')'").succeeds().stdout_is("");
 }
 
 #[test]

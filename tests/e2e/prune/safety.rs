@@ -1,9 +1,11 @@
 //! What is never removed, and what crashes leave.
 
 use std::fs;
+use std::time::Duration;
 
 use store::cache::Tree::{Agents, Cache};
 use store::in_use;
+use store::jobs::Owned;
 
 use super::{age, artifacts, entry, present, prune, root};
 use crate::bitstream_handoff::{self, files_in};
@@ -78,12 +80,31 @@ fn what_is_in_use_is_skipped_and_named_and_goes_once_its_user_is_dead() {
 #[test]
 fn a_user_that_has_gone_silent_is_watched_before_it_is_revoked() {
     let ci = Sandbox::new().with("SHARDYARD_LEASE", "3s");
-    let path = [entry(&ci, Cache, "a", 9, 99.0)];
-    let user = hold(&ci, &path[0]);
+    let user = ci.start_sh("exec cache-fetch dir pip -- sh -c 'touch held; exec sleep 600'");
+    ci.wait_for("held");
     user.signal("STOP");
-    age(&ci, "locks", 1.0);
-    ci.sh("prune").succeeds().stderr_has("watching 1 silent lease");
-    assert_eq!(present(&ci, &path), "-");
+    age(&ci, "", 99.0);
+    ci.sh("prune > /dev/null; ls -A root/agents").succeeds().stderr_has("watching 1 silent lease").stdout_is("");
+}
+
+#[test]
+fn the_record_of_an_lsf_job_goes_once_it_has_ended_and_is_as_old_as_a_build_may_be() {
+    let ci = Sandbox::new();
+    let jobs = [(true, 3.0), (true, 1.0), (false, 3.0)].map(|(has_ended, days)| {
+        let job = Owned::for_lsf(&root(&ci), Duration::from_secs(3600), |id| format!("sy-{id}")).unwrap();
+        let path = format!("jobs/{}", job.record().id());
+        if has_ended {
+            job.record().close().unwrap();
+            job.release();
+        }
+        age(&ci, &path, days);
+        (job, path)
+    });
+    let paths = jobs.each_ref().map(|(_, path)| path.clone());
+    assert_eq!(prune(&ci, "")[&paths[0]], "remove finished-job");
+    assert_eq!(present(&ci, &paths), "-xx");
+    prune(&ci, ALL);
+    assert_eq!(present(&ci, &paths), "--x");
 }
 
 #[test]

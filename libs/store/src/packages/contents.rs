@@ -1,7 +1,7 @@
 //! What a package holds, and how the parts of many shards become one. Pure.
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry as Place;
+use std::collections::{BTreeMap, BTreeSet};
 
 use common::versioned::Format;
 use common::{Error, Result};
@@ -82,12 +82,21 @@ impl Format for Part {
     const VERSION: u32 = 1;
 }
 
-/// The parts that count, oldest first: of each shard, those of the run that `passed` names, or else of its latest.
-pub fn current<'a>(parts: &'a [Part], passed: &BTreeMap<String, String>) -> Vec<&'a Part> {
+/// What a plan says of the shards that feed a package.
+#[derive(Default)]
+pub struct Counted<'a> {
+    pub shards: BTreeSet<&'a str>,
+    /// The runs whose results count. A shard has several after a `rerun`, or when agents shared it.
+    pub runs: BTreeSet<&'a str>,
+}
+
+/// The parts that count, oldest first: of each shard, those of the runs that the plan counts, or else of its latest.
+pub fn current<'a>(parts: &'a [Part], counted: &Counted) -> Vec<&'a Part> {
     let mut parts: Vec<&Part> = parts.iter().collect();
     parts.sort_by_key(|part| (part.sequence, &part.id));
     let latest: BTreeMap<&String, &String> = parts.iter().map(|part| (&part.shard, &part.run)).collect();
-    parts.retain(|part| &part.run == passed.get(&part.shard).filter(|_| part.planned).unwrap_or(latest[&part.shard]));
+    let is_known = |part: &Part| part.planned && counted.shards.contains(&*part.shard);
+    parts.retain(|part| counted.runs.contains(&*part.run) || (!is_known(part) && part.run == *latest[&part.shard]));
     parts
 }
 
@@ -143,8 +152,8 @@ mod tests {
     }
 
     fn paths(parts: &[Part], passed: &[(&str, &str)]) -> Result<String> {
-        let passed = passed.iter().map(|&(shard, run)| (shard.into(), run.into())).collect();
-        Ok(join(&current(parts, &passed))?.into_keys().collect::<Vec<_>>().join(" "))
+        let (shards, runs) = passed.iter().copied().unzip();
+        Ok(join(&current(parts, &Counted { shards, runs }))?.into_keys().collect::<Vec<_>>().join(" "))
     }
 
     #[test]
@@ -152,6 +161,7 @@ mod tests {
         let parts = [part(1, "s", "first", "a=1"), part(2, "s", "second", "b=1"), part(3, "s", "second", "c=1")];
         assert_eq!(paths(&parts, &[]).unwrap(), "b c");
         assert_eq!(paths(&parts, &[("s", "first")]).unwrap(), "a");
+        assert_eq!(paths(&parts, &[("s", "first"), ("s", "second")]).unwrap(), "a b c");
         assert_eq!(paths(&parts, &[("s", "third")]).unwrap(), "");
     }
 

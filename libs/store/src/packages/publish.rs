@@ -12,7 +12,7 @@ use sys::atomic::{Access, Draft};
 use sys::dir;
 
 use super::build::{FINISHED, STAGED, names_in, slots_in};
-use super::contents::{self, Entry, Joined, Manifest, Part};
+use super::contents::{self, Counted, Entry, Joined, Manifest, Part};
 use super::{Marker, Package, Slot, Writer, archive};
 use crate::builds::{Feed, Standing};
 use crate::record;
@@ -57,10 +57,12 @@ impl Writer {
         let feeds = plan.iter().flat_map(|plan| &plan.feeds);
         let feeds: Vec<&Feed> = feeds.filter(|feed| feed.kind == slot.kind && feed.board == slot.board).collect();
         check_passed(slot, &feeds)?;
-        let passed: BTreeMap<String, String> =
-            feeds.iter().filter_map(|feed| Some((feed.shard.to_string(), feed.run.clone()?))).collect();
+        let counted = Counted {
+            shards: feeds.iter().map(|feed| &*feed.shard).collect(),
+            runs: feeds.iter().flat_map(|feed| feed.run.iter()).map(String::as_str).collect(),
+        };
         let parts = self.parts(slot)?;
-        let parts = contents::current(&parts, &passed);
+        let parts = contents::current(&parts, &counted);
         let joined = contents::join(&parts).map_err(|why| Error { message: format!("{slot}: {why}"), ..why })?;
         if joined.values().all(|(entry, _)| entry.is_directory()) {
             return Err(Error::not_found(format!("{slot} is not published: no file was staged for it")).hint(format!(
@@ -159,7 +161,9 @@ fn check_planned(slot: &Slot, parts: &[&Part], plan: Option<&Standing>) -> Resul
 
 /// A shard may well have no test that makes a bitstream, so this is no error.
 fn warn_of_idle(slot: &Slot, feeds: &[&Feed], parts: &[&Part]) {
-    for feed in feeds.iter().filter(|feed| parts.iter().all(|part| part.shard != *feed.shard)) {
+    for feed in feeds.iter().filter(|feed| {
+        parts.iter().all(|part| part.shard != feed.shard && !feed.run.iter().any(|run| *run == part.run))
+    }) {
         log::warn!("{slot}: {} passed, and staged nothing", feed.shard);
     }
 }
