@@ -21,4 +21,6 @@ pub use protocol::state::Mode;
 pub use protocol::watch::Sign;
 
 #[cfg(test)]
+mod simulation;
+#[cfg(test)]
 mod tests;

@@ -54,6 +54,8 @@ impl Head {
 pub struct Snapshot {
     pub head: Head,
     pub state: State,
+    /// The state was made again from the leases. Perhaps only the head is old: a commit will tell.
+    pub is_remade: bool,
 }
 
 /// `None` if the state is missing or damaged.
@@ -87,7 +89,7 @@ pub async fn read(world: &impl World, tidy: bool) -> io::Result<Option<Snapshot>
         }
         let state = if head.number == 0 { Some(State::default()) } else { load(world, &head).await? };
         if let Some(state) = state {
-            return Ok(Some(Snapshot { head, state }));
+            return Ok(Some(Snapshot { head, state, is_remade: false }));
         }
         // Normally a commit has come between our two calls.
         misses = (Some(head.clone()), if misses.0.as_ref() == Some(&head) { misses.1 + 1 } else { 1 });
@@ -96,7 +98,7 @@ pub async fn read(world: &impl World, tidy: bool) -> io::Result<Option<Snapshot>
             let _ = world.touch("head").await;
         }
         if misses.1 == 4 {
-            return Ok(Some(Snapshot { head, state: State::of_leases(world.list(".").await?) }));
+            return Ok(Some(Snapshot { head, state: State::of_leases(world.list(".").await?), is_remade: true }));
         }
     }
 }

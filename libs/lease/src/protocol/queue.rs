@@ -110,7 +110,13 @@ impl<S: World, W: Waiter> Turn<'_, S, W> {
         if is_fresh {
             *known = self.read().await?;
         }
-        let Some(Snapshot { head, state }) = known else { return head::start(self.world).await.map(|()| None) };
+        let Some(Snapshot { head, state, is_remade }) = known else {
+            return head::start(self.world).await.map(|()| None);
+        };
+        if *is_remade {
+            *known = self.commit(head, state.clone()).await?;
+            return Ok(None);
+        }
 
         // A state that was made again from the leases counts ours as an unknown holder, and would wait for it for ever.
         let is_unknown = state.find(&self.me.lease).is_some_and(|entry| entry.owner.is_none());
@@ -132,7 +138,7 @@ impl<S: World, W: Waiter> Turn<'_, S, W> {
                 // Others have been busy meanwhile, so our head is probably old.
                 *known = None;
             } else {
-                *known = self.commit(head, state).await?;
+                *known = self.commit(head, self.with_us(head, state)).await?;
             }
             return Ok(None);
         }
@@ -257,11 +263,10 @@ impl<S: World, W: Waiter> Turn<'_, S, W> {
         Ok(any_gone)
     }
 
-    /// Joins, enters or both. Gives the new state if the commit is known to have worked.
-    async fn commit(&mut self, head: &Head, state: &State) -> io::Result<Option<Snapshot>> {
-        let began = self.world.now();
+    /// The state in which we have joined, entered or both.
+    fn with_us(&self, head: &Head, state: &State) -> State {
         let mut mine = self.me.clone();
-        mine.since = self.arrived.map(|(stamp, at)| (stamp + (began - at)).as_millis() as u64);
+        mine.since = self.arrived.map(|(stamp, at)| (stamp + (self.world.now() - at)).as_millis() as u64);
         if let Some(slot) = admit(&mine.mode, &state.rivals(&mine.lease)) {
             (mine.token, mine.slot) = (Some(head.number + 1), slot);
         }
@@ -270,6 +275,12 @@ impl<S: World, W: Waiter> Turn<'_, S, W> {
             Some(entry) => *entry = mine,
             None => state.entries.push(mine),
         }
+        state
+    }
+
+    /// Gives the new state if the commit is known to have worked.
+    async fn commit(&mut self, head: &Head, state: State) -> io::Result<Option<Snapshot>> {
+        let began = self.world.now();
         let next = head::propose(self.world, head, &state).await?;
         if let Err(why) = head::commit(self.world, head, &next).await {
             self.proposals.push((next, Some(why).filter(|why| !is_absent(why))));
@@ -280,7 +291,7 @@ impl<S: World, W: Waiter> Turn<'_, S, W> {
             return if goes_on { Ok(None) } else { Err(ErrorKind::Interrupted.into()) };
         }
         self.races_lost = 0;
-        let current = Snapshot { head: next, state };
+        let current = Snapshot { head: next, state, is_remade: false };
         if current.head.number.is_multiple_of(SWEEP_EVERY) {
             let _ = head::sweep(self.world, &current).await;
         } else if head.number > 0 {

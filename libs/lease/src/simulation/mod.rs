@@ -1,0 +1,181 @@
+//! The real protocol code on a simulated server, with several clients and a hostile network. A seed fixes a schedule.
+//!
+//! `SHARDYARD_SCHEDULES` sets how many are run, and `SHARDYARD_SEED` runs one and prints each call.
+
+mod client;
+mod judge;
+mod network;
+mod server;
+mod tasks;
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::time::Duration;
+
+use crate::Mode;
+use client::Process;
+use judge::{Broken, Judge, Promise};
+use network::Machine;
+use server::Server;
+use tasks::{Dice, Tasks};
+
+const fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
+
+/// Faults cease then.
+const CALM_AT: Duration = ms(8_000);
+/// By then every survivor must have had all its turns.
+const END: Duration = ms(120_000);
+
+/// A way to get the protocol wrong, applied between the real code and the server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Flaw {
+    /// A lease is gone if a listing shows no beat.
+    TrustsListings,
+    /// Revoking removes whichever beat is there.
+    RevokesAnyName,
+    /// A renewal counts from its reply.
+    TimesFromTheReply,
+    /// A commit renames whichever head is there.
+    CommitsBlindly,
+    /// A holder that cannot renew goes on.
+    HasNoDeadline,
+    /// A newcomer queues before the other waiters.
+    JumpsTheQueue,
+    /// A token is the time on the holder's clock.
+    TakesTokensFromItsClock,
+    /// Silence is never death.
+    NeverRevokes,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Weather {
+    /// Only stale caches and skewed clocks. Nobody may lose a lease, or get an error.
+    Fair,
+    /// Only the server goes away for a while. Nobody who rides that out may lose a lease.
+    Outage,
+    /// Lost replies, late calls, stalls, partitions and crashes.
+    Storm,
+    /// A storm, in which someone also damages the state and leaves junk.
+    Vandals,
+    /// A storm, in which every party tries to retire the lock.
+    Retiring,
+}
+
+struct Sim {
+    dice: Dice,
+    tasks: Tasks,
+    server: RefCell<Server>,
+    judge: Judge,
+    weather: Weather,
+    flaw: Option<Flaw>,
+    /// One call in so many meets each kind of fault.
+    rarity: u64,
+    unfinished: Cell<u32>,
+    traces: bool,
+}
+
+impl Sim {
+    /// Whether a fault strikes now. The odds are `1 : rarity * rarer`.
+    fn strikes(&self, rarer: u64) -> bool {
+        let is_stormy = !matches!(self.weather, Weather::Fair | Weather::Outage);
+        is_stormy && self.tasks.now() < CALM_AT && self.dice.one_in(self.rarity * rarer)
+    }
+
+    fn mode(&self, family: u64) -> Mode {
+        let pick = |names: &str| Mode::Pick(names.chars().map(String::from).collect());
+        match (family, self.dice.below(5)) {
+            (0, _) | (_, 0) => Mode::Exclusive,
+            (1, _) => Mode::Shared,
+            (2, _) => Mode::Slots(2),
+            (3, _) => pick(self.dice.choose(&["a", "ab", "ba", "bc"])),
+            (_, kind) => [Mode::Shared, Mode::Slots(2), Mode::Slots(3), pick("ab")][kind as usize - 1].clone(),
+        }
+    }
+
+    /// What befalls the machines and the server from outside.
+    async fn fate(self: Rc<Self>, machines: Vec<Rc<Machine>>) {
+        let (dice, tasks) = (&self.dice, &self.tasks);
+        for _ in 0..if self.weather == Weather::Outage { 1 } else { dice.below(4) } {
+            tasks.sleep(dice.time(CALM_AT / 4)).await;
+            let until = tasks.now() + dice.time(ms(4_000));
+            match self.weather {
+                Weather::Fair => {}
+                Weather::Outage => machines.iter().for_each(|machine| machine.cut_until(until + dice.time(ms(100)))),
+                Weather::Vandals if dice.one_in(2) => self.server.borrow_mut().vandalise(dice, tasks.now()),
+                _ if dice.one_in(4) => machines.iter().for_each(|machine| machine.cut_until(until)),
+                _ => machines[dice.below(machines.len() as u64) as usize].cut_until(until),
+            }
+        }
+    }
+}
+
+/// Runs one schedule, and gives the number of entries.
+fn run(seed: u64, flaw: Option<Flaw>, traces: bool) -> Result<usize, Broken> {
+    use Weather::*;
+    let dice = Dice::new(seed);
+    let weather = dice.choose(&[Fair, Outage, Storm, Storm, Storm, Storm, Vandals, Retiring]);
+    let (server, rarity) = (RefCell::new(Server::new(&dice)), dice.choose(&[15, 50, 200]));
+    let (tasks, judge, unfinished) = (Tasks::default(), Judge::default(), Cell::new(0));
+    let sim = Rc::new(Sim { dice, tasks, server, judge, weather, flaw, rarity, unfinished, traces });
+
+    let machines: Vec<Rc<Machine>> = (0..2 + sim.dice.below(3)).map(|_| Rc::new(Machine::new(&sim))).collect();
+    let family = sim.dice.below(5);
+    for number in 0..2 + sim.dice.below(4) as usize {
+        Process::start(&sim, number + 1, &machines[number % machines.len()], family);
+    }
+    sim.tasks.spawn(0, sim.clone().fate(machines));
+    while sim.unfinished.get() > 0 && sim.judge.verdict().is_ok() {
+        if !sim.tasks.step() || sim.tasks.now() > END {
+            sim.judge.require(false, Promise::Progress, || format!("{} never finished", sim.unfinished.get()));
+        }
+    }
+    sim.tasks.clear();
+    sim.judge.verdict()
+}
+
+fn setting(name: &str) -> Option<u64> {
+    common::settings::parsed(name, str::parse).unwrap()
+}
+
+#[test]
+fn every_schedule_keeps_every_promise() {
+    let only = setting("SHARDYARD_SEED");
+    let seeds = only.map_or(0..setting("SHARDYARD_SCHEDULES").unwrap_or(500), |seed| seed..seed + 1);
+    let entries = seeds.clone().map(|seed| {
+        run(seed, None, only.is_some()).unwrap_or_else(|broken| panic!("SHARDYARD_SEED={seed}: {broken:?}"))
+    });
+    let entries: usize = entries.sum();
+    println!("{} schedules, {entries} entries", seeds.clone().count());
+    assert!(only.is_some() || entries > seeds.count() * 3, "too few got in for the checks to mean anything");
+}
+
+#[test]
+fn a_schedule_is_the_same_every_time() {
+    assert!(
+        (0..10)
+            .all(|seed| run(seed, Some(Flaw::CommitsBlindly), false) == run(seed, Some(Flaw::CommitsBlindly), false))
+    );
+}
+
+#[test]
+fn every_broken_variant_is_caught() {
+    for (flaw, promise) in [
+        (Flaw::TrustsListings, Promise::Exclusion),
+        (Flaw::RevokesAnyName, Promise::Exclusion),
+        (Flaw::TimesFromTheReply, Promise::Exclusion),
+        (Flaw::CommitsBlindly, Promise::Exclusion),
+        (Flaw::HasNoDeadline, Promise::Exclusion),
+        (Flaw::JumpsTheQueue, Promise::Order),
+        (Flaw::TakesTokensFromItsClock, Promise::RisingTokens),
+        (Flaw::NeverRevokes, Promise::Progress),
+    ] {
+        let caught =
+            (0..5_000).find(|&seed| run(seed, Some(flaw), false).is_err_and(|broken| broken.promise == promise));
+        println!(
+            "{flaw:?} breaks {promise:?} with the seed {}",
+            caught.unwrap_or_else(|| panic!("{flaw:?} was missed"))
+        );
+    }
+}
