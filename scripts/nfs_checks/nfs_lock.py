@@ -95,10 +95,9 @@ def check_a_killed_wrapper_is_replaced_without_waiting_for_its_lease(nfs: Cluste
 
 def check_cut(nfs: Cluster) -> str:
     nfs.needs("cut", "heal")
-    # With unflushed writes, the killed command cannot be reaped until the heal.
-    holder = hold(
-        nfs, 1, f"--lease {LEASE}", f"exec 3>dirty; {STUBBORN.replace('echo tick', 'echo tick; echo >&3')}", "tick"
-    )
+    # With unflushed writes, this part of the command cannot be reaped until the heal.
+    writer = "(trap '' TERM; exec 3>dirty; while echo >&3; do sleep 0.5 3>&-; done) >/dev/null 2>&1 &\n"
+    holder = hold(nfs, 1, f"--lease {LEASE}", writer + STUBBORN, "tick")
     waiter = queue(nfs, 2)
     impatient = nfs.start(1, 'echo ready; sleep 8; nfs-lock -w 2 L true; echo "exit $?"')
     impatient.wait_for("ready")
@@ -110,6 +109,7 @@ def check_cut(nfs: Cluster) -> str:
         time.sleep(2)
     stopped = holder.times("tick")[-1]
     nfs.expect(holder.times("exit 81"), f"the wrapper to exit 81: {holder.lines[-1][1]}")
+    nfs.expect(stopped > cut + LEASE / 2, "the command to run on until its deadline, or its end shows nothing")
     nfs.expect(stopped < entered, "the command to stop before the next one starts")
     nfs.run(1, "nfs-lock -w 120 L true")
     return (

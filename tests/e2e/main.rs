@@ -7,3 +7,7 @@ mod harness;
 mod lsf_submit;
 mod orphan_reaper;
 mod prune;
+mod cache_fetch;
+mod harness;
+mod mounts;
+mod nfs_lock;

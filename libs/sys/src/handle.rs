@@ -1,8 +1,10 @@
 //! An open directory. Paths below it keep their meaning if its mount goes away, so a lost mount reads as an error and
 //! never as "that file is absent".
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read, Write};
+use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
@@ -17,6 +19,17 @@ use nix::unistd::{self, UnlinkatFlags};
 use crate::dir;
 
 const DIRECTORY: OFlag = OFlag::O_DIRECTORY.union(OFlag::O_CLOEXEC);
+
+/// A listed name as text. One that is not UTF-8 becomes a NUL, which no name holds, and a character for each byte.
+fn as_text(name: &[u8]) -> String {
+    str::from_utf8(name).map_or_else(|_| [0].iter().chain(name).copied().map(char::from).collect(), str::to_owned)
+}
+
+/// Undoes [`as_text`] for the end of a path.
+fn as_bytes(path: &str) -> OsString {
+    let (text, bytes) = path.split_once('\0').unwrap_or((path, ""));
+    OsString::from_vec(text.bytes().chain(bytes.chars().map(|byte| byte as u8)).collect())
+}
 
 /// Every `name` is relative to the directory. What is created takes the directory's group and permissions.
 pub struct Handle {
@@ -54,7 +67,7 @@ impl Handle {
     /// The names in a directory, `.` for this one. Opening it makes an NFS client ask the server whether it changed.
     pub fn list(&self, name: &str) -> io::Result<Vec<String>> {
         let mut listed = Dir::from_fd(self.open_at(name, DIRECTORY)?.into())?;
-        let names = listed.iter().map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+        let names = listed.iter().map(|entry| Ok(as_text(entry?.file_name().to_bytes())));
         names.filter(|name| !matches!(name.as_deref(), Ok("." | ".."))).collect()
     }
 
@@ -95,8 +108,9 @@ impl Handle {
         }
     }
 
+    /// `from` may end in any name that [`Handle::list`] gave.
     pub fn rename(&self, from: &str, to: &str) -> io::Result<()> {
-        Ok(fcntl::renameat(&self.dir, from, &self.dir, to)?)
+        Ok(fcntl::renameat(&self.dir, &*as_bytes(from), &self.dir, to)?)
     }
 
     pub fn unlink(&self, name: &str) -> io::Result<()> {

@@ -143,10 +143,14 @@ fn setting(name: &str) -> Option<u64> {
 fn every_schedule_keeps_every_promise() {
     let only = setting("SHARDYARD_SEED");
     let seeds = only.map_or(0..setting("SHARDYARD_SCHEDULES").unwrap_or(500), |seed| seed..seed + 1);
-    let entries = seeds.clone().map(|seed| {
-        run(seed, None, only.is_some()).unwrap_or_else(|broken| panic!("SHARDYARD_SEED={seed}: {broken:?}"))
-    });
-    let entries: usize = entries.sum();
+    let (mut entries, mut failures) = (0, Vec::new());
+    for seed in seeds.clone() {
+        match run(seed, None, only.is_some()) {
+            Ok(count) => entries += count,
+            Err(broken) => failures.push(format!("SHARDYARD_SEED={seed}: {broken:?}")),
+        }
+    }
+    assert!(failures.is_empty(), "{} failed:\n{}", failures.len(), failures[..failures.len().min(20)].join("\n"));
     println!("{} schedules, {entries} entries", seeds.clone().count());
     assert!(only.is_some() || entries > seeds.count() * 3, "too few got in for the checks to mean anything");
 }

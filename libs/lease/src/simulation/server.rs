@@ -45,13 +45,15 @@ pub struct Server {
     tick: Duration,
     /// The leases in the order in which they first stood in a committed state.
     pub arrivals: Vec<String>,
+    /// A `mkdir` that arrives twice can bring such a name back, but not the lease.
+    pub removed: Vec<String>,
     pub was_vandalised: bool,
 }
 
 impl Server {
     pub fn new(dice: &Dice) -> Self {
         let tick = dice.choose(&[Duration::from_nanos(1), ms(4), ms(100)]);
-        Self { dirs: vec![Dir::default()], tick, arrivals: Vec::new(), was_vandalised: false }
+        Self { dirs: vec![Dir::default()], tick, arrivals: Vec::new(), removed: Vec::new(), was_vandalised: false }
     }
 
     pub fn exists(&self, dir: Handle) -> bool {
@@ -138,7 +140,11 @@ impl Server {
             },
             Change::Rmdir(place) => match self.node(place)?.ok_or(ErrorKind::NotFound)? {
                 Node::File(_) => return Err(ErrorKind::NotADirectory),
-                Node::Dir(dir) => self.remove_if_empty(dir).map(|()| self.set(place, None, now))?,
+                Node::Dir(dir) => {
+                    self.remove_if_empty(dir)?;
+                    self.set(place, None, now);
+                    self.removed.push(place.1.clone());
+                }
             },
             Change::Touch(dir) => self.touch(*dir, now),
         }
