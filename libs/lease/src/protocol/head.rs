@@ -126,7 +126,7 @@ pub async fn start(world: &impl World) -> io::Result<()> {
     let head = Head { number: used.max().map_or(0, |number| number + 1), random: new_id(world) };
     let draft = format!("init.{}", head.name());
     world.mkdir(&draft).await?;
-    let shown = match world.create(&format!("{draft}/{}", head.name()), b"").await {
+    let shown = match put_head(world, &draft, &head).await {
         Ok(()) => world.rename(&draft, "head").await,
         failed => failed,
     };
@@ -141,6 +141,17 @@ pub async fn start(world: &impl World) -> io::Result<()> {
             Err(why)
         }
     }
+}
+
+/// The file is created elsewhere, in a directory that is then removed. A call to create it could arrive a second time,
+/// long after, and would otherwise bring back a head that someone has already committed on.
+async fn put_head(world: &impl World, draft: &str, head: &Head) -> io::Result<()> {
+    let other = Head { number: head.number, random: new_id(world) }.name();
+    let (nursery, file) = (format!("init.{other}"), format!("init.{other}/{other}"));
+    world.mkdir(&nursery).await?;
+    world.create(&file, b"").await?;
+    world.rename(&file, &format!("{draft}/{}", head.name())).await?;
+    world.rmdir(&nursery).await
 }
 
 /// Renaming the draft first is the proof that it has not become the head, and never will.
@@ -170,7 +181,11 @@ pub async fn commit(world: &impl World, head: &Head, next: &Head) -> io::Result<
 
 /// Clears away what crashes have left. `current` has been committed.
 pub async fn sweep(world: &impl World, current: &Snapshot) -> io::Result<()> {
-    for name in world.list(".").await? {
+    sweep_among(world, current, world.list(".").await?).await
+}
+
+async fn sweep_among(world: &impl World, current: &Snapshot, listed: Vec<String>) -> io::Result<()> {
+    for name in listed {
         if Head::of_state(&name).is_some_and(|old| old.number <= current.head.number && old != current.head) {
             let _ = world.unlink(&name).await;
         } else if name.starts_with("init.") {
@@ -196,9 +211,11 @@ pub async fn retire(world: &impl World) -> io::Result<()> {
                 return Ok(());
             }
         }
-        sweep(world, &current).await?;
+        // Numbers start again with the lock, so only what was listed before the unlink is known to be old.
+        let listed = world.list(".").await?;
         world.unlink(&current.head.path()).await?;
         let _ = world.unlink(&current.head.state()).await;
+        sweep_among(world, &current, listed).await?;
     }
     world.rmdir("head").await
 }

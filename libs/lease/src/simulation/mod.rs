@@ -63,7 +63,7 @@ enum Weather {
     Retiring,
 }
 
-struct Sim {
+pub struct Sim {
     dice: Dice,
     tasks: Tasks,
     server: RefCell<Server>,
