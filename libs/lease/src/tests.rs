@@ -44,6 +44,16 @@ fn only_an_idle_lock_is_retired() {
 }
 
 #[test]
+fn a_party_that_died_before_joining_does_not_block_a_lock_that_is_retired() {
+    let dir = tempfile::tempdir().unwrap();
+    let lock = Lock::at(dir.path().join("l")).lease(LONG);
+    drop(lock.wait().unwrap());
+    run(Own::create(&Disk::open(lock.dir()).unwrap(), LONG)).unwrap();
+    assert!(!lock.retire() && lock.users().unwrap().is_empty());
+    assert!(lock.acquire(Wait::No).unwrap().is_ok());
+}
+
+#[test]
 fn a_silent_lease_lapses_and_a_kept_one_does_not() {
     let dir = tempfile::tempdir().unwrap();
     let kept = Lease::create(dir.path(), LONG).unwrap();

@@ -71,10 +71,13 @@ impl Handle {
         names.filter(|name| !matches!(name.as_deref(), Ok("." | ".."))).collect()
     }
 
-    /// At most `limit` bytes of a file.
+    /// At most `limit` bytes of a file. A link, or a socket, reads as no bytes.
     pub fn read(&self, name: &str, limit: u64) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity(4096);
-        self.open_at(name, OFlag::O_RDONLY)?.take(limit).read_to_end(&mut bytes)?;
+        match self.open_at(name, OFlag::O_RDONLY) {
+            Err(why) if matches!(why.raw_os_error().map(Errno::from_raw), Some(Errno::ELOOP | Errno::ENXIO)) => {}
+            opened => _ = opened?.take(limit).read_to_end(&mut bytes)?,
+        }
         Ok(bytes)
     }
 

@@ -190,16 +190,24 @@ async fn sweep_among(world: &impl World, current: &Snapshot, listed: Vec<String>
             let _ = world.unlink(&name).await;
         } else if name.starts_with("init.") {
             discard_draft(world, &name).await;
-        } else if is_random_id(&name)
-            && current.state.find(&name).is_none()
-            && !beat::is_gone(world, &name).await?
-            && let Some(beat) = beat::look(world, &name).await?
-            && watch::age(world, &name).await.is_some_and(|age| age >= LITTER_AGE.max(beat.length() * 2))
-        {
-            beat::revoke(world, &name, beat).await?;
+        } else if is_random_id(&name) && current.state.find(&name).is_none() {
+            sweep_lease(world, &name).await?;
         }
     }
     Ok(())
+}
+
+/// Removes a lease that never joined the queue, once it is old, and says whether it is gone.
+async fn sweep_lease(world: &impl World, id: &str) -> io::Result<bool> {
+    if beat::is_gone(world, id).await? {
+        return Ok(true);
+    }
+    match beat::look(world, id).await? {
+        Some(beat) if watch::age(world, id).await.is_some_and(|age| age >= LITTER_AGE.max(beat.length() * 2)) => {
+            beat::revoke(world, id, beat).await
+        }
+        _ => Ok(false),
+    }
 }
 
 /// Empties the directory of a lock that nobody holds or awaits. Unlinking the head is a commit like any other, so it
@@ -213,6 +221,12 @@ pub async fn retire(world: &impl World) -> io::Result<()> {
         }
         // Numbers start again with the lock, so only what was listed before the unlink is known to be old.
         let listed = world.list(".").await?;
+        for stray in listed.iter().filter(|name| is_random_id(name)) {
+            // With no head to say that it never joined, the next party would take it for a holder's.
+            if !sweep_lease(world, stray).await? {
+                return Ok(());
+            }
+        }
         world.unlink(&current.head.path()).await?;
         let _ = world.unlink(&current.head.state()).await;
         sweep_among(world, &current, listed).await?;

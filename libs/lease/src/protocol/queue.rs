@@ -90,7 +90,9 @@ struct Turn<'a, S, W: Waiter> {
     lease: Option<W::Kept>,
     /// When we made our lease, by the server's clock and by ours.
     arrived: Option<(Duration, Duration)>,
-    gone: Vec<String>,
+    /// The leases that are gone, each with whether its owner had joined. One that was only found in a listing may have
+    /// been half made, and come back when its `mkdir` is sent again.
+    gone: Vec<(String, bool)>,
     /// Our states whose commit did not report success, each with any error that a lost race does not explain.
     proposals: Vec<(Head, Option<io::Error>)>,
     races_lost: u32,
@@ -201,7 +203,7 @@ impl<S: World, W: Waiter> Turn<'_, S, W> {
 
     /// Drops entries that are gone: of all at first, later from the front until it is certain that we must wait.
     async fn probe(&mut self, state: &mut State) -> io::Result<()> {
-        state.entries.retain(|entry| !self.gone.contains(&entry.lease));
+        self.drop_the_gone(state);
         let rivals = state.rivals(&self.me.lease);
         if !self.probed || admit(&self.me.mode, &rivals).is_none() {
             let mut alive = Vec::new();
@@ -215,8 +217,15 @@ impl<S: World, W: Waiter> Turn<'_, S, W> {
             }
         }
         self.probed = true;
-        state.entries.retain(|entry| !self.gone.contains(&entry.lease));
+        self.drop_the_gone(state);
         Ok(())
+    }
+
+    fn drop_the_gone(&self, state: &mut State) {
+        let is_gone = |entry: &Entry| {
+            self.gone.iter().any(|(lease, joined)| *lease == entry.lease && *joined == entry.owner.is_some())
+        };
+        state.entries.retain(|entry| !is_gone(entry));
     }
 
     async fn is_gone(&mut self, entry: &Entry) -> io::Result<bool> {
@@ -231,7 +240,7 @@ impl<S: World, W: Waiter> Turn<'_, S, W> {
 
     fn note(&mut self, entry: &Entry, gone: bool) -> bool {
         if gone {
-            self.gone.push(entry.lease.clone());
+            self.gone.push((entry.lease.clone(), entry.owner.is_some()));
             self.moved_at = self.world.now();
         }
         gone

@@ -54,7 +54,7 @@ impl Judge {
 
     pub fn enter(&self, sim: &Sim, process: usize, entry: Entry) {
         let server = sim.server.borrow();
-        let lives = |lease: &str| !server.removed.iter().any(|name| name == lease);
+        let lives = |lease: &str| server.has_lease(lease);
         let against =
             |other: &dyn std::fmt::Debug| format!("at {:?}, {entry:?} entered against {other:?}", sim.tasks.now());
         let is_own_slot = match (&entry.mode, &entry.slot) {

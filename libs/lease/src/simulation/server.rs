@@ -26,6 +26,7 @@ struct Dir {
     entries: BTreeMap<String, Node>,
     stamp: Duration,
     is_removed: bool,
+    had_a_beat: bool,
 }
 
 /// A call that changes something.
@@ -45,15 +46,13 @@ pub struct Server {
     tick: Duration,
     /// The leases in the order in which they first stood in a committed state.
     pub arrivals: Vec<String>,
-    /// A `mkdir` that arrives twice can bring such a name back, but not the lease.
-    pub removed: Vec<String>,
     pub was_vandalised: bool,
 }
 
 impl Server {
     pub fn new(dice: &Dice) -> Self {
         let tick = dice.choose(&[Duration::from_nanos(1), ms(4), ms(100)]);
-        Self { dirs: vec![Dir::default()], tick, arrivals: Vec::new(), removed: Vec::new(), was_vandalised: false }
+        Self { dirs: vec![Dir::default()], tick, arrivals: Vec::new(), was_vandalised: false }
     }
 
     pub fn exists(&self, dir: Handle) -> bool {
@@ -66,6 +65,11 @@ impl Server {
             Some(Node::File(_)) => Err(ErrorKind::NotADirectory),
             None => Err(ErrorKind::NotFound),
         }
+    }
+
+    /// A `mkdir` that arrives twice can bring back a lease's name, but not the lease.
+    pub fn has_lease(&self, id: &str) -> bool {
+        self.find(id).is_ok_and(|dir| self.dirs[dir].had_a_beat)
     }
 
     pub fn list(&self, dir: Handle) -> Vec<String> {
@@ -98,6 +102,7 @@ impl Server {
     }
 
     fn set(&mut self, (dir, name): &Place, node: Option<Node>, now: Duration) {
+        self.dirs[*dir].had_a_beat |= name.starts_with("beat.");
         match node {
             Some(node) => self.dirs[*dir].entries.insert(name.clone(), node),
             None => self.dirs[*dir].entries.remove(name),
@@ -140,11 +145,7 @@ impl Server {
             },
             Change::Rmdir(place) => match self.node(place)?.ok_or(ErrorKind::NotFound)? {
                 Node::File(_) => return Err(ErrorKind::NotADirectory),
-                Node::Dir(dir) => {
-                    self.remove_if_empty(dir)?;
-                    self.set(place, None, now);
-                    self.removed.push(place.1.clone());
-                }
+                Node::Dir(dir) => self.remove_if_empty(dir).map(|()| self.set(place, None, now))?,
             },
             Change::Touch(dir) => self.touch(*dir, now),
         }
@@ -154,7 +155,7 @@ impl Server {
     fn note_arrivals(&mut self, state: &str) {
         let state = self.read(state).ok().and_then(|bytes| versioned::decode::<State>(&bytes, "".as_ref()).ok());
         for entry in state.unwrap_or_default().entries {
-            if !self.arrivals.contains(&entry.lease) {
+            if entry.owner.is_some() && !self.arrivals.contains(&entry.lease) {
                 self.arrivals.push(entry.lease);
             }
         }
