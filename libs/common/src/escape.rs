@@ -45,6 +45,24 @@ pub fn xml(text: &str) -> String {
     text.replace('"', "&quot;").replace('\'', "&#39;").replace("##", "#&#35;")
 }
 
+/// Text on one line of Markdown, a table's cell included.
+pub fn markdown(text: &str) -> String {
+    let (text, mut plain) = (printable(text), String::new());
+    let is_word = |c: Option<char>| c.is_some_and(char::is_alphanumeric);
+    for (at, c) in text.char_indices() {
+        match c {
+            '\n' | '\t' => plain.push(' '),
+            // Inside a word it means nothing, and tests' names are full of them.
+            '_' if is_word(text[..at].chars().next_back()) && is_word(text[at + 1..].chars().next()) => plain.push(c),
+            '<' => plain.push_str("&lt;"),
+            '&' => plain.push_str("&amp;"),
+            _ if r"\`*_[]>|#~$@".contains(c) => plain.extend(['\\', c]),
+            _ => plain.push(c),
+        }
+    }
+    plain
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -53,6 +71,11 @@ mod tests {
     fn nothing_in_a_log_line_is_obeyed() {
         let text = "  ::error::x\na #\x07#[group]b ##vso[task.complete]\n--- a\n\x1b[31mred\x1b[0m\r";
         assert_eq!(log(text), "  \\::error::x\na ## [group]b ## vso[task.complete]\n\\--- a\nred");
+    }
+
+    #[test]
+    fn markdown_gets_no_cell_link_or_tag_from_text() {
+        assert_eq!(markdown("a_b _c|[d](e)\n<i> ##[&"), r"a_b \_c\|\[d\](e) &lt;i\> \#\#\[&amp;");
     }
 
     #[test]

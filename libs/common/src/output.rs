@@ -33,6 +33,13 @@ pub fn json(value: &impl Serialize) -> Result<()> {
     })
 }
 
+/// What [`json`] prints, for a caller that puts it among other text.
+pub fn json_line(value: &impl Serialize) -> String {
+    let mut line = Vec::new();
+    let written = value.serialize(&mut serde_json::Serializer::with_formatter(&mut line, LogSafe));
+    written.ok().and_then(|()| String::from_utf8(line).ok()).expect("our own types can be written as JSON")
+}
+
 /// JSON on one line. CI systems obey `##[` anywhere in a line, so the `#` is written as an escape with the same value.
 struct LogSafe;
 
