@@ -57,7 +57,9 @@ def recovery(bench: Bench) -> float:
         stubborn = ["nfs-lock", "killed", "-c", "trap '' TERM; echo inside; sleep 60"]
         with subprocess.Popen(stubborn, cwd=bench.scratch, env=bench.env, stdout=pipe) as holder:
             assert holder.stdout and holder.stdout.readline()
-            with subprocess.Popen(["nfs-lock", "killed", "true"], cwd=bench.scratch, env=bench.env, stderr=pipe) as waiter:
+            with subprocess.Popen(
+                ["nfs-lock", "killed", "true"], cwd=bench.scratch, env=bench.env, stderr=pipe
+            ) as waiter:
                 time.sleep(dice.uniform(0, 1))
                 holder.kill()
                 killed = time.perf_counter()
@@ -88,7 +90,8 @@ def contend(nfs: Cluster, worker: str) -> tuple[float, float, str]:
 def on_nfs(bench: Bench, on: str, mount: str) -> None:
     python = os.environ.get("SHARDYARD_NFS_PYTHON", "python3")
     workers = {
-        name: SHELL_WORKER.format(lock=lock, work=shlex.quote(WORK), seconds=SECONDS) for name, lock in SHELL_LOCKS.items()
+        name: SHELL_WORKER.format(lock=lock, work=shlex.quote(WORK), seconds=SECONDS)
+        for name, lock in SHELL_LOCKS.items()
     }
     for name, lock in PYTHON_LOCKS.items():
         workers[name] = f"{python} -c {shlex.quote(PYTHON_WORKER.format(lock=lock, work=WORK, seconds=SECONDS))}"
