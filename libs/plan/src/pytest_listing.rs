@@ -1,7 +1,9 @@
 //! The output of `pytest --collect-only -q`. Read as bare ids, its summary would become a test and a broken collection
 //! would look like a small suite, so it is recognised and held to its own count.
 
-use common::{Error, Result};
+use std::borrow::Cow;
+
+use common::{Error, Result, escape};
 
 use crate::inventory::numbered_lines;
 
@@ -11,6 +13,7 @@ const BETTER: &str = "let shard-plan collect, with --runner pytest; or use exact
 pub fn ids<'a>(text: &'a str, file: &str) -> Result<Option<Vec<(usize, &'a str)>>> {
     let mut summary = None;
     for (number, line) in numbered_lines(text) {
+        let line = &*plain(line);
         if is_other_layout(line) {
             return Err(Error::at(file, number, "this is a pytest listing in a layout that has no ids").hint(BETTER));
         }
@@ -28,6 +31,7 @@ pub fn ids<'a>(text: &'a str, file: &str) -> Result<Option<Vec<(usize, &'a str)>
     // A wrapper's banner has no `::`, and the warnings section, which repeats ids, starts with a rule.
     let mut in_section = false;
     let listed = numbered_lines(text).filter(|(_, line)| {
+        let line = &*plain(line);
         in_section = (in_section || is_rule(line, "warnings summary")) && Summary::read(line).is_none();
         !in_section && line.contains("::")
     });
@@ -37,6 +41,11 @@ pub fn ids<'a>(text: &'a str, file: &str) -> Result<Option<Vec<(usize, &'a str)>
         return Err(Error::at(file, summary_line, message).hint(BETTER));
     }
     Ok(Some(listed))
+}
+
+/// CI jobs often force colour, which pytest gives to everything but the ids.
+fn plain(line: &str) -> Cow<'_, str> {
+    if line.starts_with('\x1b') { escape::printable(line).into() } else { line.into() }
 }
 
 fn is_rule(line: &str, title: &str) -> bool {
@@ -73,6 +82,8 @@ impl Summary {
         let (count, rest) = line.trim_matches(['=', ' ']).split_once(' ')?;
         let starts = ["tests collected", "test collected", "tests ran in", "error in", "errors in"];
         starts.iter().find(|start| rest.starts_with(**start))?;
+        // Without its time, it may be the name of a test.
+        rest.rsplit_once(" in ")?.1.split(['s', ' ']).next()?.parse::<f64>().ok()?;
         let count = if count == "no" { 0 } else { count.split('/').next()?.parse().ok()? };
         Some(Self { count, errors: rest.contains("error") })
     }

@@ -102,7 +102,7 @@ impl Parser {
             let word = self.word()?;
             match word.strip_prefix('-') {
                 Some(tag) => parts.push(Filter::Not(Box::new(Filter::Tag(tag.to_owned())))),
-                None => wanted.push(Filter::Tag(word.trim_start_matches('+').to_owned())),
+                None => wanted.push(Filter::Tag(word.strip_prefix('+').unwrap_or(&word).to_owned())),
             }
             if !self.take(",") {
                 parts.extend((!wanted.is_empty()).then_some(Filter::Any(wanted)));

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::fmt::Display;
 use std::str::FromStr;
 
-use common::{Error, text};
+use common::Error;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -12,15 +12,33 @@ use super::suggest;
 
 pub type Value<'a> = Spanned<DeValue<'a>>;
 
+const LONGEST_LIST: usize = 10_000;
+const MOST_SHOWN: usize = 50;
+
 pub struct Problems<'a> {
-    pub file: &'a str,
-    pub text: &'a str,
-    pub found: RefCell<Vec<(usize, Error)>>,
+    file: &'a str,
+    line_ends: Vec<usize>,
+    found: RefCell<Vec<(usize, Error)>>,
 }
 
-impl Problems<'_> {
+impl<'a> Problems<'a> {
+    pub fn new(file: &'a str, text: &str) -> Self {
+        Self { file, line_ends: text.match_indices('\n').map(|(at, _)| at).collect(), found: RefCell::default() }
+    }
+
+    /// In order of their lines.
+    pub fn into_errors(self) -> Vec<Error> {
+        let mut found = self.found.into_inner();
+        found.sort_by_key(|(line, _)| *line);
+        if let Some(&(line, _)) = found.get(MOST_SHOWN + 1) {
+            let rest = Error::at(self.file, line, format_args!("and {} more problems", found.len() - MOST_SHOWN));
+            found.splice(MOST_SHOWN.., [(line, rest)]);
+        }
+        found.into_iter().map(|(_, error)| error).collect()
+    }
+
     pub fn line(&self, offset: usize) -> usize {
-        text::line_of(self.text.as_bytes(), offset)
+        1 + self.line_ends.partition_point(|&end| end < offset)
     }
 
     pub fn add(&self, line: usize, message: impl Display, hint: Option<String>) {
@@ -100,7 +118,10 @@ pub fn items<'a>(value: &'a Value<'a>, what: &str) -> Result<&'a [Value<'a>], St
 }
 
 pub fn list<T: FromStr<Err: Display>>(value: &Value) -> Result<Vec<T>, String> {
-    items(value, r#"a list, like ["a", "b"]"#)?.iter().map(parsed).collect()
+    match items(value, r#"a list, like ["a", "b"]"#)? {
+        items if items.len() > LONGEST_LIST => Err(format!("more than the limit of {LONGEST_LIST} items")),
+        items => items.iter().map(parsed).collect(),
+    }
 }
 
 pub fn number(value: &Value, least: u32, most: u32) -> Result<u32, String> {

@@ -52,11 +52,13 @@ pub const STAGE_KEYS: &[&str] = &[
 const TEST_KEYS: &[&str] =
     &["tags", "paths", "repeat", "shards", "runner", "targets", "collect", "command", "setup_seconds", "setups"];
 const MOST_STAGES: usize = 1_000;
+/// For a tag filter or a pattern, which a message may have to show whole.
+const LONGEST_EXPRESSION: usize = 4096;
 const MOST_RETRIES: u32 = 100;
 
 /// The configuration as far as it can be read, and its problems in order of their lines. Plan only if there are none.
 pub fn parse(text: &str, file: &str) -> (Config, Vec<Error>) {
-    let problems = Problems { file, text, found: Default::default() };
+    let problems = Problems::new(file, text);
     let mut config = match DeTable::parse(text) {
         Ok(table) => read_top(&Fields::new(table.get_ref(), KEYS, (STAGE_KEYS, "in a [[stage]]"), &problems)),
         Err(why) => {
@@ -66,9 +68,7 @@ pub fn parse(text: &str, file: &str) -> (Config, Vec<Error>) {
         }
     };
     config.file = file.to_owned();
-    let mut found = problems.found.into_inner();
-    found.sort_by_key(|(line, _)| *line);
-    (config, found.into_iter().map(|(_, error)| error).collect())
+    (config, problems.into_errors())
 }
 
 fn read_top(top: &Fields) -> Config {
@@ -173,8 +173,16 @@ fn read_stage(value: &Value, top: &Source, problems: &Problems) -> Option<(Stage
     name.map(|_| (stage, table.line_of("needs").unwrap_or(line)))
 }
 
+fn check_length(expression: &str) -> Result<(), String> {
+    match expression.len() {
+        ..=LONGEST_EXPRESSION => Ok(()),
+        _ => Err(format!("longer than the limit of {LONGEST_EXPRESSION} bytes")),
+    }
+}
+
 fn filter(value: &Value) -> Result<(Filter, String), String> {
     let text: String = fields::parsed(value)?;
+    check_length(&text)?;
     match Filter::parse(&text) {
         Ok(filter) => Ok((filter, text)),
         Err(mistake) => {
@@ -186,6 +194,7 @@ fn filter(value: &Value) -> Result<(Filter, String), String> {
 
 fn patterns(value: &Value) -> Result<Vec<String>, String> {
     let patterns: Vec<String> = fields::list(value)?;
+    patterns.iter().try_for_each(|pattern| check_length(pattern))?;
     globs(&patterns, false).map(|_| patterns)
 }
 
