@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod crashes;
+mod planned;
 mod publishing;
 mod resolving;
 
