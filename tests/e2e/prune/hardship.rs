@@ -4,18 +4,8 @@ use common::Exit;
 use store::cache::Tree::Agents;
 
 use super::{age, artifacts, entry, present};
-use crate::harness::{Ran, Sandbox, missing};
-
-/// Runs shell text with mounts of its own, which end with it. `None` where the kernel does not allow that.
-fn with_mounts(ci: &Sandbox, text: &str) -> Option<Ran> {
-    let unshare = if sys::host::uid() == 0 { "unshare -m" } else { "unshare -rm" };
-    if !ci.sh(&format!("{unshare} mount -t tmpfs none home")).status.success() {
-        missing("leave to mount a tmpfs in a namespace");
-        return None;
-    }
-    ci.write("script", text);
-    Some(ci.sh(&format!("{unshare} sh -e script")))
-}
+use crate::harness::{Sandbox, missing};
+use crate::mounts::with_own_mounts;
 
 #[test]
 fn a_build_that_holds_another_file_system_stays_whole() {
@@ -28,7 +18,7 @@ fn a_build_that_holds_another_file_system_stays_whole() {
         prune --keep 0 --days 0; cat root/{0}/zips/tmp/a",
         paths[0], paths[1]
     );
-    let Some(ran) = with_mounts(&ci, &text) else { return };
+    let Some(ran) = with_own_mounts(&ci, &text) else { return };
     ran.succeeds().stdout_has("there");
     assert_eq!((present(&ci, &paths), ci.read("mine/a")), ("xx-x".into(), "mine".into()));
 }
@@ -52,7 +42,7 @@ fn a_disk_with_no_block_or_no_inode_left_is_pruned_with_or_without_ballast() {
             ls -A root/artifacts/ci_runs/soc",
             paths[1]
         );
-        let Some(ran) = with_mounts(&ci, &text) else { return };
+        let Some(ran) = with_own_mounts(&ci, &text) else { return };
         ran.succeeds().stderr_has("No space left").stdout_is("2\n4\n");
     }
 }
@@ -65,7 +55,7 @@ fn a_package_that_does_not_fit_is_not_marked_and_a_read_only_root_still_serves()
         bitstream-handoff publish || echo $?; bitstream-handoff resolve --board A || echo $?; find root -name '.*'
         mount -o remount,size=2M root; bitstream-handoff publish > /dev/null; mount -o remount,ro root
         bitstream-handoff fetch --board A got; cmp top.bit got/top.bit; prune --dry-run > /dev/null; prune || echo $?";
-    let Some(ran) = with_mounts(&ci, text) else { return };
+    let Some(ran) = with_own_mounts(&ci, text) else { return };
     ran.succeeds().stdout_is("74\n66\n74\n").stderr_has("such as with prune");
 }
 
