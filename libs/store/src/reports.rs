@@ -29,7 +29,8 @@ pub fn find(dir: &Path) -> Result<Vec<PathBuf>> {
     Ok(reports)
 }
 
-fn files_below(top: &Path, ending: &str) -> Result<Vec<PathBuf>> {
+/// The files in and below `top` whose names have this ending, in any case, sorted.
+pub fn files_below(top: &Path, ending: &str) -> Result<Vec<PathBuf>> {
     let (mut files, mut pending) = (Vec::new(), vec![(top.to_owned(), 0)]);
     // Links are followed, as Bazel's test logs need, and each directory is entered once.
     let mut entered = std::collections::HashSet::new();

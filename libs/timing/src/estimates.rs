@@ -30,7 +30,7 @@ type Test<'a> = (&'a str, Option<&'a str>);
 pub fn estimate(history: &History, section: &str, tests: &[Test]) -> Estimated {
     let mut found = Findings { tests, own: vec![None; tests.len()], from_kin: vec![None; tests.len()] };
     let mut unmatched_timing = None;
-    for times in history.fallbacks(section) {
+    for (_, times) in history.fallbacks(section) {
         if found.unknown().next().is_none() {
             break;
         }

@@ -37,6 +37,13 @@ pub fn without_group(id: &str) -> &str {
     if is_whole && path.rsplit_once("::").is_some_and(is_function) { &id[..at] } else { id }
 }
 
+/// `id` as JUnit's class and name, spelled as pytest would. An id of one part has no class.
+pub fn class_and_name(id: &str) -> (String, &str) {
+    let Some((class, _)) = split_parameters(id).0.rsplit_once("::") else { return (String::new(), id) };
+    let dotted = if names_a_file(id) { canonical(class, &mut String::new()).to_owned() } else { class.to_owned() };
+    (dotted, &id[class.len() + 2..])
+}
+
 /// The function, classes, file and directories that hold a canonical id, the nearest first.
 pub(crate) fn holders(canonical: &str) -> impl Iterator<Item = &str> {
     let (path, parameters) = split_parameters(canonical);

@@ -126,10 +126,10 @@ impl History {
     }
 
     /// Where to look for the times of `section`, in order: `fpga/repeat`, then `fpga`, then `default`.
-    pub fn fallbacks(&self, section: &str) -> Vec<&Times> {
+    pub fn fallbacks(&self, section: &str) -> Vec<(&str, &Times)> {
         let mut names = vec![section, section.split('/').next().unwrap_or(section), DEFAULT_SECTION];
         names.dedup();
-        names.into_iter().filter_map(|name| self.sections.get(name)).map(|section| &section.times).collect()
+        names.into_iter().filter_map(|wanted| self.sections().find(|&(name, _)| name == wanted)).collect()
     }
 
     /// One update, on the day `today` counted from 1970. A test that the lessons lack keeps its times until it ages out.

@@ -40,7 +40,7 @@ impl Story {
     }
 
     fn known(&self) -> Vec<(&str, u64)> {
-        self.history.fallbacks(DEFAULT_SECTION)[0].estimates().map(|(id, micros)| (id, micros / 1_000_000)).collect()
+        self.history.fallbacks(DEFAULT_SECTION)[0].1.estimates().map(|(id, micros)| (id, micros / 1_000_000)).collect()
     }
 }
 

@@ -1,0 +1,39 @@
+//! timing-merge: learn how long tests take, and give one verdict for a whole build.
+
+mod place;
+mod report;
+mod show;
+mod update;
+
+use std::process::ExitCode;
+
+use argh::{ArgsInfo, FromArgs};
+use common::cli::{self, Command, Tail};
+use common::{Exit, Result};
+
+/// Learn how long tests take, and give one verdict for a whole build.
+#[derive(FromArgs, ArgsInfo)]
+struct Args {
+    #[argh(subcommand)]
+    action: Action,
+}
+
+#[derive(FromArgs, ArgsInfo)]
+#[argh(subcommand)]
+enum Action {
+    Update(update::Args),
+    Show(show::Args),
+    Report(report::Args),
+}
+
+fn main() -> ExitCode {
+    cli::main("timing-merge", Command::None, run)
+}
+
+fn run(args: Args, _: Tail) -> Result<Exit> {
+    match args.action {
+        Action::Update(args) => update::run(args),
+        Action::Show(args) => show::run(args),
+        Action::Report(args) => report::run(args),
+    }
+}

@@ -1,0 +1,45 @@
+//! Which history, and which report files, a command line means.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use common::{Error, Result, text};
+use plan::config::FILE_NAME;
+use store::history::{self, Place};
+use store::{Root, reports};
+
+const LARGEST_CONFIG: u64 = 1 << 20;
+
+/// `--timings`, or else the history under the root that has this `name`, or else the one that `make` would read here.
+pub fn history(timings: Option<&Path>, name: Option<&str>) -> Result<Place> {
+    if let Some(path) = timings {
+        return Ok(Place::named(path));
+    }
+    let name = name.map_or_else(configured_name, |name| Ok(Some(name.to_owned())))?;
+    Ok(Place::under(&Root::open()?, &history::name(name.as_deref())))
+}
+
+fn configured_name() -> Result<Option<String>> {
+    if !Path::new(FILE_NAME).exists() {
+        return Ok(None);
+    }
+    let (config, problems) =
+        plan::config::parse(&text::read("the configuration", Path::new(FILE_NAME), LARGEST_CONFIG)?, FILE_NAME);
+    // With a fault in the file, a name that seems absent may only be unread.
+    problems.into_iter().next().filter(|_| config.name.is_none()).map_or(Ok(config.name), Err)
+}
+
+/// The files that the REPORT arguments stand for, each once.
+pub fn report_files(named: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let (mut files, mut seen) = (Vec::new(), HashSet::new());
+    for path in named {
+        let path = if path == Path::new("-") { Path::new("/dev/stdin") } else { path };
+        let found = reports::expand(path)?;
+        if found.is_empty() {
+            return Err(Error::not_found(format!("there is no JUnit report (*.xml) in {path:?}")));
+        }
+        files
+            .extend(found.into_iter().filter(|file| seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone()))));
+    }
+    Ok(files)
+}

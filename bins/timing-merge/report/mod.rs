@@ -1,0 +1,118 @@
+//! `timing-merge report`: a build or some reports become one [`Summary`], which each format then shows.
+
+mod causes;
+mod logs;
+mod of_build;
+mod of_files;
+mod summary;
+mod timeline;
+mod view;
+
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use argh::{ArgsInfo, FromArgs};
+use common::names::Name;
+use common::{Error, Exit, Result, output};
+use store::builds::BuildDir;
+use timing::verdict::{self, Status, Verdict};
+
+use crate::place;
+use summary::Summary;
+
+/// Give one verdict on this build, or on the reports given. Exit 1 if a test failed or never ran.
+#[derive(FromArgs, ArgsInfo)]
+#[argh(subcommand, name = "report")]
+pub struct Args {
+    /// text (default), json, markdown, html, junit, or svg for the timeline alone
+    #[argh(option, default = "Format::Text")]
+    format: Format,
+    /// judge only this platform
+    #[argh(option, arg_name = "P")]
+    platform: Option<Name>,
+    /// succeed if the build's plan leaves that platform out
+    #[argh(switch)]
+    if_planned: bool,
+    /// the build's directory
+    #[argh(option, arg_name = "DIR")]
+    build_dir: Option<PathBuf>,
+    /// JUnit files, or directories of them
+    #[argh(positional, arg_name = "REPORT")]
+    reports: Vec<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Format {
+    Text,
+    Json,
+    Markdown,
+    Html,
+    Junit,
+    Svg,
+}
+
+impl FromStr for Format {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let choices = [
+            ("text", Self::Text),
+            ("json", Self::Json),
+            ("markdown", Self::Markdown),
+            ("html", Self::Html),
+            ("junit", Self::Junit),
+            ("svg", Self::Svg),
+        ];
+        plan::config::choose(text, &choices)
+    }
+}
+
+pub fn run(args: Args) -> Result<Exit> {
+    let mut summary = Summary::new(args.format == Format::Junit);
+    if args.reports.is_empty() {
+        let build = BuildDir::current(args.build_dir)?;
+        // Whoever may only read the storage still gets a verdict.
+        let _held = build.hold().inspect_err(|why| log::debug!("{why}"));
+        let facts = build.facts()?;
+        let mut verdict = verdict::judge(&facts)?;
+        if let Some(platform) = &args.platform {
+            match narrow(&mut verdict, platform) {
+                Err(_) if args.if_planned => {
+                    log::info!("the platform {platform} is not part of this build");
+                    return Ok(Exit::Done);
+                }
+                narrowed => narrowed?,
+            }
+        }
+        of_build::fill(&mut summary, &facts, &verdict);
+        if matches!(args.format, Format::Html | Format::Svg) {
+            summary.timeline = Some(timeline::of(&facts, &verdict));
+        }
+    } else if args.format == Format::Svg {
+        return Err(Error::usage("only a build has a timeline, so --format svg takes no REPORT"));
+    } else {
+        of_files::fill(&mut summary, &place::report_files(&args.reports)?, args.platform.as_deref())?;
+    }
+    match args.format {
+        Format::Text => output::say(&view::text(&summary)),
+        Format::Json => output::json(&view::json(&summary)),
+        Format::Markdown => output::say(&view::markdown(&summary)),
+        Format::Html => output::say(&view::html(&summary)),
+        Format::Junit => output::write(|out| view::junit(&summary, out)),
+        Format::Svg => output::say(&summary.timeline.as_ref().map(view::svg).unwrap_or_default()),
+    }?;
+    Ok(if summary.status() == Status::Passed { Exit::Done } else { Exit::No })
+}
+
+/// Leaves only `platform` in the verdict.
+pub fn narrow(verdict: &mut Verdict, platform: &Name) -> Result<()> {
+    let known: Vec<&str> = verdict.platforms.iter().map(|it| &**it.name).collect();
+    if !known.contains(&&**platform) {
+        return Err(Error::usage(format!("this build has no platform {platform}"))
+            .hint(plan::config::suggest(platform, &known)));
+    }
+    verdict.platforms.retain(|it| it.name == platform);
+    verdict.shards.retain(|shard| shard.recipe.platform == *platform);
+    verdict.cancellations.retain(|it| it.platform.as_ref().is_none_or(|own| own == platform));
+    Ok(())
+}

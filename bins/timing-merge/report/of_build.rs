@@ -1,0 +1,183 @@
+//! The summary of a build. The verdict has decided everything; this adds the evidence.
+
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+
+use plan::config::distinct;
+use plan::queue::Change;
+use timing::results::{Entry, State};
+use timing::spelling;
+use timing::verdict::{Facts, Recorded, ShardVerdict, Status, TestVerdict, Verdict};
+
+use super::causes::Reported;
+use super::logs::{self, LogErrors};
+use super::summary::{Agent, Counts, Mention, Platform, Shard, Summary, Test};
+
+/// A shard is slow if it took this many times as long as the median of the others of its stage, and a second more.
+const SLOW: f64 = 1.5;
+
+pub fn fill(summary: &mut Summary, facts: &Facts, verdict: &Verdict) {
+    summary.is_build = true;
+    summary.build = facts.plans.iter().find_map(|plan| plan.build.as_ref()).map(ToString::to_string);
+    let mut logs = Logs::default();
+    for shard in &verdict.shards {
+        add_failures(summary, shard, &mut logs);
+        let counts = add_tests(summary, shard);
+        summary.shards.push(Shard {
+            name: shard.name.to_owned(),
+            stage: shard.recipe.name.to_string(),
+            platform: shard.recipe.platform.to_string(),
+            status: shard.status,
+            why: shard.why.clone(),
+            predicted: Some(shard.predicted),
+            seconds: shard.seconds,
+            slow: slowness(shard, verdict),
+            hosts: distinct(shard.runs.iter().map(|it| it.run.host.clone())),
+            running: running(shard, facts),
+            counts,
+        });
+    }
+    for platform in &verdict.platforms {
+        let counts = Counts::total(summary.shards.iter().filter(|shard| shard.platform == **platform.name));
+        let why = if platform.has_plan { "" } else { "has no plan" }.to_owned();
+        summary.platforms.push(Platform { name: platform.name.to_string(), status: platform.status, why, counts });
+    }
+    summary.cancellations = distinct(verdict.cancellations.iter().map(|it| {
+        let what = it.platform.as_ref().map_or("The build".to_owned(), |name| format!("The platform {name}"));
+        format!("{what} was cancelled: {}", it.reason)
+    }));
+    summary.agents = agents(facts, verdict);
+}
+
+/// Each run's logs, read when a failure first needs them.
+#[derive(Default)]
+struct Logs<'a>(HashMap<&'a str, Vec<Rc<LogErrors>>>);
+
+impl<'a> Logs<'a> {
+    fn of(&mut self, run: Option<&'a Recorded>, id: Option<&str>) -> Vec<Rc<LogErrors>> {
+        let Some(run) = run else { return Vec::new() };
+        logs::concerning(self.0.entry(&run.run.id).or_insert_with(|| logs::scan(&run.logs)), id)
+    }
+}
+
+fn add_failures<'a>(summary: &mut Summary, shard: &ShardVerdict<'a>, logs: &mut Logs<'a>) {
+    let failed: Vec<&TestVerdict> = shard.tests.iter().filter(|test| test.state == State::Failed).collect();
+    let is_unexplained = shard.status == Status::Failed && failed.is_empty() && shard.problems.is_empty();
+    for problem in shard.problems.iter().chain(is_unexplained.then_some(&shard.why)) {
+        let (message, detail) = problem.split_once('\n').unwrap_or((problem, ""));
+        let has_it = |run: &&&Recorded| run.entries.iter().any(|entry| entry.problem() == Some(problem));
+        summary.failures.add(Reported { id: None, shard: shard.name, message, detail }, || {
+            let run = shard.runs.iter().rfind(has_it).or(shard.runs.last()).copied();
+            (Some(shard.reproduce(None)), logs.of(run, None))
+        });
+    }
+    for test in failed {
+        let id = Some(&*test.planned.id);
+        let failure = Reported { id, shard: shard.name, message: test.message, detail: test.detail };
+        summary.failures.add(failure, || (Some(shard.reproduce(Some(test))), logs.of(test.run, id)));
+    }
+}
+
+fn add_tests(summary: &mut Summary, shard: &ShardVerdict) -> Counts {
+    let mut counts = Counts::default();
+    for &TestVerdict { planned, state, message, detail, last, .. } in &shard.tests {
+        let seconds = last.and_then(|last| last.seconds);
+        counts.add(state, seconds);
+        summary.note_time(seconds, || planned.id.to_string());
+        let mention = |message| Mention { id: planned.id.to_string(), shard: shard.name.to_owned(), message };
+        match state {
+            State::Flaky => summary.flaky.push(mention(message.to_owned())),
+            State::Missing => summary.missing.push(mention(shard.status.to_string())),
+            _ => {}
+        }
+        if let Some(tests) = &mut summary.tests {
+            let (classname, name) = spelling::class_and_name(&planned.id);
+            let (shard, message, detail) = (summary.shards.len(), message.to_owned(), detail.to_owned());
+            tests.push(Test { shard, classname, name: name.to_owned(), file: None, state, seconds, message, detail });
+        }
+    }
+    counts
+}
+
+fn slowness(shard: &ShardVerdict, verdict: &Verdict) -> Option<f64> {
+    // A rerun has only a part of its shard, and agents that share a stage end together however long its shards are.
+    let whole = |it: &ShardVerdict| {
+        it.seconds.filter(|_| {
+            it.round == 0 && it.status != Status::Cancelled && it.runs.iter().all(|run| run.run.shard.is_some())
+        })
+    };
+    let own = whole(shard)?;
+    let others = verdict.shards.iter().filter(|it| it.recipe.name == shard.recipe.name && it.name != shard.name);
+    let mut others: Vec<f64> = others.filter_map(whole).collect();
+    others.sort_by(f64::total_cmp);
+    let usual = *others.get(others.len() / 2)?;
+    (usual > 0.0 && own > usual * SLOW && own > usual + 1.0).then(|| own / usual)
+}
+
+/// The tests that a run has started and not ended.
+pub fn in_flight(recorded: &Recorded) -> Vec<&str> {
+    let mut started = HashSet::new();
+    for entry in &recorded.entries {
+        match entry {
+            Entry::Start(id) => started.insert(id.as_str()),
+            Entry::Result(finished) => started.remove(&*finished.id),
+            Entry::Problem(_) => false,
+        };
+    }
+    let mut started: Vec<&str> = started.into_iter().collect();
+    started.sort_unstable();
+    started
+}
+
+/// How a session of `work` stands, by the queue's log: its word, and its number of claims.
+pub fn session(facts: &Facts, recorded: &Recorded) -> (&'static str, usize) {
+    let logs = facts.queues.iter().filter(|log| log.stage == recorded.run.stage);
+    let (mut state, mut claims) = ("unfinished", 0);
+    for event in logs.flat_map(|log| &log.events).filter(|event| event.session == recorded.run.id) {
+        match &event.change {
+            Change::Claim(_) => claims += 1,
+            Change::Close(closing) if closing.died => state = "died",
+            Change::Close(_) => state = "finished",
+        }
+    }
+    let state = match &recorded.run.end {
+        Some(end) if end.cancelled.is_some() => "cancelled",
+        Some(_) if claims == 0 => "finished",
+        _ => state,
+    };
+    (state, claims)
+}
+
+fn running(shard: &ShardVerdict, facts: &Facts) -> Vec<String> {
+    let goes_on =
+        |it: &&&Recorded| it.run.end.is_none() && (it.run.shard.is_some() || session(facts, it).0 == "unfinished");
+    let runs = shard.runs.iter().filter(|_| !shard.has_ended).filter(goes_on);
+    let started: HashSet<&str> = runs.flat_map(|it| in_flight(it)).collect();
+    shard.tests.iter().map(|test| &*test.planned.id).filter(|id| started.contains(id)).map(str::to_owned).collect()
+}
+
+fn agents(facts: &Facts, verdict: &Verdict) -> Vec<Agent> {
+    let mut kept: HashMap<&str, Vec<String>> = HashMap::new();
+    for test in verdict.shards.iter().flat_map(|shard| &shard.tests) {
+        if let Some(recorded) = test.run.filter(|it| it.run.shard.is_none()) {
+            kept.entry(&recorded.run.id).or_default().push(test.planned.id.to_string());
+        }
+    }
+    let is_shown =
+        |it: &&Recorded| it.run.shard.is_none() && verdict.platforms.iter().any(|own| *own.name == it.run.platform);
+    let mut sessions: Vec<&Recorded> = facts.runs.iter().filter(is_shown).collect();
+    sessions.sort_by(|a, b| a.run.started.total_cmp(&b.run.started));
+    let agent = |recorded: &Recorded| {
+        let (run, (state, claims)) = (&recorded.run, session(facts, recorded));
+        Agent {
+            host: run.host.clone(),
+            stage: run.stage.to_string(),
+            state,
+            seconds: run.end.as_ref().map(|end| end.seconds),
+            claims,
+            coordination_seconds: run.end.as_ref().and_then(|end| end.coordination).map(|(seconds, _)| seconds),
+            tests: kept.remove(&*run.id).unwrap_or_default(),
+        }
+    };
+    sessions.into_iter().map(agent).collect()
+}

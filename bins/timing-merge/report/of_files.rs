@@ -1,0 +1,84 @@
+//! The summary of JUnit files that no plan explains. Each file stands for a shard.
+
+use std::path::{Path, PathBuf};
+
+use common::output::count;
+use common::progress::Progress;
+use common::{Error, Result};
+use store::reports::{self, Source};
+use timing::Outcome;
+use timing::history::DEFAULT_SECTION;
+use timing::junit::Case;
+use timing::results::State;
+use timing::verdict::Status;
+
+use super::causes::Reported;
+use super::summary::{Counts, Mention, Platform, Shard, Summary, Test};
+
+pub fn fill(summary: &mut Summary, files: &[PathBuf], platform: Option<&str>) -> Result<()> {
+    let platform = platform.unwrap_or(DEFAULT_SECTION);
+    let mut progress = Progress::items("reading reports", Some(files.len() as u64));
+    for path in files {
+        add_file(summary, path, platform)?;
+        progress.add(1);
+    }
+    let counts = summary.counts();
+    if counts.tests == 0 {
+        log::warn!("the reports have no test case");
+    }
+    let status = summary.shards.iter().map(|shard| shard.status).max().unwrap_or(Status::Unfinished);
+    summary.platforms.push(Platform { name: platform.to_owned(), status, why: String::new(), counts });
+    Ok(())
+}
+
+fn add_file(summary: &mut Summary, path: &Path, platform: &str) -> Result<()> {
+    let source = Source::open(path)?;
+    if source.is_json() {
+        return Err(Error::at(path.display(), 1, "this is JSON, and a timing file does not say which tests passed")
+            .hint("give report JUnit XML; update and show read timing files"));
+    }
+    let (name, mut counts) = (path.display().to_string(), Counts::default());
+    let reading = source.junit(|case| add_case(summary, &name, &mut counts, case))?;
+    let (status, why) = match (counts.failed, reading.complete) {
+        (0, true) => (Status::Passed, String::new()),
+        (failed, true) => (Status::Failed, format!("has {}", count(failed, "failed test"))),
+        (failed, false) => {
+            log::warn!("{}", reports::cut_short(path, reading));
+            let status = if failed > 0 { Status::Failed } else { Status::Unfinished };
+            (status, "is truncated, so any later results are missing".to_owned())
+        }
+    };
+    summary.shards.push(Shard {
+        name,
+        stage: String::new(),
+        platform: platform.to_owned(),
+        status,
+        why,
+        predicted: None,
+        seconds: Some(counts.test_seconds),
+        slow: None,
+        hosts: Vec::new(),
+        running: Vec::new(),
+        counts,
+    });
+    Ok(())
+}
+
+fn add_case(summary: &mut Summary, shard: &str, counts: &mut Counts, case: Case) {
+    let state = match case.outcome {
+        Outcome::Passed if case.flaky => State::Flaky,
+        outcome => State::Missing.after(outcome),
+    };
+    counts.add(state, case.seconds);
+    summary.note_time(case.seconds, || case.id());
+    if state == State::Failed {
+        let failure = Reported { id: Some(&case.id()), shard, message: &case.message, detail: &case.detail };
+        summary.failures.add(failure, Default::default);
+    } else if state == State::Flaky {
+        summary.flaky.push(Mention { id: case.id(), shard: shard.to_owned(), message: String::new() });
+    }
+    if let Some(tests) = &mut summary.tests {
+        let Case { classname, name, file, seconds, message, detail, .. } = case;
+        tests.push(Test { shard: summary.shards.len(), classname, name, file, state, seconds, message, detail });
+    }
+}

@@ -1,0 +1,161 @@
+//! All that a report says, before it has a format.
+
+use std::ops::AddAssign;
+
+use serde::Serialize;
+use timing::results::State;
+use timing::verdict::Status;
+
+use super::causes::Failures;
+use super::timeline::Timeline;
+
+/// How many of the longest tests are named.
+const LONGEST: usize = 10;
+
+#[derive(Default)]
+pub struct Summary {
+    /// The build's name, if it is known.
+    pub build: Option<String>,
+    /// False if report files were judged, each of which then stands for a shard.
+    pub is_build: bool,
+    pub platforms: Vec<Platform>,
+    pub shards: Vec<Shard>,
+    pub agents: Vec<Agent>,
+    pub cancellations: Vec<String>,
+    pub failures: Failures,
+    pub flaky: Vec<Mention>,
+    pub missing: Vec<Mention>,
+    /// The longest first.
+    pub longest: Vec<(f64, String)>,
+    /// Every test, shard by shard, if the format needs them.
+    pub tests: Option<Vec<Test>>,
+    pub timeline: Option<Timeline>,
+}
+
+/// `tests` is `passed + failed + skipped + missing`. A flaky test is among the passed.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Counts {
+    pub tests: usize,
+    pub passed: usize,
+    pub failed: usize,
+    pub skipped: usize,
+    pub flaky: usize,
+    pub missing: usize,
+    #[serde(skip)]
+    pub test_seconds: f64,
+}
+
+#[derive(Serialize)]
+pub struct Platform {
+    pub name: String,
+    pub status: Status,
+    pub why: String,
+    #[serde(flatten)]
+    pub counts: Counts,
+}
+
+#[derive(Serialize)]
+pub struct Shard {
+    pub name: String,
+    pub stage: String,
+    pub platform: String,
+    pub status: Status,
+    /// Why it did not pass, as the end of a sentence that starts with its name.
+    pub why: String,
+    pub predicted: Option<f64>,
+    pub seconds: Option<f64>,
+    /// How many times longer than its stage's usual shard it took, if that is worth saying.
+    pub slow: Option<f64>,
+    pub hosts: Vec<String>,
+    /// Tests that have started and not ended.
+    pub running: Vec<String>,
+    #[serde(flatten)]
+    pub counts: Counts,
+}
+
+/// One session of `shard-plan work`.
+#[derive(Serialize)]
+pub struct Agent {
+    pub host: String,
+    pub stage: String,
+    pub state: &'static str,
+    pub seconds: Option<f64>,
+    pub claims: usize,
+    pub coordination_seconds: Option<f64>,
+    /// Those whose results are its.
+    pub tests: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Mention {
+    pub id: String,
+    pub shard: String,
+    pub message: String,
+}
+
+pub struct Test {
+    /// Its place in [`Summary::shards`].
+    pub shard: usize,
+    pub classname: String,
+    pub name: String,
+    pub file: Option<String>,
+    pub state: State,
+    pub seconds: Option<f64>,
+    pub message: String,
+    pub detail: String,
+}
+
+impl Counts {
+    pub fn add(&mut self, state: State, seconds: Option<f64>) {
+        self.tests += 1;
+        self.flaky += usize::from(state == State::Flaky);
+        self.test_seconds += seconds.unwrap_or(0.0);
+        *match state {
+            State::Passed | State::Flaky => &mut self.passed,
+            State::Failed => &mut self.failed,
+            State::Skipped => &mut self.skipped,
+            State::Missing => &mut self.missing,
+        } += 1;
+    }
+
+    pub fn total<'a>(shards: impl IntoIterator<Item = &'a Shard>) -> Self {
+        let mut total = Self::default();
+        shards.into_iter().for_each(|shard| total += shard.counts);
+        total
+    }
+}
+
+impl AddAssign for Counts {
+    fn add_assign(&mut self, other: Self) {
+        self.tests += other.tests;
+        self.passed += other.passed;
+        self.failed += other.failed;
+        self.skipped += other.skipped;
+        self.flaky += other.flaky;
+        self.missing += other.missing;
+        self.test_seconds += other.test_seconds;
+    }
+}
+
+impl Summary {
+    pub fn new(lists_every_test: bool) -> Self {
+        Self { tests: lists_every_test.then(Vec::new), ..Self::default() }
+    }
+
+    /// The worst of the platforms'. With none, nothing has been shown to pass.
+    pub fn status(&self) -> Status {
+        self.platforms.iter().map(|platform| platform.status).max().unwrap_or(Status::Unfinished)
+    }
+
+    pub fn counts(&self) -> Counts {
+        Counts::total(&self.shards)
+    }
+
+    pub fn note_time(&mut self, seconds: Option<f64>, id: impl FnOnce() -> String) {
+        let least = self.longest.get(LONGEST - 1).map_or(0.0, |&(least, _)| least);
+        if let Some(seconds) = seconds.filter(|&seconds| seconds > least) {
+            self.longest.insert(self.longest.partition_point(|&(longer, _)| longer >= seconds), (seconds, id()));
+            self.longest.truncate(LONGEST);
+        }
+    }
+}

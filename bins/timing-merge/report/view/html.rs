@@ -1,0 +1,74 @@
+//! One page that needs no other file and runs no script.
+
+use common::escape::xml;
+use common::units::show_seconds;
+
+use super::page::{self, Block, Cause, Cell, Limits, Table};
+use super::{clipped, svg};
+use crate::report::summary::Summary;
+
+const LIMITS: Limits = Limits { causes: 200, names: 200, lines: 200, shards: 2000 };
+/// Causes after these start folded.
+const OPEN_CAUSES: usize = 5;
+
+pub fn html(summary: &Summary) -> String {
+    let (status, headline) = (summary.status(), xml(&page::headline(summary)));
+    let mut out = format!(
+        "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n\
+         <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
+         <title>{status}: {headline}</title>\n<style>\n{}</style>\n</head>\n<body>\n\
+         <h1><span class=\"status {status}\">{status}</span> {headline}</h1>\n",
+        include_str!("page.css")
+    );
+    let mut causes = 0;
+    for block in page::blocks(summary, LIMITS) {
+        out += &match block {
+            Block::Heading(heading) => format!("<h2>{}</h2>\n", xml(&heading)),
+            Block::Sentence(sentence) => format!("<p>{}</p>\n", xml(&sentence)),
+            Block::Table(it) => table(&it),
+            Block::Cause(it) => {
+                causes += 1;
+                cause(&it, causes <= OPEN_CAUSES)
+            }
+            Block::Timeline => format!("<figure>{}</figure>\n", summary.timeline.as_ref().map(svg).unwrap_or_default()),
+        };
+    }
+    if !summary.longest.is_empty() {
+        let row =
+            |(seconds, id): &(f64, String)| vec![Cell::Number(show_seconds(*seconds)), Cell::Text(clipped(id, 400))];
+        out += "<h2>Longest tests</h2>\n";
+        out += &table(&Table { head: vec!["time", "test"], rows: summary.longest.iter().map(row).collect() });
+    }
+    out + "</body>\n</html>"
+}
+
+fn table(table: &Table) -> String {
+    let class = |cell: &Cell| if matches!(cell, Cell::Number(_)) { " class=\"number\"" } else { "" };
+    let cell = |cell: &Cell| match cell {
+        Cell::Status(status) => format!("<td><span class=\"status {status}\">{status}</span></td>"),
+        _ => format!("<td{}>{}</td>", class(cell), xml(&cell.text())),
+    };
+    let head = table.head.iter().zip(table.rows.first().into_iter().flatten());
+    let head: String = head.map(|(name, first)| format!("<th{}>{name}</th>", class(first))).collect();
+    let rows: String =
+        table.rows.iter().map(|row| format!("<tr>{}</tr>\n", row.iter().map(cell).collect::<String>())).collect();
+    format!("<table>\n<tr>{head}</tr>\n{rows}</table>\n")
+}
+
+fn cause(cause: &Cause, is_open: bool) -> String {
+    let (open, title, headline) =
+        (if is_open { " open" } else { "" }, xml(&cause.title), xml(&clipped(&cause.message, 400)));
+    let mut out = format!("<details{open}>\n<summary><b>{title}</b><span>{headline}</span></summary>\n");
+    let mut passage = |label: &str, text: &str, class: &str| {
+        out += &format!("<h3>{}</h3><pre{class}>{}</pre>\n", xml(label), xml(text))
+    };
+    if cause.message.contains('\n') {
+        passage("message", &cause.message, "");
+    }
+    cause.passages.iter().for_each(|(label, text)| passage(label, text, ""));
+    cause.reproduce.iter().for_each(|command| passage("reproduce", command, " class=\"command\""));
+    if !cause.others.is_empty() {
+        passage("same cause", &cause.others.join("\n"), "");
+    }
+    out + "</details>\n"
+}

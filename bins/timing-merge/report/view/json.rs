@@ -1,0 +1,40 @@
+//! For scripts. The field names are an interface.
+
+use serde::Serialize;
+use timing::verdict::Status;
+
+use crate::report::causes::Failure;
+use crate::report::summary::{Agent, Counts, Mention, Platform, Shard, Summary};
+
+#[derive(Serialize)]
+pub struct Json<'a> {
+    status: Status,
+    build: Option<&'a str>,
+    #[serde(flatten)]
+    counts: Counts,
+    seconds: f64,
+    platforms: &'a [Platform],
+    shards: &'a [Shard],
+    agents: &'a [Agent],
+    cancellations: &'a [String],
+    failures: &'a [Failure],
+    flaky_tests: &'a [Mention],
+    missing_tests: &'a [Mention],
+}
+
+pub fn json(summary: &Summary) -> Json<'_> {
+    let counts = summary.counts();
+    Json {
+        status: summary.status(),
+        build: summary.build.as_deref(),
+        counts,
+        seconds: plan::seconds(plan::micros(counts.test_seconds)),
+        platforms: &summary.platforms,
+        shards: &summary.shards,
+        agents: &summary.agents,
+        cancellations: &summary.cancellations,
+        failures: &summary.failures.all,
+        flaky_tests: &summary.flaky,
+        missing_tests: &summary.missing,
+    }
+}

@@ -1,0 +1,143 @@
+//! One JUnit file for the CI system's own test page. Whenever the verdict is not a pass, it has a failure or an error:
+//! whoever reads only this file must not see green.
+
+use std::io::{self, Write};
+
+use common::escape;
+use timing::junit::OUTSIDE_ANY_TEST;
+use timing::results::State;
+use timing::verdict::Status;
+
+use crate::report::summary::{Shard, Summary, Test};
+
+/// The element inside a `<testcase>`.
+#[derive(Clone, Copy, PartialEq)]
+enum Child {
+    None,
+    Failure,
+    Error,
+    Skipped,
+    Flaky,
+}
+
+struct Case<'a> {
+    classname: &'a str,
+    name: &'a str,
+    file: Option<&'a str>,
+    seconds: Option<f64>,
+    child: Child,
+    message: &'a str,
+    detail: &'a str,
+}
+
+struct Suite<'a> {
+    name: &'a str,
+    host: String,
+    cases: Vec<Case<'a>>,
+}
+
+pub fn junit(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
+    let mut suites: Vec<Suite> =
+        summary.shards.iter().map(|it| Suite { name: &it.name, host: it.hosts.join(" "), cases: Vec::new() }).collect();
+    for test in summary.tests.iter().flatten() {
+        suites[test.shard].cases.push(case_of(test, &summary.shards[test.shard]));
+    }
+    for (suite, shard) in suites.iter_mut().zip(&summary.shards) {
+        let problems = summary.failures.all.iter().filter(|it| !it.is_test && it.shard == shard.name);
+        suite.cases.extend(problems.map(|it| Case { detail: &it.evidence.detail, ..stray(&shard.name, &it.message) }));
+        if shard.status == Status::Unfinished && !suite.cases.iter().any(is_red) {
+            suite.cases.push(stray(&shard.name, &shard.why));
+        }
+    }
+    for platform in summary.platforms.iter().filter(|it| it.status != Status::Passed) {
+        let mut own = suites.iter().zip(&summary.shards).filter(|(_, shard)| shard.platform == platform.name);
+        let is_explained = own.any(|(suite, _)| suite.cases.iter().any(is_red))
+            || (platform.status == Status::Cancelled && suites.iter().flat_map(|suite| &suite.cases).any(is_red));
+        if !is_explained {
+            let why = summary.cancellations.first().filter(|_| platform.why.is_empty()).unwrap_or(&platform.why);
+            let case = stray(&platform.name, if why.is_empty() { "did not pass" } else { why });
+            suites.push(Suite { name: &platform.name, host: String::new(), cases: vec![case] });
+        }
+    }
+
+    writeln!(out, "<?xml version=\"1.0\" encoding=\"UTF-8\"?>")?;
+    writeln!(out, "<testsuites{}>", totals(suites.iter().flat_map(|suite| &suite.cases)))?;
+    for suite in &suites {
+        let host = optional("hostname", Some(&*suite.host).filter(|host| !host.is_empty()));
+        writeln!(out, "<testsuite name=\"{}\"{host}{}>", value(suite.name), totals(suite.cases.iter()))?;
+        suite.cases.iter().try_for_each(|case| write_case(case, out))?;
+        writeln!(out, "</testsuite>")?;
+    }
+    writeln!(out, "</testsuites>")
+}
+
+fn case_of<'a>(test: &'a Test, shard: &'a Shard) -> Case<'a> {
+    let (child, message) = match test.state {
+        State::Passed => (Child::None, ""),
+        State::Flaky => (Child::Flaky, &*test.message),
+        State::Skipped => (Child::Skipped, &*test.message),
+        State::Failed => (Child::Failure, &*test.message),
+        State::Missing if shard.status == Status::Cancelled => (Child::Skipped, &*shard.why),
+        State::Missing => (Child::Error, "this test was planned, but has no result"),
+    };
+    let classname = if test.classname.is_empty() && !shard.stage.is_empty() { &shard.stage } else { &test.classname };
+    Case {
+        classname,
+        name: &test.name,
+        file: test.file.as_deref(),
+        seconds: test.seconds,
+        child,
+        message,
+        detail: &test.detail,
+    }
+}
+
+fn stray<'a>(owner: &'a str, message: &'a str) -> Case<'a> {
+    Case {
+        classname: owner,
+        name: OUTSIDE_ANY_TEST,
+        file: None,
+        seconds: None,
+        child: Child::Error,
+        message,
+        detail: "",
+    }
+}
+
+fn is_red(case: &Case) -> bool {
+    matches!(case.child, Child::Failure | Child::Error)
+}
+
+fn totals<'a>(cases: impl Iterator<Item = &'a Case<'a>> + Clone) -> String {
+    let with = |child| cases.clone().filter(|case| case.child == child).count();
+    let (failures, errors, skipped) = (with(Child::Failure), with(Child::Error), with(Child::Skipped));
+    let seconds = cases.clone().filter_map(|case| case.seconds).fold(0.0, |sum, seconds| sum + seconds);
+    format!(
+        " tests=\"{}\" failures=\"{failures}\" errors=\"{errors}\" skipped=\"{skipped}\" time=\"{seconds:.3}\"",
+        cases.count()
+    )
+}
+
+/// An attribute's value, in which a reader would take a plain line break or tab for a space.
+fn value(text: &str) -> String {
+    escape::xml(text).replace('\n', "&#10;").replace('\t', "&#9;")
+}
+
+fn optional(name: &str, text: Option<&str>) -> String {
+    text.map(|text| format!(" {name}=\"{}\"", value(text))).unwrap_or_default()
+}
+
+fn write_case(case: &Case, out: &mut dyn Write) -> io::Result<()> {
+    let time = case.seconds.map(|seconds| format!("{seconds:.6}"));
+    let more = optional("file", case.file) + &optional("time", time.as_deref());
+    write!(out, "<testcase classname=\"{}\" name=\"{}\"{more}", value(case.classname), value(case.name))?;
+    let element = match case.child {
+        Child::None => return writeln!(out, "/>"),
+        Child::Failure => "failure",
+        Child::Error => "error",
+        Child::Skipped => "skipped",
+        Child::Flaky => "flakyFailure",
+    };
+    // On one line, so that no line of a test's output begins a line of a CI log.
+    writeln!(out, "><{element} message=\"{}\">{}</{element}></testcase>", value(case.message), value(case.detail))
+}

@@ -1,0 +1,83 @@
+//! For a job summary, an annotation or a comment on a pull request.
+
+use common::escape;
+use timing::verdict::Status;
+
+use super::page::{self, Block, Cause, Cell, Limits, Table};
+use crate::report::summary::Summary;
+
+/// A comment on GitHub holds 65,536 characters, the least of the places where this goes. This leaves room for a preface.
+const LARGEST: usize = 60_000;
+
+pub fn markdown(summary: &Summary) -> String {
+    let mut limits = Limits { causes: 32, names: 32, lines: 32, shards: 256 };
+    loop {
+        let mut parts = vec![format!("## {}: {}", badge(summary.status()), escape::markdown(&page::headline(summary)))];
+        parts.extend(page::blocks(summary, limits).iter().filter_map(block));
+        let parts: Vec<String> = parts.iter().map(|part| escape::log(part)).collect();
+        let mut size = 0;
+        let fits = |part: &&String| {
+            size += part.len() + 2;
+            size <= LARGEST
+        };
+        let fitting = parts.iter().take_while(fits).count();
+        if fitting == parts.len() {
+            return parts.join("\n\n");
+        }
+        if limits.causes == 1 {
+            return parts[..fitting].join("\n\n") + "\n\nThe rest does not fit here; the other formats have it.";
+        }
+        let Limits { causes, names, lines, shards } = limits;
+        limits = Limits { causes: causes / 2, names: names / 2, lines: lines / 2, shards: shards / 2 };
+    }
+}
+
+fn badge(status: Status) -> String {
+    let sign = match status {
+        Status::Passed => '✅',
+        Status::Unfinished => '⏳',
+        Status::Cancelled => '🚫',
+        Status::Failed => '❌',
+    };
+    format!("{sign} {status}")
+}
+
+fn block(block: &Block) -> Option<String> {
+    Some(match block {
+        Block::Heading(heading) => format!("### {heading}"),
+        Block::Sentence(sentence) => escape::markdown(sentence),
+        Block::Table(it) => table(it),
+        Block::Cause(it) => cause(it),
+        Block::Timeline => return None,
+    })
+}
+
+fn table(table: &Table) -> String {
+    let line = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
+    let cell =
+        |cell: &Cell| if let Cell::Status(status) = cell { badge(*status) } else { escape::markdown(&cell.text()) };
+    let rule = |cell: &Cell| if matches!(cell, Cell::Number(_)) { "--:" } else { "---" }.to_owned();
+    let mut lines = vec![line(table.head.iter().map(ToString::to_string).collect())];
+    lines.extend(table.rows.first().map(|row| line(row.iter().map(rule).collect())));
+    lines.extend(table.rows.iter().map(|row| line(row.iter().map(cell).collect())));
+    lines.join("\n")
+}
+
+fn cause(cause: &Cause) -> String {
+    let mut parts = vec![format!("#### {}", escape::markdown(&cause.title)), verbatim(&cause.message)];
+    for (label, passage) in &cause.passages {
+        parts.extend([format!("{}:", escape::markdown(label)), verbatim(passage)]);
+    }
+    parts.extend(cause.reproduce.iter().flat_map(|command| ["reproduce:".to_owned(), verbatim(command)]));
+    if !cause.others.is_empty() {
+        let others: Vec<String> = cause.others.iter().map(|other| format!("- {}", escape::markdown(other))).collect();
+        parts.extend(["same cause:".to_owned(), others.join("\n")]);
+    }
+    parts.join("\n\n")
+}
+
+/// Nothing in the text can end this block, as a run of backticks ends a fence in some renderers however long the fence.
+fn verbatim(text: &str) -> String {
+    let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('`', "&#96;");
+    format!("<pre>{text}</pre>")
+}

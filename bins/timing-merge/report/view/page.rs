@@ -1,0 +1,332 @@
+//! What a report for people says, and in which order: the verdict, what broke, what is doubtful, and then the times.
+
+use std::collections::{HashMap, HashSet};
+
+use common::output::count;
+use common::units::show_seconds;
+use plan::config::distinct;
+use timing::verdict::Status;
+
+use super::clipped;
+use crate::report::causes::Failure;
+use crate::report::logs::{self, LogErrors};
+use crate::report::summary::{Agent, Counts, Mention, Shard, Summary};
+
+/// Characters of an id or a line.
+const LONGEST: usize = 400;
+
+/// How much of each part a format has room for. What is left out is always counted.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub causes: usize,
+    /// Tests named in one list.
+    pub names: usize,
+    /// Lines of one failure's text.
+    pub lines: usize,
+    pub shards: usize,
+}
+
+pub enum Block {
+    Heading(String),
+    Sentence(String),
+    Table(Table),
+    Cause(Cause),
+    Timeline,
+}
+
+pub struct Table {
+    pub head: Vec<&'static str>,
+    pub rows: Vec<Vec<Cell>>,
+}
+
+pub enum Cell {
+    Text(String),
+    Number(String),
+    Status(Status),
+}
+
+pub struct Cause {
+    pub title: String,
+    pub message: String,
+    /// Verbatim passages, each with its label.
+    pub passages: Vec<(String, String)>,
+    pub reproduce: Option<String>,
+    /// The other failures with this cause.
+    pub others: Vec<String>,
+}
+
+impl Cell {
+    pub fn text(&self) -> String {
+        match self {
+            Self::Text(text) | Self::Number(text) => text.clone(),
+            Self::Status(status) => status.to_string(),
+        }
+    }
+}
+
+/// "120 tests: 117 passed (1 flaky), 2 failed, 1 missing".
+fn tally(counts: Counts) -> String {
+    let flaky = if counts.flaky > 0 { format!(" ({} flaky)", counts.flaky) } else { String::new() };
+    let passed = format!("passed{flaky}");
+    let parts = [
+        (counts.passed, &*passed),
+        (counts.failed, "failed"),
+        (counts.skipped, "skipped"),
+        (counts.missing, "missing"),
+    ];
+    let parts: Vec<_> =
+        parts.iter().filter(|(number, _)| *number > 0).map(|(number, word)| format!("{number} {word}")).collect();
+    if parts.is_empty() {
+        "no tests".to_owned()
+    } else {
+        format!("{}: {}", count(counts.tests, "test"), parts.join(", "))
+    }
+}
+
+/// What follows the status on the first line.
+pub fn headline(summary: &Summary) -> String {
+    let build = summary.build.as_ref().map(|build| format!("{}, ", clipped(build, LONGEST))).unwrap_or_default();
+    format!("{build}{}", tally(summary.counts()))
+}
+
+pub fn blocks(summary: &Summary, limits: Limits) -> Vec<Block> {
+    let mut page = Page { blocks: Vec::new(), summary, limits };
+    page.verdict();
+    page.failures();
+    page.mentions("Flaky: failed, then passed", "first failure", summary.flaky.iter().collect());
+    page.missing();
+    page.times();
+    page.blocks
+}
+
+struct Page<'a> {
+    blocks: Vec<Block>,
+    summary: &'a Summary,
+    limits: Limits,
+}
+
+fn text(text: &str) -> Cell {
+    Cell::Text(clipped(&text.replace('\n', " "), LONGEST))
+}
+
+fn time(seconds: Option<f64>) -> Cell {
+    Cell::Number(seconds.map_or("-".to_owned(), show_seconds))
+}
+
+impl Page<'_> {
+    fn say(&mut self, sentence: &str) {
+        self.blocks.push(Block::Sentence(clipped(sentence, LONGEST)));
+    }
+
+    fn say_left_out(&mut self, all: usize, shown: usize, noun: &str) {
+        if all > shown {
+            self.say(&format!("... and {}; --format json has them all.", count(all - shown, &format!("more {noun}"))));
+        }
+    }
+
+    /// Leaves out the columns that are empty in every row.
+    fn table(&mut self, mut head: Vec<&'static str>, mut rows: Vec<Vec<Cell>>) {
+        for column in (0..head.len()).rev() {
+            if rows.iter().all(|row| matches!(&*row[column].text(), "" | "-")) {
+                head.remove(column);
+                rows.iter_mut().for_each(|row| drop(row.remove(column)));
+            }
+        }
+        self.blocks.push(Block::Table(Table { head, rows }));
+    }
+
+    fn verdict(&mut self) {
+        let summary = self.summary;
+        if summary.is_build {
+            let row = |it: &crate::report::summary::Platform| {
+                vec![
+                    text(&it.name),
+                    Cell::Status(it.status),
+                    Cell::Text(if it.why.is_empty() { tally(it.counts) } else { it.why.clone() }),
+                ]
+            };
+            self.table(vec!["platform", "status", "results"], summary.platforms.iter().map(row).collect());
+        }
+        let counts = summary.counts();
+        if summary.is_build && counts.tests > 0 && summary.shards.iter().any(|shard| shard.status == Status::Unfinished)
+        {
+            let (done, ended) =
+                (counts.tests - counts.missing, summary.shards.iter().filter(|it| it.seconds.is_some()));
+            let (tests, shards) = (count(counts.tests, "test"), count(summary.shards.len(), "shard"));
+            self.say(&format!(
+                "So far {done} of {tests} ({}%) and {} of {shards} have ended.",
+                done * 100 / counts.tests,
+                ended.count()
+            ));
+        }
+        // Causes come before what followed from them, and shards with one fate share a sentence.
+        let mut troubled: Vec<&Shard> = summary.shards.iter().filter(|shard| shard.status != Status::Passed).collect();
+        troubled.sort_by_key(|shard| (shard.status != Status::Failed, shard.status));
+        let fates: Vec<&[&Shard]> = troubled.chunk_by(|a, b| a.status != Status::Failed && a.why == b.why).collect();
+        for shards in fates.iter().take(self.limits.names) {
+            let names: Vec<&str> = shards.iter().take(8).map(|shard| &*shard.name).collect();
+            let more = if shards.len() > names.len() {
+                format!(" and {} more", shards.len() - names.len())
+            } else {
+                String::new()
+            };
+            let each = if shards.len() > 1 { "Each of " } else { "" };
+            self.say(&format!("{each}{}{more} {}", names.join(", "), shards[0].why));
+        }
+        let shown = fates.iter().take(self.limits.names).map(|shards| shards.len()).sum();
+        self.say_left_out(troubled.len(), shown, if summary.is_build { "shard" } else { "report" });
+        if !troubled.iter().any(|shard| shard.why.starts_with("was cancelled")) && summary.status() != Status::Passed {
+            summary.cancellations.iter().take(self.limits.names).for_each(|sentence| self.say(sentence));
+        }
+    }
+
+    fn failures(&mut self) {
+        let failures = &self.summary.failures;
+        if failures.all.is_empty() {
+            return;
+        }
+        let (all, causes) = (failures.all.len(), failures.causes.len());
+        let folded = if causes < all { format!(" with {}", count(causes, "cause")) } else { String::new() };
+        self.blocks.push(Block::Heading(format!("{}{folded}", count(all, "failure"))));
+        let mut order: Vec<&Vec<usize>> = failures.causes.iter().collect();
+        order.sort_by_key(|places| (failures.all[places[0]].is_test, std::cmp::Reverse(places.len())));
+        let mut shown_logs = HashSet::new();
+        for places in order.into_iter().take(self.limits.causes) {
+            let members: Vec<&Failure> = places.iter().map(|&place| &failures.all[place]).collect();
+            self.blocks.push(Block::Cause(cause(&members, self.limits, &mut shown_logs)));
+        }
+        self.say_left_out(causes, self.limits.causes, "cause");
+    }
+
+    fn mentions(&mut self, heading: &str, remark: &'static str, tests: Vec<&Mention>) {
+        if !tests.is_empty() {
+            self.blocks.push(Block::Heading(heading.to_owned()));
+            let row = |it: &&Mention| vec![text(&it.id), text(&it.shard), Cell::Text(clipped(&it.message, 120))];
+            self.table(vec!["test", "shard", remark], tests.iter().take(self.limits.names).map(row).collect());
+            self.say_left_out(tests.len(), self.limits.names, "test");
+        }
+    }
+
+    /// Tests that were running, or that a finished shard passed over, say more than those that are only waiting.
+    fn missing(&mut self) {
+        let shards: HashMap<&str, &Shard> = self.summary.shards.iter().map(|shard| (&*shard.name, shard)).collect();
+        let explain = |it: &Mention| {
+            let (rank, message) = match shards[&*it.shard] {
+                shard if shard.status == Status::Cancelled => return None,
+                shard if shard.running.contains(&it.id) => (0, "started, and has not ended"),
+                shard if shard.seconds.is_some() => (1, "its shard ended without it"),
+                _ => (2, "not started"),
+            };
+            Some((rank, Mention { id: it.id.clone(), shard: it.shard.clone(), message: message.to_owned() }))
+        };
+        let mut tests: Vec<(u8, Mention)> = self.summary.missing.iter().filter_map(explain).collect();
+        tests.sort_by_key(|(rank, _)| *rank);
+        self.mentions("Missing: planned, with no result", "state", tests.iter().map(|(_, test)| test).collect());
+    }
+
+    fn times(&mut self) {
+        let summary = self.summary;
+        if summary.timeline.is_some() {
+            self.blocks.extend([Block::Heading("Timeline".to_owned()), Block::Timeline]);
+        }
+        if summary.is_build || summary.shards.len() > 1 {
+            self.shards();
+        }
+        if !summary.agents.is_empty() {
+            self.blocks.push(Block::Heading("Agents".to_owned()));
+            let row = |it: &Agent| {
+                let number = |number: usize| Cell::Number(number.to_string());
+                vec![
+                    text(&it.host),
+                    text(&it.stage),
+                    text(it.state),
+                    number(it.tests.len()),
+                    number(it.claims),
+                    time(it.seconds),
+                ]
+            };
+            let rows = summary.agents.iter().take(self.limits.shards).map(row).collect();
+            self.table(vec!["host", "stage", "state", "tests", "claims", "time"], rows);
+            self.say_left_out(summary.agents.len(), self.limits.shards, "agent");
+        }
+    }
+
+    fn shards(&mut self) {
+        let (summary, most) = (self.summary, self.limits.shards);
+        let (heading, noun) = if summary.is_build { ("Shards", "shard") } else { ("Reports", "report") };
+        self.blocks.push(Block::Heading(heading.to_owned()));
+        let mut shards: Vec<&Shard> = summary.shards.iter().collect();
+        if shards.len() > most {
+            shards.sort_by_key(|shard| (std::cmp::Reverse(shard.status), shard.slow.is_none()));
+        }
+        let row = |shard: &&Shard| {
+            let Counts { tests, missing, .. } = shard.counts;
+            let tests = if missing > 0 { format!("{} of {tests}", tests - missing) } else { tests.to_string() };
+            let hosts = if shard.hosts.len() > 3 { count(shard.hosts.len(), "host") } else { shard.hosts.join(", ") };
+            let slow =
+                shard.slow.map(|factor| format!("slow: {factor:.1} times its stage's median")).unwrap_or_default();
+            let (name, status) = (text(&shard.name), Cell::Status(shard.status));
+            vec![
+                name,
+                status,
+                Cell::Number(tests),
+                time(shard.predicted),
+                time(shard.seconds),
+                text(&hosts),
+                Cell::Text(slow),
+            ]
+        };
+        let head = vec![noun, "status", "tests", "predicted", "actual", "host", "note"];
+        self.table(head, shards.iter().take(most).map(row).collect());
+        self.say_left_out(shards.len(), most, noun);
+    }
+}
+
+/// `shown_logs` keeps a log that several causes share from being printed for each.
+fn cause<'a>(members: &[&'a Failure], limits: Limits, shown_logs: &mut HashSet<&'a str>) -> Cause {
+    let place = |it: &Failure| match it.is_test {
+        true => format!("{} in {}", clipped(&it.id.replace('\n', " "), LONGEST), clipped(&it.shard, LONGEST)),
+        false => it.shard.clone(),
+    };
+    let (first, rest) = (members[0], &members[1..]);
+    let mut passages = Vec::new();
+    let detail = first.evidence.detail.trim();
+    if !detail.is_empty() && !first.message.contains(detail) {
+        passages.push(("output".to_owned(), excerpt(&first.evidence.detail, limits.lines)));
+    }
+    let logs = members.iter().flat_map(|it| &it.evidence.logs).filter(|log| shown_logs.insert(&log.path));
+    let mut texts = HashSet::new();
+    let distinct_logs =
+        logs.map(|log| (log.path.clone(), error_lines(log))).filter(|(_, lines)| texts.insert(lines.clone()));
+    passages.extend(distinct_logs.take(limits.names.min(5)).map(|(path, lines)| (format!("errors in {path}"), lines)));
+
+    let other = |it: &&Failure| match it.message.lines().next() == first.message.lines().next() {
+        true => place(it),
+        false => format!("{}: {}", place(it), clipped(&it.message, 120)),
+    };
+    let mut others: Vec<String> = rest.iter().take(limits.names).map(other).collect();
+    others.extend((rest.len() > others.len()).then(|| format!("... and {} more", rest.len() - limits.names)));
+    let message: Vec<String> = first.message.lines().take(limits.lines).map(|line| clipped(line, LONGEST)).collect();
+    Cause {
+        title: if rest.is_empty() { place(first) } else { format!("{}, and {} more", place(first), rest.len()) },
+        message: if message.is_empty() { "failed, with no message".to_owned() } else { message.join("\n") },
+        passages,
+        reproduce: first.evidence.reproduce.clone(),
+        others,
+    }
+}
+
+fn error_lines(log: &LogErrors) -> String {
+    let lines = log.errors.iter().map(|error| format!("{}: {}", error.line, error.text));
+    lines.chain((log.more > 0).then(|| format!("... and {} more", log.more))).collect::<Vec<_>>().join("\n")
+}
+
+/// The last `most` lines of `detail`, after its first line and any error lines that came before them.
+fn excerpt(detail: &str, most: usize) -> String {
+    let lines: Vec<&str> = detail.trim_matches('\n').trim_end().lines().collect();
+    let (before, last) = lines.split_at(lines.len().saturating_sub(most));
+    let errors = before.iter().filter(|line| logs::is_error(line)).take(5);
+    let mut kept = distinct(before.first().into_iter().chain(errors).copied());
+    kept.extend((before.len() > kept.len()).then_some("[...]"));
+    kept.iter().chain(last).map(|line| clipped(line, LONGEST)).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,44 @@
+//! For a terminal or a CI log.
+
+use common::output;
+
+use super::page::{self, Block, Cause, Cell, Limits};
+use crate::report::summary::Summary;
+
+const LIMITS: Limits = Limits { causes: 50, names: 20, lines: 15, shards: 256 };
+
+pub fn text(summary: &Summary) -> String {
+    let mut out = format!("{}: {}\n", summary.status().to_string().to_uppercase(), page::headline(summary));
+    for block in page::blocks(summary, LIMITS) {
+        out += &match block {
+            Block::Heading(heading) => format!("\n{heading}\n"),
+            Block::Sentence(sentence) => indented(&sentence, 2),
+            Block::Table(table) => {
+                let head = table.head.iter().map(|name| name.to_uppercase()).collect();
+                let rows = table.rows.iter().map(|row| row.iter().map(Cell::text).collect());
+                indented(&output::table(&[head].into_iter().chain(rows).collect::<Vec<_>>()), 2)
+            }
+            Block::Cause(it) => cause(&it),
+            Block::Timeline => String::new(),
+        };
+    }
+    out
+}
+
+fn cause(cause: &Cause) -> String {
+    let mut out = format!("\n  {}\n{}", cause.title, indented(&cause.message, 4));
+    for (label, passage) in &cause.passages {
+        out += &format!("    {label}:\n{}", indented(passage, 6));
+    }
+    if let Some(command) = &cause.reproduce {
+        out += &format!("    reproduce: {command}\n");
+    }
+    if !cause.others.is_empty() {
+        out += &format!("    same cause:\n{}", indented(&cause.others.join("\n"), 6));
+    }
+    out
+}
+
+fn indented(text: &str, by: usize) -> String {
+    text.lines().map(|line| format!("{}\n", format!("{:by$}{line}", "").trim_end())).collect()
+}

@@ -1,0 +1,119 @@
+//! `timing-merge update`. Everything is read before the history is touched, so bad input changes nothing.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::PathBuf;
+
+use argh::{ArgsInfo, FromArgs};
+use common::names::Name;
+use common::output::count;
+use common::progress::Progress;
+use common::{Exit, Result, settings};
+use plan::queue::Change;
+use store::builds::BuildDir;
+use store::reports::Source;
+use timing::Outcome;
+use timing::history::{DEFAULT_SECTION, Learned, Lesson, Times};
+use timing::results::Run;
+use timing::verdict::{self, Facts, ShardVerdict, Status};
+
+use crate::{place, report};
+
+/// Learn the times of this build's tests, or of the reports given, so that the next plan is better.
+#[derive(FromArgs, ArgsInfo)]
+#[argh(subcommand, name = "update")]
+pub struct Args {
+    /// keep the history in this file, and not under the root
+    #[argh(option, arg_name = "FILE")]
+    timings: Option<PathBuf>,
+    /// whose history under the root (default: the configuration's name, else the job's)
+    #[argh(option)]
+    name: Option<String>,
+    /// the platform on which the reports were made; of a build, learn only this one
+    #[argh(option, arg_name = "P")]
+    platform: Option<Name>,
+    /// the build's directory
+    #[argh(option, arg_name = "DIR")]
+    build_dir: Option<PathBuf>,
+    /// JUnit files or directories, .test_durations files, FINN's timing files or other histories
+    #[argh(positional, arg_name = "REPORT")]
+    reports: Vec<PathBuf>,
+}
+
+pub fn run(args: Args) -> Result<Exit> {
+    let (lessons, name, noun) = if args.reports.is_empty() {
+        let (lessons, planned_with) = of_build(&BuildDir::current(args.build_dir)?, args.platform.as_ref())?;
+        (lessons, args.name.or(planned_with), "run")
+    } else {
+        let platform =
+            args.platform.map_or_else(|| settings::parsed("SHARDYARD_PLATFORM", str::parse), |it| Ok(Some(it)))?;
+        (of_reports(&args.reports, platform.as_deref().unwrap_or(DEFAULT_SECTION))?, args.name, "report")
+    };
+    let history = place::history(args.timings.as_deref(), name.as_deref())?;
+    let learned = history.update(&lessons)?;
+    log::info!("{} in {:?}", describe(learned, noun), history.path());
+    Ok(Exit::Done)
+}
+
+fn describe(learned: Learned, noun: &str) -> String {
+    let mut parts = vec![format!("learned {} from {}", count(learned.times, "time"), count(learned.reports, noun))];
+    parts.extend((learned.repeated > 0).then(|| format!("{} already counted", count(learned.repeated, noun))));
+    parts.extend((learned.dropped > 0).then(|| format!("{} aged out", count(learned.dropped, "test"))));
+    parts.push(count(learned.added, "new test"));
+    parts.join("; ")
+}
+
+fn of_reports(named: &[PathBuf], section: &str) -> Result<Vec<Lesson>> {
+    let files = place::report_files(named)?;
+    let (mut lessons, mut progress) = (Vec::new(), Progress::items("reading reports", Some(files.len() as u64)));
+    for path in &files {
+        lessons.extend(Source::open(path)?.lessons(section)?);
+        progress.add(1);
+    }
+    Ok(lessons)
+}
+
+/// A lesson for each run, and the name of the history that the plan was made from.
+fn of_build(build: &BuildDir, platform: Option<&Name>) -> Result<(Vec<Lesson>, Option<String>)> {
+    let _held = build.hold()?;
+    let facts = build.facts()?;
+    let mut verdict = verdict::judge(&facts)?;
+    if let Some(platform) = platform {
+        report::narrow(&mut verdict, platform)?;
+    }
+    let ripe = ripe_runs(build, &facts);
+    let mut lessons = BTreeMap::new();
+    verdict.shards.iter().for_each(|shard| teach(shard, &ripe, &mut lessons));
+    let own = facts.plans.iter().find(|plan| platform.is_none_or(|platform| plan.platform == *platform));
+    Ok((lessons.into_values().collect(), own.map(|plan| plan.history.clone())))
+}
+
+/// A run counts once, so one that goes on is left for a later update. A cancelled one may have cut tests short.
+fn ripe_runs<'a>(build: &BuildDir, facts: &'a Facts) -> HashSet<&'a str> {
+    let events = facts.queues.iter().flat_map(|log| &log.events);
+    let closed: HashSet<&str> =
+        events.filter(|event| matches!(event.change, Change::Close(_))).map(|event| &*event.session).collect();
+    let is_running = |shard| build.shard_lock(shard).and_then(|lock| lock.users()).is_ok_and(|users| !users.is_empty());
+    let is_ripe = |run: &&'a Run| match (&run.end, &run.shard) {
+        (Some(end), _) if end.cancelled.is_some() => false,
+        (_, None) => closed.contains(&*run.id),
+        (end, Some(shard)) => end.is_some() || !is_running(shard),
+    };
+    facts.runs.iter().map(|recorded| &recorded.run).filter(is_ripe).map(|run| &*run.id).collect()
+}
+
+fn teach<'a>(shard: &ShardVerdict<'a>, ripe: &HashSet<&str>, lessons: &mut BTreeMap<&'a str, Lesson>) {
+    let mut add = |run: &'a Run, id: &str, outcome, seconds| {
+        if ripe.contains(&*run.id) {
+            let new =
+                || Lesson { section: shard.recipe.history_section(), source: run.id.clone(), times: Times::default() };
+            lessons.entry(&run.id).or_insert_with(new).times.add(id, outcome, seconds);
+        }
+    };
+    for (last, recorded) in shard.tests.iter().filter_map(|test| test.last.zip(test.run)) {
+        add(&recorded.run, &last.id, last.outcome, last.seconds);
+    }
+    if let Some(recorded) = shard.runs.last().filter(|_| shard.recipe.step.is_some() && shard.status == Status::Passed)
+    {
+        add(&recorded.run, &shard.recipe.name, Outcome::Passed, shard.seconds);
+    }
+}
