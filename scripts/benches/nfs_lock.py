@@ -1,4 +1,4 @@
-"""nfs-lock beside flock(1) on this machine, and beside the locks that are correct under `nolock` on real NFS clients."""
+"""nfs-lock beside flock(1) on this machine, and on real NFS clients beside the locks that work with `nolock`."""
 
 from __future__ import annotations
 
