@@ -84,6 +84,9 @@ fn a_command_that_handles_ctrl_c_gets_it_once_and_goes_on() {
     ci.script("bin/repl", "trap 'echo INT >>signals' INT; : >a.in; until read -r line; do :; done; sleep 0.3");
     terminal.press("nfs-lock --grace 0 L repl\n");
     ci.wait_for("a.in");
+    // Until the wrapper has seen its command start, it takes a Ctrl-C to have missed the command, and stops that.
+    let stat = format!("/proc/{}/stat", super::status(&ci)["holders"][0]["pid"]);
+    wait_until("the wrapper sleeps", || fs::read_to_string(&stat).unwrap().contains(") S "));
     // The shell may run a trap only once its `read` has ended.
     terminal.press(&format!("{CTRL_C}quit\n"));
     assert_eq!((terminal.status_at(2), ci.read("signals")), ("0".into(), "INT\n".into()));
