@@ -46,12 +46,17 @@ pub fn encode<T: Format + Serialize>(body: &T) -> Vec<u8> {
     bytes
 }
 
+/// Whether `start` is how this release begins such a record.
+pub fn is_current<T: Format>(start: &[u8]) -> bool {
+    start.starts_with(format!("{{\"version\":{},", T::VERSION).as_bytes())
+}
+
 pub fn decode<'a, T: Format + Deserialize<'a>>(bytes: &'a [u8], path: &Path) -> Result<T, Unreadable> {
     let damaged = |why: serde_json::Error| {
         Unreadable::Damaged(Error::at(path.display(), why.line(), format_args!("damaged {}: {why}", T::NAME)))
     };
     // The version comes first in what we write, which saves reading a large record twice.
-    if !bytes.starts_with(format!("{{\"version\":{},", T::VERSION).as_bytes()) {
+    if !is_current::<T>(bytes) {
         let Stamp { version } = serde_json::from_slice(bytes).map_err(damaged)?;
         if version > T::VERSION {
             let message =

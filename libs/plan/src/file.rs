@@ -1,10 +1,11 @@
 //! The plan file, in which planning and running meet.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use common::names::Name;
 use common::settings::BuildId;
 use common::versioned::Format;
+use common::{Error, Result, output};
 use serde::{Deserialize, Serialize};
 
 use crate::Micros;
@@ -97,6 +98,55 @@ pub struct Round<'a> {
     pub shards: Vec<(usize, Vec<&'a Planned>)>,
 }
 
+impl<'a> Round<'a> {
+    pub fn tests_of(&self, shard: usize) -> &[&'a Planned] {
+        self.shards.iter().find(|(at, _)| *at == shard).map_or(&[], |(_, tests)| tests)
+    }
+}
+
+impl Plan {
+    /// Fails if the build has a plan with other tests for this platform, or this plan's stage on another platform.
+    pub fn agrees_with(&self, earlier: &[Plan]) -> Result<()> {
+        let has_stage = |plan: &Plan, name: &Name| plan.stages.iter().any(|stage| stage.recipe.name == *name);
+        for other in earlier.iter().filter(|other| other.platform != self.platform) {
+            if let Some(stage) = self.stages.iter().find(|stage| has_stage(other, &stage.recipe.name)) {
+                let (name, platform) = (&stage.recipe.name, &other.platform);
+                return Err(Error::bad_input(format!(
+                    "this build has a stage {name} already, on the platform {platform}"
+                )));
+            }
+        }
+        let Some(first) = earlier.iter().find(|other| other.platform == self.platform) else { return Ok(()) };
+        let (old, new) = (first.contents(), self.contents());
+        if old == new {
+            return Ok(());
+        }
+        let list = |what: &str, these: &BTreeSet<(&str, &str)>, those: &BTreeSet<(&str, &str)>| {
+            let only: Vec<String> = these.difference(those).map(|(stage, id)| format!("{id} (in {stage})")).collect();
+            if only.is_empty() { String::new() } else { format!("\n{what} {}:{}", only.len(), output::some(&only, 10)) }
+        };
+        let (lacks, adds) = (list("it lacks", &old, &new), list("it adds", &new, &old));
+        let message = format!(
+            "this build has a plan for the platform {}, and this one has other tests{lacks}{adds}",
+            self.platform
+        );
+        Err(Error::bad_input(message)
+            .hint("every machine must list the same tests; for a new plan, use a new SHARDYARD_BUILD"))
+    }
+
+    /// Each stage's tests, or its step.
+    fn contents(&self) -> BTreeSet<(&str, &str)> {
+        let mut contents = BTreeSet::new();
+        for stage in &self.stages {
+            let tests = stage.shards.iter().flat_map(|shard| &shard.tests).map(|test| &*test.id);
+            contents.extend(
+                tests.chain(stage.recipe.step.as_ref().map(|_| "the step")).map(|id| (&*stage.recipe.name, id)),
+            );
+        }
+        contents
+    }
+}
+
 impl Stage {
     /// The plan's own round, and then those of this stage's `reruns`.
     pub fn rounds<'a>(&'a self, reruns: &[Rerun]) -> Vec<Round<'a>> {
@@ -114,6 +164,12 @@ impl Stage {
         rounds.extend(reruns.iter().filter(|rerun| rerun.stage == self.recipe.name).map(again));
         rounds.sort_by_key(|round| round.number);
         rounds
+    }
+
+    /// The last round that has the shard at this place.
+    pub fn last_round_of(&self, shard: usize, reruns: &[Rerun]) -> Round<'_> {
+        let last = self.rounds(reruns).into_iter().rfind(|round| round.shards.iter().any(|(at, _)| *at == shard));
+        last.expect("the plan's own round has every shard")
     }
 
     /// Whether `shard` has anything to run.

@@ -37,6 +37,12 @@ pub enum Change {
     Close(Closing),
 }
 
+impl Change {
+    pub fn closing(&self) -> Option<&Closing> {
+        if let Self::Close(closing) = self { Some(closing) } else { None }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Closing {
     /// Whether what it keeps failed.
@@ -225,9 +231,12 @@ impl<'a> Queue<'a> {
         self.sessions.iter().filter(|(_, session)| session.closing.is_none())
     }
 
-    /// Nothing is left, and nothing can come back.
-    pub fn is_over(&self) -> bool {
-        self.left() == 0 && self.open_sessions().next().is_none()
+    /// Whether anything is left to claim; of `shard`, if one is given.
+    pub fn has_free(&self, shard: Option<usize>) -> bool {
+        self.units
+            .iter()
+            .zip(&self.status)
+            .any(|(unit, status)| !status.taken && shard.is_none_or(|it| it == unit.shard))
     }
 
     /// The units that took down too many agents.
@@ -235,9 +244,8 @@ impl<'a> Queue<'a> {
         self.units.iter().zip(&self.status).filter(|(_, status)| status.strikes >= MOST_STRIKES).map(|(unit, _)| unit)
     }
 
-    pub fn has_failed(&self) -> bool {
-        self.sessions.values().any(|it| it.closing.as_ref().is_some_and(|closing| closing.failed))
-            || self.given_up().next().is_some()
+    pub fn is_given_up(&self, unit: u32) -> bool {
+        self.status[unit as usize].strikes >= MOST_STRIKES
     }
 
     pub fn is_suspect(&self, unit: u32) -> bool {

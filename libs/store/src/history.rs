@@ -30,8 +30,11 @@ pub fn name(configured: Option<&str>) -> String {
 }
 
 /// The times to plan with: from `timings`, which may also be any report, or else from the root.
-pub fn load(timings: Option<&Path>, root: &Root, name: &str) -> Result<History> {
-    timings.map_or_else(|| Place::under(root, name), Place::named).load()
+pub fn load(timings: Option<&Path>, name: &str) -> Result<History> {
+    match timings {
+        Some(path) => Place::named(path).load(),
+        None => Place::under(&Root::open_or_local()?, name).load(),
+    }
 }
 
 /// Where a history is kept.

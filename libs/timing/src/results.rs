@@ -39,6 +39,11 @@ impl Format for Run {
 }
 
 impl Run {
+    /// Its shard's name, or one of the session's own.
+    pub fn name(&self) -> String {
+        self.shard.clone().unwrap_or_else(|| format!("{}-{:.8}", self.stage, self.id))
+    }
+
     /// Of the runs of one shard in one round, the highest counts.
     pub fn rank(&self) -> (u32, u32, u64, &str) {
         (self.attempt, self.sequence, (self.started * 1e3) as u64, &self.id)
@@ -65,6 +70,8 @@ pub enum Entry {
     Result(Finished),
     /// Something failed outside any test. No later pass clears it.
     Problem(String),
+    /// The runner ended early, as by a timeout. Running the tests that have no result makes up for it.
+    Cut(String),
 }
 
 /// One try of one test.
@@ -110,7 +117,7 @@ impl Entry {
     }
 
     pub fn problem(&self) -> Option<&str> {
-        if let Self::Problem(problem) = self { Some(problem) } else { None }
+        if let Self::Problem(problem) | Self::Cut(problem) = self { Some(problem) } else { None }
     }
 }
 

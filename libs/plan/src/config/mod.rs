@@ -139,6 +139,11 @@ impl Recipe {
         }
     }
 
+    /// Whether its tests make files that count only as a whole: the ones that `after` takes, or a package.
+    pub fn leaves_output(&self) -> bool {
+        self.after.is_some() || self.handoff.is_some()
+    }
+
     pub fn shard_name(&self, index: usize) -> String {
         format!("{}-{}", self.name, index + 1)
     }
@@ -303,6 +308,12 @@ impl Narrowing {
                     .hint(suggest(pattern, &names)));
             }
         }
+        self.leaves(recipes)
+    }
+
+    /// As [`Narrowing::apply`], but what names nothing is no error.
+    pub fn leaves(&self, recipes: &[&Recipe]) -> Result<Vec<bool>> {
+        let on_platform = |recipe: &Recipe| self.platforms.is_empty() || self.platforms.contains(&recipe.platform);
         let patterns = globs(&self.stages, false).map_err(Error::usage)?;
         Ok(recipes
             .iter()

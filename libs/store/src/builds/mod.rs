@@ -68,6 +68,8 @@ enum Place {
 pub struct Standing {
     pub ended: bool,
     pub feeds: Vec<Feed>,
+    /// The runs and sessions of feeding stages whose output does not count, since others have done their work again.
+    pub replaced: Vec<String>,
 }
 
 /// A shard that the plan says feeds a package.
@@ -77,8 +79,8 @@ pub struct Feed {
     pub board: Name,
     pub shard: String,
     pub passed: bool,
-    /// The run that counts, unless agents shared the shard.
-    pub run: Option<String>,
+    /// The runs whose output counts: the shard's last, or the sessions that shared it.
+    pub runs: Vec<String>,
 }
 
 impl BuildDir {
@@ -195,11 +197,6 @@ impl BuildDir {
         Ok(Lock::at(self.locks()?.join(format!("shard.{shard}"))).ride_out().named(format!("the shard {shard}")))
     }
 
-    /// Where the agents of `work` keep their leases.
-    pub fn sessions(&self) -> Result<PathBuf> {
-        self.dir(".locks/sessions")
-    }
-
     /// All that the verdict needs. With no plan the error is 66.
     pub fn facts(&self) -> Result<Facts> {
         self.facts_of(self.required_plans()?, |_| true)
@@ -223,14 +220,19 @@ impl BuildDir {
         let mut feeds = Vec::new();
         for shard in verdict.shards.iter().filter(|shard| shard.recipe.step.is_some() || !shard.tests.is_empty()) {
             let Some(handoff) = &shard.recipe.handoff else { continue };
-            let run = shard.runs.last().filter(|it| it.run.shard.is_some()).map(|it| it.run.id.clone());
+            let runs: Vec<String> =
+                shard.runs.iter().filter(|it| it.run.round == shard.round).map(|it| it.run.id.clone()).collect();
             for board in &handoff.boards {
                 let name = |text: &str| text.parse().map_err(Error::bad_input);
                 let (kind, board, passed) = (name(&handoff.kind)?, name(board)?, shard.status == Status::Passed);
-                feeds.push(Feed { kind, board, shard: shard.name.to_owned(), passed, run: run.clone() });
+                feeds.push(Feed { kind, board, shard: shard.name.to_owned(), passed, runs: runs.clone() });
             }
         }
-        Ok(Some(Standing { ended: verdict.has_ended(), feeds }))
+        let does_feed =
+            |stage: &Name| verdict.shards.iter().any(|it| it.recipe.name == *stage && it.recipe.handoff.is_some());
+        let runs = facts.runs.iter().map(|it| &it.run).filter(|run| does_feed(&run.stage)).map(|run| run.id.clone());
+        let replaced = runs.filter(|id| !feeds.iter().any(|feed| feed.runs.contains(id))).collect();
+        Ok(Some(Standing { ended: verdict.has_ended(), feeds, replaced }))
     }
 }
 

@@ -8,10 +8,13 @@ use common::names::Name;
 use common::versioned::Format;
 use plan::queue::Event;
 use serde::{Deserialize, Serialize};
+use sys::process::Identity;
 use timing::verdict::QueueLog;
 
 use super::{BuildDir, visible_names};
 use crate::record;
+
+const SESSIONS: &str = ".locks/sessions";
 
 /// Whichever of the two asks first has a shard for the whole round, so mixing them runs no test twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,7 +33,34 @@ pub struct QueueDir {
     path: PathBuf,
 }
 
+/// Which process a session is, so that an agent on the same machine need not wait for its lease to lapse.
+#[derive(Serialize, Deserialize)]
+struct SessionOwner {
+    process: Identity,
+}
+
+impl Format for SessionOwner {
+    const NAME: &'static str = "session's owner";
+    const VERSION: u32 = 1;
+}
+
 impl BuildDir {
+    /// Where the agents of `work` keep their leases.
+    pub fn sessions(&self) -> Result<PathBuf> {
+        self.dir(SESSIONS)
+    }
+
+    pub fn own_session(&self, id: &str) -> Result<()> {
+        record::write(
+            &self.sessions()?.join(format!("{id}.json")),
+            &SessionOwner { process: Identity::current().clone() },
+        )
+    }
+
+    pub fn session_owner(&self, id: &str) -> Option<Identity> {
+        record::read::<SessionOwner>(&self.path.join(SESSIONS).join(format!("{id}.json"))).ok()?.map(|it| it.process)
+    }
+
     pub fn queue(&self, stage: &Name, round: u32) -> Result<QueueDir> {
         let relative = Path::new("queue").join(&**stage).join(round.to_string());
         self.dir(relative.join("owners"))?;

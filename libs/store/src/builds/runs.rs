@@ -1,7 +1,7 @@
 //! A run's own directory, which nobody else writes.
 
 use std::fs::OpenOptions;
-use std::io::{Seek, SeekFrom, Write};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use common::{IoContext, Result};
@@ -51,6 +51,11 @@ impl BuildDir {
         Ok(runs)
     }
 
+    pub fn highest_attempt(&self) -> Result<u32> {
+        let runs = self.names("results")?.iter().map(|name| self.records_of(name)).collect::<Result<Vec<_>>>()?;
+        Ok(runs.iter().flatten().map(|run| run.attempt).max().unwrap_or(0))
+    }
+
     /// Records that `run` has begun.
     pub fn begin(&self, run: &Run) -> Result<RunDir> {
         let name = run.shard.as_deref().unwrap_or(&run.stage);
@@ -75,15 +80,14 @@ impl RunDir {
         self.journals += 1;
         let path = self.path.join(format!("{:08}.jsonl", self.journals));
         atomic::create(&path, Access::Shared).on("create", &path)?;
-        Ok(Journal { path, stored: 0, unstored: Vec::new() })
+        Ok(Journal { path, stored: 0 })
     }
 }
 
-/// Lines that grow on the shared storage. What cannot be written during an outage is written after it.
+/// Lines that grow on the shared storage.
 pub struct Journal {
     path: PathBuf,
-    stored: u64,
-    unstored: Vec<u8>,
+    stored: usize,
 }
 
 impl Journal {
@@ -91,19 +95,12 @@ impl Journal {
         &self.path
     }
 
-    pub fn add(&mut self, lines: &[u8]) {
-        self.unstored.extend_from_slice(lines);
-    }
-
-    /// Closing the file sends the lines to an NFS server, where they outlast this machine.
-    pub fn flush(&mut self) -> Result<()> {
-        if !self.unstored.is_empty() {
-            let mut file = OpenOptions::new().write(true).open(&self.path).on("write", &self.path)?;
-            file.seek(SeekFrom::Start(self.stored))
-                .and_then(|_| file.write_all(&self.unstored))
-                .on("write", &self.path)?;
-            self.stored += std::mem::take(&mut self.unstored).len() as u64;
-        }
+    /// Stores those of all its `lines` that are new. Closing the file sends them to an NFS server, where they outlast
+    /// this machine. After an error, the next call makes up for it.
+    pub fn grow_to(&mut self, lines: &[u8]) -> Result<()> {
+        let file = OpenOptions::new().write(true).open(&self.path).on("write", &self.path)?;
+        file.write_all_at(&lines[self.stored..], self.stored as u64).on("write", &self.path)?;
+        self.stored = lines.len();
         Ok(())
     }
 

@@ -59,7 +59,7 @@ impl Writer {
         check_passed(slot, &feeds)?;
         let counted = Counted {
             shards: feeds.iter().map(|feed| &*feed.shard).collect(),
-            runs: feeds.iter().flat_map(|feed| feed.run.iter()).map(String::as_str).collect(),
+            runs: feeds.iter().flat_map(|feed| feed.runs.iter()).map(String::as_str).collect(),
         };
         let parts = self.parts(slot)?;
         let parts = contents::current(&parts, &counted);
@@ -162,7 +162,7 @@ fn check_planned(slot: &Slot, parts: &[&Part], plan: Option<&Standing>) -> Resul
 /// A shard may well have no test that makes a bitstream, so this is no error.
 fn warn_of_idle(slot: &Slot, feeds: &[&Feed], parts: &[&Part]) {
     for feed in feeds.iter().filter(|feed| {
-        parts.iter().all(|part| part.shard != feed.shard && !feed.run.iter().any(|run| *run == part.run))
+        parts.iter().all(|part| part.shard != feed.shard && !feed.runs.iter().any(|run| *run == part.run))
     }) {
         log::warn!("{slot}: {} passed, and staged nothing", feed.shard);
     }

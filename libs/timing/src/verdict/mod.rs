@@ -88,6 +88,8 @@ pub struct ShardVerdict<'a> {
     pub seconds: Option<f64>,
     /// What failed outside any test, a step included.
     pub problems: Vec<String>,
+    /// Whether one of them is more than an early end, which running the rest would make up for.
+    pub has_failed_outside_tests: bool,
     pub tests: Vec<TestVerdict<'a>>,
     /// The runs whose results count, oldest first. A session is among those of every shard that it took from.
     pub runs: Vec<&'a Recorded>,

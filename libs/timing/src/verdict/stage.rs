@@ -21,6 +21,8 @@ struct Round {
     failed: bool,
     cancelled: Option<String>,
     problems: Vec<String>,
+    /// How many of them only say that the runner ended early.
+    cuts: usize,
     seconds: Option<f64>,
 }
 
@@ -63,6 +65,7 @@ impl<'a> Tally<'a> {
         self.runs.push(recorded);
         let (round, end) = (&mut self.round, recorded.run.end.as_ref());
         round.problems.extend(recorded.entries.iter().filter_map(Entry::problem).map(str::to_owned));
+        round.cuts = recorded.entries.iter().filter(|entry| matches!(entry, Entry::Cut(_))).count();
         (round.begun, round.ended, round.seconds) = (true, end.is_some(), end.map(|end| end.seconds));
         round.cancelled = end.and_then(|end| end.cancelled.clone());
         round.failed = end.is_some_and(|end| !end.passed && end.cancelled.is_none());
@@ -124,6 +127,7 @@ pub(super) fn judge<'a>(
             why,
             predicted: plan::seconds(shard.micros),
             seconds: round.seconds,
+            has_failed_outside_tests: round.problems.len() > round.cuts,
             problems: round.problems,
             tests,
             runs,
@@ -144,10 +148,7 @@ fn add_queue<'a>(tallies: &mut [Tally<'a>], queue: Queue<'a>, log: &'a QueueLog,
     let shared: Vec<usize> = (0..tallies.len()).filter(|&shard| unsettled[shard] > 0).collect();
 
     // A unit that came back had its failures before the results of whoever took it next.
-    let closings = log
-        .events
-        .iter()
-        .filter_map(|event| if let queue::Change::Close(it) = &event.change { Some(it) } else { None });
+    let closings = log.events.iter().filter_map(|event| event.change.closing());
     for (id, message) in closings.flat_map(|closing| &closing.failures) {
         if let Some(&shard) = shard_of.get(id.as_str()) {
             tallies[shard].fail(id, message);

@@ -1,0 +1,124 @@
+//! One agent's stint on a queue: from its first claim until it finds nothing more.
+
+use std::time::Instant;
+
+use common::{Error, Exit, Result, output, settings};
+use lease::Lease;
+use plan::Planned;
+use plan::queue::{self, Appetite, Change};
+use sys::child::Spec;
+
+use super::board::Board;
+use super::closing::Leaving;
+use crate::execute::watch::{Stop, persist};
+use crate::execute::{Execution, Outcome, Supply, Want};
+
+/// What a claim costs besides its round trips: a worker's question and our answer each wait for a poll.
+const LATENCY: f64 = 0.015;
+
+pub struct Claims<'a, 'b> {
+    board: &'b mut Board<'a>,
+    lease: Lease,
+    /// Only this shard's units, for a `run` that has joined the queue.
+    shard: Option<usize>,
+    first: Vec<&'a Planned>,
+    setup: Option<&'a str>,
+    has_suspect: bool,
+    seconds: f64,
+    count: usize,
+}
+
+impl<'a> Claims<'a, '_> {
+    /// `None` if there is nothing for us now. A step's claim has no tests.
+    fn claim(&mut self, want: Want) -> Result<Option<Vec<&'a Planned>>> {
+        let began = Instant::now();
+        let cost = want.start_up + LATENCY + self.seconds / self.count.max(1) as f64;
+        let overhead = want.pace.map_or(0, |pace| plan::micros(cost * pace));
+        let appetite =
+            Appetite { setup: self.setup, idle: want.idle, overhead, has_suspect: self.has_suspect, shard: self.shard };
+        let id = self.lease.id();
+        let claimed = persist(|| {
+            self.board.publish(id, |queue| {
+                let units = if Board::is_closed(queue, id) { Vec::new() } else { queue.pick(id, appetite) };
+                Ok((!units.is_empty()).then(|| Change::Claim(queue::ranges(&units))))
+            })
+        })?;
+        self.seconds += began.elapsed().as_secs_f64();
+        let Some(Change::Claim(ranges)) = claimed else { return Ok(None) };
+        let (queue, mut tests) = (&self.board.queue, Vec::new());
+        for unit in queue.expand(&ranges) {
+            self.has_suspect |= queue.is_suspect(unit);
+            self.setup = queue.units[unit as usize].setup().or(self.setup);
+            tests.extend(&queue.units[unit as usize].tests);
+        }
+        self.count += 1;
+        Ok(Some(tests))
+    }
+}
+
+impl<'a> Supply<'a> for Claims<'a, '_> {
+    fn more(&mut self, want: Want) -> Result<Vec<&'a Planned>> {
+        if self.first.is_empty() {
+            Ok(self.claim(want)?.unwrap_or_default())
+        } else {
+            Ok(std::mem::take(&mut self.first))
+        }
+    }
+
+    fn candidates(&self) -> Vec<&'a Planned> {
+        self.board.queue.units.iter().flat_map(|unit| unit.tests.iter().copied()).collect()
+    }
+
+    fn is_lost(&mut self) -> bool {
+        let began = Instant::now();
+        // Doubt is not death: storage that does not answer is asked again next time.
+        let _ = self.board.sync().and_then(|()| self.board.watch(Some(self.lease.id())));
+        self.seconds += began.elapsed().as_secs_f64();
+        self.lease.is_lost() || Board::is_closed(&self.board.queue, self.lease.id())
+    }
+
+    fn guard(&self, spec: Spec) -> Spec {
+        self.lease.guard(spec)
+    }
+
+    fn coordination(&self) -> Option<(f64, usize)> {
+        Some((self.seconds, self.count))
+    }
+
+    fn close(&mut self, outcome: &Outcome) -> Result<()> {
+        let leaving = match &outcome.stop {
+            Some(Stop::TimedOut) => Leaving::TimedOut,
+            Some(_) => Leaving::Stopped,
+            None if outcome.is_broken => Leaving::Died,
+            None => Leaving::Done,
+        };
+        match persist(|| self.board.close(self.lease.id(), leaving))? {
+            true => Ok(()),
+            false => {
+                Err(Error::new(Exit::LeaseLost, "other agents took this one for dead, and have its unfinished tests"))
+            }
+        }
+    }
+}
+
+/// Runs a session, if there is anything to claim.
+pub fn work(board: &mut Board, shard: Option<usize>) -> Result<Option<Outcome>> {
+    let task = board.task;
+    let idle = task.stage.recipe.workers as usize;
+    if board.queue.pick("", Appetite { idle, shard, ..Appetite::default() }).is_empty() {
+        return Ok(None);
+    }
+    task.check()?;
+    let lease = Lease::create(&task.build.sessions()?, settings::lease(None)?)?;
+    let id = lease.id().to_owned();
+    task.build.own_session(&id)?;
+    let (first, setup, has_suspect, seconds, count) = Default::default();
+    let mut claims = Claims { board, lease, shard, first, setup, has_suspect, seconds, count };
+    let Some(first) = claims.claim(Want { idle, ..Want::default() })? else { return Ok(None) };
+    claims.first = first;
+
+    let mut run = Execution::begin(task, id, None, &mut claims)?;
+    log::info!("{}: joining the queue, with {}", run.name, output::count(idle, "worker"));
+    let outcome = run.perform();
+    run.end(&outcome).map(|()| Some(outcome))
+}

@@ -1,0 +1,31 @@
+//! Finding and reading `shardyard.toml`.
+
+use std::path::Path;
+
+use common::{Error, Exit, Result, output, text};
+use plan::config::{self, Config};
+
+/// The file that `flag` names, else the one in the working directory, as far as it can be read, and its problems. With
+/// neither the configuration is empty.
+pub fn read(flag: Option<&Path>) -> Result<(Config, Vec<Error>)> {
+    let path = flag.unwrap_or(Path::new(config::FILE_NAME));
+    if flag.is_none() && path.symlink_metadata().is_err() {
+        return Ok(Default::default());
+    }
+    Ok(config::parse(&text::read("the configuration", path, config::LARGEST_FILE)?, &path.display().to_string()))
+}
+
+/// As [`read`], but any problem is an error.
+pub fn load(flag: Option<&Path>) -> Result<Config> {
+    let (config, problems) = read(flag)?;
+    if problems.is_empty() { Ok(config) } else { Err(all_of(problems)) }
+}
+
+/// Prints several errors, and gives one that stands for them.
+pub fn all_of(mut errors: Vec<Error>) -> Error {
+    if errors.len() == 1 {
+        return errors.remove(0);
+    }
+    errors.iter().for_each(Error::log);
+    Error::new(Exit::BadInput, format!("found {}", output::count(errors.len(), "problem")))
+}

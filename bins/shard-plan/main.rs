@@ -1,0 +1,63 @@
+//! shard-plan: split tests into balanced shards, and run them. Planning and running meet only in the plan file.
+
+mod adapter;
+mod agent;
+mod cancel;
+mod choice;
+mod collect;
+mod configuration;
+mod execute;
+mod list;
+mod make;
+mod relay;
+mod rerun;
+mod run;
+mod run_all;
+mod runners;
+mod standing;
+mod summary;
+mod why;
+mod work;
+
+use std::process::ExitCode;
+
+use argh::{ArgsInfo, FromArgs};
+use common::cli::{self, Command, Tail};
+use common::{Exit, Result};
+
+/// Split tests into balanced shards, and run them.
+#[derive(FromArgs, ArgsInfo)]
+struct Args {
+    #[argh(subcommand)]
+    action: Action,
+}
+
+#[derive(FromArgs, ArgsInfo)]
+#[argh(subcommand)]
+enum Action {
+    Make(make::Args),
+    List(list::Args),
+    Run(run::Args),
+    Work(work::Args),
+    Why(why::Args),
+    Cancel(cancel::Args),
+    Rerun(rerun::Args),
+    Adapter(adapter::Args),
+}
+
+fn main() -> ExitCode {
+    cli::main("shard-plan", Command::AfterDashes(&["run", "work"]), run)
+}
+
+fn run(args: Args, command: Tail) -> Result<Exit> {
+    match args.action {
+        Action::Make(args) => make::run(args),
+        Action::List(args) => list::run(args),
+        Action::Run(args) => run::run(args, command),
+        Action::Work(args) => work::run(args, command),
+        Action::Why(args) => why::run(args),
+        Action::Cancel(args) => cancel::run(args),
+        Action::Rerun(args) => rerun::run(args),
+        Action::Adapter(args) => adapter::run(args),
+    }
+}

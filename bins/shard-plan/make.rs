@@ -1,0 +1,199 @@
+//! `shard-plan make`: collect, select, estimate, balance, store.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use argh::{ArgsInfo, FromArgs};
+use common::names::Name;
+use common::{Error, Exit, Result, output, settings, units};
+use plan::config::{self, Config, Narrowing, Runner, Shards};
+use plan::inventory::Test;
+use plan::select::{self, Choice, Selection};
+use plan::{Estimates, Plan, Request};
+use store::builds::BuildDir;
+use timing::estimates;
+use timing::history::History;
+
+use crate::{collect, configuration, summary};
+
+/// Plan the build's shards.
+#[derive(FromArgs, ArgsInfo)]
+#[argh(subcommand, name = "make")]
+pub struct Args {
+    /// what the runner collects, in place of the configuration's targets
+    #[argh(positional, arg_name = "TARGET")]
+    targets: Vec<String>,
+    /// read the inventory from this file, or from standard input if it is -
+    #[argh(option, arg_name = "FILE")]
+    tests: Option<PathBuf>,
+    /// pytest, nextest, bazel or each
+    #[argh(option, arg_name = "R")]
+    runner: Option<Runner>,
+    /// shell text that replaces the runner's program
+    #[argh(option, arg_name = "TEXT")]
+    command: Option<String>,
+    /// the configuration (default: shardyard.toml, if there is one)
+    #[argh(option, arg_name = "FILE")]
+    config: Option<PathBuf>,
+    /// plan from this history, report or timing file, not from the root's history
+    #[argh(option, arg_name = "FILE")]
+    timings: Option<PathBuf>,
+    /// shards for each stage of tests
+    #[argh(option, arg_name = "N")]
+    shards: Option<u32>,
+    /// workers in each shard
+    #[argh(option, arg_name = "N")]
+    workers: Option<u32>,
+    /// what loading one setup costs
+    #[argh(option, arg_name = "DURATION", from_str_fn(units::parse_duration))]
+    setup_seconds: Option<Duration>,
+    /// plan the stages of this set; may be repeated
+    #[argh(option, arg_name = "NAME")]
+    set: Vec<Name>,
+    /// plan only the stages that match this pattern; may be repeated
+    #[argh(option, arg_name = "GLOB")]
+    stage: Vec<String>,
+    /// plan only this platform; may be repeated
+    #[argh(option, arg_name = "P")]
+    platform: Vec<Name>,
+    /// share this many machines among the stages with no fixed number of shards
+    #[argh(option, arg_name = "N")]
+    agents: Option<u32>,
+    /// give those stages the fewest shards that end in this time
+    #[argh(option, arg_name = "DURATION", from_str_fn(units::parse_duration))]
+    within: Option<Duration>,
+    /// accept an inventory with no tests
+    #[argh(switch)]
+    allow_empty: bool,
+    /// print the plan, and store nothing
+    #[argh(switch)]
+    dry_run: bool,
+    /// the build's directory
+    #[argh(option, arg_name = "DIR")]
+    build_dir: Option<PathBuf>,
+}
+
+pub fn run(args: Args) -> Result<Exit> {
+    let config = configure(configuration::load(args.config.as_deref())?, &args)?;
+    let choice = select::choose(
+        &config,
+        &args.set,
+        &Narrowing { platforms: args.platform.clone(), stages: args.stage.clone() },
+    )?;
+    let build = BuildDir::current_or_local(args.build_dir.clone());
+    let plans = make(&config, &choice, &args)?;
+    let plans = if args.dry_run { plans } else { store(&build, plans)? };
+    output::say(&summary::of(&plans))?;
+    summary::warn_if_late(&plans, args.within);
+    Ok(Exit::Done)
+}
+
+/// Lays the command line over the configuration.
+fn configure(mut config: Config, args: &Args) -> Result<Config> {
+    let limits = [
+        ("--shards", args.shards, config::MOST_SHARDS),
+        ("--workers", args.workers, config::MOST_WORKERS),
+        ("--agents", args.agents, config::MOST_SHARDS),
+    ];
+    if let Some((flag, _, most)) =
+        limits.iter().find(|(_, value, most)| value.is_some_and(|value| !(1..=*most).contains(&value)))
+    {
+        return Err(Error::usage(format!("{flag} must be from 1 to {most}")));
+    }
+    let has_goal = args.agents.is_some() || args.within.is_some();
+    if args.shards.is_some() && has_goal {
+        return Err(Error::usage(
+            "--shards fixes the number that --agents and --within would choose; give one or the other",
+        ));
+    }
+    let (top, is_implied) = (config.source.clone(), config.stages.is_empty());
+    config.ensure_stage(&args.platform);
+    let nodes = settings::ci()
+        .node
+        .filter(|_| is_implied && !has_goal)
+        .map(|node| node.total.min(config::MOST_SHARDS as usize) as u32);
+    for stage in config.stages.iter_mut().filter(|stage| stage.recipe.step.is_none()) {
+        let recipe = &mut stage.recipe;
+        let source = &mut recipe.source;
+        // What a stage says for itself stands.
+        if source.runner == top.runner {
+            source.runner = args.runner.or(source.runner);
+            source.command = args.command.clone().filter(|_| source.command == top.command).or(source.command.take());
+        }
+        if !args.targets.is_empty() && !stage.collects_its_own {
+            source.targets = args.targets.clone();
+        }
+        stage.shards = args.shards.or(nodes).map(Shards::Fixed).or(stage.shards);
+        recipe.workers = args.workers.unwrap_or(recipe.workers);
+        recipe.setup_seconds = args.setup_seconds.map_or(recipe.setup_seconds, |it| it.as_secs_f64());
+    }
+    Ok(config)
+}
+
+fn make(config: &Config, choice: &Choice, args: &Args) -> Result<Vec<Plan>> {
+    let name = store::history::name(config.name.as_deref());
+    // The history is read while the tests are listed.
+    let (history, collected) = std::thread::scope(|scope| {
+        let history = scope.spawn(|| store::history::load(args.timings.as_deref(), &name));
+        let collected = collect::collect(config, choice, args.tests.as_deref(), args.allow_empty);
+        (history.join().expect("reading a history does not panic"), collected)
+    });
+    let (collected, history) = (collected?, history?);
+    let selection = select::select(config, choice, &collected.pool).map_err(configuration::all_of)?;
+    selection.warnings.iter().for_each(|warning| log::warn!("{warning}"));
+    let tests = &collected.pool.tests;
+    let estimates = estimate(config, choice, tests, &selection, history);
+    plan::make(&Request {
+        config,
+        choice,
+        tests,
+        selection: &selection,
+        estimates: &estimates,
+        collected: &collected.by_runner,
+        agents: args.agents,
+        within: args.within.map(|limit| plan::micros(limit.as_secs_f64())),
+        build: settings::build(),
+        history: name,
+    })
+}
+
+/// Estimates each section's tests together, since a test's kin may be in another stage.
+fn estimate(config: &Config, choice: &Choice, tests: &[Test], selection: &Selection, history: History) -> Estimates {
+    let mut all: Estimates = vec![Vec::new(); config.stages.len()];
+    let planned = || config.stages.iter().map(|stage| &stage.recipe).enumerate().filter(|&(at, _)| choice.planned[at]);
+    for section in config::distinct(planned().map(|(_, recipe)| recipe.history_section())) {
+        let own = || planned().filter(|(_, recipe)| recipe.history_section() == section);
+        if let Some((at, step)) = own().find(|(_, recipe)| recipe.step.is_some()) {
+            let estimated = estimates::estimate(&history, &section, &[(&step.name, None)]);
+            all[at] = if estimated.matched > 0 { estimated.micros } else { vec![estimates::COLD_MICROS] };
+            continue;
+        }
+        let taken = own().flat_map(|(at, _)| &selection.taken[at]).map(|&test| &tests[test as usize]);
+        let ids: Vec<_> = taken.map(|test| (&*test.id, test.traits().group.as_deref())).collect();
+        let estimated = estimates::estimate(&history, &section, &ids);
+        summary::tell_matches(&section, &estimated);
+        let mut micros = estimated.micros.into_iter();
+        own().for_each(|(at, _)| all[at] = micros.by_ref().take(selection.taken[at].len()).collect());
+    }
+    all
+}
+
+/// Stores the plans, and gives those that hold: in a known build, a platform's first.
+fn store(build: &BuildDir, plans: Vec<Plan>) -> Result<Vec<Plan>> {
+    let _in_use = build.hold()?;
+    build.create()?;
+    let _planning = build.planning_lock()?.wait()?;
+    let mut earlier = build.plans_to_keep()?;
+    plans.iter().try_for_each(|plan| plan.agrees_with(&earlier))?;
+    let keep = |plan: Plan| match earlier.iter().position(|it| it.platform == plan.platform) {
+        Some(first) => {
+            log::info!(
+                "this build has a plan for the platform {} already, with the same tests; it stays",
+                plan.platform
+            );
+            Ok(earlier.swap_remove(first))
+        }
+        None => build.add_plan(&plan).map(|_| plan),
+    };
+    plans.into_iter().map(keep).collect()
+}

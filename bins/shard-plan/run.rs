@@ -1,0 +1,140 @@
+//! `shard-plan run`: one shard.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use argh::{ArgsInfo, FromArgs};
+use common::names::Name;
+use common::{Error, Exit, Result, output, settings, units};
+use plan::config::Narrowing;
+use plan::{Plan, Stage};
+use store::builds::{BuildDir, Owner};
+use timing::verdict::{self, Status};
+
+use crate::execute::watch::Stop;
+use crate::execute::{Execution, Task};
+use crate::standing::{self, Needs};
+use crate::{choice, run_all, work};
+
+/// Run a shard: the one named, the CI system's node, or all on this machine.
+#[derive(FromArgs, ArgsInfo)]
+#[argh(subcommand, name = "run")]
+pub struct Args {
+    /// the shard's name
+    #[argh(positional, arg_name = "SHARD")]
+    shard: Option<String>,
+    /// run every shard here, in the order of `needs`
+    #[argh(switch)]
+    all: bool,
+    /// with --all: how many shards at once (default: as many as the cores have room for)
+    #[argh(option, arg_name = "N")]
+    jobs: Option<std::num::NonZeroUsize>,
+    /// without SHARD: only the stages that match this pattern; may be repeated
+    #[argh(option, arg_name = "GLOB")]
+    stage: Vec<String>,
+    /// without SHARD: only this platform's stages; may be repeated
+    #[argh(option, arg_name = "P")]
+    platform: Vec<Name>,
+    /// a shard, stage or platform that the plan lacks is no error
+    #[argh(switch)]
+    if_planned: bool,
+    /// the build's directory
+    #[argh(option, arg_name = "DIR")]
+    build_dir: Option<PathBuf>,
+}
+
+pub fn run(args: Args, command: Vec<OsString>) -> Result<Exit> {
+    if args.shard.is_some() && (args.all || !args.stage.is_empty() || !args.platform.is_empty()) {
+        return Err(Error::usage("name a shard, or choose with --all, --stage and --platform, but not both"));
+    }
+    if args.jobs.is_some() && !args.all {
+        return Err(Error::usage("--jobs goes with --all"));
+    }
+    let build = BuildDir::current(args.build_dir)?;
+    let _in_use = build.hold()?;
+    let plans = build.required_plans()?;
+    let stages = choice::stages(&plans, Narrowing { platforms: args.platform, stages: args.stage }, args.if_planned)?;
+    sys::signal::catch();
+    if args.all {
+        return run_all::run(&build, &plans, &stages, args.jobs, &command);
+    }
+    let (plan, stage, at) = match &args.shard {
+        None => by_node(&stages)?,
+        Some(name) => match choice::shard(&plans, name) {
+            Err(error) if args.if_planned => {
+                log::info!("{error}, so there is nothing to do");
+                return Ok(Exit::Done);
+            }
+            found => found?,
+        },
+    };
+    run_shard(Task { build: &build, plan, stage, command: &command, round: 0 }, &plans, at)
+}
+
+fn by_node<'a>(stages: &[(&'a Plan, &'a Stage)]) -> Result<(&'a Plan, &'a Stage, usize)> {
+    let shards: Vec<_> =
+        stages.iter().flat_map(|&(plan, stage)| (0..stage.shards.len()).map(move |at| (plan, stage, at))).collect();
+    let planned = output::count(shards.len(), "shard");
+    match settings::ci().node {
+        Some(node) if node.total == shards.len() && node.index < node.total => Ok(shards[node.index]),
+        Some(node) => Err(Error::usage(format!(
+            "the CI system has {}, but the plan has {planned}",
+            output::count(node.total, "node")
+        ))
+        .hint("make the two equal, or name the shard")),
+        None if shards.len() == 1 => Ok(shards[0]),
+        None => Err(Error::usage(format!("the plan has {planned}, and nothing says which to run"))
+            .hint("name one, or give --all")),
+    }
+}
+
+fn run_shard(task: Task, plans: &[Plan], at: usize) -> Result<Exit> {
+    let Task { build, stage, .. } = task;
+    let (name, recipe) = (&*stage.shards[at].name, &stage.recipe);
+    if !stage.has_work(&stage.shards[at]) {
+        log::info!("{name} has no tests, so there is nothing to do");
+        return Ok(Exit::Done);
+    }
+    let attempt = settings::attempt()?;
+    build.lift(|it| {
+        it.cause.as_deref() == Some(name) || (it.attempt < attempt && it.stops(Some(&recipe.platform), it.attempt))
+    })?;
+    standing::refuse_if_cancelled(build, Some(&recipe.platform))?;
+    if let Needs::Failed(need) = standing::needs(build, plans, recipe)? {
+        return Err(standing::skipped(recipe, &need));
+    }
+    task.check()?;
+
+    let lock = build.shard_lock(name)?.wait()?;
+    standing::refuse_if_cancelled(build, Some(&recipe.platform))?;
+    let reruns = build.reruns()?;
+    let round = stage.last_round_of(at, &reruns);
+    let task = Task { round: round.number, ..task };
+    if reruns.iter().any(|rerun| rerun.round > round.number) && status(&task, name)? == Status::Passed {
+        log::info!("{name} has passed, and the rerun leaves it out");
+        return Ok(Exit::Done);
+    }
+    if build.queue(&recipe.name, round.number)?.settle(name, Owner::Run)? == Owner::Work {
+        log::info!("agents of `work` have {name}; joining them for its tests");
+        let exit = work::serve(plans, vec![work::Post::new(task, round, Some(at))])?;
+        return Ok(if exit == Exit::Done && status(&task, name)? != Status::Passed { Exit::No } else { exit });
+    }
+
+    let mut tests = round.tests_of(at).to_vec();
+    if recipe.step.is_none() {
+        let time = units::show_seconds(plan::seconds(stage.shards[at].micros));
+        let predicted = if round.number == 0 { format!(", predicted to take {time}") } else { " again".to_owned() };
+        log::info!("{name}: running {}{predicted}", output::count(tests.len(), "test"));
+    }
+    let mut run = Execution::begin(task, sys::host::random_id(), Some((name, lock)), &mut tests)?;
+    let outcome = run.perform();
+    let has_failed = outcome.exit != Exit::Done && matches!(outcome.stop, None | Some(Stop::TimedOut));
+    let cancelled = if has_failed { task.on_failure(name) } else { Ok(()) };
+    run.end(&outcome).and(cancelled).map(|()| outcome.exit)
+}
+
+fn status(task: &Task, shard: &str) -> Result<Status> {
+    let facts = task.build.facts_of(vec![task.plan.clone()], |stage| *task.stage.recipe.name == *stage)?;
+    let verdict = verdict::judge(&facts)?;
+    Ok(verdict.shards.iter().find(|it| it.name == shard).map_or(Status::Unfinished, |it| it.status))
+}

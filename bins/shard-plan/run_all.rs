@@ -1,0 +1,107 @@
+//! `shard-plan run --all`: every shard on this machine, each as a `run` of its own.
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::sync::mpsc;
+
+use common::{Error, Exit, IoContext, Result, settings};
+use plan::config::{self, Recipe};
+use plan::{Plan, Stage};
+use store::builds::BuildDir;
+use sys::child::Spec;
+use timing::verdict::{self, Status};
+
+use crate::execute::Task;
+use crate::relay::Relay;
+
+/// A shard stops its own tree and runs its `cleanup`, which we must not cut short.
+const PATIENCE: std::time::Duration = std::time::Duration::from_secs(600);
+
+pub fn run(
+    build: &BuildDir,
+    plans: &[Plan],
+    stages: &[(&Plan, &Stage)],
+    jobs: Option<NonZeroUsize>,
+    command: &[OsString],
+) -> Result<Exit> {
+    let mut waiting = shards(build, plans, stages)?;
+    for &(plan, stage) in
+        stages.iter().filter(|(_, stage)| waiting.iter().any(|(_, recipe)| recipe.name == stage.recipe.name))
+    {
+        Task { build, plan, stage, command, round: 0 }.check()?;
+    }
+    // These causes are about to run again, and shards that start before them must not find the build cancelled.
+    let attempt = settings::attempt()?;
+    build.lift(|it| it.attempt < attempt || waiting.iter().any(|(name, _)| it.cause.as_deref() == Some(name)))?;
+
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let is_alone = waiting.len() < 2 || jobs.is_some_and(|jobs| jobs.get() == 1);
+    let (mut running, mut exits) = (Vec::<(&str, &Recipe)>::new(), Vec::new());
+    let (sender, ended) = mpsc::channel();
+    std::thread::scope(|scope| {
+        loop {
+            let is_ready =
+                |recipe: &Recipe| !waiting.iter().chain(&running).any(|(_, other)| recipe.needs.contains(&other.name));
+            let busy: usize = running.iter().map(|(_, recipe)| recipe.workers as usize).sum();
+            let fits = |recipe: &Recipe| {
+                jobs.map_or(busy == 0 || busy + recipe.workers as usize <= cores, |jobs| running.len() < jobs.get())
+            };
+            match waiting
+                .iter()
+                .position(|(_, recipe)| is_ready(recipe) && fits(recipe))
+                .filter(|_| sys::signal::received().is_none())
+            {
+                Some(next) => {
+                    let (name, recipe) = waiting.remove(next);
+                    running.push((name, recipe));
+                    let sender = sender.clone();
+                    scope.spawn(move || sender.send((name, run_one(build, name, command, is_alone))));
+                }
+                None if running.is_empty() => return,
+                None => {
+                    let Ok((name, exit)) = ended.recv() else { return };
+                    running.retain(|(other, _)| *other != name);
+                    exits.push(
+                        exit.inspect_err(Error::log).map_or_else(|error| error.exit, |exit| Exit::Code(exit.code())),
+                    );
+                }
+            }
+        }
+    });
+    exits.extend(waiting.first().map(|_| Exit::Cancelled));
+    Ok(sys::signal::received().map_or_else(|| crate::choice::worst(exits), Exit::Signal))
+}
+
+/// What is to run, in the order of `needs`. After a rerun, a shard that it leaves out runs only if it never has.
+fn shards<'a>(build: &BuildDir, plans: &[Plan], stages: &[(&Plan, &'a Stage)]) -> Result<Vec<(&'a str, &'a Recipe)>> {
+    let mut settled = Vec::new();
+    if let Some(last) = build.reruns()?.iter().map(|rerun| rerun.round).max() {
+        let facts = build.facts_of(plans.to_vec(), |_| true)?;
+        for shard in verdict::judge(&facts)?.shards.iter().filter(|it| it.round < last && it.has_ended) {
+            if shard.status != Status::Passed {
+                log::warn!("{} {}, but the rerun leaves it out", shard.name, shard.why);
+            }
+            settled.push(shard.name.to_owned());
+        }
+    }
+    let order = config::in_order_of_needs(&stages.iter().map(|(_, stage)| &stage.recipe).collect::<Vec<_>>());
+    let in_order = config::distinct(order.into_iter().chain(0..stages.len())).into_iter().map(|at| stages[at].1);
+    let all = in_order
+        .flat_map(|stage| stage.shards.iter().filter(|it| stage.has_work(it)).map(|it| (&*it.name, &stage.recipe)));
+    Ok(all.filter(|(name, _)| !settled.iter().any(|it| it == name)).collect())
+}
+
+fn run_one(build: &BuildDir, name: &str, command: &[OsString], is_alone: bool) -> Result<Exit> {
+    let us = std::env::current_exe().on("find", "/proc/self/exe".as_ref())?;
+    let spec = Spec::new(&us).args(["run", name, "--build-dir"]).arg(build.path()).arg("--").args(command);
+    // The shard decides which daemons stay, such as Bazel's server.
+    let spec = spec.grace(PATIENCE).leave_daemons();
+    let (spec, relay) = if is_alone {
+        (spec, None)
+    } else {
+        Relay::tap(spec, &format!("[{name}] ")).map(|(spec, relay)| (spec, Some(relay)))?
+    };
+    let status = spec.spawn().map_err(|why| Error::spawn(&us, why))?.wait();
+    relay.map(Relay::finish);
+    Ok(status.into())
+}

@@ -1,0 +1,135 @@
+//! The runner `each`: one start of the command for each test.
+
+use std::collections::VecDeque;
+use std::process::Stdio;
+use std::sync::{OnceLock, mpsc};
+use std::time::{Duration, Instant};
+
+use common::{Error, Exit, Result, units};
+use plan::Planned;
+use sys::child::Spec;
+use timing::Outcome;
+use timing::results::{Entry, Finished};
+
+use crate::execute::call::halt;
+use crate::execute::watch::Stop;
+use crate::execute::{Execution, ledger};
+use crate::relay::Relay;
+
+const PAUSE: Duration = Duration::from_millis(50);
+
+/// A test that has ended.
+struct Ended {
+    exit: Exit,
+    is_lost: bool,
+    finished: Finished,
+}
+
+/// With one worker the order is the list's; with more, a group's members follow each other on one.
+fn units<'a>(tests: &[&'a Planned], workers: usize) -> impl Iterator<Item = VecDeque<&'a Planned>> + use<'a> {
+    plan::units_of(tests.iter().copied(), |test| test.group.as_deref().filter(|_| workers > 1))
+        .into_iter()
+        .map(VecDeque::from)
+}
+
+pub fn call<'a>(run: &mut Execution<'a, '_>, tests: &[&'a Planned]) -> Result<Exit> {
+    let stop = OnceLock::new();
+    std::thread::scope(|scope| {
+        let outcome = drive(run, tests, scope, &stop);
+        // After an error of ours, the tests that still run must not keep us waiting.
+        let _ = stop.set(Stop::Lost);
+        outcome
+    })
+}
+
+fn drive<'a, 's>(
+    run: &mut Execution<'a, '_>,
+    tests: &[&'a Planned],
+    scope: &'s std::thread::Scope<'s, '_>,
+    stop: &'s OnceLock<Stop>,
+) -> Result<Exit> {
+    let (paths, workers) = (run.paths(tests)?, run.workers());
+    let mut waiting: VecDeque<_> = units(tests, workers).collect();
+    // Each worker's unit, less the tests that have started, and whether it is busy.
+    let mut slots = vec![(VecDeque::new(), false); workers];
+    let ((sender, ended), mut is_drained, mut status) = (mpsc::channel(), false, Exit::Done);
+    loop {
+        if let Some(reason) = run.must_stop() {
+            stop.get_or_init(|| reason.clone());
+        }
+        for worker in 0..workers {
+            if slots[worker].1 || stop.get().is_some() {
+                continue;
+            }
+            if slots[worker].0.is_empty() && waiting.is_empty() && !is_drained {
+                waiting.extend(units(
+                    &run.more(slots.iter().filter(|(unit, busy)| !busy && unit.is_empty()).count())?,
+                    workers,
+                ));
+                is_drained = waiting.is_empty();
+            }
+            if slots[worker].0.is_empty() {
+                slots[worker].0 = waiting.pop_front().unwrap_or_default();
+            }
+            let Some(test) = slots[worker].0.pop_front() else { continue };
+            slots[worker].1 = true;
+            run.record([Entry::Start(test.id.to_string())]);
+            let spec = run
+                .dress(run.program.with(&[]), &paths)
+                .env("SHARDYARD_TEST", &*test.id)
+                .env("SHARDYARD_WORKER", worker.to_string());
+            let spec = spec.env("SHARDYARD_SETUP", test.setup.as_deref().unwrap_or_default()).stdin(Stdio::null());
+            let (sender, id) = (sender.clone(), test.id.to_string());
+            scope.spawn(move || sender.send((worker, run_one(spec, &id, worker, stop))));
+        }
+        if !slots.iter().any(|(_, busy)| *busy) {
+            return Ok(status);
+        }
+        for (worker, outcome) in ended.recv_timeout(PAUSE).into_iter().chain(ended.try_iter()) {
+            let Ended { exit, is_lost, finished } = outcome?;
+            slots[worker].1 = false;
+            let was_stopped = (exit != Exit::Done || is_lost) && run.was_stopped(exit, is_lost);
+            // A command may exit 0 when it is told to stop.
+            if was_stopped || finished.seconds.is_none() {
+                continue;
+            }
+            if exit != Exit::Done {
+                log::error!(
+                    "{} failed after {}: {}",
+                    finished.id,
+                    units::show_seconds(finished.seconds.unwrap_or_default()),
+                    finished.message
+                );
+                status = Exit::No;
+            }
+            run.record([Entry::Result(finished)]);
+        }
+    }
+}
+
+/// The result has no time if the command was told to stop.
+fn run_one(spec: Spec, id: &str, worker: usize, stop: &OnceLock<Stop>) -> Result<Ended> {
+    let program = spec.program().to_owned();
+    let (started, began) = (sys::clock::wall().as_secs_f64(), Instant::now());
+    let (spec, relay) = Relay::tap(spec, "")?;
+    let mut child = spec.spawn().map_err(|why| Error::spawn(program, why))?;
+    let (exit, is_whole) = loop {
+        match (child.wait_for(PAUSE), stop.get()) {
+            (Some(status), _) => break (Exit::from(status), sys::signal::received().is_none()),
+            (None, Some(stop)) => break (Exit::from(halt(&mut child, stop)), false),
+            (None, None) => {}
+        }
+    };
+    let seconds = is_whole.then(|| began.elapsed().as_secs_f64());
+    let mut finished =
+        Finished { started: Some(started), worker: Some(worker as u32), ..Finished::new(id, Outcome::Passed, seconds) };
+    let output = relay.finish();
+    if exit != Exit::Done {
+        let lines = || output.lines().map(str::trim).filter(|line| !line.is_empty());
+        let telling = lines().find(|line| line.to_ascii_lowercase().contains("error")).or_else(|| lines().next_back());
+        finished.message =
+            [Some(ledger::describe(exit).as_str()), telling].into_iter().flatten().collect::<Vec<_>>().join(": ");
+        (finished.outcome, finished.detail) = (Outcome::Failed, output);
+    }
+    Ok(Ended { exit, is_lost: child.is_lost(), finished })
+}

@@ -1,0 +1,98 @@
+//! The command that a runner's arguments are appended to.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::path::Path;
+use std::process::Stdio;
+
+use common::{Error, Exit, IoContext, Result, escape, text};
+use plan::config::{Recipe, Runner, Source};
+use sys::child::Spec;
+
+use super::exchange::Exchange;
+use crate::execute::ledger::describe;
+
+#[derive(Clone, Debug)]
+pub enum Program {
+    /// The runner's own.
+    Usual(&'static [&'static str]),
+    /// After `--`.
+    Words(Vec<OsString>),
+    /// `command`.
+    Shell(String),
+}
+
+impl Program {
+    pub fn of(recipe: &Recipe, words: &[OsString]) -> Result<Self> {
+        match (&recipe.step, Self::of_source(&recipe.source)) {
+            (Some(step), _) => Ok(Self::Shell(step.clone())),
+            _ if !words.is_empty() => Ok(Self::Words(words.to_vec())),
+            (None, Self::Usual([])) => {
+                Err(Error::usage(format!("nothing says how to run the tests of {}", recipe.name))
+                    .hint("add `-- COMMAND...`, or plan with a runner or a `command`"))
+            }
+            (None, program) => Ok(program),
+        }
+    }
+
+    pub fn of_source(source: &Source) -> Self {
+        match (&source.command, source.runner) {
+            (Some(command), _) => Self::Shell(command.clone()),
+            (None, Some(Runner::Pytest)) => Self::Usual(&["pytest"]),
+            (None, Some(Runner::Bazel)) => Self::Usual(&["bazel"]),
+            (None, Some(Runner::Nextest)) => Self::Usual(&["cargo", "nextest"]),
+            (None, Some(Runner::Each) | None) => Self::Usual(&[]),
+        }
+    }
+
+    /// As shell text, if it was given after `--`.
+    pub fn given(&self) -> Option<String> {
+        let Self::Words(words) = self else { return None };
+        Some(words.iter().map(|word| escape::shell(&word.to_string_lossy()).into_owned()).collect::<Vec<_>>().join(" "))
+    }
+
+    pub fn with(&self, args: &[OsString]) -> Spec {
+        let spec = match self {
+            Self::Usual(words) => Spec::of_words(words),
+            Self::Words(words) => Spec::of_words(words),
+            Self::Shell(text) if args.is_empty() => Some(Spec::shell(text)),
+            Self::Shell(text) => Some(Spec::shell(format!("{} \"$@\"", text.trim_end())).arg("sh")),
+        };
+        spec.expect("Program::of refuses a program with no words").args(args)
+    }
+}
+
+/// Runs a command that lists tests, and gives what it printed. Its diagnostics are shown only if it fails, which is any
+/// status but 0 and those in `also_fine`.
+pub fn listing(what: &str, spec: Spec, exchange: &Exchange, also_fine: &[u8]) -> Result<String> {
+    let (out, err) = (exchange.path("stdout"), exchange.path("stderr"));
+    let create = |path: &Path| File::create(path).on("create", path);
+    let program = spec.program().to_owned();
+    let spawned = spec.stdin(Stdio::null()).stdout(create(&out)?).stderr(create(&err)?).spawn();
+    let missing = |why| Error::spawn(program, why).with_exit(Exit::Unavailable).hint("install it, or set `command`");
+    let mut child = spawned.map_err(missing)?;
+    let mut progress = common::progress::Progress::items(format!("seconds that {what} has taken"), None);
+    let exit = loop {
+        match child.wait_for(std::time::Duration::from_secs(1)) {
+            Some(status) => break Exit::from(status),
+            None => progress.add(1),
+        }
+    };
+    if let Some(signal) = sys::signal::received() {
+        return Err(Error::new(Exit::Signal(signal), format!("{what} was interrupted")));
+    }
+    let read =
+        |path: &Path| std::fs::read(path).map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).on("read", path);
+    if exit == Exit::Done || also_fine.contains(&exit.code()) {
+        // A banner may be in any encoding.
+        return text::read("the listing", &out, plan::inventory::LARGEST_FILE).or_else(|_| read(&out));
+    }
+    let said = read(&out)? + &read(&err)?;
+    let lines: Vec<&str> = said.lines().collect();
+    let last = common::output::some(&lines[lines.len().saturating_sub(60)..], 60);
+    Err(Error::bad_input(format!(
+        "{what} {}, so there is no plan{}{last}",
+        describe(exit),
+        if last.is_empty() { "" } else { ":" }
+    )))
+}

@@ -1,0 +1,78 @@
+//! What `make` tells its user.
+
+use std::time::Duration;
+
+use common::{output, units};
+use plan::{Micros, Plan, Stage};
+use timing::estimates::Estimated;
+
+/// A longer table is cut; `list` has all of it.
+const MOST_ROWS: usize = 300;
+
+fn time(micros: Micros) -> String {
+    units::show_seconds(plan::seconds(micros))
+}
+
+fn end(stage: &Stage) -> Micros {
+    stage.shards.iter().map(|shard| shard.micros).max().unwrap_or(0)
+}
+
+/// Each shard's predicted time, and each stage's lower bound with what sets it.
+pub fn of(plans: &[Plan]) -> String {
+    let mut rows = vec![["shard", "platform", "workers", "tests", "predicted"].map(str::to_owned).to_vec()];
+    let mut notes = String::new();
+    for (_, stage) in plan::stages_of(plans) {
+        let recipe = &stage.recipe;
+        for shard in stage.shards.iter().take(MOST_ROWS) {
+            let tests = if recipe.step.is_some() { "step".to_owned() } else { shard.tests.len().to_string() };
+            rows.push(vec![
+                shard.name.clone(),
+                recipe.platform.to_string(),
+                recipe.workers.to_string(),
+                tests,
+                time(shard.micros),
+            ]);
+        }
+        if stage.shards.len() > MOST_ROWS {
+            rows.push(vec![format!("and {} more", stage.shards.len() - MOST_ROWS)]);
+        }
+        if stage.shards.iter().any(|shard| !shard.tests.is_empty()) {
+            notes += &format!(
+                "{} ends in {}; the lower bound is {}, set by {}.\n",
+                recipe.name,
+                time(end(stage)),
+                time(stage.bound),
+                stage.bound_reason
+            );
+        }
+    }
+    let left_out: usize = plans.iter().take(1).flat_map(|plan| &plan.left_out).map(|it| it.tests.len()).sum();
+    if left_out > 0 {
+        notes += &format!("Left out: {}; `shard-plan why TEST` names the rule.\n", output::count(left_out, "test"));
+    }
+    format!("{}\n{notes}", output::table(&rows))
+}
+
+pub fn warn_if_late(plans: &[Plan], within: Option<Duration>) {
+    let Some(limit) = within.map(|limit| plan::micros(limit.as_secs_f64())) else { return };
+    for (_, stage) in plan::stages_of(plans).into_iter().filter(|(_, stage)| end(stage) > limit) {
+        log::warn!("{} does not end within {}, but in {}", stage.recipe.name, time(limit), time(end(stage)));
+    }
+}
+
+/// An example from each side shows at a glance when ids are spelled differently from the timings.
+pub fn tell_matches(section: &str, estimated: &Estimated) {
+    let (matched, tests) = (estimated.matched, output::count(estimated.micros.len(), "test"));
+    let whose = if section == plan::config::DEFAULT_PLATFORM { String::new() } else { format!("{section}: ") };
+    match (&estimated.unmatched_test, &estimated.unmatched_timing) {
+        _ if estimated.micros.is_empty() => {}
+        (None, _) => log::info!("{whose}{matched} of {tests} have a timing"),
+        (Some(_), None) if matched == 0 => log::info!(
+            "{whose}0 of {tests} have a timing, so shards are balanced by count until `timing-merge update` has run"
+        ),
+        (Some(test), None) => log::info!("{whose}{matched} of {tests} have a timing; one without is {test}"),
+        (Some(test), Some(timing)) => log::info!(
+            "{whose}{matched} of {tests} have a timing; one without is {test}, and a timing without a test is {timing}"
+        ),
+    }
+}

@@ -1,0 +1,187 @@
+//! `shard-plan work`: be one of any number of agents, until nothing is left.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use argh::{ArgsInfo, FromArgs};
+use common::names::Name;
+use common::{Error, Exit, Result, output};
+use lease::Lock;
+use plan::config::{self, Narrowing};
+use plan::{Plan, Round};
+use store::builds::BuildDir;
+
+use crate::agent::{self, Board};
+use crate::execute::Task;
+use crate::execute::watch::{Stop, persist};
+use crate::standing::{self, Needs};
+
+/// Be one of any number of agents that share the plan's tests, until nothing is left.
+#[derive(FromArgs, ArgsInfo)]
+#[argh(subcommand, name = "work")]
+pub struct Args {
+    /// take only the stages that match this pattern; may be repeated
+    #[argh(option, arg_name = "GLOB")]
+    stage: Vec<String>,
+    /// take only this platform's stages; may be repeated
+    #[argh(option, arg_name = "P")]
+    platform: Vec<Name>,
+    /// a stage or platform that the plan lacks is no error
+    #[argh(switch)]
+    if_planned: bool,
+    /// the build's directory
+    #[argh(option, arg_name = "DIR")]
+    build_dir: Option<PathBuf>,
+}
+
+pub fn run(args: Args, command: Vec<OsString>) -> Result<Exit> {
+    let build = BuildDir::current(args.build_dir)?;
+    if build.is_local() {
+        return Err(Error::unavailable("agents need a directory that they all share, and none is named")
+            .hint("set SHARDYARD_ROOT and, outside CI, SHARDYARD_BUILD; or give `make` and `work` one --build-dir"));
+    }
+    let _in_use = build.hold()?;
+    let (plans, reruns) = (build.required_plans()?, build.reruns()?);
+    let stages =
+        crate::choice::stages(&plans, Narrowing { platforms: args.platform, stages: args.stage }, args.if_planned)?;
+    let mut posts = Vec::new();
+    for (plan, stage) in stages {
+        let Some(round) = stage.rounds(&reruns).pop() else { continue };
+        let task = Task { build: &build, plan, stage, command: &command, round: round.number };
+        task.check()?;
+        posts.push(Post::new(task, round, None));
+    }
+    sys::signal::catch();
+    serve(&plans, posts)
+}
+
+/// A stage that this agent serves.
+pub struct Post<'a> {
+    task: Task<'a>,
+    round: Round<'a>,
+    /// Only this shard, for a `run` that finds its shard in the queue.
+    shard: Option<usize>,
+    board: Option<Board<'a>>,
+    /// A need that seemed dead at the last look.
+    doubted: Option<String>,
+}
+
+enum Turn {
+    Worked(Exit),
+    /// For whom.
+    Waiting(String),
+    Over(Exit),
+    /// This agent cannot go on.
+    Leave(Exit),
+}
+
+impl<'a> Post<'a> {
+    pub fn new(task: Task<'a>, round: Round<'a>, shard: Option<usize>) -> Self {
+        Self { task, round, shard, board: None, doubted: None }
+    }
+
+    /// `None` once the stage may start.
+    fn hold_up(&mut self, plans: &[Plan]) -> Result<Option<String>> {
+        let (build, recipe) = (self.task.build, &self.task.stage.recipe);
+        standing::refuse_if_cancelled(build, Some(&recipe.platform))?;
+        let needs = if self.board.is_some() || self.shard.is_some() {
+            Needs::Met
+        } else {
+            standing::needs(build, plans, recipe)?
+        };
+        let shards = match needs {
+            Needs::Met => return Ok(None),
+            Needs::Failed(need) => return Err(standing::skipped(recipe, &need)),
+            Needs::Waiting(shards) => shards,
+        };
+        // A shard that `run` began and nobody holds will never end. It must seem so twice, since it may just have ended.
+        let doubted = self.doubted.take();
+        for (shard, _) in shards.iter().filter(|(_, is_running)| *is_running) {
+            let lock = [build.shard_lock(shard)?];
+            if Lock::watch_all(&lock).and_then(|()| lock[0].users())?.is_empty() {
+                if doubted.as_ref() == Some(shard) {
+                    return Err(standing::skipped(recipe, shard));
+                }
+                self.doubted.get_or_insert_with(|| shard.clone());
+            }
+        }
+        Ok(Some(format!("{}, which {} needs", shards[0].0, recipe.name)))
+    }
+
+    fn turn(&mut self, plans: &[Plan]) -> Result<Turn> {
+        match persist(|| self.hold_up(plans)) {
+            Ok(None) => {}
+            Ok(Some(what)) => return Ok(Turn::Waiting(what)),
+            Err(error) if error.exit == Exit::Cancelled => {
+                error.log();
+                return Ok(Turn::Over(Exit::Cancelled));
+            }
+            Err(error) => return Err(error),
+        }
+        let board = match &mut self.board {
+            Some(board) => board,
+            none => none.insert(Board::open(self.task, &self.round)?),
+        };
+        persist(|| board.sync().and_then(|()| board.watch(None)))?;
+        if let Some(outcome) = agent::work(board, self.shard)? {
+            return Ok(match outcome.stop {
+                Some(Stop::Signal(_) | Stop::Lost) => Turn::Leave(outcome.exit),
+                Some(Stop::Cancelled(_)) => Turn::Over(outcome.exit),
+                None if outcome.is_broken => Turn::Leave(outcome.exit),
+                Some(Stop::TimedOut) | None => Turn::Worked(outcome.exit),
+            });
+        }
+        let is_ours = |unit: &u32| self.shard.is_none_or(|shard| board.queue.units[*unit as usize].shard == shard);
+        Ok(match board.queue.open_sessions().filter(|(_, session)| session.units.iter().any(is_ours)).count() {
+            // Another agent was quicker to a claim, or has just returned one.
+            0 if board.queue.has_free(self.shard) => Turn::Worked(Exit::Done),
+            0 => Turn::Over(Exit::Done),
+            others => Turn::Waiting(format!(
+                "{} of {}, whose tests may come back",
+                output::count(others, "agent"),
+                self.task.stage.recipe.name
+            )),
+        })
+    }
+}
+
+/// The status is that of the first of this agent's own sessions that failed; else 80 if a stage was cancelled.
+pub fn serve(plans: &[Plan], posts: Vec<Post>) -> Result<Exit> {
+    let order = config::in_order_of_needs(&posts.iter().map(|post| &post.task.stage.recipe).collect::<Vec<_>>());
+    let mut posts: Vec<(Option<usize>, Post)> =
+        (0..).map(|at| order.iter().position(|&it| it == at)).zip(posts).collect();
+    posts.sort_by_key(|(rank, _)| *rank);
+    let (mut exits, mut last_work, mut next_word) =
+        (Vec::new(), Instant::now(), Instant::now() + Duration::from_secs(2));
+    'again: while !posts.is_empty() {
+        let (began, mut awaited) = (Instant::now(), None);
+        for at in 0..posts.len() {
+            if let Some(signal) = sys::signal::received() {
+                return Ok(Exit::Signal(signal));
+            }
+            match posts[at].1.turn(plans)? {
+                Turn::Leave(exit) => return Ok(exit),
+                Turn::Waiting(what) => {
+                    awaited.get_or_insert(what);
+                    continue;
+                }
+                Turn::Worked(exit) => exits.push(exit),
+                Turn::Over(exit) => {
+                    exits.push(exit);
+                    posts.remove(at);
+                }
+            }
+            last_work = Instant::now();
+            continue 'again;
+        }
+        if let Some(what) = awaited.filter(|_| Instant::now() >= next_word) {
+            log::info!("waiting for {what}");
+            next_word = Instant::now() + Duration::from_secs(60);
+        }
+        // Quick at first, since agents end nearly together; never so quick that looking is most of what we do.
+        let pause = (last_work.elapsed() / 10).clamp(Duration::from_millis(10), Duration::from_millis(500));
+        sys::signal::sleep(pause.max((began.elapsed() * 10).min(Duration::from_secs(2))));
+    }
+    Ok(crate::choice::worst(exits))
+}
