@@ -7,7 +7,7 @@ use common::{Exit, Result, output, units};
 use serde::Serialize;
 use store::builds::BuildDir;
 use timing::results::State;
-use timing::verdict::{self, Facts, Recorded, ShardVerdict, Status};
+use timing::verdict::{self, Session, SessionState, ShardVerdict, Status};
 
 /// List the shards, or one shard's tests.
 #[derive(FromArgs, ArgsInfo)]
@@ -50,7 +50,7 @@ struct Agent<'a> {
     name: String,
     stage: &'a str,
     host: &'a str,
-    state: &'static str,
+    state: SessionState,
     claims: usize,
     coordination_seconds: Option<f64>,
     seconds: Option<f64>,
@@ -89,8 +89,8 @@ pub fn run(args: Args) -> Result<Exit> {
             });
         }
     }
-    let sessions = facts.runs.iter().filter(|it| it.run.shard.is_none() && only.is_none());
-    let listing = Listing { shards, agents: sessions.map(|it| agent(it, &facts, &verdict.shards)).collect() };
+    let sessions = verdict.sessions(&facts).into_iter().filter(|_| only.is_none());
+    let listing = Listing { shards, agents: sessions.map(agent).collect() };
     match (args.json, only) {
         (true, _) => output::json(&listing),
         (false, Some(_)) => {
@@ -101,22 +101,10 @@ pub fn run(args: Args) -> Result<Exit> {
     .map(|()| Exit::Done)
 }
 
-fn agent<'a>(session: &'a Recorded, facts: &Facts, shards: &[ShardVerdict<'a>]) -> Agent<'a> {
-    let run = &session.run;
-    let events = || facts.queues.iter().flat_map(|log| &log.events).filter(|event| event.session == run.id);
-    let closing = events().find_map(|event| event.change.closing());
-    let tests =
-        shards.iter().flat_map(|shard| &shard.tests).filter(|test| test.run.is_some_and(|it| it.run.id == run.id));
-    Agent {
-        name: run.name(),
-        stage: &run.stage,
-        host: &run.host,
-        state: closing.map_or("working", |it| if it.died { "died" } else { "ended" }),
-        claims: events().filter(|event| event.change.closing().is_none()).count(),
-        coordination_seconds: run.end.as_ref().and_then(|end| end.coordination).map(|(seconds, _)| seconds),
-        seconds: run.end.as_ref().map(|end| end.seconds),
-        tests: tests.map(|test| &*test.planned.id).collect(),
-    }
+fn agent<'a>((session, tests): (Session<'a>, Vec<&'a str>)) -> Agent<'a> {
+    let (run, seconds, coordination_seconds) = (session.run, session.seconds(), session.coordination_seconds());
+    let Session { state, claims, .. } = session;
+    Agent { name: run.name(), stage: &run.stage, host: &run.host, state, claims, coordination_seconds, seconds, tests }
 }
 
 fn tables(listing: &Listing, verdicts: &[ShardVerdict]) -> String {
@@ -136,7 +124,7 @@ fn tables(listing: &Listing, verdicts: &[ShardVerdict]) -> String {
         vec![
             it.name.clone(),
             it.host.to_owned(),
-            it.state.to_owned(),
+            it.state.to_string(),
             it.claims.to_string(),
             it.tests.len().to_string(),
         ]

@@ -3,17 +3,20 @@
 mod adapter;
 mod agent;
 mod cancel;
+mod check;
 mod choice;
 mod collect;
 mod configuration;
 mod execute;
 mod list;
 mod make;
+mod matrix;
 mod relay;
 mod rerun;
 mod run;
 mod run_all;
 mod runners;
+mod space;
 mod standing;
 mod summary;
 mod why;
@@ -40,6 +43,8 @@ enum Action {
     Run(run::Args),
     Work(work::Args),
     Why(why::Args),
+    Matrix(matrix::Args),
+    Check(check::Args),
     Cancel(cancel::Args),
     Rerun(rerun::Args),
     Adapter(adapter::Args),
@@ -56,6 +61,8 @@ fn run(args: Args, command: Tail) -> Result<Exit> {
         Action::Run(args) => run::run(args, command),
         Action::Work(args) => work::run(args, command),
         Action::Why(args) => why::run(args),
+        Action::Matrix(args) => matrix::run(args),
+        Action::Check(args) => check::run(args),
         Action::Cancel(args) => cancel::run(args),
         Action::Rerun(args) => rerun::run(args),
         Action::Adapter(args) => adapter::run(args),

@@ -21,7 +21,9 @@ def show(bench: Bench) -> Any:
 
 def submit(bench: Bench, script: str) -> subprocess.Popen[bytes]:
     command = ["lsf-submit", "run", "--", "sh", "-c", script]
-    return subprocess.Popen(command, cwd=bench.scratch, env=bench.env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    return subprocess.Popen(
+        command, cwd=bench.scratch, env=bench.env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    )
 
 
 def notice(bench: Bench) -> None:

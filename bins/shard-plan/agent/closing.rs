@@ -85,3 +85,67 @@ pub fn decide(queue: &Queue, session: &str, recipe: &Recipe, entries: &[Entry], 
         problems,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use plan::queue::{Change, Event};
+    use plan::{Planned, Shard, Stage};
+    use timing::results::Finished;
+
+    use super::*;
+
+    /// What becomes of a session that has claimed `a`, the group of `b` and `c`, and `d`. Its `journal` reads like
+    /// `+a -b >c`: a pass, a failure and a start. Gives the tests that return, and those that are blamed.
+    fn closed(keys: &str, journal: &str, leaving: Leaving) -> (String, String, Closing) {
+        let (config, _) = plan::config::parse(&format!("[[stage]]\nname = 's'\n{keys}"), "test");
+        let test = |id: &str| {
+            let group = "bc".contains(id).then(|| "g".into());
+            Planned { id: id.into(), micros: 1, group, setup: None, pinned: false }
+        };
+        let shards = vec![Shard { name: "s-1".into(), micros: 4, tests: ["a", "b", "c", "d"].map(test).into() }];
+        let (recipe, (takes, bound_reason)) = (config.stages[0].recipe.clone(), Default::default());
+        let stage = Stage { recipe, position: 0, takes, collected: false, bound: 4, bound_reason, shards };
+        let claim = Event { session: "me".into(), change: Change::Claim(vec![(0, 3)]) };
+        let queue = queue::replay(&stage, &stage.rounds(&[])[0], &["s-1".to_owned()].into(), &[claim]);
+        let entry = |word: &str| match word.split_at(1) {
+            ("+", id) => Entry::Result(Finished::new(id, Outcome::Passed, Some(1.0))),
+            ("-", id) => Entry::Result(Finished::failed(id, "broke")),
+            (_, id) => Entry::Start(id.to_owned()),
+        };
+        let closing = decide(&queue, "me", &stage.recipe, &journal.split(' ').map(entry).collect::<Vec<_>>(), leaving);
+        let ids = |units: &[u32]| {
+            let mut ids: Vec<&str> =
+                units.iter().flat_map(|&unit| &queue.units[unit as usize].tests).map(|test| &*test.id).collect();
+            ids.sort_unstable();
+            ids.concat()
+        };
+        (ids(&queue.expand(&closing.returned)), ids(&closing.struck), closing)
+    }
+
+    #[test]
+    fn a_half_run_group_returns_whole_and_only_what_was_running_is_blamed() {
+        let (returned, blamed, closing) = closed("", "+a +b >c", Leaving::Died);
+        assert_eq!((&*returned, &*blamed, closing.failed), ("bcd", "bc", false));
+        assert_eq!(closed("", "+a +b >c", Leaving::Stopped).1, "");
+    }
+
+    #[test]
+    fn a_failure_that_has_a_retry_left_returns_and_is_remembered() {
+        let (returned, _, closing) = closed("retries = 1", "-a +b +c >d", Leaving::Died);
+        assert_eq!((&*returned, closing.failures), ("ad", vec![("a".to_owned(), "broke".to_owned())]));
+        let (returned, _, closing) = closed("", "-a +b +c >d", Leaving::Died);
+        assert_eq!((&*returned, closing.failed), ("d", true));
+    }
+
+    #[test]
+    fn passed_tests_return_too_if_their_output_died_with_the_agent() {
+        assert_eq!(closed("after = 'true'", "+a +b +c >d", Leaving::Died).0, "abcd");
+    }
+
+    #[test]
+    fn a_timeout_lets_the_rest_go_only_if_a_test_takes_the_blame() {
+        assert_eq!(closed("", "-a", Leaving::TimedOut).0, "bcd");
+        let (returned, _, closing) = closed("", "+a", Leaving::TimedOut);
+        assert_eq!((&*returned, closing.failed), ("", true));
+    }
+}

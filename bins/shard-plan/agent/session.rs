@@ -81,8 +81,8 @@ impl<'a> Supply<'a> for Claims<'a, '_> {
         self.lease.guard(spec)
     }
 
-    fn coordination(&self) -> Option<(f64, usize)> {
-        Some((self.seconds, self.count))
+    fn coordination(&self) -> Option<f64> {
+        Some(self.seconds)
     }
 
     fn close(&mut self, outcome: &Outcome) -> Result<()> {

@@ -8,7 +8,7 @@ pub mod watch;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use common::{Error, Exit, Result, output, settings, units};
+use common::{Exit, Result, output, settings, units};
 use lease::Held;
 use plan::config::OnFailure;
 use plan::{Plan, Planned, Stage};
@@ -49,8 +49,8 @@ pub trait Supply<'a> {
         spec
     }
 
-    /// The seconds spent on a queue, and the number of claims.
-    fn coordination(&self) -> Option<(f64, usize)> {
+    /// The seconds spent on a queue.
+    fn coordination(&self) -> Option<f64> {
         None
     }
 
@@ -113,12 +113,7 @@ pub struct Outcome {
 impl Task<'_> {
     /// Fails unless this machine can run the stage.
     pub fn check(&self) -> Result<Program> {
-        let free = sys::dir::free_bytes(".".as_ref()).ok();
-        if let Some((free, least)) = free.zip(self.plan.min_free).filter(|(free, least)| free < least) {
-            let (free, least) = (units::show_size(free), units::show_size(least));
-            let message = format!("the working directory has {free} free, and min_free is {least}");
-            return Err(Error::new(Exit::Io, message).hint("free some space on this machine, or lower min_free"));
-        }
+        crate::space::require(self.plan.min_free)?;
         Program::of(&self.stage.recipe, self.command)
     }
 
@@ -234,7 +229,7 @@ impl<'a, 's> Execution<'a, 's> {
                 again.extend(self.call(&part)?);
             }
             if !again.is_empty() && self.must_stop().is_none() {
-                log::info!("{}: running {} in a new try", self.name, output::count(again.len(), "test"));
+                log::info!("{}: starting the runner again, for {}", self.name, output::count(again.len(), "test"));
             }
         }
         match &recipe.after {
@@ -306,7 +301,7 @@ impl<'a, 's> Execution<'a, 's> {
         let seconds = self.began.elapsed().as_secs_f64();
         self.tell(outcome, cancelled.as_deref(), seconds);
         self.run.end =
-            Some(End { seconds, passed: outcome.passed, cancelled, coordination: self.supply.coordination() });
+            Some(End { seconds, passed: outcome.passed, cancelled, coordination_seconds: self.supply.coordination() });
         let ended = persist(|| self.dir.save(&self.run)).and_then(|()| self.supply.close(outcome));
         self.clean_up();
         ended

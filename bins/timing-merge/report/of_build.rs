@@ -4,10 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use plan::config::distinct;
-use plan::queue::Change;
 use timing::results::{Entry, State};
 use timing::spelling;
-use timing::verdict::{Facts, Recorded, ShardVerdict, Status, TestVerdict, Verdict};
+use timing::verdict::{Facts, Recorded, Session, SessionState, ShardVerdict, Status, TestVerdict, Verdict};
 
 use super::causes::Reported;
 use super::logs::{self, LogErrors};
@@ -115,13 +114,13 @@ fn slowness(shard: &ShardVerdict, verdict: &Verdict) -> Option<f64> {
 }
 
 /// The tests that a run has started and not ended.
-pub fn in_flight(recorded: &Recorded) -> Vec<&str> {
+fn in_flight(recorded: &Recorded) -> Vec<&str> {
     let mut started = HashSet::new();
     for entry in &recorded.entries {
         match entry {
             Entry::Start(id) => started.insert(id.as_str()),
             Entry::Result(finished) => started.remove(&*finished.id),
-            Entry::Problem(_) => false,
+            Entry::Problem(_) | Entry::Cut(_) => false,
         };
     }
     let mut started: Vec<&str> = started.into_iter().collect();
@@ -129,55 +128,25 @@ pub fn in_flight(recorded: &Recorded) -> Vec<&str> {
     started
 }
 
-/// How a session of `work` stands, by the queue's log: its word, and its number of claims.
-pub fn session(facts: &Facts, recorded: &Recorded) -> (&'static str, usize) {
-    let logs = facts.queues.iter().filter(|log| log.stage == recorded.run.stage);
-    let (mut state, mut claims) = ("unfinished", 0);
-    for event in logs.flat_map(|log| &log.events).filter(|event| event.session == recorded.run.id) {
-        match &event.change {
-            Change::Claim(_) => claims += 1,
-            Change::Close(closing) if closing.died => state = "died",
-            Change::Close(_) => state = "finished",
-        }
-    }
-    let state = match &recorded.run.end {
-        Some(end) if end.cancelled.is_some() => "cancelled",
-        Some(_) if claims == 0 => "finished",
-        _ => state,
-    };
-    (state, claims)
-}
-
 fn running(shard: &ShardVerdict, facts: &Facts) -> Vec<String> {
-    let goes_on =
-        |it: &&&Recorded| it.run.end.is_none() && (it.run.shard.is_some() || session(facts, it).0 == "unfinished");
+    let goes_on = |it: &&&Recorded| {
+        it.run.end.is_none() && (it.run.shard.is_some() || facts.session(it).state == SessionState::Unfinished)
+    };
     let runs = shard.runs.iter().filter(|_| !shard.has_ended).filter(goes_on);
     let started: HashSet<&str> = runs.flat_map(|it| in_flight(it)).collect();
     shard.tests.iter().map(|test| &*test.planned.id).filter(|id| started.contains(id)).map(str::to_owned).collect()
 }
 
 fn agents(facts: &Facts, verdict: &Verdict) -> Vec<Agent> {
-    let mut kept: HashMap<&str, Vec<String>> = HashMap::new();
-    for test in verdict.shards.iter().flat_map(|shard| &shard.tests) {
-        if let Some(recorded) = test.run.filter(|it| it.run.shard.is_none()) {
-            kept.entry(&recorded.run.id).or_default().push(test.planned.id.to_string());
-        }
-    }
-    let is_shown =
-        |it: &&Recorded| it.run.shard.is_none() && verdict.platforms.iter().any(|own| *own.name == it.run.platform);
-    let mut sessions: Vec<&Recorded> = facts.runs.iter().filter(is_shown).collect();
-    sessions.sort_by(|a, b| a.run.started.total_cmp(&b.run.started));
-    let agent = |recorded: &Recorded| {
-        let (run, (state, claims)) = (&recorded.run, session(facts, recorded));
-        Agent {
-            host: run.host.clone(),
-            stage: run.stage.to_string(),
-            state,
-            seconds: run.end.as_ref().map(|end| end.seconds),
-            claims,
-            coordination_seconds: run.end.as_ref().and_then(|end| end.coordination).map(|(seconds, _)| seconds),
-            tests: kept.remove(&*run.id).unwrap_or_default(),
-        }
+    let agent = |(session, tests): (Session, Vec<&str>)| Agent {
+        name: session.run.name(),
+        host: session.run.host.clone(),
+        stage: session.run.stage.to_string(),
+        state: session.state,
+        seconds: session.seconds(),
+        claims: session.claims,
+        coordination_seconds: session.coordination_seconds(),
+        tests: tests.into_iter().map(str::to_owned).collect(),
     };
-    sessions.into_iter().map(agent).collect()
+    verdict.sessions(facts).into_iter().map(agent).collect()
 }

@@ -76,9 +76,10 @@ pub struct Shard {
 /// One session of `shard-plan work`.
 #[derive(Serialize)]
 pub struct Agent {
+    pub name: String,
     pub host: String,
     pub stage: String,
-    pub state: &'static str,
+    pub state: timing::verdict::SessionState,
     pub seconds: Option<f64>,
     pub claims: usize,
     pub coordination_seconds: Option<f64>,

@@ -6,9 +6,7 @@ use std::collections::HashSet;
 
 use timing::Outcome;
 use timing::results::{Entry, Finished};
-use timing::verdict::{Facts, Recorded, ShardVerdict, Status, Verdict};
-
-use super::of_build;
+use timing::verdict::{Facts, Recorded, SessionState, ShardVerdict, Status, Verdict};
 
 /// More workers than this share lanes.
 const MOST_LANES: usize = 256;
@@ -106,8 +104,8 @@ fn shard_row(shard: &ShardVerdict, recorded: &Recorded) -> Row {
 
 fn session_row(facts: &Facts, recorded: &Recorded, is_step: bool) -> Row {
     let row = row(format!("{} agent", recorded.run.stage), recorded, is_step);
-    match of_build::session(facts, recorded) {
-        ("died", _) => Row { status: Status::Failed, note: "died".to_owned(), ..row },
+    match facts.session(recorded).state {
+        SessionState::Died => Row { status: Status::Failed, note: "died".to_owned(), ..row },
         _ => row,
     }
 }

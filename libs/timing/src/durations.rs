@@ -74,7 +74,7 @@ pub fn parse(text: &str, path: &Path) -> Result<Timings, Refusal> {
     }
     // The plain form fails on the first entry of any other, so trying it first reads a large file only once.
     let not_plain = match serde_json::from_str(text) {
-        Ok(Plain(times)) => return Ok(Timings::Foreign(times)),
+        Ok(Plain(entries)) => return Ok(Timings::Foreign(entries.into_times())),
         Err(why) => why,
     };
     let marks = match serde_json::from_str::<Marks>(text) {
@@ -86,7 +86,9 @@ pub fn parse(text: &str, path: &Path) -> Result<Timings, Refusal> {
             let message = format!("{path:?} has FINN's schema_version {version}; this release reads version 1");
             return Err(Refusal::Newer(Error::bad_input(message)));
         }
-        return serde_json::from_str(text).map(|Finn { groups }| Timings::Foreign(groups.0)).map_err(refuse);
+        return serde_json::from_str(text)
+            .map(|Finn { groups }| Timings::Foreign(groups.0.into_times()))
+            .map_err(refuse);
     }
     if !marks.version.is_some_and(|version| version.is_u64()) {
         return Err(refuse(not_plain));
@@ -124,9 +126,29 @@ fn refusal(text: &str, path: &Path, why: serde_json::Error) -> Refusal {
 #[derive(Deserialize)]
 pub(crate) struct Key<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
-fn set(times: &mut Times, id: &str, samples: Samples) {
-    let bare = without_group(id);
-    *times.tests.entry(if bare.len() < id.len() && names_a_file(id) { bare } else { id }) = samples;
+/// A file's entries. `id@group` is stored as `id`, unless the file has a time for that too.
+#[derive(Default)]
+struct Entries {
+    times: Times,
+    grouped: Vec<(String, Samples)>,
+}
+
+impl Entries {
+    fn set(&mut self, id: &str, samples: Samples) {
+        match without_group(id).len() < id.len() && names_a_file(id) {
+            true => self.grouped.push((id.to_owned(), samples)),
+            false => *self.times.tests.entry(id) = samples,
+        }
+    }
+
+    fn into_times(mut self) -> Times {
+        self.grouped.sort_by(|a, b| a.0.cmp(&b.0));
+        for (id, samples) in self.grouped {
+            let bare = Some(without_group(&id)).filter(|bare| self.times.tests.keys.find(bare).is_none());
+            *self.times.tests.entry(bare.unwrap_or(&id)) = samples;
+        }
+        self.times
+    }
 }
 
 /// Makes a type its own visitor of any JSON value.
@@ -197,7 +219,7 @@ impl<'de> Visitor<'de> for Series {
 
 /// `{id: seconds}`, or `[[id, seconds]]` as early releases of pytest-split wrote it.
 #[derive(Default)]
-struct Plain(Times);
+struct Plain(Entries);
 
 impl<'de> Visitor<'de> for Plain {
     type Value = Self;
@@ -211,14 +233,14 @@ impl<'de> Visitor<'de> for Plain {
             if time.is_integer && id == "version" {
                 return Err(de::Error::custom("a version stands where a test should"));
             }
-            set(&mut self.0, &id, time.samples());
+            self.0.set(&id, time.samples());
         }
         Ok(self)
     }
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut list: A) -> Result<Self, A::Error> {
         while let Some((Key(id), time)) = list.next_element::<(_, Time)>()? {
-            set(&mut self.0, &id, time.samples());
+            self.0.set(&id, time.samples());
         }
         Ok(self)
     }
@@ -226,7 +248,7 @@ impl<'de> Visitor<'de> for Plain {
 
 /// FINN's `groups`: an object in the seed and the master, a list in a shard's sidecar.
 #[derive(Default)]
-struct Groups(Times);
+struct Groups(Entries);
 
 impl<'de> Visitor<'de> for Groups {
     type Value = Self;
@@ -237,7 +259,7 @@ impl<'de> Visitor<'de> for Groups {
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         while let Some((Key(name), Group(samples))) = map.next_entry()? {
-            set(&mut self.0, &name, samples);
+            self.0.set(&name, samples);
         }
         Ok(self)
     }
@@ -251,7 +273,7 @@ impl<'de> Visitor<'de> for Groups {
         while let Some(Row { name, seconds }) = list.next_element()? {
             // FINN names a grouped test's row by the group, with or without a node id and `@` before it.
             let group = name.get(without_group(&name).len() + 1..).unwrap_or(&name);
-            self.0.tests.entry(group).add(seconds.micros, false);
+            self.0.times.tests.entry(group).add(seconds.micros, false);
         }
         Ok(self)
     }

@@ -57,9 +57,9 @@ pub struct End {
     pub passed: bool,
     /// Why it was stopped from outside, if it was.
     pub cancelled: Option<String>,
-    /// The time that a session spent on the queue and not on tests, and its number of claims.
+    /// The time that a session spent on the queue, and not on tests.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub coordination: Option<(f64, usize)>,
+    pub coordination_seconds: Option<f64>,
 }
 
 /// A line of a journal.

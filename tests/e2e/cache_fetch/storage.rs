@@ -3,20 +3,11 @@
 use common::Exit;
 
 use super::{MAKE, damage, entries, find, noise, the_one};
-use crate::harness::{Ran, Sandbox, missing};
+use crate::harness::{Sandbox, missing};
+use crate::mounts::with_own_mounts;
 
 fn with_local_tier() -> Sandbox {
     Sandbox::new().with("SHARDYARD_LOCAL_CACHE", "local")
-}
-
-/// Runs shell text that may mount in the sandbox, seen by nothing else.
-fn with_own_mounts(ci: &Sandbox, text: &str) -> Option<Ran> {
-    let run = |text| ci.run(&["unshare", "--map-root-user", "--mount", "sh", "-ec", text]);
-    if run("mount -t tmpfs none root").code() != 0 {
-        missing("a mount namespace");
-        return None;
-    }
-    Some(run(text))
 }
 
 #[test]

@@ -36,8 +36,26 @@ pub fn programs() -> PathBuf {
 /// Says loudly that a test cannot run, and fails it in CI.
 pub fn missing(what: &str) {
     assert!(std::env::var_os("CI").is_none(), "{what} is missing");
+    say_not_tested(what);
+}
+
+fn say_not_tested(what: &str) {
     // Straight to stderr, past the test runner's capture.
     let _ = std::io::Write::write_all(&mut std::io::stderr(), format!("\nNOT TESTED: {what} is missing\n").as_bytes());
+}
+
+/// A directory below `SHARDYARD_DATA`, which holds other projects' timings and reports. A clone lacks them.
+pub fn data(name: &str) -> Option<PathBuf> {
+    let dir = std::env::var_os("SHARDYARD_DATA").map(|data| Path::new(&data).join(name)).filter(|dir| dir.is_dir());
+    if dir.is_none() {
+        say_not_tested(&format!("$SHARDYARD_DATA/{name}"));
+    }
+    dir
+}
+
+/// The Python that `scripts/test` names in `variable`; see [`missing`] if there is none.
+pub fn python(variable: &str) -> Option<String> {
+    std::env::var(variable).inspect_err(|_| missing(variable)).ok()
 }
 
 /// Whether `tool` is on PATH; see [`missing`] if not. Use as `if !have("podman") { return; }`.
@@ -116,6 +134,12 @@ impl Sandbox {
         // A shell makes the copy that is run. Another test's fork could inherit our descriptor, and give ETXTBSY.
         self.write(&format!("{name}.text"), format!("#!/bin/sh\n{body}\n"));
         self.run(&["sh", "-c", r#"install -m 755 "$0.text" "$0" && rm "$0.text""#, name]).succeeds();
+    }
+
+    /// Puts the pytest of the Python in `variable` on PATH, with xdist and no other plug-in.
+    pub fn with_pytest(self, variable: &str) -> Option<Self> {
+        self.script("bin/pytest", &format!(r#"exec '{}' -m pytest "$@""#, python(variable)?));
+        Some(self.with("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1").with("PYTEST_PLUGINS", "xdist.plugin"))
     }
 
     #[track_caller]

@@ -76,3 +76,12 @@ fn only_a_failed_jobs_output_is_kept() {
     run("exit 3").fails_with(Exit::Code(3));
     assert_eq!(farm.read("logs/lsf-2.run.1.stdout.log"), "placed\n");
 }
+
+#[test]
+fn a_failed_shards_report_shows_its_jobs_logs() {
+    let farm = Farm::new();
+    farm.script("bin/vivado", r#"echo "ERROR: [Place 30-99] no room" >"$TMPDIR/vivado.log"; exit 1"#);
+    farm.write("shardyard.toml", "[[stage]]\nname = 'synth'\nstep = 'lsf-submit run --scratch \"$PWD\" -- vivado'\n");
+    farm.sh("shard-plan make; shard-plan run synth-1").fails_with(Exit::No);
+    farm.sh("timing-merge report").fails_with(Exit::No).stdout_has("lsf-1.").stdout_has("[Place 30-99] no room");
+}

@@ -3,6 +3,75 @@
 use common::Exit;
 
 use super::{full_farm, pending};
+use crate::harness::{Running, Sandbox, is_alive, send_signal, wait_until};
+
+/// Starts a shard whose command runs `first` and then sleeps beside a child in a session of its own. Gives their pids.
+fn start_shard(ci: &Sandbox, build: &str, first: &str) -> (Running, Vec<u32>) {
+    let step = format!("{first}; setsid env -i sleep 1000 & echo $! $$ >pids.tmp; mv pids.tmp pids; exec sleep 1000");
+    ci.write(&format!("{build}/shardyard.toml"), format!("[[stage]]\nname = 'synth'\nstep = '''{step}'''\n"));
+    let shard = ci
+        .start_sh(&format!("cd {build}; export SHARDYARD_BUILD={build}; shard-plan make; exec shard-plan run synth-1"));
+    ci.wait_for(&format!("{build}/pids"));
+    (shard, ci.read(&format!("{build}/pids")).split_whitespace().map(|pid| pid.parse().unwrap()).collect())
+}
+
+/// Kills shard-plan and its guardian at once, so that neither stops the command.
+fn kill_with_guardian(ci: &Sandbox, shard: Running, command: u32) {
+    let guardian = ci.run(&["ps", "-o", "ppid=", "-p", &command.to_string()]).stdout.trim().parse().unwrap();
+    for signal in ["STOP", "KILL"] {
+        send_signal(signal, guardian);
+        shard.signal(signal);
+    }
+    shard.wait();
+}
+
+#[test]
+fn the_tree_of_a_killed_shard_is_stopped_and_a_live_ones_is_not() {
+    let ci = Sandbox::new();
+    let (live, living) = start_shard(&ci, "7", ":");
+    let (dead, orphans) = start_shard(&ci, "8", ":");
+    kill_with_guardian(&ci, dead, orphans[1]);
+    ci.sh("orphan-reaper --dry-run").succeeds().stdout_has("would stop shard synth-1");
+    assert!(orphans.iter().all(|&pid| is_alive(pid)));
+
+    let said = ci.sh("orphan-reaper").succeeds().stdout_has("of default #8: its owner is gone").stdout;
+    assert!(said.lines().count() == 1 && !orphans.iter().any(|&pid| is_alive(pid)), "{said}");
+    ci.sh("orphan-reaper 2>&1").succeeds().stdout_is("");
+    assert!(living.iter().all(|&pid| is_alive(pid)));
+    live.signal("TERM");
+    live.wait();
+}
+
+#[test]
+fn a_tree_that_ignores_term_is_killed_after_the_grace() {
+    let ci = Sandbox::new();
+    let (shard, pids) = start_shard(&ci, "7", "trap '' TERM");
+    kill_with_guardian(&ci, shard, pids[1]);
+    let told = ci.sh("orphan-reaper --grace 0.2s --json").succeeds().json();
+    assert_eq!([&told["actions"][0]["action"], &told["actions"][1]["action"]], ["stop", "kill"]);
+    assert!(!pids.iter().any(|&pid| is_alive(pid)));
+}
+
+#[test]
+fn a_stranger_that_has_the_owners_pid_lives() {
+    let ci = Sandbox::new();
+    let (shard, pids) = start_shard(&ci, "7", ":");
+    let (owner, mut stranger) = (shard.pid(), ci.start(&["sleep", "1000"]));
+    kill_with_guardian(&ci, shard, pids[1]);
+    let reuse = format!(r#"s/"pid":{owner},/"pid":{},/"#, stranger.pid());
+    ci.sh(&format!("sed -i '{reuse}' root/jobs/*/job.json; orphan-reaper")).succeeds().stdout_has("stopped shard");
+    assert!(!stranger.has_ended() && !is_alive(pids[1]));
+}
+
+#[test]
+fn this_build_ends_a_shard_that_the_abort_did_not_reach() {
+    let ci = Sandbox::new();
+    let (shard, pids) = start_shard(&ci, "7", ":");
+    ci.sh("SHARDYARD_BUILD=8 orphan-reaper --this-build").succeeds().stdout_is("");
+    ci.sh("SHARDYARD_BUILD=7 orphan-reaper --this-build").succeeds();
+    shard.wait().fails_with(Exit::Cancelled);
+    wait_until("the tree is gone", || !pids.iter().any(|&pid| is_alive(pid)));
+}
 
 #[test]
 fn this_build_ends_the_live_jobs_of_one_build_alone() {
@@ -12,5 +81,16 @@ fn this_build_ends_the_live_jobs_of_one_build_alone() {
     farm.sh("orphan-reaper --this-build").fails_with(Exit::Usage);
     farm.sh("SHARDYARD_BUILD=7 orphan-reaper --this-build").succeeds();
     aborted.wait().fails_with(Exit::Cancelled);
+    assert!(farm.show().jobs.iter().all(|job| job.is_over() == (job.id == 1)));
+}
+
+#[test]
+fn a_cancelled_platforms_jobs_are_killed_but_not_another_platforms_or_a_later_attempts() {
+    let farm = full_farm();
+    farm.sh("echo t | SHARDYARD_BUILD=7 shard-plan make --tests - --platform fpga --platform sim").succeeds();
+    let members = ["SHARDYARD_PLATFORM=fpga", "SHARDYARD_PLATFORM=sim", "SHARDYARD_PLATFORM=fpga SHARDYARD_ATTEMPT=2"];
+    let [cancelled, _others @ ..] = members.map(|member| pending(&farm, &format!("SHARDYARD_BUILD=7 {member}"), "x"));
+    farm.sh("SHARDYARD_BUILD=7 shard-plan cancel --platform fpga; orphan-reaper").succeeds();
+    cancelled.wait().fails_with(Exit::Cancelled);
     assert!(farm.show().jobs.iter().all(|job| job.is_over() == (job.id == 1)));
 }

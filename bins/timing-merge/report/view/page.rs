@@ -237,16 +237,16 @@ impl Page<'_> {
             let row = |it: &Agent| {
                 let number = |number: usize| Cell::Number(number.to_string());
                 vec![
+                    text(&it.name),
                     text(&it.host),
-                    text(&it.stage),
-                    text(it.state),
+                    text(&it.state.to_string()),
                     number(it.tests.len()),
                     number(it.claims),
                     time(it.seconds),
                 ]
             };
             let rows = summary.agents.iter().take(self.limits.shards).map(row).collect();
-            self.table(vec!["host", "stage", "state", "tests", "claims", "time"], rows);
+            self.table(vec!["agent", "host", "state", "tests", "claims", "time"], rows);
             self.say_left_out(summary.agents.len(), self.limits.shards, "agent");
         }
     }

@@ -34,7 +34,7 @@ impl BuildDir {
     }
 
     /// The build that left `plans` in a working directory that outlives builds, if it is not the current one.
-    fn other_build<'a>(&self, plans: &'a [Plan]) -> Option<&'a settings::BuildId> {
+    pub fn other_build<'a>(&self, plans: &'a [Plan]) -> Option<&'a settings::BuildId> {
         let current = settings::build().filter(|_| self.is_local())?;
         plans.iter().filter_map(|plan| plan.build.as_ref()).find(|build| **build != current)
     }

@@ -88,6 +88,8 @@ pub struct Counted<'a> {
     pub shards: BTreeSet<&'a str>,
     /// The runs whose results count. A shard has several after a `rerun`, or when agents shared it.
     pub runs: BTreeSet<&'a str>,
+    /// Those whose work others have done again, such as an agent's that died.
+    pub replaced: BTreeSet<&'a str>,
 }
 
 /// The parts that count, oldest first: of each shard, those of the runs that the plan counts, or else of its latest.
@@ -95,7 +97,8 @@ pub fn current<'a>(parts: &'a [Part], counted: &Counted) -> Vec<&'a Part> {
     let mut parts: Vec<&Part> = parts.iter().collect();
     parts.sort_by_key(|part| (part.sequence, &part.id));
     let latest: BTreeMap<&String, &String> = parts.iter().map(|part| (&part.shard, &part.run)).collect();
-    let is_known = |part: &Part| part.planned && counted.shards.contains(&*part.shard);
+    let is_known =
+        |part: &Part| counted.replaced.contains(&*part.run) || (part.planned && counted.shards.contains(&*part.shard));
     parts.retain(|part| counted.runs.contains(&*part.run) || (!is_known(part) && part.run == *latest[&part.shard]));
     parts
 }
@@ -153,7 +156,10 @@ mod tests {
 
     fn paths(parts: &[Part], passed: &[(&str, &str)]) -> Result<String> {
         let (shards, runs) = passed.iter().copied().unzip();
-        Ok(join(&current(parts, &Counted { shards, runs }))?.into_keys().collect::<Vec<_>>().join(" "))
+        Ok(join(&current(parts, &Counted { shards, runs, ..Counted::default() }))?
+            .into_keys()
+            .collect::<Vec<_>>()
+            .join(" "))
     }
 
     #[test]

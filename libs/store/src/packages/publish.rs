@@ -60,6 +60,7 @@ impl Writer {
         let counted = Counted {
             shards: feeds.iter().map(|feed| &*feed.shard).collect(),
             runs: feeds.iter().flat_map(|feed| feed.runs.iter()).map(String::as_str).collect(),
+            replaced: plan.iter().flat_map(|plan| &plan.replaced).map(String::as_str).collect(),
         };
         let parts = self.parts(slot)?;
         let parts = contents::current(&parts, &counted);

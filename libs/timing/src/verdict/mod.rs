@@ -1,6 +1,7 @@
 //! From a build's plans and results to one answer. Green must be proven: whatever has no result counts against it.
 
 mod reproduce;
+mod session;
 mod stage;
 
 use std::collections::BTreeSet;
@@ -12,6 +13,7 @@ use plan::config::{self, Recipe};
 use plan::queue::Event;
 use plan::{Plan, Rerun};
 use serde::Serialize;
+pub use session::{Session, SessionState};
 
 use crate::results::{Cancellation, Entry, Finished, Run, State};
 

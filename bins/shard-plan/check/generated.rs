@@ -1,0 +1,84 @@
+//! Drift: the files that `generated` lists, against what the configuration gives.
+
+use std::fs;
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use common::{Error, Exit, IoContext, Result, output, text};
+use plan::config::Config;
+use sys::atomic::{self, Access};
+
+use super::{Findings, blocks, diff};
+
+const LARGEST_FILE: u64 = 16 << 20;
+
+/// Without a `config`, which has errors then, only the markers are checked.
+pub fn check(path: &Path, config: Option<&Config>, fix: bool, findings: &mut Findings) -> Result<()> {
+    let (saved, name) = (Saved::read(path)?, path.display().to_string());
+    let raw: Vec<&str> = saved.text.split_inclusive('\n').collect();
+    let lines: Vec<&str> = raw.iter().map(|line| line.trim_end_matches(['\r', '\n'])).collect();
+    let (blocks, mut errors) = blocks::find(&lines, &name);
+
+    let (mut fixed, mut copied, mut changes) = (String::new(), 0, Vec::new());
+    for (block, config) in blocks.iter().filter_map(|block| Some((block, config?))) {
+        let Ok((wanted, warnings)) = block.wanted(&lines, &name, config).map_err(|error| errors.push(error)) else {
+            continue;
+        };
+        warnings.iter().for_each(|warning| findings.warn(format!("{name}:{}: {warning}", block.begin + 1)));
+        let wanted: Vec<&str> = wanted.iter().map(String::as_str).collect();
+        changes.extend(diff::hunks(&lines[block.begin + 1..block.end], &wanted, block.begin + 2));
+        let ending = &raw[block.begin][lines[block.begin].len()..];
+        fixed.extend(raw[copied..=block.begin].iter().copied().chain(wanted.iter().flat_map(|line| [line, ending])));
+        copied = block.end;
+    }
+    fixed.extend(raw[copied..].iter().copied());
+
+    let can_fix = fix && errors.is_empty();
+    errors.into_iter().for_each(|error| findings.fail(error));
+    match changes.is_empty() {
+        true => Ok(()),
+        false if can_fix => saved.replace(path, &fixed).and_then(|()| output::say(&format!("rewrote {name}"))),
+        false => {
+            output::say(&format!("diff {name}\n{}", changes.join("\n")))?;
+            let error = Error::new(Exit::No, format!("{name} does not match the configuration"));
+            Err(error.hint("run `shard-plan check --fix`, and commit the result"))
+        }
+    }
+}
+
+/// A file's text with its line ends as they are, and the way to save it again.
+struct Saved {
+    text: String,
+    encoding: Encoding,
+}
+
+/// Whether there is a byte order mark; and for UTF-16, the order.
+type Encoding = (bool, Option<fn(u16) -> [u8; 2]>);
+
+fn encode(text: &str, (has_mark, order): Encoding) -> Vec<u8> {
+    let text = format!("{}{text}", if has_mark { "\u{feff}" } else { "" });
+    order.map_or_else(|| text.clone().into_bytes(), |order| text.encode_utf16().flat_map(order).collect())
+}
+
+impl Saved {
+    fn read(path: &Path) -> Result<Self> {
+        text::read("the generated file", path, LARGEST_FILE)?;
+        let (bytes, mut text) = (fs::read(path).on("read", path)?, String::new());
+        text::utf8(&bytes[..]).and_then(|mut decoded| decoded.read_to_string(&mut text)).on("read", path)?;
+        let orders: [Option<fn(u16) -> [u8; 2]>; 3] = [None, Some(u16::to_le_bytes), Some(u16::to_be_bytes)];
+        let mut encodings = orders.into_iter().flat_map(|order| [(false, order), (true, order)]);
+        let encoding = encodings.find(|&encoding| encode(&text, encoding) == bytes);
+        let damaged = || Error::bad_input(format!("{path:?} is not whole UTF-16")).hint("save the file as UTF-8");
+        Ok(Self { encoding: encoding.ok_or_else(damaged)?, text })
+    }
+
+    /// A symbolic link stays one, and the mode stays as it is.
+    fn replace(&self, path: &Path, text: &str) -> Result<()> {
+        let write = || {
+            let real = fs::canonicalize(path)?;
+            atomic::write(&real, &encode(text, self.encoding), Access::Mode(fs::metadata(&real)?.mode() & 0o7777))
+        };
+        write().on("rewrite", path)
+    }
+}

@@ -1,0 +1,104 @@
+//! `shard-plan check`: every problem that can be seen before a machine is spent, in one pass.
+
+mod blocks;
+mod diff;
+mod generated;
+mod machine;
+
+use std::path::{Path, PathBuf};
+
+use argh::{ArgsInfo, FromArgs};
+use common::{Error, Exit, Result, output};
+use plan::config::{self, Config};
+
+use crate::configuration;
+
+/// Check the configuration, the storage, free space and tools, and that generated blocks are up to date.
+#[derive(FromArgs, ArgsInfo)]
+#[argh(subcommand, name = "check")]
+pub struct Args {
+    /// rewrite the generated blocks that are out of date
+    #[argh(switch)]
+    fix: bool,
+    /// the configuration (default shardyard.toml)
+    #[argh(option, arg_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+#[derive(Default)]
+struct Findings {
+    problems: Vec<Exit>,
+    warnings: usize,
+}
+
+impl Findings {
+    fn fail(&mut self, error: Error) {
+        error.log();
+        self.problems.push(error.exit);
+    }
+
+    fn note(&mut self, outcome: Result<()>) {
+        outcome.unwrap_or_else(|error| self.fail(error));
+    }
+
+    fn warn(&mut self, message: impl std::fmt::Display) {
+        log::warn!("{message}");
+        self.warnings += 1;
+    }
+
+    /// What only a change to the project can mend comes before what another try might.
+    fn exit(&self) -> Option<Exit> {
+        let first = [Exit::BadInput, Exit::Usage, Exit::NotFound, Exit::No];
+        first.into_iter().find(|exit| self.problems.contains(exit)).or(self.problems.first().copied())
+    }
+}
+
+pub fn run(args: Args) -> Result<Exit> {
+    let mut findings = Findings::default();
+    let (mut config, errors) =
+        configuration::read(args.config.as_deref()).unwrap_or_else(|it| (Config::default(), vec![it]));
+    let is_sound = errors.is_empty();
+    errors.into_iter().for_each(|error| findings.fail(error));
+    if is_sound && config.file.is_empty() {
+        findings.warn(format!("there is no {} here, so only the storage is checked", config::FILE_NAME));
+    }
+    needs_outside_sets(&config).into_iter().for_each(|warning| findings.warn(warning));
+
+    let beside = Path::new(&config.file).parent().unwrap_or(Path::new(""));
+    for name in config::distinct(&config.generated) {
+        let outcome = generated::check(&beside.join(name), is_sound.then_some(&config), args.fix, &mut findings);
+        findings.note(outcome);
+    }
+
+    config.ensure_stage(&[]);
+    machine::settings(&mut findings);
+    let storage = machine::storage(&config, &mut findings);
+    findings.note(storage);
+    findings.note(crate::space::require(config.min_free));
+    machine::tools(&config, &mut findings);
+
+    let warnings = output::count(findings.warnings, "warning");
+    match findings.exit() {
+        Some(exit) => {
+            Err(Error::new(exit, format!("{}, {warnings}", output::count(findings.problems.len(), "problem"))))
+        }
+        None => output::say(&format!("no problems, {warnings}")).map(|()| Exit::Done),
+    }
+}
+
+/// A build of one set does not wait for a stage that the set lacks.
+fn needs_outside_sets(config: &Config) -> Vec<String> {
+    let mut warnings = Vec::new();
+    let all = config.sets();
+    for stage in &config.stages {
+        let is_in =
+            |stage: &config::Stage, set: &str| stage.sets.is_empty() || stage.sets.iter().any(|it| &**it == set);
+        for need in config.stages.iter().filter(|need| stage.recipe.needs.contains(&need.recipe.name)) {
+            if let Some(set) = all.iter().find(|set| is_in(stage, set) && !is_in(need, set)) {
+                let message = format!("needs {}, but runs without it in the set {set}", need.recipe.name);
+                warnings.push(config.error_in(stage, message).message);
+            }
+        }
+    }
+    warnings
+}

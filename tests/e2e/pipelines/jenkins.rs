@@ -1,0 +1,59 @@
+//! Jenkins's script, run by real Groovy over stand-ins for Jenkins's steps.
+
+use common::Exit;
+
+use super::{AWKWARD, EVERYTHING, alone, configure, planned_awkwardly, planned_empty, project, ran};
+use crate::harness::{Ran, Sandbox, have};
+
+fn run_jenkinsfile(ci: &Sandbox, before: &str) -> Ran {
+    ci.write("jenkins.groovy", include_str!("jenkins.groovy"));
+    // The optimising compiler would only slow so short a run.
+    ci.sh(&format!("{before}; JAVA_OPTS=-XX:TieredStopAtLevel=1 groovy jenkins.groovy Jenkinsfile"))
+}
+
+const GENERATE: &str = "shard-plan matrix --format jenkins >Jenkinsfile; unset SHARDYARD_JOB SHARDYARD_BUILD";
+
+#[test]
+fn branches_wait_for_their_needs_and_each_platform_gets_a_status() {
+    if !have("groovy") {
+        return;
+    }
+    let ci = planned_awkwardly();
+    let run = run_jenkinsfile(&ci, &format!("touch fail.u2; {GENERATE}")).fails_with(Exit::No);
+    run.stdout_has("7nm.sim-1: on 'vivado'").stdout_has("report default: failed").stdout_has("report fpga: passed");
+    assert_eq!((ran(&ci), &*ci.read("said")), (EVERYTHING.map(String::from).to_vec(), AWKWARD));
+}
+
+#[test]
+fn no_agent_is_taken_after_a_failed_need_or_a_cancellation() {
+    if !have("groovy") {
+        return;
+    }
+    for (harm, reason) in
+        [("touch fail.lint", "a stage that it needs"), ("shard-plan cancel --platform fpga", "cancelled")]
+    {
+        let ci = project(Sandbox::new()).in_build("soc", "1");
+        let run = run_jenkinsfile(&ci, &format!("shard-plan make; {harm}; {GENERATE}")).fails_with(Exit::No);
+        run.stdout_has(&format!("7nm.sim-1: Skipped: {reason}")).never_says("on 'vivado'").stdout_has("fpga: failed");
+    }
+}
+
+#[test]
+fn a_generated_block_runs_with_no_shared_storage() {
+    if !have("groovy") {
+        return;
+    }
+    let ci = alone();
+    configure(&ci, "generated = ['Jenkinsfile']");
+    ci.write("Jenkinsfile", "sh 'shard-plan make'\n// shardyard:begin jenkins --artifacts\n// shardyard:end\n");
+    run_jenkinsfile(&ci, "shard-plan check --fix").succeeds().stdout_has("report fpga: passed");
+    assert_eq!(ran(&ci), EVERYTHING);
+}
+
+#[test]
+fn an_empty_pipeline_passes() {
+    if have("groovy") {
+        let generate = "shard-plan matrix --format jenkins --artifacts >Jenkinsfile";
+        run_jenkinsfile(&planned_empty(), generate).succeeds().stdout_has("report default: passed");
+    }
+}
