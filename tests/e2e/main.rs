@@ -2,10 +2,16 @@
 
 mod bitstream_handoff;
 mod cache_fetch;
+mod dist;
+mod examples;
 mod farm;
 mod harness;
 mod lsf_submit;
+mod manual;
 mod mounts;
 mod nfs_lock;
 mod orphan_reaper;
+mod pipelines;
 mod prune;
+mod shard_plan;
+mod timing_merge;

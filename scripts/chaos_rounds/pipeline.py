@@ -1,0 +1,107 @@
+"""One build, step for step as the example's Jenkinsfile runs it, with an agent for each shard."""
+
+from __future__ import annotations
+
+import json
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from .site import EXAMPLE, Ran, Site
+
+BOARDS = ("U250", "Z2")
+
+
+class Build:
+    def __init__(self, site: Site, bug: str | None = None, new_image: bool = False) -> None:
+        site.builds += 1
+        site.images += new_image
+        self.site, self.number = site, site.builds
+        self.env = {"BUILD_TAG": f"jenkins-netc-{self.number}", "JOB_NAME": "netc", "BUILD_NUMBER": str(self.number)}
+        self.is_aborted = False
+        # Whether the Jenkinsfile's `finally` still runs.
+        self.has_controller = True
+        # What Jenkins would show.
+        self.is_green = True
+        # For each step so far, the file whose existence says that it has ended.
+        self.steps: list[Path] = []
+        self.hardware: dict[str, int] = {}
+        self._agents: dict[str, Path] = {}
+        site.ledger.write_text("")
+        site.bug.write_text(bug or "")
+        site.log(f"build {self.number}")
+
+    def noted(self, event: str) -> list[str]:
+        """The tests for which the ledger has this event, once for each time."""
+        lines = (line.partition(" ") for line in self.site.ledger.read_text().splitlines())
+        return [test for kind, _, test in lines if kind == event]
+
+    def progress(self) -> int:
+        return 2 * len(self.steps) + self.site.ledger.read_text().count("\n")
+
+    def _checkout(self, agent: str) -> Path:
+        """Each build has designs of its own, so that a stale bitstream shows."""
+        workspace = self.site.workspace(agent)
+        for design in (EXAMPLE / "designs").iterdir():
+            (workspace / "designs" / design.name).write_text(f"{design.read_text()}build = {self.number}\n")
+        recipe = (EXAMPLE / "Containerfile").read_text()
+        (workspace / "Containerfile").write_text(f"{recipe}LABEL version={self.site.images}\n")
+        return workspace
+
+    def ask(self, text: str, agent: str = "first", **env: str) -> Ran:
+        """Runs shell text for this build, but not as one of its steps."""
+        if agent not in self._agents:
+            self._agents[agent] = self._checkout(agent)
+        return self.site.run(text, self._agents[agent], {**self.env, **env})
+
+    def _step(self, text: str, agent: str = "first", even_so: bool = False) -> Ran:
+        ran = Ran(-1, "")
+        if not self.is_aborted or (even_so and self.has_controller):
+            ended = self.site.dir / "ended" / uuid.uuid4().hex
+            self.steps.append(ended)
+            ran = self.ask(text, agent, CHAOS_STEP_ENDED=str(ended))
+            ended.touch()
+        self.is_green &= ran.status == 0
+        return ran
+
+    def _shards(self) -> None:
+        listed = self._step("shard-plan list --json")
+        if listed.status != 0:
+            return
+        shards = json.loads(listed.stdout)["shards"]
+
+        def run(shard: str) -> int:
+            return self._step(f". ci/shims; shard-plan run {shard}", shard).status
+
+        with ThreadPoolExecutor(len(shards)) as pool:
+            runs = {
+                shard["name"]: pool.submit(run, shard["name"]) for shard in shards if shard["stage"] in ("lint", "unit")
+            }
+            if runs["lint-1"].result() == 0:
+                runs.update(
+                    {shard["name"]: pool.submit(run, shard["name"]) for shard in shards if shard["name"] not in runs}
+                )
+            for started in runs.values():
+                started.result()
+        self._step("timing-merge update || true; timing-merge report")
+
+    def _publish(self) -> None:
+        self._step("orphan-reaper --this-build || true", even_so=True)
+        self._step("bitstream-handoff publish", even_so=True)
+        # The hardware job follows, and has a result of its own.
+        for board in () if self.is_aborted else BOARDS:
+            self.steps.append(self.site.dir / "ended/hardware")
+            self.hardware[board] = self.ask(f"ci/hardware {board}", "lab").status
+
+    def run(self) -> None:
+        if all(self._step(text).status == 0 for text in ("shard-plan check", "ci/image", "shard-plan make")):
+            self._shards()
+        self._publish()
+
+    def rerun(self) -> None:
+        """Someone mends the failing test, and runs again what failed or never ran."""
+        self.site.bug.write_text("")
+        self.is_aborted, self.has_controller, self.is_green = False, True, True
+        if self._step("shard-plan rerun").status == 0:
+            self._shards()
+        self._publish()

@@ -1,0 +1,48 @@
+//! The archive that `scripts/dist` makes. It packs the programs under test here; `scripts/test-install` builds real ones.
+
+use std::process::Command;
+
+use crate::harness::{Running, Sandbox, have, programs, project};
+
+#[test]
+fn an_unpacked_archive_runs_a_build_and_has_a_whole_manual() {
+    if !have("python3") || !have("groff") {
+        return;
+    }
+    let ci = Sandbox::new();
+    // Cargo needs the developer's own environment.
+    let mut dist = Command::new(project().join("scripts/dist"));
+    dist.arg("--programs").arg(programs()).arg("--out").arg(ci.dir());
+    Running::start(dist).wait().succeeds().stdout_has(".tar.gz\n");
+    ci.sh("sha256sum -c *.sha256; mkdir usr; tar -xzf *.tar.gz --strip-components 1 -C usr").succeeds();
+    ci.run(&[project().join("scripts/test-install").to_str().unwrap(), "usr/bin"]).succeeds();
+
+    let names = ci.sh("ls usr/bin").stdout;
+    assert_eq!(names.lines().count(), 8);
+    for name in names.lines() {
+        let page = ci.sh(&format!("groff -man -Tutf8 -P-cbou usr/share/man/man1/{name}.1")).succeeds();
+        page.stdout_has(&format!("{name} - ")).stdout_has("EXIT STATUS").stdout_has("--help");
+    }
+    let words = |text: &str| -> std::collections::BTreeSet<String> {
+        text.split(|c: char| !c.is_alphanumeric()).map(str::to_lowercase).collect()
+    };
+    for page in ci.sh("ls usr/share/man/*/*").stdout.lines() {
+        let shown = ci.run(&["groff", "-man", "-ww", "-rLL=2000n", "-Tutf8", "-P-cbou", page]).succeeds();
+        assert_eq!(shown.stderr, "", "{page}");
+        let name = page.rsplit('/').next().unwrap().rsplit_once('.').unwrap().0.trim_start_matches("shardyard-");
+        let source = ci.read(&format!("usr/share/doc/shardyard/docs/{name}.md"));
+        // Fences, tables' headings and links' targets are not shown.
+        let lines: Vec<&str> = source.lines().chain([""]).collect();
+        let is_text = |pair: &&[&str]| {
+            !pair[0].trim().starts_with("```")
+                && !pair[0].contains("](")
+                && !pair[0].contains("<!--")
+                && !pair[1].contains("|--")
+        };
+        let text: Vec<&str> = lines.windows(2).filter(is_text).map(|pair| pair[0]).collect();
+        assert_eq!(&words(&text.join("\n")) - &words(&shown.stdout), [].into(), "{page} has lost these words");
+    }
+    ci.sh("cd usr/share/doc/shardyard; cat LICENSE-MIT LICENSE-APACHE THIRD-PARTY-LICENSES")
+        .succeeds()
+        .stdout_has("zstd");
+}
