@@ -1,5 +1,6 @@
 //! Text files as people really save them: with a byte order mark, in UTF-16, with CRLF.
 
+use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
@@ -62,22 +63,22 @@ pub fn utf8<'a>(mut source: impl Read + 'a) -> io::Result<Box<dyn BufRead + 'a>>
     let source = BufReader::with_capacity(BUFFER, io::Cursor::new(start.split_off(mark)).chain(source));
     Ok(match unit {
         None => Box::new(source),
-        Some(unit) => Box::new(BufReader::with_capacity(BUFFER, Utf16 { source, unit })),
+        Some(unit) => Box::new(BufReader::with_capacity(BUFFER, Utf16 { source, unit, ready: VecDeque::new() })),
     })
 }
 
 type UnitReader = fn([u8; 2]) -> u16;
 
-/// Always read through a `BufReader`, so a buffer has room for at least one character.
 struct Utf16<R> {
     source: R,
     unit: UnitReader,
+    /// Decoded, and not yet given out: a caller's buffer may end inside a character.
+    ready: VecDeque<u8>,
 }
 
 impl<R: Read> Read for Utf16<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let mut failure = None;
-        let mut filled = 0;
         let units = std::iter::from_fn(|| {
             let mut pair = [0; 2];
             match self.source.read_exact(&mut pair) {
@@ -87,10 +88,10 @@ impl<R: Read> Read for Utf16<R> {
             }
             None
         });
-        for c in char::decode_utf16(units).take(buffer.len() / 4) {
-            filled += c.unwrap_or(char::REPLACEMENT_CHARACTER).encode_utf8(&mut buffer[filled..]).len();
+        for c in char::decode_utf16(units).take(if self.ready.is_empty() { 4096 } else { 0 }) {
+            self.ready.extend(c.unwrap_or(char::REPLACEMENT_CHARACTER).encode_utf8(&mut [0; 4]).as_bytes());
         }
-        failure.map_or(Ok(filled), Err)
+        failure.map_or_else(|| self.ready.read(buffer), Err)
     }
 }
 
@@ -114,6 +115,14 @@ mod tests {
             utf16("ab\né🙂\n", u16::to_le_bytes),
         ] {
             assert_eq!(decode(&saved).unwrap(), "ab\né🙂\n");
+        }
+    }
+
+    #[test]
+    fn utf16_of_any_length_is_read_to_its_end() {
+        for text in (0..200).chain(4090..4100).map(|length| "é".repeat(length) + "🙂.") {
+            let saved: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+            assert_eq!(io::read_to_string(utf8(&saved[..]).unwrap()).unwrap(), text);
         }
     }
 

@@ -5,9 +5,12 @@ use common::Exit;
 use super::{full_farm, pending};
 use crate::harness::{Running, Sandbox, is_alive, send_signal, wait_until};
 
-/// Starts a shard whose command runs `first` and then sleeps beside a child in a session of its own. Gives their pids.
+/// Starts a shard whose command has a child that runs `first`, and then sleeps beside a child of its own that has left
+/// the session and the environment behind. Gives the pids of those two.
 fn start_shard(ci: &Sandbox, build: &str, first: &str) -> (Running, Vec<u32>) {
-    let step = format!("{first}; setsid env -i sleep 1000 & echo $! $$ >pids.tmp; mv pids.tmp pids; exec sleep 1000");
+    let child = format!("{first}; setsid env -i sleep 1000 & echo $! $$ >pids.tmp; mv pids.tmp pids; exec sleep 1000");
+    ci.write(&format!("{build}/child.sh"), child);
+    let step = "echo $PPID >guardian; sh child.sh & wait";
     ci.write(&format!("{build}/shardyard.toml"), format!("[[stage]]\nname = 'synth'\nstep = '''{step}'''\n"));
     let shard = ci
         .start_sh(&format!("cd {build}; export SHARDYARD_BUILD={build}; shard-plan make; exec shard-plan run synth-1"));
@@ -16,8 +19,8 @@ fn start_shard(ci: &Sandbox, build: &str, first: &str) -> (Running, Vec<u32>) {
 }
 
 /// Kills shard-plan and its guardian at once, so that neither stops the command.
-fn kill_with_guardian(ci: &Sandbox, shard: Running, command: u32) {
-    let guardian = ci.run(&["ps", "-o", "ppid=", "-p", &command.to_string()]).stdout.trim().parse().unwrap();
+fn kill_with_guardian(ci: &Sandbox, shard: Running, build: &str) {
+    let guardian = ci.read(&format!("{build}/guardian")).trim().parse().unwrap();
     for signal in ["STOP", "KILL"] {
         send_signal(signal, guardian);
         shard.signal(signal);
@@ -30,7 +33,7 @@ fn the_tree_of_a_killed_shard_is_stopped_and_a_live_ones_is_not() {
     let ci = Sandbox::new();
     let (live, living) = start_shard(&ci, "7", ":");
     let (dead, orphans) = start_shard(&ci, "8", ":");
-    kill_with_guardian(&ci, dead, orphans[1]);
+    kill_with_guardian(&ci, dead, "8");
     ci.sh("orphan-reaper --dry-run").succeeds().stdout_has("would stop shard synth-1");
     assert!(orphans.iter().all(|&pid| is_alive(pid)));
 
@@ -46,7 +49,7 @@ fn the_tree_of_a_killed_shard_is_stopped_and_a_live_ones_is_not() {
 fn a_tree_that_ignores_term_is_killed_after_the_grace() {
     let ci = Sandbox::new();
     let (shard, pids) = start_shard(&ci, "7", "trap '' TERM");
-    kill_with_guardian(&ci, shard, pids[1]);
+    kill_with_guardian(&ci, shard, "7");
     let told = ci.sh("orphan-reaper --grace 0.2s --json").succeeds().json();
     assert_eq!([&told["actions"][0]["action"], &told["actions"][1]["action"]], ["stop", "kill"]);
     assert!(!pids.iter().any(|&pid| is_alive(pid)));
@@ -57,7 +60,7 @@ fn a_stranger_that_has_the_owners_pid_lives() {
     let ci = Sandbox::new();
     let (shard, pids) = start_shard(&ci, "7", ":");
     let (owner, mut stranger) = (shard.pid(), ci.start(&["sleep", "1000"]));
-    kill_with_guardian(&ci, shard, pids[1]);
+    kill_with_guardian(&ci, shard, "7");
     let reuse = format!(r#"s/"pid":{owner},/"pid":{},/"#, stranger.pid());
     ci.sh(&format!("sed -i '{reuse}' root/jobs/*/job.json; orphan-reaper")).succeeds().stdout_has("stopped shard");
     assert!(!stranger.has_ended() && !is_alive(pids[1]));

@@ -123,13 +123,10 @@ impl Thing {
         };
         match self.shape {
             Shape::Ours { finished, .. } => {
-                let publish = |board| {
-                    format!(
-                        "bitstream-handoff stage --board {board} top.bit; bitstream-handoff publish --board {board};"
-                    )
-                };
-                let end =
-                    if finished { "bitstream-handoff publish" } else { "bitstream-handoff stage --board late top.bit" };
+                let stage = |board| format!("bitstream-handoff stage --kind full --board {board} top.bit;");
+                let publish =
+                    |board| format!("{} bitstream-handoff publish --kind full --board {board};", stage(board));
+                let end = if finished { "bitstream-handoff publish".to_owned() } else { stage("late") };
                 let steps: String = self.boards().into_iter().map(publish).collect();
                 ci.sh(&format!("export SHARDYARD_JOB={job} SHARDYARD_BUILD={number}; {steps} {end}")).succeeds();
             }
