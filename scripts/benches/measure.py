@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import os
 import statistics
 import subprocess
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Callable, Sequence
+from typing import Any, Callable, Sequence
 
 
 @dataclass
@@ -32,6 +33,10 @@ class Bench:
         start = time.perf_counter()
         subprocess.run(command, cwd=self.scratch, env=self.env, stdout=subprocess.DEVNULL, check=True)
         return time.perf_counter() - start
+
+    def json(self, command: Sequence[str | Path]) -> Any:
+        """What `command` prints."""
+        return json.loads(subprocess.check_output(command, cwd=self.scratch, env=self.env))
 
     def cost(self, command: Sequence[str | Path]) -> Cost:
         """As `run`, with the peak memory. GNU time starts it, since a child of ours would inherit our own peak."""

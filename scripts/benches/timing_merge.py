@@ -5,7 +5,6 @@ from __future__ import annotations
 import gzip
 import json
 import statistics
-import subprocess
 import sys
 from pathlib import Path
 from typing import Callable
@@ -82,8 +81,7 @@ def estimator(bench: Bench, data: Path) -> None:
         for count in range(1, len(versions)):
             (bench.scratch / "durations.json").write_text(json.dumps(versions[count - 1]))
             bench.run(["env", "SHARDYARD_LOG=warn", "timing-merge", "update", "--name", name, "durations.json"])
-            show = ["timing-merge", "show", "--json", "--name", name]
-            ours = json.loads(subprocess.check_output(show, cwd=bench.scratch, env=bench.env))
+            ours = bench.json(["timing-merge", "show", "--json", "--name", name])
             for test, actual in versions[count].items():
                 past = [version[test] for version in versions[:count] if test in version]
                 if past and test not in carried:

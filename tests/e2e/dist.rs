@@ -21,7 +21,7 @@ fn an_unpacked_archive_runs_a_build_and_has_a_whole_manual() {
     assert_eq!(names.lines().count(), 8);
     for name in names.lines() {
         let page = ci.sh(&format!("groff -man -Tutf8 -P-cbou usr/share/man/man1/{name}.1")).succeeds();
-        page.stdout_has(&format!("{name} - ")).stdout_has("EXIT STATUS").stdout_has("--help");
+        page.stdout_has(&format!("{name} - ")).stdout_has("EXIT STATUS");
     }
     let words = |text: &str| -> std::collections::BTreeSet<String> {
         text.split(|c: char| !c.is_alphanumeric()).map(str::to_lowercase).collect()

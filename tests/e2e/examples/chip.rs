@@ -1,19 +1,13 @@
 //! tests/examples/chip: the real Bazel, and machines that share no storage.
 
-use std::path::Path;
-
 use common::Exit;
 use serde_json::Value;
 
-use super::checkout;
-use crate::harness::{Sandbox, have, project};
+use super::{checkout, with_bazel};
+use crate::harness::{Sandbox, have};
 
-fn with_bazel() -> Option<Sandbox> {
-    let ci = have("bazel").then(|| Sandbox::new().with("SHARDYARD_ROOT", ""))?;
-    let prepare: &Path = &project().join("tests/e2e/examples/offline-bazel");
-    ci.run(&["sh", prepare.to_str().unwrap()]).succeeds();
-    checkout(&ci, "chip", "chip");
-    Some(ci)
+fn chip() -> Option<Sandbox> {
+    with_bazel().inspect(|ci| checkout(ci, "chip", "chip"))
 }
 
 fn edit(ci: &Sandbox, file: &str, from: &str, to: &str) {
@@ -32,7 +26,7 @@ fn planned(ci: &Sandbox) -> String {
 
 #[test]
 fn the_workflow_s_steps_run_each_test_once_with_the_plan_and_the_history_as_artifacts() {
-    let Some(ci) = with_bazel() else { return };
+    let Some(ci) = chip() else { return };
     let ci = ci.with("GITHUB_ACTIONS", "true").with("GITHUB_WORKFLOW", "ci").with("GITHUB_RUN_ID", "1");
     // Each test notes its environment's target, from outside Bazel's sandbox.
     edit(&ci, "chip/harness", "exec sh", &format!("echo \"$TEST_TARGET\" >>{}\nexec sh", ci.path("ran").display()));
@@ -69,7 +63,7 @@ fn the_workflow_s_steps_run_each_test_once_with_the_plan_and_the_history_as_arti
 
 #[test]
 fn a_broken_environment_gives_way_to_the_next_and_no_test_is_left_without_a_stage() {
-    let Some(ci) = with_bazel() else { return };
+    let Some(ci) = chip() else { return };
     edit(&ci, "chip/sw/BUILD.bazel", r#""sim_dv"])"#, r#""sim_dv"], broken = ["cw340"])"#);
     ci.sh("cd chip; shard-plan make; shard-plan why //sw:uart_sim").succeeds().stdout_has("//sw:uart_cw310 instead");
     assert_eq!(planned(&ci), "aes_sim rom_sim timer_sim uart_cw310 usb_cw310");

@@ -4,8 +4,9 @@ use common::Exit;
 
 use super::checkout;
 use crate::farm::Farm;
-use crate::harness::{Sandbox, programs, project, python};
+use crate::harness::{Sandbox, have, programs, project, python};
 use crate::mounts::with_own_mounts;
+use crate::pipelines::run_groovy;
 
 fn with_stand_ins() -> Option<Sandbox> {
     let ci = Sandbox::new().with_pytest("SHARDYARD_TEST_PYTHON")?.with("SHARDYARD_ENGINE", "podman");
@@ -39,6 +40,15 @@ fn on_a_cluster_a_board_that_fails_keeps_its_older_package_and_shows_its_job_s_l
     farm.sh("sed -n 's/^[-0-9*\\/ ]*\\(. [^ ]* && \\)*//p' work/ci/crontab | grep -v = | sh -ex")
         .succeeds()
         .stderr_has("prune");
+}
+
+#[test]
+fn the_jenkinsfiles_run_with_an_agent_for_each_shard() {
+    let Some(ci) = with_stand_ins().filter(|_| have("groovy")) else { return };
+    let farm = Farm::on(ci.with("BUILD_TAG", "jenkins").with("BUILD_NUMBER", "7"));
+    run_groovy(&farm, "export JOB_NAME=netc", "work/Jenkinsfile work").succeeds().stdout_has("report default: passed");
+    assert_eq!(farm.show().jobs.len(), 4);
+    run_groovy(&farm, "export JOB_NAME=lab", "work/Jenkinsfile.hardware work").succeeds().stderr_has("Z2 runs");
 }
 
 #[test]

@@ -4,11 +4,18 @@ mod chip;
 mod compiler;
 mod fpga;
 
-use crate::harness::{Sandbox, project};
+use crate::harness::{Sandbox, have, project};
 
 /// Copies an example into the sandbox's directory `to`, as a CI job's checkout does.
 fn checkout(ci: &Sandbox, example: &str, to: &str) {
     let from = project().join("tests/examples").join(example).join(".");
     std::fs::create_dir_all(ci.path(to)).unwrap();
     ci.run(&["cp", "-R", from.to_str().unwrap(), to]).succeeds();
+}
+
+/// A machine with no shared storage, on which the real Bazel needs no download.
+pub fn with_bazel() -> Option<Sandbox> {
+    let ci = have("bazel").then(|| Sandbox::new().with("SHARDYARD_ROOT", ""))?;
+    ci.run(&["sh", project().join("tests/e2e/examples/offline-bazel").to_str().unwrap()]).succeeds();
+    Some(ci)
 }

@@ -10,14 +10,14 @@
 //! file: PATH         it quotes that file of the checkout, or a run of its lines
 //! ```
 //!
-//! Once in a page, `in: DIR` names the project that the commands run in, and `needs: TOOL...` what must be installed.
+//! Once in a page, `in: DIR` names the project that the commands run in, and `needs:` pytest or bazel.
 
 mod page;
 mod reference;
 
 use page::{Block, Page};
 
-use crate::harness::{Sandbox, have, project};
+use crate::harness::{Sandbox, project};
 
 /// The shell text that carries a block out.
 fn script_of(block: &Block) -> Option<String> {
@@ -35,12 +35,15 @@ fn script_of(block: &Block) -> Option<String> {
 }
 
 fn run(page: &Page) {
-    if !page.setting("needs:").unwrap_or_default().split_whitespace().all(have) {
-        return;
-    }
+    let ci = match page.setting("needs:") {
+        None => Some(Sandbox::new()),
+        Some("pytest") => Sandbox::new().with_pytest("SHARDYARD_TEST_PYTHON"),
+        Some("bazel") => crate::examples::with_bazel(),
+        Some(other) => panic!("{} needs {other}, which no test sets up", page.name),
+    };
+    let Some(ci) = ci else { return };
     let script: String = page.blocks().iter().filter_map(script_of).collect();
     assert!(!script.is_empty(), "{} shows no command that runs", page.name);
-    let ci = Sandbox::new();
     ci.write("page.sh", script);
     ci.sh("mkdir work").succeeds();
     if let Some(dir) = page.setting("in:") {

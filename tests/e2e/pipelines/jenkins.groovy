@@ -62,6 +62,7 @@ def steps = new Binding(
         waiting { threads*.join() }
     },
 )
+steps.load = { new GroovyShell(steps).evaluate(new File(directory(), it).getText('UTF-8')) }
 turn.lock()
 new GroovyShell(steps).evaluate(new File(args[0]).getText('UTF-8'))
 System.exit(failures ? 1 : 0)

@@ -5,10 +5,15 @@ use common::Exit;
 use super::{AWKWARD, EVERYTHING, alone, configure, planned_awkwardly, planned_empty, project, ran};
 use crate::harness::{Ran, Sandbox, have};
 
-fn run_jenkinsfile(ci: &Sandbox, before: &str) -> Ran {
+/// `arguments` are those of jenkins.groovy, as shell text.
+pub fn run_groovy(ci: &Sandbox, before: &str, arguments: &str) -> Ran {
     ci.write("jenkins.groovy", include_str!("jenkins.groovy"));
     // The optimising compiler would only slow so short a run.
-    ci.sh(&format!("{before}; JAVA_OPTS=-XX:TieredStopAtLevel=1 groovy jenkins.groovy Jenkinsfile"))
+    ci.sh(&format!("{before}; JAVA_OPTS=-XX:TieredStopAtLevel=1 groovy jenkins.groovy {arguments}"))
+}
+
+fn run_jenkinsfile(ci: &Sandbox, before: &str) -> Ran {
+    run_groovy(ci, before, "Jenkinsfile")
 }
 
 const GENERATE: &str = "shard-plan matrix --format jenkins >Jenkinsfile; unset SHARDYARD_JOB SHARDYARD_BUILD";

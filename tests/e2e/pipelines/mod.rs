@@ -9,6 +9,7 @@ mod matrix;
 
 use common::escape;
 pub use gitlab::run_pipeline as run_gitlab;
+pub use jenkins::run_groovy;
 use serde_json::Value;
 
 use crate::harness::Sandbox;

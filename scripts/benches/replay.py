@@ -1,0 +1,120 @@
+"""Real timings as scaled sleeps, through the real programs.
+
+Every figure of a peer, and of an ideal queue, is computed from its lists with no overhead at all, which favours it.
+"""
+
+from __future__ import annotations
+
+import gzip
+import heapq
+import json
+import random
+import subprocess
+import time
+from pathlib import Path
+from typing import Sequence
+
+from .measure import Bench
+
+# About how long each replay takes.
+SECONDS = 60
+AGENTS = 4
+SIGMA = 0.3
+
+
+def read_times(path: Path) -> dict[str, float]:
+    times = json.loads(gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes())
+    return dict(sorted(times.get("groups", times).items()))
+
+
+def finish(seconds: Sequence[float], slowness: Sequence[float]) -> float:
+    """When the last worker ends, if each takes the next test as soon as it is free."""
+    free = [(0.0, slow) for slow in slowness]
+    heapq.heapify(free)
+    for test in seconds:
+        at, slow = heapq.heappop(free)
+        heapq.heappush(free, (at + test * slow, slow))
+    return max(free)[0]
+
+
+def least_duration(estimates: Sequence[float], shards: int) -> list[list[int]]:
+    """The rule of pytest-split and of FINN: the longest test to the lightest shard. Shards run in collection order."""
+    loads = [(0.0, shard) for shard in range(shards)]
+    lists: list[list[int]] = [[] for _ in loads]
+    for test in sorted(range(len(estimates)), key=lambda test: -estimates[test]):
+        load, shard = heapq.heappop(loads)
+        lists[shard].append(test)
+        heapq.heappush(loads, (load + estimates[test], shard))
+    return [sorted(tests) for tests in lists]
+
+
+def plan(bench: Bench, build: str, estimates: Sequence[float], real: Sequence[float], *options: str) -> list[list[int]]:
+    """Plans tests that are named `NUMBER SECONDS TWICE-THAT`. Gives each shard's numbers."""
+    ids = [f"{number} {seconds:.6f} {2 * seconds:.6f}" for number, seconds in enumerate(real)]
+    (bench.scratch / "tests.txt").write_text("\n".join(ids))
+    (bench.scratch / "times.json").write_text(json.dumps(dict(zip(ids, estimates))))
+    bench.env.update(SHARDYARD_JOB=build, SHARDYARD_BUILD="1")
+    bench.run(["timing-merge", "update", "times.json"])
+    bench.run(["shard-plan", "make", "--runner", "each", "--tests", "tests.txt", *options])
+    shards = bench.json(["shard-plan", "list", "--json"])["shards"]
+    return [[int(id.split()[0]) for id in shard["tests"]] for shard in shards]
+
+
+def sleeping(slowness: int) -> list[str]:
+    return ["--", "sh", "-c", f"set -- $SHARDYARD_TEST; exec sleep ${slowness + 1}"]
+
+
+def together(bench: Bench, commands: Sequence[Sequence[str]]) -> float:
+    """The seconds until the last has ended. The build must be green."""
+    start = time.perf_counter()
+    started = [subprocess.Popen(command, cwd=bench.scratch, env=bench.env) for command in commands]
+    assert not any([process.wait() for process in started])
+    seconds = time.perf_counter() - start
+    bench.run(["timing-merge", "report"])
+    return seconds
+
+
+def finn(bench: Bench, path: Path) -> None:
+    times = list(read_times(path).values())
+    for shards, workers in [(2, 4), (4, 4)]:
+        bound = max(sum(times) / (shards * workers), max(times))
+        real = [seconds * SECONDS / bound for seconds in times]
+        plan(bench, f"finn-{shards}", real, real, "--shards", str(shards), "--workers", str(workers))
+        ours = together(bench, [["shard-plan", "run", f"tests-{n + 1}", *sleeping(1)] for n in range(shards)])
+        theirs = max(finish([real[test] for test in tests], [1] * workers) for tests in least_duration(real, shards))
+        for who, end in [("FINN's method", theirs), ("shardyard", ours)]:
+            cut = 1 - end / sum(real)
+            figure = f"FINN on {shards}x{workers}, {who}: {end / SECONDS:.3f} of the bound, {cut:.1%} less than serial"
+            if who == "shardyard":
+                bench.target(figure, "1.03 at most, over 75%", end <= 1.03 * SECONDS and cut > 0.75)
+            else:
+                bench.note(figure)
+
+
+def queue(bench: Bench, path: Path) -> None:
+    """Estimates are off by lognormal noise, and one agent is twice as slow."""
+    dice, slowness, name = random.Random(1), [1] * (AGENTS - 1) + [2], path.name.split(".")[0]
+    times = list(read_times(path).values())
+    scale = SECONDS * sum(1 / slow for slow in slowness) / max(sum(times), AGENTS * max(times))
+    estimates = [seconds * scale for seconds in times]
+    real = [seconds * dice.lognormvariate(-(SIGMA**2) / 2, SIGMA) for seconds in estimates]
+    fixed = plan(bench, name, estimates, real, "--shards", str(AGENTS))
+    # A queue is blind to speed, so its luck depends on who comes first. Here, as in the ideal, the slow agent is last.
+    commands = [["shard-plan", "work", *sleeping(slow)] for slow in slowness]
+    work = together(bench, [*commands[:-1], ["sh", "-c", 'sleep 0.2; exec "$@"', "sh", *commands[-1]]])
+    ideal = finish([real[test] for test in sorted(range(len(real)), key=lambda test: -estimates[test])], slowness)
+
+    def end(lists: Sequence[Sequence[int]]) -> float:
+        return max(slow * sum(real[test] for test in tests) for slow, tests in zip(slowness, lists)) / ideal
+
+    figure = f"{name}, over an ideal queue: work {work / ideal:.3f}, our fixed plan {end(fixed):.3f}"
+    bench.target(f"{figure}, pytest-split {end(least_duration(estimates, AGENTS)):.3f}", "1.05", work <= 1.05 * ideal)
+
+
+def main(bench: Bench) -> None:
+    bench.env["SHARDYARD_LOG"] = "warn"
+    data = bench.setting("SHARDYARD_DATA", "a directory with timings/finn.json and other timing sets")
+    if data:
+        finn(bench, Path(data) / "timings/finn.json")
+        for path in sorted(Path(data).glob("timings/*.json*")):
+            queue(bench, path)
