@@ -1,7 +1,7 @@
 //! What goes and what stays, and why. Pure.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use store::packages::{Rank, Slot, newest_first};
@@ -121,7 +121,7 @@ pub fn decide(mut items: Vec<Item>, policy: &Policy, now: SystemTime) -> Vec<(It
 
 /// The builds of each job in each tree, and the images of each name. Each is an index into `items`, with its rank.
 fn series(items: &[Item]) -> Vec<Vec<(usize, Rank)>> {
-    let mut all: BTreeMap<(Option<&Path>, Option<&String>), Vec<(usize, Rank)>> = BTreeMap::new();
+    let mut all: BTreeMap<_, Vec<(usize, Rank)>> = BTreeMap::new();
     for (at, item) in items.iter().enumerate() {
         let (name, rank) = match &item.what {
             What::Build { rank, .. } => (None, rank.clone()),

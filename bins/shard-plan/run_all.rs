@@ -72,17 +72,13 @@ pub fn run(
     Ok(sys::signal::received().map_or_else(|| crate::choice::worst(exits), Exit::Signal))
 }
 
-/// What is to run, in the order of `needs`. After a rerun, a shard that it leaves out runs only if it never has.
+/// What is to run, in the order of `needs`. After a rerun, the shards that had passed stay as they are.
 fn shards<'a>(build: &BuildDir, plans: &[Plan], stages: &[(&Plan, &'a Stage)]) -> Result<Vec<(&'a str, &'a Recipe)>> {
     let mut settled = Vec::new();
     if let Some(last) = build.reruns()?.iter().map(|rerun| rerun.round).max() {
         let facts = build.facts_of(plans.to_vec(), |_| true)?;
-        for shard in verdict::judge(&facts)?.shards.iter().filter(|it| it.round < last && it.has_ended) {
-            if shard.status != Status::Passed {
-                log::warn!("{} {}, but the rerun leaves it out", shard.name, shard.why);
-            }
-            settled.push(shard.name.to_owned());
-        }
+        let shards = verdict::judge(&facts)?.shards.into_iter();
+        settled.extend(shards.filter(|it| it.round < last && it.status == Status::Passed).map(|it| it.name.to_owned()));
     }
     let order = config::in_order_of_needs(&stages.iter().map(|(_, stage)| &stage.recipe).collect::<Vec<_>>());
     let in_order = config::distinct(order.into_iter().chain(0..stages.len())).into_iter().map(|at| stages[at].1);

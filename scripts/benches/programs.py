@@ -21,7 +21,7 @@ def main(bench: Bench) -> None:
     true = shutil.which("true") or "true"
     for name in PROGRAMS:
         copies = [built / name, *([static / name] if static else [])]
-        idle, *starts = bench.race([[true], *([copy, "--version"] for copy in copies)], rounds=300)
+        idle, *starts = bench.race([[str(copy), "--version"] for copy in [true, *copies]], rounds=300)
         sizes, aim = [copy.stat().st_size for copy in copies], SMALLER_AIMS.get(name, AIM_BYTES)
         figures = [
             f"{size / 1000:.0f} KB, starts in {start * 1000:.2f} ms, {start / idle:.2f} times true's"

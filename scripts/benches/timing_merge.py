@@ -80,7 +80,7 @@ def estimator(bench: Bench, data: Path) -> None:
         total = 0.0
         for count in range(1, len(versions)):
             (bench.scratch / "durations.json").write_text(json.dumps(versions[count - 1]))
-            bench.run(["env", "SHARDYARD_LOG=warn", "timing-merge", "update", "--name", name, "durations.json"])
+            bench.run(["timing-merge", "update", "--name", name, "durations.json"])
             ours = bench.json(["timing-merge", "show", "--json", "--name", name])
             for test, actual in versions[count].items():
                 past = [version[test] for version in versions[:count] if test in version]
@@ -95,6 +95,7 @@ def estimator(bench: Bench, data: Path) -> None:
 
 
 def main(bench: Bench) -> None:
+    bench.env["SHARDYARD_LOG"] = "warn"
     speed(bench)
     memory(bench)
     data = bench.setting("SHARDYARD_DATA", "a directory with timings/history-*/, to score the estimator")

@@ -24,7 +24,8 @@ def race_with_rm(nfs: Cluster) -> tuple[float, float]:
     """The seconds that `prune` and `rm -rf` take over like trees. A benchmark judges them."""
     fill = (
         f"for b in $(seq {RACE_BUILDS}); do for d in $(seq {RACE_DIRECTORIES}); do d={JOB}/$b/deployments/$d;"
-        f' mkdir -p $d; for f in $(seq {RACE_NAMES}); do : >$d/$f; done; done & done; wait; touch -t 200001010000 {JOB}/*'
+        f' mkdir -p $d; for f in $(seq {RACE_NAMES}); do : >$d/$f; done; done & done; wait;'
+        f' touch -t 200001010000 {JOB}/*'
     )
     seconds = []
     for command in ("prune --keep 0 >/dev/null", f"rm -rf {JOB}/*"):

@@ -54,7 +54,8 @@ struct Saved {
 }
 
 /// Whether there is a byte order mark; and for UTF-16, the order.
-type Encoding = (bool, Option<fn(u16) -> [u8; 2]>);
+type Encoding = (bool, Option<ByteOrder>);
+type ByteOrder = fn(u16) -> [u8; 2];
 
 fn encode(text: &str, (has_mark, order): Encoding) -> Vec<u8> {
     let text = format!("{}{text}", if has_mark { "\u{feff}" } else { "" });
@@ -66,7 +67,7 @@ impl Saved {
         text::read("the generated file", path, LARGEST_FILE)?;
         let (bytes, mut text) = (fs::read(path).on("read", path)?, String::new());
         text::utf8(&bytes[..]).and_then(|mut decoded| decoded.read_to_string(&mut text)).on("read", path)?;
-        let orders: [Option<fn(u16) -> [u8; 2]>; 3] = [None, Some(u16::to_le_bytes), Some(u16::to_be_bytes)];
+        let orders: [Option<ByteOrder>; 3] = [None, Some(u16::to_le_bytes), Some(u16::to_be_bytes)];
         let mut encodings = orders.into_iter().flat_map(|order| [(false, order), (true, order)]);
         let encoding = encodings.find(|&encoding| encode(&text, encoding) == bytes);
         let damaged = || Error::bad_input(format!("{path:?} is not whole UTF-16")).hint("save the file as UTF-8");

@@ -80,7 +80,7 @@ fn drive<'a, 's>(
                 .env("SHARDYARD_WORKER", worker.to_string());
             let spec = spec.env("SHARDYARD_SETUP", test.setup.as_deref().unwrap_or_default()).stdin(Stdio::null());
             let (sender, id) = (sender.clone(), test.id.to_string());
-            scope.spawn(move || sender.send((worker, run_one(spec, &id, worker, stop))));
+            scope.spawn(move || drop(sender.send((worker, run_one(spec, &id, worker, stop)))));
         }
         if !slots.iter().any(|(_, busy)| *busy) {
             return Ok(status);

@@ -91,7 +91,7 @@ fn work(lock: &Lock, progress: &Progress, request: &Entry, length: Duration, lim
         (Ok(Outcome::Entered(keeper, entry)), _) => {
             // Or a cached "no such file" beside the lock would hide the last holder's work.
             sys::dir::refresh(sys::dir::parent(lock.dir()));
-            Ok(Ok((keeper, entry)))
+            Ok(Ok((keeper, *entry)))
         }
         (_, Some(signal)) if limit > clock::monotonic() => Err(interrupted(lock, signal)),
         (Ok(Outcome::GaveUp(rivals)), _) => {

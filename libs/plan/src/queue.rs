@@ -266,7 +266,7 @@ impl<'a> Queue<'a> {
         let suits = |&unit: &usize| {
             let status = self.status[unit];
             !status.taken
-                && !(appetite.has_suspect && status.strikes > 0)
+                && (!appetite.has_suspect || status.strikes == 0)
                 && appetite.shard.is_none_or(|it| it == self.units[unit].shard)
         };
         let free_in = |lane: usize| (self.lanes[lane].cursor..self.lanes[lane].end).filter(suits);

@@ -18,12 +18,15 @@ struct Case {
     setup_seconds: u32,
 }
 
+/// A time, a group, a pin and a setup.
+type Drawn = (Micros, Option<u32>, Option<u32>, Option<u32>);
+
 fn cases() -> impl Strategy<Value = Case> {
     let time = prop_oneof![0..3u64, 0..5_000_000u64, 0..900_000_000u64];
     let maybe = |chance, most| prop::option::weighted(chance, 0..most);
     let tests = prop::collection::vec((time, maybe(0.3, 6u32), maybe(0.1, 6u32), maybe(0.5, 4u32)), 1..50);
     (tests, 1..6u32, 1..4u32, prop::option::of(0..100u32)).prop_map(|(tests, shards, workers, setup_seconds)| {
-        let test = |(at, (time, group, pin, setup)): (usize, (Micros, Option<u32>, Option<u32>, Option<u32>))| {
+        let test = |(at, (time, group, pin, setup)): (usize, Drawn)| {
             let traits = Traits {
                 group: group.map(|group| format!("g{group}")),
                 // The members of a group agree on their pin.

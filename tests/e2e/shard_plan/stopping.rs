@@ -64,7 +64,8 @@ fn a_rerun_of_one_platform_keeps_the_other_results_and_leaves_passed_shards_alon
     ci.sh("rm fail.*; shard-plan rerun --platform fpga; shard-plan run lint-1; shard-plan run sim-1").succeeds();
     assert_eq!(take_ran(&ci), "cleanup s2");
     assert_eq!(statuses(&report(&ci, Exit::No)["platforms"]), "default failed, fpga passed");
-    ci.sh("shard-plan run --all").fails_with(Exit::Done);
+    ci.sh("touch fail.u; shard-plan run --all --platform default").fails_with(Exit::No);
+    assert_eq!(take_ran(&ci), "u");
 }
 
 #[test]

@@ -37,7 +37,7 @@ pub trait Waiter {
 
 pub enum Outcome<K> {
     /// The entry has its token, and the lease was renewed less than half its length ago.
-    Entered(K, Entry),
+    Entered(K, Box<Entry>),
     /// These were in the way.
     GaveUp(Vec<Entry>),
 }
@@ -194,7 +194,7 @@ impl<S: World, W: Waiter> Turn<'_, S, W> {
     async fn go_in(&mut self, granted: &Entry) -> Option<Outcome<W::Kept>> {
         let is_recent = |renewed| self.world.now() < renewed + self.length / 2;
         if let Some(lease) = self.lease.take_if(|lease| lease.renewed().is_some_and(is_recent)) {
-            return Some(Outcome::Entered(lease, granted.clone()));
+            return Some(Outcome::Entered(lease, Box::new(granted.clone())));
         }
         let goes_on = self.world.now() < self.limit.saturating_add(self.length)
             && self.waiter.pause((self.length / 40).min(LONGEST_PAUSE), &[]).await;

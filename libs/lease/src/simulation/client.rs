@@ -104,7 +104,7 @@ impl Process {
                 dice.choose(&[Duration::ZERO, self.now() + ms(700), Duration::MAX, Duration::MAX, Duration::MAX]);
             match queue::enter(&*self, &self, &request, self.length, limit).await {
                 Ok(Outcome::Entered(keeper, entry)) => {
-                    self.hold(&keeper, entry).await;
+                    self.hold(&keeper, *entry).await;
                     turns -= 1;
                 }
                 Ok(Outcome::GaveUp(_)) => {

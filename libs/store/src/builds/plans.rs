@@ -1,12 +1,12 @@
 //! Plans, the lists made from them, and reruns.
 
 use std::io::Read;
-use std::path::PathBuf;
 
 use common::versioned::{self, Unreadable};
 use common::{Error, IoContext, Result, settings};
-use plan::{Plan, Planned, Rerun};
+use plan::{Plan, Planned, Rerun, Shard};
 use sys::atomic::{self, Access};
+use sys::pool;
 
 use super::{BuildDir, records};
 use crate::record;
@@ -68,16 +68,16 @@ impl BuildDir {
 
     /// Stores `plan`, unless its platform has one, and says whether it did. Hold the planning lock.
     pub fn add_plan(&self, plan: &Plan) -> Result<bool> {
-        for shard in plan.stages.iter().flat_map(|stage| &stage.shards) {
-            self.write_list(&shard.name, &shard.tests)?;
-        }
+        let shards: Vec<&Shard> = plan.stages.iter().flat_map(|stage| &stage.shards).collect();
+        let write = |shard: &&Shard| self.write_list(&shard.name, &shard.tests);
+        pool::map(&shards, pool::threads_for(&self.path), write).into_iter().collect::<Result<()>>()?;
         record::write_new(&self.dir("plans")?.join(format!("{}.json", plan.platform)), plan)
     }
 
-    pub fn write_list<'a>(&self, shard: &str, tests: impl IntoIterator<Item = &'a Planned>) -> Result<PathBuf> {
+    pub fn write_list<'a>(&self, shard: &str, tests: impl IntoIterator<Item = &'a Planned>) -> Result<()> {
         let path = self.dir("shards")?.join(format!("{shard}.txt"));
         let text: String = tests.into_iter().flat_map(|test| [&*test.id, "\n"]).collect();
-        atomic::write(&path, text.as_bytes(), Access::Shared).on("write", &path).map(|()| path)
+        atomic::write(&path, text.as_bytes(), Access::Shared).on("write", &path)
     }
 
     pub fn reruns(&self) -> Result<Vec<Rerun>> {

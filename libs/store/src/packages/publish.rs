@@ -162,9 +162,9 @@ fn check_planned(slot: &Slot, parts: &[&Part], plan: Option<&Standing>) -> Resul
 
 /// A shard may well have no test that makes a bitstream, so this is no error.
 fn warn_of_idle(slot: &Slot, feeds: &[&Feed], parts: &[&Part]) {
-    for feed in feeds.iter().filter(|feed| {
-        parts.iter().all(|part| part.shard != feed.shard && !feed.runs.iter().any(|run| *run == part.run))
-    }) {
+    for feed in
+        feeds.iter().filter(|feed| parts.iter().all(|part| part.shard != feed.shard && !feed.runs.contains(&part.run)))
+    {
         log::warn!("{slot}: {} passed, and staged nothing", feed.shard);
     }
 }
