@@ -72,6 +72,11 @@ fn accept(inventory: Inventory, origin: &str, config: &Config, may_be_empty: boo
             "{origin} is pytest's own listing, which has no markers or groups; --runner pytest without --tests collects them"
         );
     }
+    // Leaving such a line out could drop a test, and running it can only fail.
+    let is_comment = |test: &&Test| ["# ", "// ", "```"].iter().any(|start| test.id.starts_with(start));
+    if let Some(test) = inventory.tests.iter().find(is_comment) {
+        log::warn!("{origin}: {:?} looks like a comment, but every line of an inventory is a test", test.id);
+    }
     if inventory.tests.is_empty() && !may_be_empty {
         return Err(Error::bad_input(format!("{origin} has no tests, which usually means that listing them broke"))
             .hint("give --allow-empty if there really are none"));

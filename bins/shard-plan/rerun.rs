@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use argh::{ArgsInfo, FromArgs};
 use common::names::Name;
-use common::{Exit, Result, output};
+use common::{Exit, Result, output, settings};
 use lease::{Lock, Sign, Watcher};
-use plan::Rerun;
 use plan::config::Narrowing;
+use plan::{Plan, Rerun, Stage};
 use store::builds::BuildDir;
 use timing::verdict::{self, ShardVerdict, Status};
 
@@ -36,20 +36,50 @@ pub fn run(args: Args) -> Result<Exit> {
     let plans = build.required_plans()?;
     let stages = crate::choice::stages(&plans, Narrowing { platforms: args.platform, stages: args.stage }, false)?;
     let _planning = build.planning_lock()?.wait()?;
+    let rows = plan_again(&build, &plans, &stages, args.dry_run)?;
+    if !args.dry_run {
+        build.lift(|it| stages.iter().any(|(plan, _)| it.stops(Some(&plan.platform), it.attempt)))?;
+    }
+    output::say(&if rows.is_empty() { "nothing needs to run again".to_owned() } else { output::table(&rows) })
+        .map(|()| Exit::Done)
+}
+
+/// A CI system's retry of an agent means `rerun`: does that for those of `stages` that only earlier attempts have touched.
+pub fn for_a_new_attempt(build: &BuildDir, plans: &[Plan], stages: &[(&Plan, &Stage)]) -> Result<()> {
+    let attempt = settings::attempt()?;
+    if attempt <= 1 {
+        return Ok(());
+    }
+    let (_planning, reruns, mut stale) = (build.planning_lock()?.wait()?, build.reruns()?, Vec::new());
+    for &(plan, stage) in stages {
+        let name = &stage.recipe.name;
+        let asked = reruns.iter().filter(|it| it.stage == *name).map(|it| it.attempt);
+        if build.records_of(name)?.iter().map(|run| run.attempt).chain(asked).max().is_some_and(|last| last < attempt) {
+            stale.push((plan, stage));
+        }
+    }
+    for row in if stale.is_empty() { Vec::new() } else { plan_again(build, plans, &stale, false)? } {
+        log::info!("this is attempt {attempt}, so {} of {} will run again", row[1], row[0]);
+    }
+    Ok(())
+}
+
+/// Gives a row for each shard that is to run again: its name, how much of it, and why. Hold the planning lock.
+fn plan_again(build: &BuildDir, plans: &[Plan], stages: &[(&Plan, &Stage)], dry_run: bool) -> Result<Vec<Vec<String>>> {
     let is_chosen = |shard: &&ShardVerdict| stages.iter().any(|(_, stage)| stage.recipe.name == shard.recipe.name);
 
     // A cancelled shard that is still on its way out is worth the wait; one that runs on is left alone.
     let (facts, live) = loop {
-        let facts = build.facts_of(plans.clone(), |_| true)?;
+        let facts = build.facts_of(plans.to_vec(), |_| true)?;
         let verdict = verdict::judge(&facts)?;
-        let live = still_running(&build, verdict.shards.iter().filter(is_chosen))?;
+        let live = still_running(build, verdict.shards.iter().filter(is_chosen))?;
         let is_cancelled = |shard: &ShardVerdict| {
             verdict.cancellations.iter().any(|it| it.stops(Some(&shard.recipe.platform), it.attempt))
         };
         let Some(leaving) = live.iter().find(|shard| is_cancelled(shard)) else {
             let live: Vec<String> = live.iter().map(|shard| shard.name.to_owned()).collect();
             // One that has ended meanwhile must be judged by its end.
-            break (build.facts_of(plans.clone(), |_| true)?, live);
+            break (build.facts_of(plans.to_vec(), |_| true)?, live);
         };
         log::info!("waiting for {} to stop", leaving.name);
         sys::signal::sleep(std::time::Duration::from_secs(1));
@@ -58,7 +88,7 @@ pub fn run(args: Args) -> Result<Exit> {
 
     let (verdict, round) = (verdict::judge(&facts)?, facts.reruns.iter().map(|it| it.round).max().unwrap_or(0) + 1);
     let mut rows = Vec::new();
-    for (plan, stage) in &stages {
+    for (plan, stage) in stages {
         let own: Vec<&ShardVerdict> =
             verdict.shards.iter().filter(|shard| shard.recipe.name == stage.recipe.name).collect();
         let is_shared = own.iter().flat_map(|shard| &shard.runs).any(|it| it.run.shard.is_none());
@@ -72,19 +102,16 @@ pub fn run(args: Args) -> Result<Exit> {
             let what =
                 if stage.recipe.step.is_some() { "the step".to_owned() } else { output::count(tests.len(), "test") };
             rows.push(vec![shard.name.to_owned(), what, shard.why.clone()]);
-            if !args.dry_run {
+            if !dry_run {
                 build.write_list(shard.name, tests)?;
             }
         }
-        if !args.dry_run {
-            build.add_rerun(&Rerun { stage: stage.recipe.name.clone(), round, plan: plan.digest.clone(), shards })?;
+        if !dry_run {
+            let (stage, plan) = (stage.recipe.name.clone(), plan.digest.clone());
+            build.add_rerun(&Rerun { stage, round, plan, attempt: settings::attempt()?, shards })?;
         }
     }
-    if !args.dry_run {
-        build.lift(|it| stages.iter().any(|(plan, _)| it.stops(Some(&plan.platform), it.attempt)))?;
-    }
-    output::say(&if rows.is_empty() { "nothing needs to run again".to_owned() } else { output::table(&rows) })
-        .map(|()| Exit::Done)
+    Ok(rows)
 }
 
 fn still_running<'a>(

@@ -14,7 +14,7 @@ use timing::verdict::{self, Status};
 use crate::execute::watch::Stop;
 use crate::execute::{Execution, Task};
 use crate::standing::{self, Needs};
-use crate::{choice, run_all, work};
+use crate::{choice, rerun, run_all, work};
 
 /// Run a shard: the one named, the CI system's node, or all on this machine.
 #[derive(FromArgs, ArgsInfo)]
@@ -95,6 +95,9 @@ fn run_shard(task: Task, plans: &[Plan], at: usize) -> Result<Exit> {
         log::info!("{name} has no tests, so there is nothing to do");
         return Ok(Exit::Done);
     }
+    if !build.records_of(&recipe.name)?.is_empty() {
+        rerun::for_a_new_attempt(build, plans, &[(task.plan, stage)])?;
+    }
     let attempt = settings::attempt()?;
     build.lift(|it| {
         it.cause.as_deref() == Some(name) || (it.attempt < attempt && it.stops(Some(&recipe.platform), it.attempt))
@@ -110,14 +113,16 @@ fn run_shard(task: Task, plans: &[Plan], at: usize) -> Result<Exit> {
     let reruns = build.reruns()?;
     let round = stage.last_round_of(at, &reruns);
     let task = Task { round: round.number, ..task };
-    if reruns.iter().any(|rerun| rerun.round > round.number) && status(&task, name)? == Status::Passed {
+    if reruns.iter().any(|rerun| rerun.round > round.number) && shortfall(&task, name)?.is_none() {
         log::info!("{name} has passed, and the rerun leaves it out");
         return Ok(Exit::Done);
     }
     if build.queue(&recipe.name, round.number)?.settle(name, Owner::Run)? == Owner::Work {
         log::info!("agents of `work` have {name}; joining them for its tests");
-        let exit = work::serve(plans, vec![work::Post::new(task, round, Some(at))])?;
-        return Ok(if exit == Exit::Done && status(&task, name)? != Status::Passed { Exit::No } else { exit });
+        let exit = work::serve(plans, vec![work::Post::new(task, round, Some(at))])?.exit;
+        let Some(why) = shortfall(&task, name)?.filter(|_| exit == Exit::Done) else { return Ok(exit) };
+        let hint = "agents run each test once; `shard-plan rerun` lets what failed run again";
+        return Err(Error::new(Exit::No, format!("{name} {why}")).hint(hint));
     }
 
     let mut tests = round.tests_of(at).to_vec();
@@ -133,8 +138,9 @@ fn run_shard(task: Task, plans: &[Plan], at: usize) -> Result<Exit> {
     run.end(&outcome).and(cancelled).map(|()| outcome.exit)
 }
 
-fn status(task: &Task, shard: &str) -> Result<Status> {
+/// Why a shard has not passed, if it has not.
+fn shortfall(task: &Task, shard: &str) -> Result<Option<String>> {
     let facts = task.build.facts_of(vec![task.plan.clone()], |stage| *task.stage.recipe.name == *stage)?;
-    let verdict = verdict::judge(&facts)?;
-    Ok(verdict.shards.iter().find(|it| it.name == shard).map_or(Status::Unfinished, |it| it.status))
+    let mut shards = verdict::judge(&facts)?.shards.into_iter();
+    Ok(shards.find(|it| it.name == shard && it.status != Status::Passed).map(|it| it.why))
 }

@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 
 use argh::{ArgsInfo, FromArgs};
 use common::names::Name;
-use common::{Error, Exit, Result, output};
+use common::{Error, Exit, Result, output, settings};
 use lease::Lock;
 use plan::config::{self, Narrowing};
 use plan::{Plan, Round};
 use store::builds::BuildDir;
+use timing::verdict::{self, Status};
 
 use crate::agent::{self, Board};
 use crate::execute::Task;
@@ -42,18 +43,37 @@ pub fn run(args: Args, command: Vec<OsString>) -> Result<Exit> {
             .hint("set SHARDYARD_ROOT and, outside CI, SHARDYARD_BUILD; or give `make` and `work` one --build-dir"));
     }
     let _in_use = build.hold()?;
-    let (plans, reruns) = (build.required_plans()?, build.reruns()?);
+    let plans = build.required_plans()?;
     let stages =
         crate::choice::stages(&plans, Narrowing { platforms: args.platform, stages: args.stage }, args.if_planned)?;
-    let mut posts = Vec::new();
-    for (plan, stage) in stages {
+    crate::rerun::for_a_new_attempt(&build, &plans, &stages)?;
+    let (attempt, reruns, mut posts) = (settings::attempt()?, build.reruns()?, Vec::new());
+    build
+        .lift(|it| it.attempt < attempt && stages.iter().any(|(plan, _)| it.stops(Some(&plan.platform), it.attempt)))?;
+    for &(plan, stage) in &stages {
         let Some(round) = stage.rounds(&reruns).pop() else { continue };
         let task = Task { build: &build, plan, stage, command: &command, round: round.number };
         task.check()?;
         posts.push(Post::new(task, round, None));
     }
     sys::signal::catch();
-    serve(&plans, posts)
+    let Served { exit, has_worked } = serve(&plans, posts)?;
+    if exit == Exit::Done && !has_worked {
+        log::info!("nothing is left to claim");
+        let is_ours = |name: &str| stages.iter().any(|(_, stage)| *stage.recipe.name == *name);
+        let facts = build.facts_of(plans.clone(), is_ours)?;
+        let shards = verdict::judge(&facts)?.shards;
+        for shard in shards.iter().filter(|it| is_ours(&it.recipe.name) && it.status != Status::Passed).take(20) {
+            log::warn!("{} {}; `shard-plan rerun` hands out again what failed or never ran", shard.name, shard.why);
+        }
+    }
+    Ok(exit)
+}
+
+pub struct Served {
+    /// That of the first of this agent's own sessions that failed; else 80 if a stage was cancelled.
+    pub exit: Exit,
+    pub has_worked: bool,
 }
 
 /// A stage that this agent serves.
@@ -128,7 +148,7 @@ impl<'a> Post<'a> {
             return Ok(match outcome.stop {
                 Some(Stop::Signal(_) | Stop::Lost) => Turn::Leave(outcome.exit),
                 Some(Stop::Cancelled(_)) => Turn::Over(outcome.exit),
-                None if outcome.is_broken => Turn::Leave(outcome.exit),
+                None if outcome.breakdown.is_some() => Turn::Leave(outcome.exit),
                 Some(Stop::TimedOut) | None => Turn::Worked(outcome.exit),
             });
         }
@@ -146,27 +166,30 @@ impl<'a> Post<'a> {
     }
 }
 
-/// The status is that of the first of this agent's own sessions that failed; else 80 if a stage was cancelled.
-pub fn serve(plans: &[Plan], posts: Vec<Post>) -> Result<Exit> {
+pub fn serve(plans: &[Plan], posts: Vec<Post>) -> Result<Served> {
     let order = config::in_order_of_needs(&posts.iter().map(|post| &post.task.stage.recipe).collect::<Vec<_>>());
     let mut posts: Vec<(Option<usize>, Post)> =
         (0..).map(|at| order.iter().position(|&it| it == at)).zip(posts).collect();
     posts.sort_by_key(|(rank, _)| *rank);
     let (mut exits, mut last_work, mut next_word) =
         (Vec::new(), Instant::now(), Instant::now() + Duration::from_secs(2));
+    let mut has_worked = false;
     'again: while !posts.is_empty() {
         let (began, mut awaited) = (Instant::now(), None);
         for at in 0..posts.len() {
             if let Some(signal) = sys::signal::received() {
-                return Ok(Exit::Signal(signal));
+                return Ok(Served { exit: Exit::Signal(signal), has_worked });
             }
             match posts[at].1.turn(plans)? {
-                Turn::Leave(exit) => return Ok(exit),
+                Turn::Leave(exit) => return Ok(Served { exit, has_worked: true }),
                 Turn::Waiting(what) => {
                     awaited.get_or_insert(what);
                     continue;
                 }
-                Turn::Worked(exit) => exits.push(exit),
+                Turn::Worked(exit) => {
+                    exits.push(exit);
+                    has_worked = true;
+                }
                 Turn::Over(exit) => {
                     exits.push(exit);
                     posts.remove(at);
@@ -183,5 +206,5 @@ pub fn serve(plans: &[Plan], posts: Vec<Post>) -> Result<Exit> {
         let pause = (last_work.elapsed() / 10).clamp(Duration::from_millis(10), Duration::from_millis(500));
         sys::signal::sleep(pause.max((began.elapsed() * 10).min(Duration::from_secs(2))));
     }
-    Ok(crate::choice::worst(exits))
+    Ok(Served { exit: crate::choice::worst(exits), has_worked })
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import signal
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -61,6 +62,10 @@ class Build:
             self.steps.append(ended)
             ran = self.ask(text, agent, CHAOS_STEP_ENDED=str(ended))
             ended.touch()
+            # Jenkins signals what a step has left on its agent.
+            for process in self.site.processes(f"CHAOS_STEP_ENDED={ended}") if self.has_controller else ():
+                if not process.is_on_cluster:
+                    process.signal(signal.SIGTERM)
         self.is_green &= ran.status == 0
         return ran
 

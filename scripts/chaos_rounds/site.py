@@ -194,13 +194,13 @@ class Site:
     def _unmarked(self) -> dict[str, str]:
         return {**self.env, "PATH": self.env["PATH"].partition(":")[2]}
 
-    def processes(self) -> list[Process]:
-        """Those that this site's builds and cron have started, and no others."""
+    def processes(self, variable: str = "") -> list[Process]:
+        """Those that this site's builds and cron have started, and no others; or those of them that have `variable`."""
         found = []
         for pid in filter(str.isdigit, os.listdir("/proc")):
             with contextlib.suppress(OSError):
                 environment = Path(f"/proc/{pid}/environ").read_bytes()
-                if os.fsencode(f"{self._mark}:") in environment:
+                if os.fsencode(f"{self._mark}:") in environment and variable.encode() in environment:
                     command = Path(f"/proc/{pid}/cmdline").read_bytes().replace(b"\0", b" ").decode(errors="replace")
                     found.append(
                         Process(int(pid), command[:150], b"CHAOS_CRON=" in environment, b"LSB_JOBID=" in environment)

@@ -12,7 +12,7 @@ pub enum Leaving {
     /// It ran all that it had claimed, well or badly.
     Done,
     TimedOut,
-    /// It was told to stop.
+    /// It was told to stop, or cannot run the tests on its machine.
     Stopped,
     /// It was killed, or its runner failed with no test to blame.
     Died,

@@ -11,7 +11,7 @@ use sys::child::Spec;
 use super::board::Board;
 use super::closing::Leaving;
 use crate::execute::watch::{Stop, persist};
-use crate::execute::{Execution, Outcome, Supply, Want};
+use crate::execute::{Breakdown, Execution, Outcome, Supply, Want};
 
 /// What a claim costs besides its round trips: a worker's question and our answer each wait for a poll.
 const LATENCY: f64 = 0.015;
@@ -86,11 +86,11 @@ impl<'a> Supply<'a> for Claims<'a, '_> {
     }
 
     fn close(&mut self, outcome: &Outcome) -> Result<()> {
-        let leaving = match &outcome.stop {
-            Some(Stop::TimedOut) => Leaving::TimedOut,
-            Some(_) => Leaving::Stopped,
-            None if outcome.is_broken => Leaving::Died,
-            None => Leaving::Done,
+        let leaving = match (&outcome.stop, outcome.breakdown) {
+            (Some(Stop::TimedOut), _) => Leaving::TimedOut,
+            (Some(_), _) | (None, Some(Breakdown::Unfit)) => Leaving::Stopped,
+            (None, Some(Breakdown::Crashed)) => Leaving::Died,
+            (None, None) => Leaving::Done,
         };
         match persist(|| self.board.close(self.lease.id(), leaving))? {
             true => Ok(()),

@@ -45,7 +45,7 @@ impl<'a> Execution<'a, '_> {
 
     /// More tests for the current call, which has `idle` free workers.
     pub fn more(&mut self, idle: usize) -> Result<Vec<&'a Planned>> {
-        let tests = if self.must_stop().is_some() { Vec::new() } else { self.claim(idle)? };
+        let tests = if self.must_stop().is_some() || self.ledger.is_unfit() { Vec::new() } else { self.claim(idle)? };
         self.ledger.give(&tests);
         Ok(tests)
     }

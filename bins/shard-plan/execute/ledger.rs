@@ -20,6 +20,8 @@ struct Call<'a> {
     running: BTreeSet<&'a str>,
     has_crash: bool,
     has_problem: bool,
+    /// The runner itself has said that it cannot run some of its tests here.
+    is_unfit: bool,
 }
 
 #[derive(Default)]
@@ -36,7 +38,8 @@ pub struct Ledger<'a> {
 /// How a call of the runner ended.
 #[derive(Clone, Copy)]
 pub enum Ending<'a> {
-    Exited(Exit),
+    /// With whether that is how this runner says that tests have failed.
+    Exited(Exit, bool),
     /// After this long.
     TimedOut(&'a str),
 }
@@ -71,6 +74,7 @@ impl<'a> Ledger<'a> {
             }
             Entry::Problem(problem) | Entry::Cut(problem) => {
                 self.call.has_problem = true;
+                self.call.is_unfit |= matches!(entry, Entry::Cut(_));
                 // Each of xdist's workers reports a module that cannot be imported.
                 if self.problems.contains(problem) {
                     return None;
@@ -87,27 +91,37 @@ impl<'a> Ledger<'a> {
         let blame =
             |message: String| running.iter().map(move |id| Entry::Result(Finished::failed(id, message.clone())));
         let missing = outcomes.values().filter(|outcome| outcome.is_none()).count();
-        let is_explained = *has_problem || outcomes.values().any(|&outcome| outcome == Some(Outcome::Failed));
+        let has_failure = outcomes.values().any(|&outcome| outcome == Some(Outcome::Failed));
         match ending {
             Ending::TimedOut(limit) => blame(format!("it was still running at the timeout of {limit}"))
                 .chain([Entry::Cut(format!("timed out after {limit}"))])
                 .collect(),
-            Ending::Exited(exit) if !running.is_empty() => {
+            Ending::Exited(exit, _) if !running.is_empty() => {
                 blame(format!("the runner {} while it ran", describe(exit))).collect()
             }
-            Ending::Exited(Exit::Done) => Vec::new(),
-            Ending::Exited(_) if is_explained => Vec::new(),
-            Ending::Exited(exit) if missing > 0 => {
-                vec![Entry::Cut(format!(
-                    "the command {}, with no result for {}",
-                    describe(exit),
-                    output::count(missing, "test")
-                ))]
+            // Its earlier result would hide that a test was left out of its group's retry.
+            Ending::Exited(Exit::Done, _) => (outcomes.iter())
+                .filter(|(id, outcome)| outcome.is_none() && self.tests[**id].1.is_good())
+                .map(|(id, _)| id)
+                .min()
+                .map(|id| Entry::Problem(format!("the retry of its group gave no result for {id}")))
+                .into_iter()
+                .collect(),
+            Ending::Exited(_, is_usual) if *has_problem || (has_failure && is_usual) => Vec::new(),
+            Ending::Exited(exit, _) if missing > 0 => {
+                let tests = output::count(missing, "test");
+                vec![Entry::Cut(format!("the command {}, with no result for {tests}", describe(exit)))]
             }
-            Ending::Exited(exit) => {
-                vec![Entry::Problem(format!("the command {}, although no test failed", describe(exit)))]
+            Ending::Exited(exit, _) => {
+                let doubt = if has_failure { "which no failed test explains" } else { "although no test failed" };
+                vec![Entry::Problem(format!("the command {}, {doubt}", describe(exit)))]
             }
         }
+    }
+
+    /// Whether the runner has said, in this call, that it cannot run some of its tests here.
+    pub fn is_unfit(&self) -> bool {
+        self.call.is_unfit
     }
 
     /// Ends the call, and gives the tests for another: failed units that have retries left, and what a crash or a retried
@@ -148,6 +162,11 @@ impl<'a> Ledger<'a> {
     pub fn is_blank(&self) -> bool {
         !self.tests.is_empty() && self.tests.values().all(|(_, state)| *state == State::Missing)
     }
+}
+
+/// Whether a command could not start or was killed, by its own status or by that of a shell around it.
+pub fn is_crash(exit: Exit) -> bool {
+    exit.code() >= 126
 }
 
 /// The end of a sentence about a command.

@@ -96,7 +96,7 @@ pub struct Execution<'a, 's> {
     start_up: f64,
     /// The last status that was not 0.
     status: Exit,
-    is_broken: bool,
+    breakdown: Option<Breakdown>,
     began: Instant,
     pub supply: &'s mut dyn Supply<'a>,
 }
@@ -105,9 +105,17 @@ pub struct Execution<'a, 's> {
 pub struct Outcome {
     pub exit: Exit,
     pub stop: Option<Stop>,
-    /// The runner failed, and no test was to blame.
-    pub is_broken: bool,
+    pub breakdown: Option<Breakdown>,
     pub passed: bool,
+}
+
+/// The runner has failed, and named no test for it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Breakdown {
+    /// It ended early, perhaps because of a test.
+    Crashed,
+    /// It cannot run the tests on this machine.
+    Unfit,
 }
 
 impl Task<'_> {
@@ -166,7 +174,7 @@ impl<'a, 's> Execution<'a, 's> {
         let (name, dir) = (run.name(), task.build.begin(&run)?);
         let (logs, watch) = (dir.dir("logs")?, Watch::new(task.build, recipe, &name, lock)?);
         let (ledger, journal, lines) = Default::default();
-        let (is_linked, calls, start_up, status, is_broken, began) = (false, 0, 0.0, Exit::Done, false, Instant::now());
+        let (is_linked, calls, start_up, status, breakdown, began) = (false, 0, 0.0, Exit::Done, None, Instant::now());
         Ok(Self {
             task,
             program,
@@ -183,7 +191,7 @@ impl<'a, 's> Execution<'a, 's> {
             calls,
             start_up,
             status,
-            is_broken,
+            breakdown,
             began,
         })
     }
@@ -192,7 +200,7 @@ impl<'a, 's> Execution<'a, 's> {
     pub fn perform(&mut self) -> Outcome {
         if let Err(error) = self.work() {
             error.log();
-            (self.status, self.is_broken) = (error.exit, true);
+            (self.status, self.breakdown) = (error.exit, Some(Breakdown::Unfit));
             self.record([Entry::Cut(error.message)]);
             self.seal().unwrap_or_else(|error| error.log());
         }
@@ -209,7 +217,7 @@ impl<'a, 's> Execution<'a, 's> {
             // We were not signalled ourselves, so we do not die of it.
             (None, status) => Exit::Code(status.code()),
         };
-        Outcome { exit, stop, is_broken: self.is_broken, passed }
+        Outcome { exit, stop, breakdown: self.breakdown, passed }
     }
 
     fn work(&mut self) -> Result<()> {
@@ -219,7 +227,7 @@ impl<'a, 's> Execution<'a, 's> {
         }
         let mut again = Vec::new();
         // A broken agent must not swallow the whole queue.
-        while recipe.step.is_none() && self.must_stop().is_none() && (!again.is_empty() || !self.is_broken) {
+        while recipe.step.is_none() && self.must_stop().is_none() && (!again.is_empty() || self.breakdown.is_none()) {
             let tests =
                 if again.is_empty() { self.claim(recipe.workers as usize)? } else { std::mem::take(&mut again) };
             if tests.is_empty() {
@@ -253,8 +261,14 @@ impl<'a, 's> Execution<'a, 's> {
             self.start_up = if self.start_up > 0.0 { (self.start_up + idle) / 2.0 } else { idle };
         }
         if self.watch.stop.is_none() {
-            let findings = self.ledger.findings(Ending::Exited(exit));
-            self.is_broken |= findings.iter().any(|entry| matches!(entry, Entry::Cut(_)));
+            let is_usual = runners::means_failed_tests(recipe.source.runner, exit);
+            let findings = self.ledger.findings(Ending::Exited(exit, is_usual));
+            let is_cut = findings.iter().any(|entry| matches!(entry, Entry::Cut(_)));
+            if self.ledger.is_unfit() || (is_cut && matches!(exit.code(), 126 | 127)) {
+                self.breakdown = Some(Breakdown::Unfit);
+            } else if is_cut {
+                self.breakdown = Some(Breakdown::Crashed);
+            }
             self.status = if exit == Exit::Done { self.status } else { exit };
             self.record(findings);
         }
@@ -335,7 +349,7 @@ impl<'a, 's> Execution<'a, 's> {
             None if outcome.passed => "passed".to_owned(),
             None if outcome.exit == Exit::Done => {
                 log::warn!(
-                    "{name}: the command wrote no JUnit file to $SHARDYARD_RESULTS, so the report will count its tests as missing"
+                    "{name}: the command wrote no JUnit file (*.xml) to $SHARDYARD_RESULTS, so the report will count its tests as missing"
                 );
                 "ended".to_owned()
             }

@@ -14,7 +14,7 @@ use timing::results::{self, Entry, Finished};
 
 use super::exchange::{Exchange, Tail};
 use super::program::{Program, listing};
-use crate::execute::Execution;
+use crate::execute::{Execution, ledger};
 
 /// The inventory is what `collect` writes to `$SHARDYARD_OUT`, or else what it prints.
 pub fn collect(collect: &str, targets: &[String]) -> Result<Inventory> {
@@ -39,30 +39,46 @@ pub fn call<'a>(run: &mut Execution<'a, '_>, tests: &[&'a Planned]) -> Result<Ex
     })?;
     if !has_events {
         let matcher = Matcher::new(tests.iter().map(|test| &*test.id));
-        read_reports(run, tests, &paths.results, |case| matcher.find(case));
+        read_reports(run, tests, exit, &paths.results, |case| matcher.find(case));
     }
     Ok(exit)
 }
 
+/// What the reports say of one id.
+#[derive(Clone)]
+struct Found {
+    finished: Finished,
+    /// The id names a file or a class, which may have more cases than were reported.
+    has_parts: bool,
+}
+
 /// Records one result for each of `tests` that has cases in `dir`; `place` says whose a case is.
-pub fn read_reports(run: &mut Execution, tests: &[&Planned], dir: &Path, place: impl Fn(&Case) -> Option<usize>) {
+pub fn read_reports(
+    run: &mut Execution,
+    tests: &[&Planned],
+    exit: Exit,
+    dir: &Path,
+    place: impl Fn(&Case) -> Option<usize>,
+) {
     let is_stopped = run.is_stopped();
-    let mut results: Vec<Option<Finished>> = vec![None; tests.len()];
+    let mut found: Vec<Option<Found>> = vec![None; tests.len()];
     let (mut problems, mut strangers, mut flakes) = (Vec::new(), Vec::new(), Vec::new());
     let reports = crate::execute::watch::persist(|| store::reports::find(dir));
     for report in reports.inspect_err(|error| problems.push(error.message.clone())).unwrap_or_default() {
         let reading = store::reports::read_junit(&report, |case| match place(&case) {
             _ if is_stopped && case.outcome == Outcome::Failed && (case.crashed || case.message.contains("SIG")) => {}
-            Some(at) if case.flaky => {
-                flakes.push(Finished::failed(&tests[at].id, "it failed, and passed on the runner's own retry"));
-                results[at] = Some(merge(results[at].take(), &tests[at].id, case));
+            Some(at) => {
+                let id = &*tests[at].id;
+                flakes.extend(
+                    case.flaky.then(|| Finished::failed(id, "it failed, and passed on the runner's own retry")),
+                );
+                found[at] = Some(merge(found[at].take(), id, case));
             }
-            Some(at) => results[at] = Some(merge(results[at].take(), &tests[at].id, case)),
             None if case.outcome == Outcome::Failed => {
                 problems.push(format!("{} failed outside any planned test: {}", case.id(), case.message))
             }
-            // Some runners list what they were told to leave out as skipped.
-            None if case.outcome == Outcome::Skipped => {}
+            // Some runners list what they were told to leave out as skipped, and pytest ends an aborted run with a blank.
+            None if case.outcome == Outcome::Skipped || case.id().is_empty() => {}
             None => strangers.push(case.id()),
         });
         match reading {
@@ -73,34 +89,30 @@ pub fn read_reports(run: &mut Execution, tests: &[&Planned], dir: &Path, place: 
         }
     }
     if let Some(first) = strangers.first() {
-        problems.push(format!(
-            "it ran {} not its own, such as {first}{}",
-            output::count(strangers.len(), "test"),
-            output::some(&strangers[1..], 20)
-        ));
+        let (count, others) = (output::count(strangers.len(), "test"), output::some(&strangers[1..], 20));
+        problems.push(format!("it ran {count} not its own, such as {first}{others}"));
     }
     problems.truncate(100);
-    run.record(
-        flakes
-            .into_iter()
-            .chain(results.into_iter().flatten())
-            .map(Entry::Result)
-            .chain(problems.into_iter().map(Entry::Problem)),
-    );
+
+    let ended_early = is_stopped || ledger::is_crash(exit) || (exit != Exit::Done && found.iter().any(Option::is_none));
+    let results = found.into_iter().flatten().filter_map(|Found { finished, has_parts }| match finished.outcome {
+        _ if !(has_parts && ended_early) => Some(finished),
+        Outcome::Failed => Some(Finished { seconds: None, ..finished }),
+        _ => None,
+    });
+    run.record(flakes.into_iter().chain(results).map(Entry::Result).chain(problems.into_iter().map(Entry::Problem)));
 }
 
 /// An id that names a file or a class fails if any of its cases does, and takes the sum of their times.
-fn merge(earlier: Option<Finished>, id: &str, case: Case) -> Finished {
+fn merge(earlier: Option<Found>, id: &str, case: Case) -> Found {
     let seconds = case.seconds.filter(|_| !case.crashed);
-    let is_part = !id.contains(case.name.as_str());
-    let message = if is_part && case.outcome == Outcome::Failed {
-        format!("{}: {}", case.name, case.message)
-    } else {
-        case.message
-    };
+    let has_parts = !id.ends_with(&case.name);
+    let is_named = has_parts && case.outcome == Outcome::Failed;
+    let message = if is_named { format!("{}: {}", case.name, case.message) } else { case.message };
     let new = Finished { message, detail: case.detail, ..Finished::new(id, case.outcome, seconds) };
-    let Some(earlier) = earlier else { return new };
+    let Some(Found { finished: earlier, .. }) = earlier else { return Found { finished: new, has_parts } };
     let weight = |outcome| [Outcome::Skipped, Outcome::Passed, Outcome::Failed].iter().position(|&it| it == outcome);
     let seconds = [earlier.seconds, seconds].into_iter().flatten().reduce(|a, b| a + b);
-    Finished { seconds, ..if weight(new.outcome) > weight(earlier.outcome) { new } else { earlier } }
+    let worse = if weight(new.outcome) > weight(earlier.outcome) { new } else { earlier };
+    Found { finished: Finished { seconds, ..worse }, has_parts: true }
 }

@@ -46,6 +46,17 @@ pub fn calls(runner: Option<Runner>, tests: Vec<&Planned>) -> Vec<Vec<&Planned>>
     calls
 }
 
+/// Whether `exit` is how the runner says that tests have failed, and no more than that.
+pub fn means_failed_tests(runner: Option<Runner>, exit: Exit) -> bool {
+    match runner {
+        // xdist gives 2 where it stops for --maxfail.
+        Some(Runner::Pytest) => matches!(exit.code(), 1 | 2),
+        Some(Runner::Bazel) => matches!(exit.code(), 1 | 3),
+        Some(Runner::Nextest) => exit.code() == 100,
+        Some(Runner::Each) | None => !crate::execute::ledger::is_crash(exit),
+    }
+}
+
 pub fn takes_claims_while_running(runner: Option<Runner>) -> bool {
     matches!(runner, Some(Runner::Pytest | Runner::Each))
 }

@@ -86,7 +86,7 @@ pub fn call<'a>(run: &mut Execution<'a, '_>, tests: &[&'a Planned]) -> Result<Ex
     let spec = run.dress(run.program.with(&arguments(&own, &run.task.stage.recipe.source)), &paths);
     let exit = run.supervise(spec, Duration::from_millis(100), |_| Ok(()))?;
     let places: HashMap<&str, usize> = tests.iter().map(|test| &*test.id).zip(0..).collect();
-    read_reports(run, tests, exchange.dir(), |case| {
+    read_reports(run, tests, exit, exchange.dir(), |case| {
         places.get(&*plan::nextest::id(&case.classname, &case.name)).copied()
     });
     Ok(exit)

@@ -19,6 +19,7 @@ import os
 import shutil
 import tempfile
 import time
+import traceback
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, Generator, cast
@@ -173,6 +174,27 @@ def message_of(report: Any) -> str:
     return text(crash.message if crash else (marked or lines)[-1], LONGEST_MESSAGE)
 
 
+def clash_among(items: list[Any]) -> str | None:
+    """Says so if two tests have one id, since only one of them could run. Overlapping paths merely repeat a test."""
+    firsts: dict[str, Any] = {}
+    for item in items:
+        first = firsts.setdefault(item.nodeid, item)
+        files = [getattr(it, "path", None) or it.fspath for it in (first, item)]
+        is_twin = first is not item and first.parent is item.parent and not isinstance(item, pytest.Function)
+        if is_twin or files[0] != files[1]:
+            remedy = "rename one" if is_twin else "give pytest a --rootdir that holds both"
+            return f"two tests have the id {item.nodeid}, in {files[0]} and {files[1]}: {remedy}"
+    return None
+
+
+def wider_scope(error: BaseException) -> str | None:
+    """The scope of the fixture whose teardown raised this, if it is more than one test's."""
+    frames = (frame.f_locals.get("self") for frame, _ in traceback.walk_tb(error.__traceback__))
+    scopes = [getattr(owner, "scope", None) for owner in frames if type(owner).__name__ == "FixtureDef"]
+    scopes += [wider_scope(inner) for inner in getattr(error, "exceptions", ()) if isinstance(inner, BaseException)]
+    return next((scope for scope in scopes if scope not in (None, "function")), None)
+
+
 class Lister:
     def __init__(self, path: str) -> None:
         self.path = os.path.abspath(path)
@@ -181,6 +203,9 @@ class Lister:
     def pytest_runtestloop(self, session: Any) -> None:
         if session.testsfailed:
             raise session.Interrupted("tests that cannot be collected would be left out of the plan")
+        clash = clash_among(session.items)
+        if clash:
+            raise pytest.UsageError(clash)
         lines = []
         for item in session.items:
             tags = sorted({mark.name for mark in item.iter_markers()})
@@ -192,23 +217,24 @@ class Lister:
 class Units:
     """The list from which workers take tests. `shared` is a directory that holds the place which they have reached."""
 
-    def __init__(self, job: Job, items: dict[str, Any], shared: Path | None) -> None:
-        self.job, self.items, self.shared = job, items, shared
+    def __init__(self, job: Job, items: dict[str, Any], skipped: dict[str, str], shared: Path | None) -> None:
+        # `skipped` has the modules and directories that skipped themselves, each with its reason.
+        self.job, self.items, self.skipped, self.shared = job, items, skipped, shared
         self.cursor = os.open(shared / "cursor", os.O_RDWR) if shared else None
         self.place = self.offset = self.batches = 0
-        self.units: list[list[Any]] = []
+        self.units: list[list[str]] = []
         self.waited = 0.0
         self.is_complete = job.batches is None
         if job.batches is None:
-            self.add([(test, group_of(items[test])) for test in job.tests if test in items])
+            self.add([(test, group_of(items[test]) if test in items else None) for test in job.tests])
 
     def add(self, batch: list[tuple[str, str | None]]) -> None:
-        groups: dict[str, list[Any]] = {}
+        groups: dict[str, list[str]] = {}
         for test, group in batch:
             if group is None or self.shared is None or group not in groups:
                 self.units.append([])
             unit = groups.setdefault(group, self.units[-1]) if group is not None and self.shared else self.units[-1]
-            unit.extend([self.items[test]] if test in self.items else [])
+            unit.append(test)
 
     def read(self) -> None:
         if self.job.batches is None:
@@ -223,7 +249,7 @@ class Units:
             self.is_complete = batch is None
             self.add(batch or [])
 
-    def advance(self) -> list[Any] | None:
+    def advance(self) -> list[str] | None:
         if self.cursor is not None:
             fcntl.flock(self.cursor, fcntl.LOCK_EX)
         try:
@@ -241,14 +267,22 @@ class Units:
             if self.cursor is not None:
                 fcntl.flock(self.cursor, fcntl.LOCK_UN)
 
+    def items_of(self, unit: list[str]) -> list[Any]:
+        for test in (test for test in unit if test not in self.items):
+            for holder, reason in self.skipped.items():
+                if test.startswith((f"{holder}::", f"{holder}/")):
+                    self.job.tell(result={"id": test, "outcome": "skipped", "message": reason})
+        return [self.items[test] for test in unit if test in self.items]
+
     def take(self) -> list[Any]:
         """The next unit's items, asking shard-plan for another claim if need be; none at the end."""
         asked, began = None, REAL.clock()
         while self.cursor is None or not os.pread(self.cursor, 1, STOP_AT):
             unit = self.advance()
-            if unit or (unit is None and self.is_complete):
+            items = self.items_of(unit or [])
+            if items or (unit is None and self.is_complete):
                 self.waited += REAL.clock() - began
-                return unit or []
+                return items
             if unit is None and asked != self.batches:
                 asked = self.batches
                 self.job.tell(want=asked)
@@ -286,6 +320,7 @@ class Worker:
         self.name: str = given.get("workerid", "gw0")
         self.files = {os.path.basename(test.split("::")[0]) for test in job.tests}
         self.reports: list[Any] = []
+        self.skipped: dict[str, str] = {}
 
     def is_needless(self, path: Path) -> bool | None:
         """Importing a test module can take minutes, so those with none of our tests are left alone."""
@@ -305,6 +340,10 @@ class Worker:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[Any]) -> Generator[None, None, None]:
         yield
+        planned = set(self.job.tests)
+        clash = clash_among([item for item in items if item.nodeid in planned])
+        if clash:
+            self.job.tell(problem=clash)
         by_id = {item.nodeid: item for item in reversed(items)}
         items[:] = [by_id.pop(test) for test in self.job.tests if test in by_id]
         if by_id:
@@ -312,7 +351,16 @@ class Worker:
 
     def pytest_collectreport(self, report: Any) -> None:
         if report.failed:
-            self.job.tell(problem=f"pytest cannot collect {report.nodeid}: {message_of(report)}")
+            self.job.tell(cut=f"pytest cannot collect {report.nodeid}: {message_of(report)}")
+        elif report.skipped:
+            self.skipped[report.nodeid] = message_of(report)
+
+    def pytest_runtest_makereport(self, call: Any) -> None:
+        # pytest blames whichever test came last, and a retry of that one alone would hide it.
+        scope = wider_scope(call.excinfo.value) if call.when == "teardown" and call.excinfo else None
+        if scope:
+            error = text(call.excinfo.value, LONGEST_MESSAGE)
+            self.job.tell(problem=f"a fixture of the {scope} failed in its teardown: {error}")
 
     def pytest_internalerror(self, excinfo: Any) -> None:
         self.job.tell(problem=f"pytest had an internal error: {text(excinfo.value, LONGEST_MESSAGE)}")
@@ -322,7 +370,7 @@ class Worker:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> bool:
-        units = Units(self.job, {item.nodeid: item for item in session.items}, self.shared)
+        units = Units(self.job, {item.nodeid: item for item in session.items}, self.skipped, self.shared)
         places = {item.nodeid: place for place, item in enumerate(session.items)}
         plugins = self.config.pluginmanager.get_plugins()
         xdist = [plugin for plugin in plugins if type(plugin).__name__ == "WorkerInteractor"]

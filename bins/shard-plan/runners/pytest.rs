@@ -20,6 +20,8 @@ use crate::execute::Execution;
 
 pub const PLUGIN: &str = include_str!("plugin.py");
 const NO_TESTS: u8 = 5;
+const OUR_FLAG: &str = "--shardyard-planned";
+const WRAPPERS: &str = "`command` must pass its arguments on to pytest, and start it in this working directory";
 
 /// A worker has run out, having read this many batches.
 #[derive(Deserialize)]
@@ -43,7 +45,7 @@ fn install(targets: &[String]) -> Result<(Exchange, Vec<OsString>)> {
     exchange.write("conftest.py", PLUGIN)?;
     // If root made this in a container, we could not empty it.
     std::fs::create_dir(exchange.path("__pycache__")).on("create", exchange.dir())?;
-    let ours = ["--shardyard-planned".into(), exchange.dir().into()];
+    let ours = [OUR_FLAG.into(), exchange.dir().into()];
     Ok((exchange, ours.into_iter().chain(targets.iter().map(OsString::from)).collect()))
 }
 
@@ -53,10 +55,10 @@ pub fn collect(source: &Source) -> Result<Inventory> {
     let list = exchange.path("inventory.jsonl");
     exchange.write("shardyard-job.json", json!({ "inventory": list }).to_string())?;
     args.insert(0, "-qq".into());
-    listing("pytest's collection", Program::of_source(source).with(&args), &exchange, &[NO_TESTS])?;
+    listing("pytest's collection", Program::of_source(source).with(&args), &exchange, &[NO_TESTS])
+        .map_err(|error| if error.message.contains(OUR_FLAG) { error.hint(WRAPPERS) } else { error })?;
     if sys::dir::open_fresh(&list).on("read", &list)?.is_none() {
-        return Err(Error::bad_input("pytest ended without listing its tests, so there is no plan")
-            .hint("`command` must pass its arguments on to pytest, which must see the working directory"));
+        return Err(Error::bad_input("pytest ended without listing its tests, so there is no plan").hint(WRAPPERS));
     }
     inventory::parse(&text::read("pytest's inventory", &list, inventory::LARGEST_FILE)?, "pytest's inventory")
 }
@@ -90,7 +92,7 @@ pub fn call<'a>(run: &mut Execution<'a, '_>, tests: &[&'a Planned]) -> Result<Ex
     let (mut events, mut sent) = (Tail::new(events), 1);
     // A free worker waits for us only where there may be another claim.
     let pause = Duration::from_millis(if candidates.is_empty() { 50 } else { 10 });
-    run.supervise(run.dress(run.program.with(&args), &paths), pause, |run| {
+    let exit = run.supervise(run.dress(run.program.with(&args), &paths), pause, |run| {
         let lines = events.read();
         let is_stopped = run.is_stopped();
         // What fails while it is being stopped fails because of that.
@@ -108,5 +110,7 @@ pub fn call<'a>(run: &mut Execution<'a, '_>, tests: &[&'a Planned]) -> Result<Ex
             send(&run.more(idle)?)?;
         }
         Ok(())
-    })
+    })?;
+    // Every module may have skipped itself. A test with no result is noticed all the same.
+    Ok(if exit.code() == NO_TESTS { Exit::Done } else { exit })
 }

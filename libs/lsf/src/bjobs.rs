@@ -127,4 +127,12 @@ mod tests {
         let found = reasons("JOBID USER\n8  ci PEND\n No licence: 1 host;\n Load too high;\n9  ci PEND\n Slots;\n");
         assert_eq!(found.into_values().collect::<Vec<_>>(), ["No licence: 1 host; Load too high", "Slots"]);
     }
+
+    proptest::proptest! {
+        #[test]
+        fn no_answer_panics_or_gives_the_id_0(text in "(JOBID STAT JOB_NAME|0|7|-1|\\[2\\]|RUN|PEND|sy-é| |\n){0,20}") {
+            reasons(&text);
+            assert!(rows(&Said::new(&text, "", 0)).iter().flatten().all(|row| row.id.to_string() != "0"));
+        }
+    }
 }

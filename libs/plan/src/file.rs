@@ -81,6 +81,8 @@ pub struct Rerun {
     pub stage: Name,
     pub round: u32,
     pub plan: String,
+    /// Of whoever asked for it.
+    pub attempt: u32,
     /// The shards to run again, each with the places of those tests in its list.
     pub shards: BTreeMap<String, Vec<u32>>,
 }

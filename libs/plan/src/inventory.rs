@@ -140,7 +140,7 @@ fn check_id(id: &str) -> Result<()> {
         return Err(Error::bad_input(format!("an id is longer than the limit of {LONGEST_ID} bytes")));
     }
     if id.trim().is_empty() || id.bytes().fold(false, |found, byte| found | matches!(byte, b'\n' | b'\r' | 0)) {
-        return Err(Error::bad_input(format!("the id {id:?} is empty or has a line break"))
+        return Err(Error::bad_input(format!("the id {id:?} is empty, or has a line break or a NUL"))
             .hint("shards list their tests one on a line, so rename the test"));
     }
     Ok(())

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use common::digest::Hasher;
+use common::names::Name;
 use common::settings::BuildId;
 use common::{Error, Result, output, units};
 
 use crate::balance::{self, Limit, Shape, Unit};
-use crate::config::{self, Config, Shards};
+use crate::config::{self, Config, Recipe, Shards};
 use crate::inventory::Test;
 use crate::select::{Choice, Selection};
 use crate::shape::{self, Wish};
@@ -74,6 +75,19 @@ pub fn make(request: &Request) -> Result<Vec<Plan>> {
         });
     }
     Ok(plans)
+}
+
+/// A stage that may have nothing to run in this build hands its own needs to those that need it.
+fn needs(Request { config, choice, selection, .. }: &Request, recipe: &Recipe) -> Vec<Name> {
+    let (mut needs, mut next) = (recipe.needs.clone(), 0);
+    while let Some(at) = needs.get(next).and_then(|need| config.stages.iter().position(|it| it.recipe.name == *need)) {
+        let need = &config.stages[at].recipe;
+        if !choice.planned[at] || (need.step.is_none() && selection.taken[at].is_empty()) {
+            needs = config::distinct(needs.into_iter().chain(need.needs.iter().cloned()));
+        }
+        next += 1;
+    }
+    needs
 }
 
 fn shard_counts(request: &Request, works: &[&Work]) -> Vec<usize> {
@@ -169,7 +183,7 @@ impl<'a> Work<'a> {
             (bound, shards[0].micros) = (self.times[0], self.times[0]);
         }
         Ok(Stage {
-            recipe: recipe.clone(),
+            recipe: Recipe { needs: needs(request, recipe), ..recipe.clone() },
             position,
             takes: self.takes(),
             collected: request.collected[position],

@@ -1,4 +1,4 @@
-//! Damaged input never panics a parser, and each refusal names a line. `SHARDYARD_ROUNDS` makes the search longer.
+//! Damaged input never panics a parser, and each refusal names a line.
 
 use common::Error;
 use plan::tags::Filter;
@@ -6,7 +6,6 @@ use plan::{config, inventory};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::{Config, RngSeed};
 
 const CONFIG: &str = r#"name = "soc"
 runner = "pytest"
@@ -59,14 +58,7 @@ fn ids(text: &str) -> Result<Vec<String>, Error> {
     Ok(inventory::parse(text, "f")?.tests.into_iter().map(|test| test.id.into()).collect())
 }
 
-fn config() -> Config {
-    let cases = std::env::var("SHARDYARD_ROUNDS").map_or(500, |rounds| rounds.parse().unwrap());
-    Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
-}
-
 proptest! {
-    #![proptest_config(config())]
-
     #[test]
     fn a_damaged_configuration(text in damaged(CONFIG)) {
         let (_, problems) = config::parse(&text, "f");

@@ -8,7 +8,6 @@ use plan::queue::{self, Appetite, Change, Closing, Event};
 use plan::select::{self, Pool};
 use plan::{Micros, Plan, Request};
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 #[derive(Clone, Debug)]
 struct Case {
@@ -70,8 +69,6 @@ fn homes(plan: &Plan) -> BTreeMap<&str, u32> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 120, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
-
     #[test]
     fn every_test_is_in_one_shard_and_groups_pins_and_setups_hold(case in cases()) {
         let plan = make(&case);

@@ -319,6 +319,12 @@ impl<'de> Visitor<'de> for Group {
 mod tests {
     use super::*;
 
+    const ANY_TIMINGS: &str = concat!(
+        r#"(\{|\{"groups":\{|\{"version":1,"sections":\{"s":\{"day":(0|4294967295),"reports":\[\],"tests":\{)"#,
+        r#"("(|a|é\.py::t|a\.py::t@g|version)":(-?[0-9]{1,9}(e[0-9]{1,3})?|\[[0-9](,1e7){0,7}\]|NaN|"#,
+        r#"\{"(samples|seconds)":\[2\](,"(idle|missed)":25[56])?\}),?\n?){0,3}\}{1,4}"#,
+    );
+
     fn read(text: &str) -> Result<Timings, Refusal> {
         parse(text, Path::new("t.json"))
     }
@@ -358,6 +364,21 @@ mod tests {
         for text in [r#"{"version": 2}"#, r#"{"sections": 5, "version": 2}"#, r#"{"schema_version": 2, "groups": {}}"#]
         {
             assert!(matches!(read(text), Err(Refusal::Newer(_))), "{text}");
+        }
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn no_file_panics_and_what_is_read_can_be_learned(text in ANY_TIMINGS) {
+            match read(&text) {
+                Ok(Timings::Foreign(times)) => History::of(times).write(&mut Vec::new()).unwrap(),
+                Ok(Timings::History(mut history)) => {
+                    let lessons = history.clone().into_sections();
+                    let lesson = |(section, times)| crate::history::Lesson { section, source: String::new(), times };
+                    history.learn(&lessons.map(lesson).collect::<Vec<_>>(), 1);
+                }
+                Err(refusal) => assert!(Error::from(refusal).message.contains("t.json")),
+            }
         }
     }
 }

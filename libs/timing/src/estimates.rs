@@ -200,7 +200,6 @@ fn claimant(claims: &KeyMap<Claim>, id: &str, file: Option<&str>, buffer: &mut S
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
     use crate::Outcome;
@@ -241,8 +240,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
-
         #[test]
         fn no_order_changes_an_estimate(
             times in prop::collection::btree_map("([aé]|\\.py|::|[/.$@:\\[\\]]){0,5}", 0..100u64, 0..30),

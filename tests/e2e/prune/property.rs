@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::{Config, RngSeed};
+use proptest::test_runner::Config;
 use store::cache::Tree;
 use store::in_use;
 
@@ -244,7 +244,7 @@ fn check(things: &[Thing], numbers: &[usize], policy: &Policy) {
 
 fn config() -> Config {
     let cases = std::env::var("SHARDYARD_ROUNDS").map_or(40, |rounds| rounds.parse().unwrap());
-    Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, max_shrink_iters: 50, ..Config::default() }
+    Config { cases, max_shrink_iters: 50, ..Config::default() }
 }
 
 proptest! {

@@ -87,3 +87,38 @@ fn a_test_that_exits_0_when_it_is_told_to_stop_has_not_passed() {
     shard.wait().fails_with(Exit::Signal(15));
     assert_eq!(counts(&report(&ci, Exit::No)), [0, 0, 0, 0, 1]);
 }
+
+#[test]
+fn a_class_whose_runner_ended_early_has_not_passed_by_its_first_cases() {
+    let first = r#"junit '<testcase classname="A" name="first" time="1"/>'"#;
+    for (keys, end) in [("", "exit 139"), ("", "exit 2"), ("timeout = '3s'", "sleep 600")] {
+        let ci = with_runner("A B", keys, &format!("{first}; {end}"));
+        ci.sh("shard-plan run || timing-merge update; timing-merge show --json").succeeds().stdout_is("{}\n");
+        assert_eq!(counts(&report(&ci, Exit::No)), [0, 0, 0, 0, 2]);
+    }
+}
+
+#[test]
+fn a_failed_test_does_not_explain_a_crash() {
+    let script = "[ ! -e tried ] || { junit $b; exit; }; touch tried; junit $a $(case_of b '<failure/>'); exit 139";
+    let ci = with_runner("a b", "retries = 1", script);
+    ci.sh("shard-plan run || timing-merge report").fails_with(Exit::No).stdout_has("no failed test explains");
+}
+
+#[test]
+fn a_second_rerun_still_asks_for_all_that_the_first_did() {
+    let ci = with_runner("a b", "", "junit $a $(case_of b '<failure/>') $(case_of stranger); exit 1");
+    ci.sh("shard-plan run || { shard-plan rerun; shard-plan rerun; } >&2; shard-plan list s-1").stdout_is("a\nb\n");
+}
+
+#[test]
+fn an_earlier_pass_does_not_serve_for_a_test_that_a_retry_or_a_rerun_leaves_out() {
+    let chain = "{\"id\": \"a\", \"group\": \"g\"}\n{\"id\": \"b\", \"group\": \"g\"}\n";
+    let script = "[ ! -e tried ] || { junit $b; exit; }; touch tried; junit $a $(case_of b '<failure/>'); exit 1";
+    for (keys, steps) in [("retries = 1", "run"), ("", "run rerun run"), ("", "work rerun work")] {
+        let ci = with_runner(chain, keys, script);
+        ci.sh(&format!("for step in {steps}; do shard-plan $step >&2 || true; done; timing-merge report"))
+            .fails_with(Exit::No)
+            .stdout_has("no result for");
+    }
+}

@@ -119,6 +119,13 @@ fn an_inventory_reads_alike_however_it_was_saved() {
 }
 
 #[test]
+fn a_line_that_looks_like_a_comment_is_still_a_test_and_gets_a_warning() {
+    let ci = Sandbox::new();
+    ci.sh("printf '%s\n' '# slow ones' //hw:a | shard-plan make --tests -").succeeds().stderr_has("like a comment");
+    assert_eq!(shards(&ci), [["# slow ones", "//hw:a"]]);
+}
+
+#[test]
 fn bad_input_is_named_and_leaves_the_earlier_plan() {
     let ci = Sandbox::new();
     let earlier = plan(&ci, "a\n", "");

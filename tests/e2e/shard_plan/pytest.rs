@@ -228,3 +228,45 @@ fn a_hundred_thousand_ids_reach_pytest() {
     ci.sh("shard-plan run -- pytest -x").fails_with(Exit::No).stdout_has("collected 100000 items");
     assert_eq!(counts(&report(&ci, Exit::No)), [0, 1, 0, 0, 99999]);
 }
+
+#[test]
+fn two_tests_with_one_id_are_refused_but_overlapping_targets_are_not() {
+    with_each_pytest("def test_a(): pass", |ci| {
+        ci.sh("mkdir a b ci; touch a/__init__.py b/__init__.py ci/pytest.ini; cp tests/*.py a; cp tests/*.py b")
+            .succeeds();
+        ci.sh("shard-plan make --runner pytest --command 'pytest -c ci/pytest.ini --rootdir ci' a b")
+            .fails_with(Exit::BadInput)
+            .stderr_has("two tests have the id");
+        ci.sh("shard-plan make --runner pytest tests tests/test_it.py::test_a; shard-plan run").succeeds();
+        assert_eq!(names(&ci), ["a"]);
+    });
+}
+
+#[test]
+fn a_retry_does_not_hide_a_session_s_fixture_that_fails_in_its_teardown() {
+    let module = "@pytest.fixture(scope='session')\ndef board():\n  yield\n  raise OSError('stuck')\n\
+        def test_a(board): pass\ndef test_b(): pass";
+    with_each_pytest(module, |ci| {
+        ci.write("shardyard.toml", "runner = 'pytest'\n[[stage]]\nname = 's'\nretries = 1");
+        ci.sh("shard-plan make; shard-plan run || timing-merge report")
+            .fails_with(Exit::No)
+            .stdout_has("teardown: stuck");
+    });
+}
+
+#[test]
+fn a_module_that_skips_itself_on_one_machine_is_skipped_and_one_that_breaks_there_is_left_to_another_agent() {
+    let module = "if os.environ.get('SKIPS'): pytest.skip('no board', allow_module_level=True)\n\
+        if os.environ.get('BREAKS'): raise ImportError('no driver')\n\
+        @pytest.mark.parametrize('n', range(40))\ndef test_it(n): pass";
+    with_each_pytest(module, |ci| {
+        ci.sh("shard-plan make --runner pytest --workers 2; SKIPS=1 shard-plan run").succeeds();
+        assert_eq!(counts(&report(&ci, Exit::Done)), [0, 0, 40, 0, 0]);
+
+        let ci = ci.in_build("soc", "8");
+        ci.sh("shard-plan make --runner pytest; BREAKS=1 shard-plan work").fails_with(Exit::No);
+        ci.sh("timing-merge report").fails_with(Exit::No).stdout_has("no driver");
+        ci.sh("shard-plan work").succeeds();
+        assert_eq!(counts(&report(&ci, Exit::Done)), [40, 0, 0, 0, 0]);
+    });
+}

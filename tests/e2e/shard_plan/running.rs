@@ -158,3 +158,14 @@ fn a_workspace_that_outlives_its_build_does_not_lend_it_an_old_verdict() {
     ci.sh("timing-merge report").fails_with(Exit::BadInput).stderr_has("soc #7");
     ci.sh("shard-plan make; timing-merge report").fails_with(Exit::No).stdout_has("never started");
 }
+
+#[test]
+fn a_need_reaches_through_a_stage_that_is_empty_or_in_another_set() {
+    let config = "exclude = ['broken']\n[[stage]]\nname = 'lint'\nstep = 'false'\n\
+        [[stage]]\nname = 'empty'\ntags = 'broken'\nneeds = ['lint']\n\
+        [[stage]]\nname = 'nightly'\nsets = ['nightly']\nstep = 'true'\nneeds = ['empty']\n\
+        [[stage]]\nname = 'last'\nsets = ['pr']\nneeds = ['nightly']";
+    let ci = project("{\"id\": \"a\", \"tags\": [\"broken\"]}\nb\n", config);
+    ci.sh("shard-plan make --set pr; shard-plan run --all --jobs 2").fails_with(Exit::No);
+    assert_eq!(statuses(&report(&ci, Exit::No)["shards"]), "lint-1 failed, empty-1 passed, last-1 cancelled");
+}

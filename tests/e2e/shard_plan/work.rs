@@ -112,7 +112,10 @@ fn a_test_that_takes_down_two_agents_fails_and_is_not_handed_out_again() {
 #[test]
 fn an_agent_whose_runner_is_broken_leaves_the_queue_to_the_others() {
     let ci = planned(&numbered(30), "");
-    ci.sh("shard-plan work -- no-such-program").fails_with(Exit::Code(127));
+    for _ in 0..3 {
+        ci.sh("shard-plan work -- no-such-program").fails_with(Exit::Code(127));
+    }
+    ci.sh("timing-merge report").fails_with(Exit::No).stdout_has("no-such-program");
     ci.sh("shard-plan work; timing-merge report").succeeds();
     assert_eq!(take_ran(&ci), numbered(30));
 }
@@ -192,4 +195,24 @@ fn a_runner_that_is_slow_to_start_gets_large_claims() {
     );
     ci.sh("shard-plan work; timing-merge report").succeeds();
     assert!(ci.lines("starts").len() <= 5, "{} starts", ci.lines("starts").len());
+}
+
+#[test]
+fn the_ci_system_s_retry_of_the_agents_runs_what_failed_once_more() {
+    let ci = planned("a b c", "[[stage]]\nname = 's'\non_failure = 'cancel-build'");
+    ci.sh("touch once.b; shard-plan work").fails_with(Exit::No);
+    take_ran(&ci);
+    let ci = ci.with("SHARDYARD_ATTEMPT", "2");
+    assert_eq!((agents(&ci, 3), take_ran(&ci)), (vec![0; 3], "b".to_owned()));
+    ci.sh("timing-merge report; SHARDYARD_ATTEMPT= shard-plan cancel --check").succeeds();
+}
+
+#[test]
+fn whoever_finds_nothing_to_run_in_a_red_stage_is_told_why() {
+    let ci = planned("a b", "");
+    ci.sh("touch once.b; shard-plan work").fails_with(Exit::No);
+    ci.sh("shard-plan work").succeeds().stderr_has("tests-1 has 1 failed test").stderr_has("rerun");
+    ci.sh("shard-plan run").fails_with(Exit::No).stderr_has("tests-1 has 1 failed test").stderr_has("rerun");
+    ci.sh("SHARDYARD_ATTEMPT=2 shard-plan run; timing-merge report").succeeds();
+    assert_eq!(take_ran(&ci), "a b b");
 }

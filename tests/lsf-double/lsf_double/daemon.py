@@ -76,6 +76,8 @@ class Daemon:
 
     def befall(self, job: Job, event: str) -> None:
         cluster = self.cluster
+        if job.is_over and event in ("lose", "crash", "rerun", "requeue"):
+            raise Refusal(f"job {job.id} has already finished", 1)
         if event == "suspend":
             job.state = "SSUSP" if job.process else "PSUSP"
             cluster.send(job, signal.SIGSTOP)

@@ -1,7 +1,6 @@
 use std::io::{BufReader, Read};
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::*;
 
@@ -125,8 +124,6 @@ fn a_long_failure_keeps_its_start_and_its_end() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
-
     #[test]
     fn damage_never_panics_and_never_depends_on_buffering(
         edits in prop::collection::vec((0..REPORT.len(), prop::sample::select(&b"<>/&;\"'![]-?= \n\0\xff#x"[..])), 1..6),

@@ -1,6 +1,6 @@
 //! One stage's shards: each round's results are laid over those of the round before.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use common::output;
 use plan::queue::{self, Queue};
@@ -29,22 +29,28 @@ struct Round {
 struct Tally<'a> {
     tests: Vec<TestVerdict<'a>>,
     places: HashMap<&'a str, usize>,
+    /// The tests that a rerun has asked for and not heard of. An earlier pass does not serve for them.
+    owed: HashSet<&'a str>,
     runs: Vec<&'a Recorded>,
     round: Round,
 }
 
+fn missing(planned: &Planned) -> TestVerdict<'_> {
+    TestVerdict { planned, state: State::Missing, message: "", detail: "", last: None, run: None }
+}
+
 impl<'a> Tally<'a> {
     fn new(tests: &'a [Planned]) -> Self {
-        let missing =
-            |planned| TestVerdict { planned, state: State::Missing, message: "", detail: "", last: None, run: None };
         let places = tests.iter().map(|test| &*test.id).zip(0..).collect();
-        Self { tests: tests.iter().map(missing).collect(), places, runs: Vec::new(), round: Round::default() }
+        let (owed, runs, round) = Default::default();
+        Self { tests: tests.iter().map(missing).collect(), places, owed, runs, round }
     }
 
     fn add(&mut self, finished: &'a Finished, run: &'a Recorded) {
         let Some(test) = self.places.get(&*finished.id).map(|&at| &mut self.tests[at]) else {
             return self.round.problems.push(format!("it ran {}, which is not its own", finished.id));
         };
+        self.owed.remove(&*finished.id);
         if finished.outcome != Outcome::Skipped || test.state == State::Missing {
             (test.last, test.run) = (Some(finished), Some(run));
         }
@@ -108,6 +114,7 @@ pub(super) fn judge<'a>(
             let (tally, shard) = (&mut tallies[*at], &stage.shards[*at].name);
             let is_empty = tests.is_empty() && stage.recipe.step.is_none();
             tally.round = Round { number: round.number, begun: is_empty, ended: is_empty, ..Round::default() };
+            tally.owed.extend(tests.iter().filter(|_| round.number > 0).map(|test| &*test.id));
             let own = runs.iter().filter(|it| it.run.shard.as_ref() == Some(shard) && it.run.round == round.number);
             if let Some(last) = own.max_by_key(|it| it.run.rank()) {
                 tally.add_run(last);
@@ -117,7 +124,11 @@ pub(super) fn judge<'a>(
             add_queue(&mut tallies, queue::replay(stage, &round, &log.shards, &log.events), log, stage, &runs);
         }
     }
-    let verdict = |(shard, tally): (&'a plan::Shard, Tally<'a>)| {
+    let verdict = |(shard, mut tally): (&'a plan::Shard, Tally<'a>)| {
+        for test in tally.tests.iter_mut().filter(|test| test.state.is_good() && tally.owed.contains(&*test.planned.id))
+        {
+            *test = missing(test.planned);
+        }
         let (status, why) = tally.status(stopped, skipped);
         let Tally { tests, runs, round, .. } = tally;
         ShardVerdict {
@@ -188,7 +199,17 @@ fn add_queue<'a>(tallies: &mut [Tally<'a>], queue: Queue<'a>, log: &'a QueueLog,
         tally.round.begun = true;
         unsettled[unit.shard] -= 1;
     }
+    // Where every agent has left, one whose runner broke is the reason why tests are left too.
+    let last =
+        queue.sessions.iter().max_by_key(|(_, it)| it.last_claim).filter(|_| queue.open_sessions().next().is_none());
+    let last = last.and_then(|(id, _)| runs.iter().find(|it| it.run.id == *id));
+    let cut = last.into_iter().flat_map(|it| &it.entries).find(|entry| matches!(entry, Entry::Cut(_)));
     for shard in shared {
+        if let Some(cut) = cut.and_then(Entry::problem).filter(|_| unsettled[shard] > 0) {
+            let round = &mut tallies[shard].round;
+            round.problems.push(cut.to_owned());
+            (round.cuts, round.begun) = (round.cuts + 1, true);
+        }
         let Tally { tests, round, runs, .. } = &mut tallies[shard];
         let busy: f64 = tests.iter().filter_map(|test| test.last?.seconds).sum();
         let step = runs.last().and_then(|it| it.run.end.as_ref()).filter(|_| tests.is_empty()).map(|end| end.seconds);
