@@ -52,7 +52,7 @@ pub fn run(args: Args, words: Tail) -> Result<Exit> {
     Err(failure.expect("one root at least was tried"))
 }
 
-/// The user's files lie one level down, so that a tool that removes or dates them cannot disturb the record of use.
+/// The user's files lie one level down, so that a tool that removes or backdates them cannot erase the record of use.
 fn open(root: &Root, key: &Key, patience: Patience) -> Result<(PathBuf, Held)> {
     let entry = Entry::at(root, key.relative());
     let held = locks::shared(&entry, patience)?;

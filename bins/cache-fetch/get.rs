@@ -72,6 +72,7 @@ pub fn run(args: Args, words: Tail) -> Result<Exit> {
         _ => return Err(Error::usage("give one source: one --url, or a command after --")),
     };
     let (patience, key) = (Patience::new(args.lease, args.wait)?, key::of_content(&args.key, &args.key_file)?);
+    store::check_dest(&args.dest)?;
     let staged = Staged::beside(&args.dest).map_err(|why| dest_error(&args.dest, why))?;
     let tiers = tiers::available();
     let mut goal = Get { key: &key, tiers: &tiers, dest: &args.dest, staged, source, sha256: args.sha256 };

@@ -1,7 +1,8 @@
 //! The environment holds CI secrets, so it travels through LSF and is never stored. What LSF drops or changes on the
 //! way travels under another name.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use common::settings;
@@ -11,6 +12,8 @@ use sys::child::Spec;
 pub const INSIDE: &str = "SHARDYARD_LSF_INSIDE";
 /// The job's record, for the hooks.
 const RECORD: &str = "SHARDYARD_LSF_RECORD";
+/// With a number, holds `name=value` for a name that the job's shell would drop, such as a function's that bash exports.
+const ODD: &str = "SHARDYARD_LSF_ODD_";
 const CHANGED_BY_LSF: [&str; 6] = ["HOME", "USER", "LOGNAME", "TERM", "PATH", "LD_LIBRARY_PATH"];
 
 /// Each variable's own name, and the one under which it travels.
@@ -21,7 +24,10 @@ fn carried() -> impl Iterator<Item = (&'static str, String)> {
 /// What the submitter adds for bsub.
 pub fn to_send(record: &Path) -> Vec<(String, OsString)> {
     let values = carried().filter_map(|(name, alias)| Some((alias, std::env::var_os(name)?)));
-    values.chain([(RECORD.to_owned(), record.into())]).collect()
+    let is_odd = |name: &OsStr| !name.as_bytes().iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'_');
+    let odd = std::env::vars_os().filter(|(name, _)| is_odd(name)).enumerate();
+    let odd = odd.map(|(at, (name, value))| (format!("{ODD}{at}"), [name, value].join(OsStr::new("="))));
+    values.chain(odd).chain([(RECORD.to_owned(), record.into())]).collect()
 }
 
 /// In a job or a hook of ours, its record.
@@ -32,6 +38,11 @@ pub fn record() -> Option<PathBuf> {
 /// Gives the job's command the submitter's values again, unless `bsub -env` chose to hold the environment back.
 pub fn restore(spec: Spec) -> Spec {
     let spec = spec.env(INSIDE, "1").env_remove(RECORD);
+    let odd = std::env::vars_os().filter(|(alias, _)| alias.as_bytes().starts_with(ODD.as_bytes()));
+    let spec = odd.fold(spec, |spec, (alias, pair)| {
+        let mut parts = pair.as_bytes().splitn(2, |byte| *byte == b'=').map(OsStr::from_bytes);
+        spec.env(parts.next().unwrap_or_default(), parts.next().unwrap_or_default()).env_remove(alias)
+    });
     carried().filter(|_| record().is_some()).fold(spec, |spec, (name, alias)| match std::env::var_os(&alias) {
         Some(value) => spec.env(name, value).env_remove(alias),
         None => spec.env_remove(name),

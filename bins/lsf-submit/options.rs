@@ -180,8 +180,11 @@ fn parse_memory(text: &str) -> Result<u64, String> {
 }
 
 fn check_bsub_args(words: &[String]) -> Result<()> {
-    let is_ours =
-        |word: &&String| word.starts_with("-I") || ["-J", "-K"].contains(&word.split(' ').next().unwrap_or(""));
+    // `-Jd` is a description, and `-Jname` a name.
+    let is_name = |flag: &str| flag.starts_with("-J") && flag != "-Jd";
+    let is_ours = |word: &&String| {
+        word.split(' ').next().is_some_and(|flag| flag.starts_with("-I") || flag == "-K" || is_name(flag))
+    };
     if let Some(word) = words.iter().find(is_ours) {
         return Err(Error::usage(format!("--bsub-arg {word} would hide the job from lsf-submit"))
             .hint("name the job with --name; lsf-submit itself waits for it and shows its output"));

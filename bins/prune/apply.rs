@@ -169,6 +169,9 @@ fn look_again_and_hide(root: &Root, item: &Item, check_lock: impl Fn() -> Result
     if stamp > item.modified {
         return Ok(Taken::Kept(Keep::Changed));
     }
+    if let Some(holder) = locks::held_inside(item) {
+        return Ok(Taken::Kept(holder));
+    }
     check_lock()?;
     hide(&root.path().join(&item.path))
 }

@@ -1,7 +1,7 @@
 //! What goes and what stays, and why. Pure.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use store::packages::{Rank, Slot, newest_first};
@@ -24,6 +24,8 @@ pub struct Item {
     pub modified: SystemTime,
     pub bytes: u64,
     pub what: What,
+    /// The locks that users keep in it. To remove one that is held would let a second holder in.
+    pub locks: Vec<PathBuf>,
     /// Why it must stay whatever the policy says.
     pub guard: Option<Keep>,
 }
@@ -203,4 +205,22 @@ fn shrink(items: &[Item], verdicts: &mut [Verdict], limit: u64, counts: impl Fn(
         total = total.saturating_sub(items[at].bytes);
         verdicts[at] = Verdict::Remove(Remove::OverSize(limit));
     }
+}
+
+/// Packages that must be read to their end before `decided` is carried out: each is the only whole one that a board
+/// keeps, while the board loses others.
+pub fn last_packages(decided: &[(Item, Verdict)]) -> Vec<(&Path, &Slot)> {
+    let mut boards: BTreeMap<_, (Vec<&Path>, bool)> = BTreeMap::new();
+    for (item, verdict) in decided {
+        let What::Build { ready, .. } = &item.what else { continue };
+        for slot in ready {
+            let (kept, loses_one) = boards.entry((item.path.parent(), slot)).or_default();
+            match verdict {
+                Verdict::Keep(_) => kept.push(&item.path),
+                Verdict::Remove(_) => *loses_one = true,
+            }
+        }
+    }
+    let last = boards.into_iter().filter(|(_, (kept, loses_one))| *loses_one && kept.len() == 1);
+    last.map(|((_, slot), (kept, _))| (kept[0], slot)).collect()
 }

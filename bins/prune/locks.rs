@@ -21,7 +21,8 @@ pub fn guard(scan: &mut Scan, trees: &[Tree]) -> Result<()> {
     let root = scan.root;
     let found: Vec<(Tree, PathBuf)> = Tree::ALL.into_iter().flat_map(|tree| locked_paths(scan, tree)).collect();
     let locks: Vec<Lock> = found.iter().map(|(_, path)| in_use::lock(root, path)).collect();
-    Lock::watch_all(&locks)?;
+    let inner = scan.items.iter().flat_map(|item| &item.locks).map(Lock::at);
+    Lock::watch_all(&locks.iter().cloned().chain(inner).collect::<Vec<_>>())?;
     let users = pool::map(&locks, pool::threads_for(root.path()), |lock| match lock.users() {
         Ok(users) => in_use_by(&users),
         Err(why) => Some(Keep::Unreadable(why.message)),
@@ -39,6 +40,7 @@ pub fn guard(scan: &mut Scan, trees: &[Tree]) -> Result<()> {
             }
             What::Build { .. } | What::Entry { .. } if item.guard.is_none() => {
                 item.guard = guards.get(&*item.path).or_else(|| guards.get(plan.as_deref()?)).cloned();
+                item.guard = item.guard.take().or_else(|| held_inside(item));
             }
             _ => {}
         }
@@ -54,6 +56,11 @@ pub fn guard(scan: &mut Scan, trees: &[Tree]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Who holds or awaits a lock that lies in `item`.
+pub fn held_inside(item: &Item) -> Option<Keep> {
+    item.locks.iter().find_map(|lock| in_use_by(&Lock::at(lock).users().ok()?))
 }
 
 pub fn in_use_by(users: &[Party]) -> Option<Keep> {

@@ -8,6 +8,7 @@ mod policy;
 mod report;
 mod scan;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
@@ -17,7 +18,7 @@ use common::{Error, Exit, IoContext, Result, cli, text, units};
 use store::{Root, trash};
 use sys::{clock, dir};
 
-use decide::What;
+use decide::{Item, Verdict, What};
 use policy::{Policy, Tree};
 
 const POLICY: &str = "retention.toml";
@@ -65,7 +66,7 @@ fn run(args: Args, _: cli::Tail) -> Result<Exit> {
 
     let (items, mut errors) = scan::scan(&root, &trees, args.tree.is_empty(), now)?;
     let is_ours = items.iter().any(|item| matches!(item.what, What::Build { .. } | What::Entry { .. }));
-    let mut rows = report::rows(decide::decide(items, &policy, now));
+    let mut rows = report::rows(decide_on_evidence(&root, items, &policy, now));
     if !args.dry_run {
         apply::apply(&root, &mut rows);
         if is_ours && let Err(why) = trash::keep_ballast(&root) {
@@ -76,6 +77,24 @@ fn run(args: Args, _: cli::Tail) -> Result<Exit> {
     errors.iter().for_each(Error::log);
     report::Report { root: &root, policy: &policy, now, rows: &rows, dry_run: args.dry_run }.print(args.json)?;
     Ok(if errors.is_empty() { Exit::Done } else { Exit::Io })
+}
+
+/// A package of the right length can still be damaged, and then its board needs the one before it.
+fn decide_on_evidence(root: &Root, mut items: Vec<Item>, policy: &Policy, now: SystemTime) -> Vec<(Item, Verdict)> {
+    let mut read = BTreeSet::new();
+    loop {
+        let decided = decide::decide(items.clone(), policy, now);
+        let mut bad = decide::last_packages(&decided);
+        bad.retain(|&(path, slot)| read.insert((path.to_owned(), slot.clone())) && !scan::is_intact(root, path, slot));
+        if bad.is_empty() {
+            return decided;
+        }
+        for item in &mut items {
+            if let What::Build { ready, damaged, .. } = &mut item.what {
+                damaged.extend(ready.extract_if(.., |slot| bad.contains(&(&item.path, slot))));
+            }
+        }
+    }
 }
 
 fn read_policy(root: &Root) -> Result<Policy> {

@@ -7,7 +7,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use common::{Error, Exit, IoContext, Result};
 use store::builds::{self, BuildDir};
 use store::cache::{self, Fault};
-use store::packages::{self, Job};
+use store::packages::{self, Job, Slot};
 use store::{Root, trash};
 use sys::{atomic, dir, pool, remove};
 
@@ -104,7 +104,7 @@ impl Scan<'_> {
 }
 
 pub fn bare(tree: Option<Tree>, path: &Path, what: What, guard: Option<Keep>) -> Item {
-    Item { tree, path: path.to_owned(), modified: UNIX_EPOCH, bytes: 0, what, guard }
+    Item { tree, path: path.to_owned(), modified: UNIX_EPOCH, bytes: 0, what, locks: Vec::new(), guard }
 }
 
 /// What the name of `path` alone shows it to be.
@@ -122,7 +122,8 @@ pub fn surveyed(root: &Root, tree: Option<Tree>, path: &Path, what: What) -> Res
         other => other.on("look at", &full)?,
     };
     let guard = survey.mount.map(Keep::Elsewhere);
-    Ok(Some(Item { modified: survey.modified, bytes: survey.bytes, ..bare(tree, path, what, guard) }))
+    let locks = survey.locks.into_iter().filter(|lock| !lock.starts_with(full.join(builds::LOCKS))).collect();
+    Ok(Some(Item { modified: survey.modified, bytes: survey.bytes, locks, ..bare(tree, path, what, guard) }))
 }
 
 /// When `path` itself was last modified, as the server has it. `None` if it is gone.
@@ -165,7 +166,8 @@ fn identify(root: &Root, tree: Tree, path: &Path) -> Result<Option<Item>> {
             Err(Fault::Unusable(error)) => return Err(error),
             _ => entry.mount.map(Keep::Elsewhere),
         };
-        return Ok(Some(Item { modified: entry.last_used, bytes: entry.bytes, ..bare(Some(tree), path, what, guard) }));
+        let (modified, bytes, locks) = (entry.last_used, entry.bytes, entry.locks);
+        return Ok(Some(Item { modified, bytes, locks, ..bare(Some(tree), path, what, guard) }));
     }
     // The stamp comes first, so that whatever is published after our look shows as a change.
     let Some(changed) = stamp(root, path)? else { return Ok(None) };
@@ -203,4 +205,14 @@ pub fn build(root: &Root, tree: Tree, path: &Path) -> Result<Option<What>> {
         }
     }
     Ok(Some(What::Build { is_finished: build.is_finished()?, rank: build.rank, ready, damaged }))
+}
+
+/// Whether the package at `slot` of the build at `path` has the digest that its marker gives.
+pub fn is_intact(root: &Root, path: &Path, slot: &Slot) -> bool {
+    let verify = || -> Result<Option<()>> {
+        let Some((job, name)) = names_of(path) else { return Ok(None) };
+        let Some(build) = Job::in_dir(root, job).build(name)? else { return Ok(None) };
+        build.package(slot)?.map(|package| package.verify()).transpose()
+    };
+    matches!(verify().inspect_err(|why| log::warn!("{why}; the package before it stays")), Ok(Some(())))
 }

@@ -36,6 +36,12 @@ impl Download {
         if !url.split_once("://").is_some_and(|(scheme, _)| is_scheme(scheme)) || url.contains(char::is_control) {
             return Err(Error::usage("--url needs one URL with its scheme, such as https://host/file"));
         }
+        // curl would give an empty file, or a listing.
+        if url.strip_prefix("file://").is_some_and(|path| Path::new(path).is_dir()) {
+            return Err(
+                Error::usage(format!("--url {url:?} is a directory")).hint("store a tree with `cache-fetch put`")
+            );
+        }
         Ok(Self { url: url.replace(' ', "%20"), shown: url::redact(url), retries })
     }
 

@@ -12,4 +12,4 @@ mod root;
 pub mod trash;
 pub mod unpack;
 
-pub use root::Root;
+pub use root::{Root, check_dest};

@@ -88,3 +88,10 @@ fn a_planned_board_for_which_nothing_was_staged_is_an_error() {
         .stderr_has("default/A is not published")
         .stderr_has("default/B is not published");
 }
+
+#[test]
+fn prune_leaves_a_build_that_has_passed_and_awaits_publish() {
+    let ci = project();
+    in_build(&ci, 1, "shard-plan run --all; prune --keep 0 --days 0; bitstream-handoff publish").succeeds();
+    assert_eq!(fetched(&ci, "A"), "A1 A2 A3 A4");
+}

@@ -129,3 +129,24 @@ fn list_shows_which_package_each_board_gets_and_goes_on_past_a_damaged_one() {
     ci.write(&format!("{RUNS}/soc/10/zips/default/A.zip"), "cut");
     ci.sh("bitstream-handoff list").fails_with(Exit::BadInput).stderr_has("10/zips/default/A.zip").stdout_has(" B ");
 }
+
+#[test]
+fn a_low_number_that_was_built_late_never_hides_a_higher_one() {
+    let ci = sandbox();
+    ["10", "abc", "9"].into_iter().for_each(|build| publish(&ci, build, &["A"]));
+    ci.sh("bitstream-handoff resolve --board A").succeeds().stdout_has("/soc/abc/");
+}
+
+#[test]
+fn nothing_is_fetched_over_what_the_root_keeps() {
+    let ci = sandbox();
+    publish(&ci, "1", &["A"]);
+    ci.sh("cache-fetch put tools out; ln -s root/artifacts link").succeeds();
+    let before = files_in(&ci.path("root"));
+    for dest in ["root/artifacts", "root/artifacts/ci_runs/soc/1", "link/ci_runs", "root/cache", "root/builds/soc"] {
+        ci.sh(&format!("bitstream-handoff fetch --board A {dest}")).fails_with(Exit::Usage).stderr_has("own files");
+        ci.sh(&format!("cache-fetch get tools {dest}")).fails_with(Exit::Usage).stderr_has("own files");
+    }
+    assert_eq!(files_in(&ci.path("root")), before);
+    ci.sh("cache-fetch get tools root/work/tools; cache-fetch get tools root/builds/soc/1/tools").succeeds();
+}

@@ -131,6 +131,7 @@ fn a_dest_or_source_that_nobody_can_mean_is_refused() {
         ci.sh(&format!("cache-fetch {words}")).fails_with(Exit::Usage);
     }
     ci.sh("cache-fetch get k dest --url file:///a -- true").fails_with(Exit::Usage);
+    ci.sh(r#"cache-fetch get k dest --url "file://$PWD""#).fails_with(Exit::Usage).stderr_has("is a directory");
     ci.sh("cache-fetch put k nope").fails_with(Exit::NotFound);
     assert_eq!(ci.read("dir/f"), "needed\n");
 }

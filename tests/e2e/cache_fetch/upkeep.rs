@@ -41,7 +41,7 @@ fn an_agents_directory_is_in_use_while_its_commands_run() {
 fn every_hit_records_its_use_in_both_tiers_and_looking_does_not() {
     let ci = Sandbox::new().with("SHARDYARD_LOCAL_CACHE", "local");
     let unused = || entries(&ci).iter().filter(|entry| entry["last_used"] == 1000).count();
-    ci.sh("echo a >f; cache-fetch put k f; cache-fetch dir pip; touch -d @1000 */cache/* local/agents/*").succeeds();
+    ci.sh("echo a >f; cache-fetch put k f; cache-fetch dir pip; touch -d @1000 */cache/* local/agents/* local/agents/*/files").succeeds();
     ci.sh("cache-fetch verify; cache-fetch list").succeeds();
     assert_eq!(unused(), 3);
     ci.sh("cache-fetch get k dest; cache-fetch dir pip").succeeds();

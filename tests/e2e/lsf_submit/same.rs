@@ -145,3 +145,10 @@ fn a_finished_job_is_noticed_without_asking_lsf() {
     farm.sh("SHARDYARD_LSF_POLL=1h lsf-submit run -- sleep 1").succeeds();
     assert!(farm.calls("bjobs").is_empty() && farm.calls("bhist").is_empty());
 }
+
+#[test]
+fn a_function_that_bash_exports_reaches_the_job() {
+    let farm = Farm::new();
+    let text = r#"module() { echo "loaded $1"; }; export -f module; lsf-submit run -- bash -c 'module vivado'"#;
+    farm.run(&["bash", "-c", text]).succeeds().stdout_is("loaded vivado\n");
+}

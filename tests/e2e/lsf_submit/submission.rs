@@ -24,9 +24,15 @@ fn options_and_their_variables_reach_both_kinds_of_lsf() {
 #[test]
 fn wrong_usage_submits_nothing() {
     let farm = Farm::new();
-    for options in
-        ["--memory 16000", "--cores 0", "--mode remote", "--walltime soon", "--bsub-arg=-K", "--bsub-arg chip"]
-    {
+    for options in [
+        "--memory 16000",
+        "--cores 0",
+        "--mode remote",
+        "--walltime soon",
+        "--bsub-arg=-K",
+        "--bsub-arg=-Jx",
+        "--bsub-arg chip",
+    ] {
         farm.sh(&format!("lsf-submit run {options} -- true")).fails_with(Exit::Usage);
     }
     farm.sh("lsf-submit run").fails_with(Exit::Usage);

@@ -30,7 +30,7 @@ fn a_home_directory_loses_nothing_and_gains_nothing() {
     let ci = Sandbox::new();
     let theirs = "builds/kernel/6/vmlinux builds/kernel/7/plan.json builds/notes.txt artifacts/ci_runs/mine/1/thesis.tex \
         artifacts/ci_runs/mine/holiday/zips/a.zip artifacts/1/a images/2019/cat.jpg images/c++/a cache/pip/a agents/007/a \
-        jobs/offer.json jobs/2024/cv.pdf history/a.tmp locks/door.lease/key locks/cache/mine.lease/a trash/a .trash/a tmp/a \
+        jobs/offer.json jobs/2024/cv.pdf jobs/0123456789abcdef0123456789abcdef/cv.pdf history/a.tmp locks/door.lease/key locks/cache/mine.lease/a trash/a .trash/a tmp/a \
         .shardyard-tmp.mine .shardyard-trash.mine/a .nfs0001";
     theirs.split_whitespace().for_each(|path| ci.write(&format!("root/{path}"), "{}"));
     fs::create_dir(ci.path("root/builds/kernel/8")).unwrap();
@@ -198,4 +198,42 @@ fn prunes_may_run_at_once() {
     prune(&ci, "--keep 0 --days 0");
     assert_eq!(present(&ci, &paths), format!("{}x", "-".repeat(29)));
     ci.sh("ls -A root/artifacts/ci_runs/soc").stdout_is("30\n");
+}
+
+#[test]
+fn a_directory_in_which_a_user_holds_a_lock_stays_until_it_is_released() {
+    let ci = Sandbox::new();
+    let paths = [super::planned(&ci, "soc", 1, true), entry(&ci, Agents, "pip", 9, 99.0)];
+    let locks = format!("nfs-lock root/{}/board nfs-lock root/{}/pip/index", paths[0], paths[1]);
+    let holder = ci.start_sh(&format!("{locks} sh -c 'touch held; until [ -e go ]; do sleep 0.05; done'"));
+    ci.wait_for("held");
+    let decisions = prune(&ci, ALL);
+    assert_eq!(paths.each_ref().map(|path| &*decisions[path]), ["keep in-use"; 2]);
+    ci.write("go", "");
+    holder.wait().succeeds();
+    prune(&ci, ALL);
+    assert_eq!(present(&ci, &paths), "--");
+}
+
+#[test]
+fn an_agents_directory_that_a_tool_still_writes_to_is_not_old() {
+    let ci = Sandbox::new();
+    let paths = [entry(&ci, Agents, "used", 9, 99.0), entry(&ci, Agents, "idle", 9, 99.0)];
+    ci.write(&format!("root/{}/pip/new-wheel", paths[0]), "x");
+    prune(&ci, "");
+    assert_eq!(present(&ci, &paths), "x-");
+}
+
+#[test]
+fn a_flipped_byte_in_the_newest_package_keeps_the_one_before_it() {
+    let ci = bitstream_handoff::sandbox();
+    ["1", "2", "3"].into_iter().for_each(|build| bitstream_handoff::publish(&ci, build, &["A"]));
+    let paths = ["1", "2", "3"].map(|build| format!("artifacts/ci_runs/soc/{build}"));
+    let zip = ci.path(&format!("root/{}/zips/default/A.zip", paths[2]));
+    let mut bytes = fs::read(&zip).unwrap();
+    bytes[40] ^= 1;
+    fs::remove_file(&zip).unwrap();
+    fs::write(&zip, bytes).unwrap();
+    ci.sh("prune --keep 1 --days 0").succeeds().stderr_has("is damaged");
+    assert_eq!(present(&ci, &paths), "-xx");
 }

@@ -47,7 +47,10 @@ class Daemon:
         settings = self.cluster.settings
         if verb == "set" and all(hasattr(settings, pair.partition("=")[0]) for pair in rest):
             for name, _, value in (pair.partition("=") for pair in rest):
-                setattr(settings, name, type(getattr(settings, name))(value))
+                try:
+                    setattr(settings, name, type(getattr(settings, name))(value))
+                except ValueError:
+                    raise Refusal(f"{name} cannot be {value!r}", 1) from None
         elif verb == "fault" and len(rest) in (2, 3) and rest[0] in PROGRAMS and rest[1] in (*faults.KINDS, "none"):
             self.set_fault(rest[0], rest[1], float(rest[2] if rest[2:] else "inf"))
         elif verb == "job" and len(rest) == 2:

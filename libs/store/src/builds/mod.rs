@@ -35,6 +35,8 @@ use timing::verdict::{self, Facts, Status};
 use crate::{Root, in_use, record};
 
 pub const TREE: &str = "builds";
+/// Where a build keeps its own locks and leases.
+pub const LOCKS: &str = ".locks";
 const LOCAL: &str = "shardyard-build";
 const MARK: &str = "build.json";
 
@@ -183,8 +185,8 @@ impl BuildDir {
 
     /// Locks lie under the directory's own inode, so that a copy of it does not bring along a lock that seems held.
     fn locks(&self) -> Result<PathBuf> {
-        let inode = fs::metadata(self.dir(".locks")?).on("read", &self.path)?.ino();
-        self.dir(Path::new(".locks").join(inode.to_string()))
+        let inode = fs::metadata(self.dir(LOCKS)?).on("read", &self.path)?.ino();
+        self.dir(Path::new(LOCKS).join(inode.to_string()))
     }
 
     /// The lock for changing what is planned.

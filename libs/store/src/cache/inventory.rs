@@ -22,6 +22,8 @@ pub struct Item {
     pub bytes: u64,
     /// A place in it where another file system is mounted.
     pub mount: Option<PathBuf>,
+    /// The locks that users keep in it.
+    pub locks: Vec<PathBuf>,
     /// Whether this was set aside as damaged.
     pub is_set_aside: bool,
     /// `Ok(None)` for an unfinished fill, an agent's directory, and what was set aside.
@@ -62,14 +64,16 @@ pub fn item(root: &Root, relative: &Path) -> Result<Option<Item>> {
         true => Ok(Some((found.modified()?, sys::remove::survey(entry.dir())?))),
         false => Ok(None),
     });
-    let (last_used, Survey { bytes, mount, .. }) = match looked {
+    let (stamped, Survey { bytes, modified, mount, locks }) = match looked {
         Ok(Some(looked)) => looked,
         Err(why) if !dir::is_absent(&why) => return Err(Error::io("look at", entry.dir(), why)),
         _ => return Ok(None),
     };
+    // A tool may have been told an agent's directory once, and have written there ever since.
+    let last_used = if tree == Tree::Agents { modified } else { stamped };
     let record = if is_set_aside || tree == Tree::Agents { Ok(None) } else { entry.look() };
     let label = if let Ok(Some(record)) = &record { record.key.clone() } else { readable.to_owned() };
-    Ok(Some(Item { tree, relative: relative.to_owned(), label, last_used, bytes, mount, is_set_aside, record }))
+    Ok(Some(Item { tree, relative: relative.to_owned(), label, last_used, bytes, mount, locks, is_set_aside, record }))
 }
 
 fn recognise(relative: &Path) -> Option<(Tree, &str, bool)> {

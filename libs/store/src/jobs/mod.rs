@@ -207,7 +207,9 @@ pub fn finished(root: &Root, now: SystemTime) -> Result<Vec<Finished>> {
         let stamps = names.iter().filter_map(|name| stamp(&record.path.join(name)));
         let Some(changed) = stamps.max().or_else(|| stamp(&record.path)) else { continue };
         let is_abandoned = now.duration_since(changed).is_ok_and(|idle| idle >= ABANDONED_AFTER);
-        if record.is_closed() || (is_abandoned && record.job().is_ok()) {
+        // An owner that died before its `job.json` left no more than this; anything else is somebody's own.
+        let is_stub = || names.iter().all(|name| atomic::is_temp(name) || host::is_random_id(&name.to_string_lossy()));
+        if record.is_closed() || (is_abandoned && record.job().is_ok_and(|job| job.is_some() || is_stub())) {
             found.push(Finished { path: record.path, changed });
         }
     }

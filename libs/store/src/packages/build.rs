@@ -60,6 +60,15 @@ pub struct Package {
     pub marker: Option<Marker>,
 }
 
+impl Package {
+    /// Reads it all, and fails unless it has its marker's digest. An empty marker has none to compare.
+    pub fn verify(&self) -> Result<()> {
+        let Some(marker) = &self.marker else { return Ok(()) };
+        let zip = fs::File::open(&self.path).on("open", &self.path)?;
+        super::archive::verify(&zip, &self.path, &marker.sha256, "its marker")
+    }
+}
+
 /// A build that has a directory for packages, a plan, or both.
 #[derive(Clone, Debug)]
 pub struct Build {
@@ -152,9 +161,18 @@ impl Build {
     /// Whether nothing more is expected of it. FINN records no end, but publishes all of its boards at the end.
     pub fn is_finished(&self) -> Result<bool> {
         let finished = self.dir.join(FINISHED);
-        Ok(dir::open_fresh(&finished).on("open", &finished)?.is_some()
+        if dir::open_fresh(&finished).on("open", &finished)?.is_some()
             || (self.is_foreign() && !self.marked()?.is_empty())
-            || self.plan.standing()?.is_some_and(|standing| standing.ended))
+        {
+            return Ok(true);
+        }
+        let Some(standing) = self.plan.standing()?.filter(|standing| standing.ended) else { return Ok(false) };
+        // Its last shard has ended, but `publish` may be next in the CI system's queue.
+        let (staged, marked) = (slots_in(&self.dir.join(STAGED), "")?, self.marked()?);
+        let has_failed = |slot: &Slot| {
+            standing.feeds.iter().any(|feed| feed.kind == slot.kind && feed.board == slot.board && !feed.passed)
+        };
+        Ok(staged.iter().all(|slot| marked.contains(slot) || has_failed(slot)))
     }
 
     /// The kinds that it planned or published, and of which no more packages are expected.

@@ -162,9 +162,9 @@ impl Resolved {
         for mut sort in sorts {
             marked.extend(sort.find(|build| !matches!(build.package(slot), Ok(None))));
         }
-        let Some(&build) = newest_first(marked, |build| &build.rank).first() else { return Ok(None) };
+        let Some(&build) = newest_first(marked.clone(), |build| &build.rank).first() else { return Ok(None) };
         let Some(package) = build.package(slot)? else { return Ok(None) };
-        for newer in builds.iter().filter(|other| other.rank.is_newer_than(&build.rank)) {
+        for newer in builds.iter().filter(|other| marked.iter().all(|first| other.rank.is_newer_than(&first.rank))) {
             if newer.ended_kinds()?.contains(&slot.kind) {
                 // It may have published and finished since we looked.
                 return match newer.package(slot)? {

@@ -24,6 +24,8 @@ pub struct Survey {
     pub modified: SystemTime,
     /// A place in it where another file system is mounted.
     pub mount: Option<PathBuf>,
+    /// The locks whose state lies in it: `x` for a directory `x.lease`.
+    pub locks: Vec<PathBuf>,
 }
 
 struct Tally {
@@ -45,7 +47,10 @@ impl Tally {
 /// Looks through `path` and changes nothing. What vanishes or cannot be read meanwhile is not counted.
 pub fn survey(path: &Path) -> io::Result<Survey> {
     let (top, device) = (fs::symlink_metadata(path)?, fs::metadata(dir::parent(path))?.dev());
-    let mut tally = Tally { survey: Survey { bytes: 0, modified: UNIX_EPOCH, mount: None }, links: HashMap::new() };
+    let mut tally = Tally {
+        survey: Survey { bytes: 0, modified: UNIX_EPOCH, mount: None, locks: Vec::new() },
+        links: HashMap::new(),
+    };
     tally.add(&top);
     if !top.is_dir() {
         return Ok(tally.survey);
@@ -56,6 +61,9 @@ pub fn survey(path: &Path) -> io::Result<Survey> {
         if dir_device != device || is_mount_root(AT_FDCWD, &dir) {
             lock().survey.mount = Some(dir);
             return Vec::new();
+        }
+        if dir.extension().is_some_and(|end| end == "lease") {
+            lock().survey.locks.push(dir.with_extension(""));
         }
         let mut below = Vec::new();
         for entry in fs::read_dir(&dir).into_iter().flatten().map_while(Result::ok) {
