@@ -14,4 +14,5 @@ mod orphan_reaper;
 mod pipelines;
 mod prune;
 mod shard_plan;
+mod stored;
 mod timing_merge;

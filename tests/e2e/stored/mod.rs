@@ -1,0 +1,57 @@
+//! What a release stored opens in every later one. Each directory here is a project and its root as the programs left
+//! them at that format version. Never change one: add another when a format changes.
+//!
+//! In `1/`, build 1 published, 2 failed and was pruned, 3 awaits its rerun, 4 was run by an agent and awaits `publish`,
+//! and 5 was cancelled. The holder of `locks/board` is long dead.
+
+use common::Exit;
+
+use crate::farm::Farm;
+use crate::harness::{Sandbox, project};
+
+fn stored(version: &str) -> Sandbox {
+    let ci = Sandbox::new().with("SHARDYARD_JOB", "soc");
+    let from = project().join("tests/e2e/stored").join(version).join(".");
+    ci.run(&["cp", "-R", from.to_str().unwrap(), "."]).succeeds();
+    ci.sh("chmod -R go-w root/jobs").succeeds();
+    ci
+}
+
+#[test]
+fn builds_of_version_1_are_reported_and_go_on() {
+    let ci = stored("1");
+    let build = |number: u32, text: &str| ci.sh(&format!("export SHARDYARD_BUILD={number}; {text}"));
+    build(3, "timing-merge report").fails_with(Exit::No).stdout_has("sim1");
+    build(3, "shard-plan run --all && timing-merge report").succeeds();
+    assert_eq!([ci.exists("sim1.bit"), ci.exists("sim2.bit")], [true, false]);
+    build(4, "shard-plan work && timing-merge report").succeeds();
+    assert!(!ci.exists("sim2.bit"));
+    build(5, "shard-plan run sim-1").fails_with(Exit::Cancelled).stderr_has("superseded");
+    build(6, "shard-plan make --tests tests").succeeds().stderr_has("4 of 4 tests have a timing");
+}
+
+#[test]
+fn packages_and_staged_parts_of_version_1_reach_the_board() {
+    let ci = stored("1");
+    ci.sh("bitstream-handoff fetch --board A --build 1 got; cat got/*").stdout_is("1\n1\n");
+    ci.sh("SHARDYARD_BUILD=4 bitstream-handoff publish").succeeds();
+    ci.sh("bitstream-handoff fetch --allow-older --board A got && cat got/*").succeeds().stdout_is("4\n4\n");
+
+    let ci = stored("1");
+    ci.sh("rm -r root/builds root/artifacts/ci_runs/soc/[34]; bitstream-handoff resolve --board A")
+        .fails_with(Exit::Older);
+}
+
+#[test]
+fn the_cache_locks_and_job_records_of_version_1_are_understood() {
+    let ci = Farm::on(stored("1"));
+    ci.sh("cache-fetch verify").succeeds();
+    ci.sh("cache-fetch get tool a && cache-fetch get tree b && cat a b/bin/run").stdout_is("compiler\nscript\n");
+    ci.sh("nfs-lock --status root/locks/board").stdout_has("agent-1");
+    ci.sh("nfs-lock root/locks/board true").succeeds();
+    ci.sh("orphan-reaper").succeeds().stdout_is("");
+    let report = ci.sh("prune --dry-run --keep 0 --days 0").succeeds();
+    report.never_says("not recognised").never_says("cannot").stdout_has("remove  jobs/");
+    let record = store::jobs::Record::all(&store::Root::at(&ci.path("root")).unwrap()).unwrap().remove(0);
+    assert_eq!(record.job().unwrap().unwrap().0.member.build.unwrap().build, "5");
+}
