@@ -7,12 +7,14 @@ use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use nix::dir::Dir;
 use nix::errno::Errno;
-use nix::fcntl::{self, AT_FDCWD, OFlag};
+use nix::fcntl::{self, AT_FDCWD, FcntlArg, OFlag};
 use nix::sys::stat::{self, Mode, UtimensatFlags};
+use nix::sys::statfs::{NFS_SUPER_MAGIC, fstatfs};
 use nix::sys::time::TimeSpec;
 use nix::unistd::{self, UnlinkatFlags};
 
@@ -35,12 +37,13 @@ fn as_bytes(path: &str) -> OsString {
 pub struct Handle {
     dir: File,
     metadata: std::fs::Metadata,
+    is_nfs: OnceLock<bool>,
 }
 
 impl Handle {
     pub fn open(path: &Path) -> io::Result<Self> {
         let dir = File::from(fcntl::openat(AT_FDCWD, path, DIRECTORY, Mode::empty())?);
-        Ok(Self { metadata: dir.metadata()?, dir })
+        Ok(Self { metadata: dir.metadata()?, dir, is_nfs: OnceLock::new() })
     }
 
     /// Whether the directory, which was opened as `path`, is known to have been removed. NFS says ESTALE for that, but
@@ -64,6 +67,22 @@ impl Handle {
         Ok(fcntl::openat(&self.dir, name, flags, Mode::from_bits_truncate(self.metadata.mode() & 0o664))?.into())
     }
 
+    /// An NFSv4 server may delegate a file to whoever opens it. If that client then crashes, nobody can remove the file
+    /// until the server gives up on it, 90 s later. From v4.1, an open with `O_DIRECT` asks for no delegation.
+    fn open_file(&self, name: &str, flags: OFlag) -> io::Result<File> {
+        let is_nfs = || fstatfs(&self.dir).is_ok_and(|found| found.filesystem_type() == NFS_SUPER_MAGIC);
+        if !*self.is_nfs.get_or_init(is_nfs) {
+            return self.open_at(name, flags);
+        }
+        let file = match self.open_at(name, flags | OFlag::O_DIRECT) {
+            // It is junk, such as a directory.
+            Err(why) if why.kind() == io::ErrorKind::InvalidInput => self.open_at(name, flags)?,
+            opened => opened?,
+        };
+        fcntl::fcntl(&file, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+        Ok(file)
+    }
+
     /// The names in a directory, `.` for this one. Opening it makes an NFS client ask the server whether it changed.
     pub fn list(&self, name: &str) -> io::Result<Vec<String>> {
         let mut listed = Dir::from_fd(self.open_at(name, DIRECTORY)?.into())?;
@@ -74,7 +93,7 @@ impl Handle {
     /// At most `limit` bytes of a file. A link, or a socket, reads as no bytes.
     pub fn read(&self, name: &str, limit: u64) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity(4096);
-        match self.open_at(name, OFlag::O_RDONLY) {
+        match self.open_file(name, OFlag::O_RDONLY) {
             Err(why) if matches!(why.raw_os_error().map(Errno::from_raw), Some(Errno::ELOOP | Errno::ENXIO)) => {}
             opened => _ = opened?.take(limit).read_to_end(&mut bytes)?,
         }
@@ -91,7 +110,7 @@ impl Handle {
                 made => return Ok(made?),
             }
         }
-        let mut file = self.open_at(name, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL)?;
+        let mut file = self.open_file(name, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL)?;
         self.share(&file, false);
         file.write_all(bytes)?;
         if bytes.is_empty() { Ok(()) } else { file.sync_all() }
