@@ -74,10 +74,14 @@ def lose_a_host(build: Build, dice: random.Random, _: object) -> bool:
 
 def _abort(build: Build, number: int, has_controller: bool, only: str = "") -> bool:
     build.is_aborted, build.has_controller, build.is_green = True, has_controller, False
-    for ended in build.steps:
-        ended.touch()
     victims = [it for it in build.site.processes() if not it.is_cron and not it.is_on_cluster]
-    victims = [it for it in victims if it.command.startswith(only)]
+    if only:
+        # A step that has not yet started that program goes on.
+        guardians = [f"syguard:{it.pid}" for it in victims if it.command.startswith(only)]
+        victims = [it for it in victims if it.command.startswith(only) or it.command.strip() in guardians]
+    else:
+        for ended in build.steps:
+            ended.touch()
     # Stopped first, so that none outlives another for long enough to react.
     for step in (signal.SIGSTOP, number) if number == signal.SIGKILL else (number,):
         for victim in victims:
