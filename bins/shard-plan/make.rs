@@ -85,6 +85,8 @@ pub fn run(args: Args) -> Result<Exit> {
     let plans = if args.dry_run { plans } else { store(&build, plans)? };
     output::say(&summary::of(&plans))?;
     summary::warn_if_late(&plans, args.within);
+    // Freeing each test's id would take a tenth of our time, and the process ends here.
+    std::mem::forget(plans);
     Ok(Exit::Done)
 }
 
@@ -143,7 +145,7 @@ fn make(config: &Config, choice: &Choice, args: &Args) -> Result<Vec<Plan>> {
     selection.warnings.iter().for_each(|warning| log::warn!("{warning}"));
     let tests = &collected.pool.tests;
     let estimates = estimate(config, choice, tests, &selection, history);
-    plan::make(&Request {
+    let plans = plan::make(&Request {
         config,
         choice,
         tests,
@@ -154,7 +156,9 @@ fn make(config: &Config, choice: &Choice, args: &Args) -> Result<Vec<Plan>> {
         within: args.within.map(|limit| plan::micros(limit.as_secs_f64())),
         build: settings::build(),
         history: name,
-    })
+    });
+    std::mem::forget(collected);
+    plans
 }
 
 /// Estimates each section's tests together, since a test's kin may be in another stage.

@@ -70,8 +70,14 @@ impl BuildDir {
     pub fn add_plan(&self, plan: &Plan) -> Result<bool> {
         let shards: Vec<&Shard> = plan.stages.iter().flat_map(|stage| &stage.shards).collect();
         let write = |shard: &&Shard| self.write_list(&shard.name, &shard.tests);
-        pool::map(&shards, pool::threads_for(&self.path), write).into_iter().collect::<Result<()>>()?;
-        record::write_new(&self.dir("plans")?.join(format!("{}.json", plan.platform)), plan)
+        // The plan is encoded while the lists are written, and shown only after them.
+        let (encoded, lists) = std::thread::scope(|scope| {
+            let lists = scope.spawn(|| pool::map(&shards, pool::threads_for(&self.path), write));
+            (versioned::encode(plan), lists.join().expect("writing a list does not panic"))
+        });
+        lists.into_iter().collect::<Result<()>>()?;
+        let path = self.dir("plans")?.join(format!("{}.json", plan.platform));
+        atomic::write_new(&path, &encoded, Access::Shared).on("write the plan", &path)
     }
 
     pub fn write_list<'a>(&self, shard: &str, tests: impl IntoIterator<Item = &'a Planned>) -> Result<()> {
