@@ -7,30 +7,25 @@ import subprocess
 import time
 
 from .measure import Bench
+from .work import agent
 
 AGENTS, TESTS, SECONDS = 64, 100_000, 0.1
-# One process sleeps for all the tests of a claim, so that two cores can play 64 machines.
-RUNNER = f"""exec awk -v out="$SHARDYARD_RESULTS/report.xml" '
-BEGIN {{ print "<testsuite>" >out }}
-{{ print "<testcase name=\\"" $0 "\\" time=\\"{SECONDS}\\"/>" >out }}
-END {{ system("exec sleep " NR * {SECONDS}); print "</testsuite>" >out }}' "$SHARDYARD_TESTS"
-"""
 
 
 def main(bench: Bench) -> None:
     bench.env.update(SHARDYARD_LOG="warn", SHARDYARD_BUILD="1")
-    ids = [f"t{number}" for number in range(TESTS)]
+    ids = [f"{number} {SECONDS}" for number in range(TESTS)]
     (bench.scratch / "tests.txt").write_text("\n".join(ids))
     (bench.scratch / "times.json").write_text(json.dumps(dict.fromkeys(ids, SECONDS)))
     bench.run(["shard-plan", "make", "--tests", "tests.txt", "--timings", "times.json"])
-    start, command = time.perf_counter(), ["shard-plan", "work", "--", "sh", "-c", RUNNER]
+    start, command = time.perf_counter(), agent(1)
     started = [subprocess.Popen(command, cwd=bench.scratch, env=bench.env) for _ in range(AGENTS)]
-    assert not any([agent.wait() for agent in started])
+    assert not any([process.wait() for process in started])
     seconds = time.perf_counter() - start
 
     agents = bench.json(["timing-merge", "report", "--format", "json"])["agents"]
-    claims = sum(agent["claims"] for agent in agents)
-    share = sum(agent["coordination_seconds"] for agent in agents) / sum(agent["seconds"] for agent in agents)
+    claims = sum(it["claims"] for it in agents)
+    share = sum(it["coordination_seconds"] for it in agents) / sum(it["seconds"] for it in agents)
     bench.target(f"{AGENTS} agents, {TESTS:,} tests of {SECONDS} s: {claims:,} claims", "under 10,000", claims < 10_000)
     bench.target(f"claiming and watching take {share:.2%} of the agents' time", "under 2%", share < 0.02)
     ideal = TESTS * SECONDS / AGENTS

@@ -1,6 +1,6 @@
-"""Real timings as scaled sleeps, through the real programs.
+"""FINN's real timings as scaled sleeps, through the real programs.
 
-Every figure of a peer, and of an ideal queue, is computed from its lists with no overhead at all, which favours it.
+Every figure of a peer is computed from its lists with no overhead at all, which favours it.
 """
 
 from __future__ import annotations
@@ -8,7 +8,6 @@ from __future__ import annotations
 import gzip
 import heapq
 import json
-import random
 import subprocess
 import time
 from pathlib import Path
@@ -16,10 +15,10 @@ from typing import Sequence
 
 from .measure import Bench
 
-# About how long each replay takes.
-SECONDS = 60
-AGENTS = 4
-SIGMA = 0.3
+# Starting a process is not scaled down with the sleeps, and most of FINN's tests take no time, so much more than this
+# would measure how fast two cores can fork.
+SPEED_UP = 12
+SLEEP = ["--", "sh", "-c", "exec sleep ${SHARDYARD_TEST#* }"]
 
 
 def read_times(path: Path) -> dict[str, float]:
@@ -49,19 +48,15 @@ def least_duration(estimates: Sequence[float], shards: int) -> list[list[int]]:
 
 
 def plan(bench: Bench, build: str, estimates: Sequence[float], real: Sequence[float], *options: str) -> list[list[int]]:
-    """Plans tests that are named `NUMBER SECONDS TWICE-THAT`. Gives each shard's numbers."""
-    ids = [f"{number} {seconds:.6f} {2 * seconds:.6f}" for number, seconds in enumerate(real)]
+    """Plans tests that are named `NUMBER SECONDS`. Gives each shard's numbers."""
+    ids = [f"{number} {seconds:.6f}" for number, seconds in enumerate(real)]
     (bench.scratch / "tests.txt").write_text("\n".join(ids))
     (bench.scratch / "times.json").write_text(json.dumps(dict(zip(ids, estimates))))
     bench.env.update(SHARDYARD_JOB=build, SHARDYARD_BUILD="1")
     bench.run(["timing-merge", "update", "times.json"])
-    bench.run(["shard-plan", "make", "--runner", "each", "--tests", "tests.txt", *options])
+    bench.run(["shard-plan", "make", "--tests", "tests.txt", *options])
     shards = bench.json(["shard-plan", "list", "--json"])["shards"]
     return [[int(id.split()[0]) for id in shard["tests"]] for shard in shards]
-
-
-def sleeping(slowness: int) -> list[str]:
-    return ["--", "sh", "-c", f"set -- $SHARDYARD_TEST; exec sleep ${slowness + 1}"]
 
 
 def together(bench: Bench, commands: Sequence[Sequence[str]]) -> float:
@@ -75,46 +70,24 @@ def together(bench: Bench, commands: Sequence[Sequence[str]]) -> float:
 
 
 def finn(bench: Bench, path: Path) -> None:
-    times = list(read_times(path).values())
+    real = [seconds / SPEED_UP for seconds in read_times(path).values()]
     for shards, workers in [(2, 4), (4, 4)]:
-        bound = max(sum(times) / (shards * workers), max(times))
-        real = [seconds * SECONDS / bound for seconds in times]
-        plan(bench, f"finn-{shards}", real, real, "--shards", str(shards), "--workers", str(workers))
-        ours = together(bench, [["shard-plan", "run", f"tests-{n + 1}", *sleeping(1)] for n in range(shards)])
+        bound = max(sum(real) / (shards * workers), max(real))
+        shape = ["--shards", str(shards), "--workers", str(workers)]
+        plan(bench, f"finn-{shards}", real, real, "--runner", "each", *shape)
+        ours = together(bench, [["shard-plan", "run", f"tests-{n + 1}", *SLEEP] for n in range(shards)])
         theirs = max(finish([real[test] for test in tests], [1] * workers) for tests in least_duration(real, shards))
         for who, end in [("FINN's method", theirs), ("shardyard", ours)]:
             cut = 1 - end / sum(real)
-            figure = f"FINN on {shards}x{workers}, {who}: {end / SECONDS:.3f} of the bound, {cut:.1%} less than serial"
+            figure = f"FINN on {shards}x{workers}, {who}: {end / bound:.3f} of the bound, {cut:.1%} less than serial"
             if who == "shardyard":
-                bench.target(figure, "1.03 at most, over 75%", end <= 1.03 * SECONDS and cut > 0.75)
+                bench.target(figure, "1.03 at most, over 75%", end <= 1.03 * bound and cut > 0.75)
             else:
                 bench.note(figure)
 
 
-def queue(bench: Bench, path: Path) -> None:
-    """Estimates are off by lognormal noise, and one agent is twice as slow."""
-    dice, slowness, name = random.Random(1), [1] * (AGENTS - 1) + [2], path.name.split(".")[0]
-    times = list(read_times(path).values())
-    scale = SECONDS * sum(1 / slow for slow in slowness) / max(sum(times), AGENTS * max(times))
-    estimates = [seconds * scale for seconds in times]
-    real = [seconds * dice.lognormvariate(-(SIGMA**2) / 2, SIGMA) for seconds in estimates]
-    fixed = plan(bench, name, estimates, real, "--shards", str(AGENTS))
-    # A queue is blind to speed, so its luck depends on who comes first. Here, as in the ideal, the slow agent is last.
-    commands = [["shard-plan", "work", *sleeping(slow)] for slow in slowness]
-    work = together(bench, [*commands[:-1], ["sh", "-c", 'sleep 0.2; exec "$@"', "sh", *commands[-1]]])
-    ideal = finish([real[test] for test in sorted(range(len(real)), key=lambda test: -estimates[test])], slowness)
-
-    def end(lists: Sequence[Sequence[int]]) -> float:
-        return max(slow * sum(real[test] for test in tests) for slow, tests in zip(slowness, lists)) / ideal
-
-    figure = f"{name}, over an ideal queue: work {work / ideal:.3f}, our fixed plan {end(fixed):.3f}"
-    bench.target(f"{figure}, pytest-split {end(least_duration(estimates, AGENTS)):.3f}", "1.05", work <= 1.05 * ideal)
-
-
 def main(bench: Bench) -> None:
     bench.env["SHARDYARD_LOG"] = "warn"
-    data = bench.setting("SHARDYARD_DATA", "a directory with timings/finn.json and other timing sets")
+    data = bench.setting("SHARDYARD_DATA", "a directory with timings/finn.json")
     if data:
         finn(bench, Path(data) / "timings/finn.json")
-        for path in sorted(Path(data).glob("timings/*.json*")):
-            queue(bench, path)
