@@ -9,6 +9,8 @@ import time
 from pathlib import Path
 from typing import Any
 
+from nfs_checks.cluster import wait_until
+
 from .measure import Bench
 
 DOUBLE = Path(__file__).resolve().parents[2] / "tests/lsf-double/bin"
@@ -42,8 +44,7 @@ def abort(bench: Bench) -> None:
         assert submitter.stdout and submitter.stdout.readline()
         start = time.monotonic()
         submitter.terminate()
-        while not show(bench)["idle"]:
-            time.sleep(0.05)
+        wait_until("the job is gone", lambda: show(bench)["idle"])
         seconds = time.monotonic() - start
         submitter.communicate()
         bench.target(f"after TERM, the job of {kind} is gone in {seconds:.1f} s", "5 s", seconds <= 5)
@@ -55,8 +56,7 @@ def load(bench: Bench) -> None:
     earlier = len(show(bench)["jobs"])
     waiters = [submit(bench, "sleep 600") for _ in range(WAITERS)]
     try:
-        while len(show(bench)["jobs"]) < earlier + WAITERS:
-            time.sleep(0.5)
+        wait_until("every job is submitted", lambda: len(show(bench)["jobs"]) >= earlier + WAITERS)
         before = len(show(bench)["calls"])
         time.sleep(60)
         calls = sum(call[0] == "bjobs" for call in show(bench)["calls"][before:])
@@ -64,8 +64,10 @@ def load(bench: Bench) -> None:
         bench.target(f"{WAITERS} waiters make {calls} bjobs calls in a minute", "10", 0 < calls <= 10 and all_wait)
     finally:
         for waiter in waiters:
-            waiter.kill()
+            waiter.terminate()
+        for waiter in waiters:
             waiter.communicate()
+        wait_until("every job is gone", lambda: show(bench)["idle"])
 
 
 def main(bench: Bench) -> None:
