@@ -168,8 +168,9 @@ impl Sandbox {
         self.start(words).wait()
     }
 
+    /// The command ignores no signal, even if the tests were started under `nohup` or in a shell's background.
     pub fn start(&self, words: &[&str]) -> Running {
-        Running::start(self.command(words))
+        Running::start(self.command(&[&["env", "--default-signal", "--"], words].concat()))
     }
 
     /// Runs shell text, which stops at its first failing command.

@@ -43,7 +43,7 @@ fn a_signal_is_forwarded_and_the_lock_is_kept_while_the_command_clears_up() {
     for signal in ["TERM", "HUP", "INT", "QUIT"] {
         let ci = sandbox();
         let job = format!("trap \"stay clearing; exit 5\" {signal}; ulimit -c 0; stay a & wait");
-        let holder = ci.start_sh(&format!("exec env --default-signal nfs-lock --grace 1h L -c '{job}'"));
+        let holder = ci.start_sh(&format!("exec nfs-lock --grace 1h L -c '{job}'"));
         ci.wait_for("a.in");
         holder.signal(signal);
         ci.wait_for("clearing.in");

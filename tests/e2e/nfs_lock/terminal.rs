@@ -21,7 +21,7 @@ impl<'a> Terminal<'a> {
             return None;
         }
         ci.sh("mkfifo keys").succeeds();
-        let shell = "env --default-signal PS1=prompt: bash --norc --noediting -i";
+        let shell = "env PS1=prompt: bash --norc --noediting -i";
         let program = ci.start_sh(&format!("exec script -qfc 'exec {shell}' screen <keys"));
         let terminal = Self { ci, keys: File::options().write(true).open(ci.path("keys")).unwrap(), program };
         terminal.await_prompt(1);
