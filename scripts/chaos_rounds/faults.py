@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Callable, Iterator
 
 from .pipeline import Build
+from .site import Process
 
 # About `Build.progress` at the end of a clean build.
 EVENTS = 58
@@ -72,20 +73,28 @@ def lose_a_host(build: Build, dice: random.Random, _: object) -> bool:
     return False
 
 
+def _on_agents(build: Build, only: str) -> list[Process]:
+    found = [it for it in build.site.processes() if not it.is_cron and not it.is_on_cluster]
+    guardians = [f"syguard:{it.pid}" for it in found if it.command.startswith(only)]
+    return [it for it in found if it.command.startswith(only) or it.command.strip() in guardians]
+
+
 def _abort(build: Build, number: int, has_controller: bool, only: str = "") -> bool:
+    """A step that has not started yet, or has not reached the program `only`, is missed and goes on."""
     build.is_aborted, build.has_controller, build.is_green = True, has_controller, False
-    victims = [it for it in build.site.processes() if not it.is_cron and not it.is_on_cluster]
-    if only:
-        # A step that has not yet started that program goes on.
-        guardians = [f"syguard:{it.pid}" for it in victims if it.command.startswith(only)]
-        victims = [it for it in victims if it.command.startswith(only) or it.command.strip() in guardians]
-    else:
-        for ended in build.steps:
-            ended.touch()
-    # Stopped first, so that none outlives another for long enough to react.
-    for step in (signal.SIGSTOP, number) if number == signal.SIGKILL else (number,):
-        for victim in victims:
-            victim.signal(step)
+    victims: dict[int, Process] = {}
+    while True:
+        found = [it for it in _on_agents(build, only) if it.pid not in victims]
+        victims.update({it.pid: it for it in found})
+        if not found or number != signal.SIGKILL:
+            break
+        # Stopped first, so that none outlives another for long enough to react, or starts a child unseen.
+        for victim in found:
+            victim.signal(signal.SIGSTOP)
+    for victim in victims.values():
+        if victim.step_ended and not only:
+            victim.step_ended.touch()
+        victim.signal(number)
     return bool(victims)
 
 

@@ -24,8 +24,7 @@ class Build:
         self.has_controller = True
         # What Jenkins would show.
         self.is_green = True
-        # For each step so far, the file whose existence says that it has ended.
-        self.steps: list[Path] = []
+        self._steps = 0
         self.hardware: dict[str, int] = {}
         self._agents: dict[str, Path] = {}
         site.ledger.write_text("")
@@ -38,7 +37,7 @@ class Build:
         return [test for kind, _, test in lines if kind == event]
 
     def progress(self) -> int:
-        return 2 * len(self.steps) + self.site.ledger.read_text().count("\n")
+        return 2 * self._steps + self.site.ledger.read_text().count("\n")
 
     def _checkout(self, agent: str) -> Path:
         """Each build has designs of its own, so that a stale bitstream shows."""
@@ -59,12 +58,12 @@ class Build:
         ran = Ran(-1, "")
         if not self.is_aborted or (even_so and self.has_controller):
             ended = self.site.dir / "ended" / uuid.uuid4().hex
-            self.steps.append(ended)
+            self._steps += 1
             ran = self.ask(text, agent, CHAOS_STEP_ENDED=str(ended))
             ended.touch()
             # Jenkins signals what a step has left on its agent.
-            for process in self.site.processes(f"CHAOS_STEP_ENDED={ended}") if self.has_controller else ():
-                if not process.is_on_cluster:
+            for process in self.site.processes() if self.has_controller else ():
+                if process.step_ended == ended and not process.is_on_cluster:
                     process.signal(signal.SIGTERM)
         self.is_green &= ran.status == 0
         return ran
@@ -95,7 +94,7 @@ class Build:
         self._step("bitstream-handoff publish", even_so=True)
         # The hardware job follows, and has a result of its own.
         for board in () if self.is_aborted else BOARDS:
-            self.steps.append(self.site.dir / "ended/hardware")
+            self._steps += 1
             self.hardware[board] = self.ask(f"ci/hardware {board}", "lab").status
 
     def run(self) -> None:

@@ -12,7 +12,7 @@ import sys
 import tempfile
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Callable, Iterator, Mapping
 
@@ -74,6 +74,8 @@ class Process:
     command: str
     is_cron: bool
     is_on_cluster: bool
+    # The file whose existence says that its step has ended.
+    step_ended: Path | None = field(repr=False)
 
     def signal(self, number: int) -> None:
         with contextlib.suppress(ProcessLookupError):
@@ -194,17 +196,18 @@ class Site:
     def _unmarked(self) -> dict[str, str]:
         return {**self.env, "PATH": self.env["PATH"].partition(":")[2]}
 
-    def processes(self, variable: str = "") -> list[Process]:
-        """Those that this site's builds and cron have started, and no others; or those of them that have `variable`."""
+    def processes(self) -> list[Process]:
+        """Those that this site's builds and cron have started, and no others."""
         found = []
         for pid in filter(str.isdigit, os.listdir("/proc")):
             with contextlib.suppress(OSError):
                 environment = Path(f"/proc/{pid}/environ").read_bytes()
-                if os.fsencode(f"{self._mark}:") in environment and variable.encode() in environment:
+                if os.fsencode(f"{self._mark}:") in environment:
                     command = Path(f"/proc/{pid}/cmdline").read_bytes().replace(b"\0", b" ").decode(errors="replace")
-                    found.append(
-                        Process(int(pid), command[:150], b"CHAOS_CRON=" in environment, b"LSB_JOBID=" in environment)
-                    )
+                    is_cron, is_on_cluster = b"CHAOS_CRON=" in environment, b"LSB_JOBID=" in environment
+                    ended = os.fsdecode(environment.partition(b"CHAOS_STEP_ENDED=")[2].partition(b"\0")[0])
+                    step_ended = Path(ended) if ended else None
+                    found.append(Process(int(pid), command[:150], is_cron, is_on_cluster, step_ended))
         return found
 
     def _repeat(self, text: str) -> None:
