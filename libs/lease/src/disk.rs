@@ -22,12 +22,13 @@ pub struct Disk {
     /// Absolute.
     pub path: PathBuf,
     watches: Arc<Option<Watches>>,
+    on_answer: Option<Arc<dyn Fn() + Send + Sync>>,
 }
 
 impl Disk {
     pub fn open(path: &Path) -> io::Result<Self> {
         let path = std::path::absolute(path)?;
-        Ok(Self { handle: Arc::new(Handle::open(&path)?), path, watches: Arc::new(None) })
+        Ok(Self { handle: Arc::new(Handle::open(&path)?), path, watches: Arc::new(None), on_answer: None })
     }
 
     /// `None` if the server has no such directory.
@@ -38,6 +39,16 @@ impl Disk {
                 false => Err(why),
             }
         })
+    }
+
+    /// The same directory, calling `on_answer` whenever a call has returned.
+    pub fn reporting(&self, on_answer: impl Fn() + Send + Sync + 'static) -> Self {
+        Self { on_answer: Some(Arc::new(on_answer)), ..self.clone() }
+    }
+
+    fn answered<T>(&self, answer: T) -> T {
+        self.on_answer.iter().for_each(|tell| tell());
+        answer
     }
 
     /// What a guardian does for a dead wrapper. It has no open files, and may touch no lock of the wrapper's threads.
@@ -53,31 +64,31 @@ impl Disk {
 
 impl World for Disk {
     async fn list(&self, dir: &str) -> io::Result<Vec<String>> {
-        self.handle.list(dir)
+        self.answered(self.handle.list(dir))
     }
 
     async fn read(&self, name: &str) -> io::Result<Vec<u8>> {
-        self.handle.read(name, LONGEST_STATE)
+        self.answered(self.handle.read(name, LONGEST_STATE))
     }
 
     async fn create(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
-        self.handle.create(name, bytes)
+        self.answered(self.handle.create(name, bytes))
     }
 
     async fn mkdir(&self, name: &str) -> io::Result<()> {
-        self.handle.mkdir(name)
+        self.answered(self.handle.mkdir(name))
     }
 
     async fn rename(&self, from: &str, to: &str) -> io::Result<()> {
-        self.handle.rename(from, to)
+        self.answered(self.handle.rename(from, to))
     }
 
     async fn unlink(&self, name: &str) -> io::Result<()> {
-        self.handle.unlink(name)
+        self.answered(self.handle.unlink(name))
     }
 
     async fn rmdir(&self, name: &str) -> io::Result<()> {
-        self.handle.rmdir(name).map_err(|why| match why.kind() {
+        self.answered(self.handle.rmdir(name)).map_err(|why| match why.kind() {
             io::ErrorKind::StaleNetworkFileHandle if self.handle.was_removed(&self.path) => {
                 io::ErrorKind::NotFound.into()
             }
@@ -86,11 +97,11 @@ impl World for Disk {
     }
 
     async fn touch(&self, name: &str) -> io::Result<()> {
-        self.handle.touch(name)
+        self.answered(self.handle.touch(name))
     }
 
     async fn stamp(&self, name: &str) -> io::Result<Duration> {
-        self.handle.stamp(name)
+        self.answered(self.handle.stamp(name))
     }
 
     fn now(&self) -> Duration {

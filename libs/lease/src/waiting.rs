@@ -75,11 +75,14 @@ fn interrupted(lock: &Lock, signal: i32) -> Error {
     Error::new(Exit::Signal(signal), format!("interrupted while waiting for {}", lock.name()))
 }
 
-fn work(lock: &Lock, progress: &Progress, request: &Entry, length: Duration, limit: Duration) -> Verdict {
+fn work(lock: &Lock, progress: &Arc<Progress>, request: &Entry, length: Duration, limit: Duration) -> Verdict {
     let mut reopenings = 0;
     let outcome = loop {
         let outcome = lock.open().and_then(|disk| {
             let waiter = Waiting { lock, disk: &disk, progress, mode: &request.mode, said_at: Cell::new(None) };
+            // The keeper's renewals are not counted: they may be answered while a call of ours hangs.
+            let progress = progress.clone();
+            let disk = disk.reporting(move || *progress.at() = clock::monotonic());
             run(queue::enter(&disk, &waiter, request, length, limit))
         });
         match outcome {
@@ -146,7 +149,6 @@ impl Waiter for Waiting<'_> {
     type Kept = Keeper;
 
     fn keep(&self, lease: Own) -> io::Result<Keeper> {
-        *self.progress.at() = clock::monotonic();
         Keeper::start(self.disk, lease)
     }
 

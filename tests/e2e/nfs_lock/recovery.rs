@@ -142,3 +142,18 @@ fn a_stale_handle_is_looked_at_again_and_any_other_error_ends_the_wait() {
     }
     ci.sh("nfs-lock -n L true").succeeds();
 }
+
+#[test]
+fn storage_that_is_slow_gives_a_free_lock_and_storage_that_hangs_does_not() {
+    if !have("strace") {
+        return;
+    }
+    let ci = sandbox();
+    let delayed = |lock: &str, delay: &str| {
+        let inject = format!("-e 'inject=mkdirat,/^renameat:delay_enter={delay}'");
+        ci.start_sh(&format!("strace -fqqq -o /dev/null {inject} nfs-lock -n {lock} echo ran"))
+    };
+    let (slow, hung) = (delayed("L", "1500ms"), delayed("M", "15s"));
+    slow.wait().succeeds().stdout_is("ran\n");
+    hung.wait().fails_with(Exit::Busy).stdout_is("").stderr_has("the storage does not answer");
+}
