@@ -133,7 +133,7 @@ impl Lock {
 
     /// Takes the lock, or says who is in the way. While it waits it logs for what and for whom.
     ///
-    /// A limit also holds if the storage hangs, give or take a few seconds. A signal that [`sys::signal::catch`] has
+    /// A limit also holds if the storage hangs, give or take some seconds. A signal that [`sys::signal::catch`] has
     /// caught ends the wait with an error whose exit is that signal. So does waiting for ever on our own wrapper (64).
     pub fn acquire(&self, wait: Wait) -> Result<Result<Held, Busy>> {
         let length = settings::lease(self.length)?;

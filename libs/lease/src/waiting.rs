@@ -19,8 +19,9 @@ use crate::protocol::queue::{self, Outcome, Waiter};
 use crate::protocol::run;
 use crate::protocol::state::{Entry, Mode};
 
-/// With no sign of life for this long, the storage counts as hung.
-const STALL: Duration = Duration::from_secs(5);
+/// With no sign of life for this long, the storage counts as hung. A healthy NFSv3 server may answer "try later", and
+/// Linux then waits 5 s; this allows for that twice.
+const STALL: Duration = Duration::from_secs(12);
 const STALL_AFTER_SIGNAL: Duration = Duration::from_secs(2);
 const REMIND_EVERY: Duration = Duration::from_secs(300);
 /// How often the lock's directory may vanish, as when it is retired, before that is an error.
@@ -65,7 +66,7 @@ pub(crate) fn enter(lock: &Lock, request: Entry, length: Duration, limit: Durati
             return signal
                 .map_or_else(|| Ok(Err(Busy::new(lock, Vec::new(), false))), |signal| Err(interrupted(lock, signal)));
         }
-        if stall > STALL * 2 && !std::mem::replace(&mut warned, true) {
+        if stall > STALL && !std::mem::replace(&mut warned, true) {
             log::info!("waiting for {}: the storage does not answer", lock.name());
         }
     }

@@ -153,7 +153,8 @@ fn storage_that_is_slow_gives_a_free_lock_and_storage_that_hangs_does_not() {
         let inject = format!("-e 'inject=mkdirat,/^renameat:delay_enter={delay}'");
         ci.start_sh(&format!("strace -fqqq -o /dev/null {inject} nfs-lock -n {lock} echo ran"))
     };
-    let (slow, hung) = (delayed("L", "1500ms"), delayed("M", "15s"));
+    let (slow, told_to_try_later, hung) = (delayed("L", "3s"), delayed("M", "6s:when=1"), delayed("N", "20s"));
     slow.wait().succeeds().stdout_is("ran\n");
+    told_to_try_later.wait().succeeds().stdout_is("ran\n");
     hung.wait().fails_with(Exit::Busy).stdout_is("").stderr_has("the storage does not answer");
 }
