@@ -10,6 +10,7 @@ use std::sync::{Mutex, PoisonError};
 
 use common::progress::Progress;
 use common::{Error, IoContext, Result};
+use lease::Held;
 use store::packages::Job;
 use store::{Root, in_use, trash};
 use sys::{pool, remove};
@@ -31,7 +32,7 @@ pub fn apply(root: &Root, rows: &mut [Row]) {
         .filter(|row| row.goes())
         .partition(|row| matches!(row.item.what, What::Build { .. } | What::Entry { .. }));
     // Scraps first: they need no lock of their own, and on a full disk they make room for one.
-    step(root, &mut scraps, take_scrap);
+    step(root, &mut scraps, |items| items.iter().map(|item| take_scrap(root, item)).collect());
     let remembered = remember_outdated(root, &whole).or_else(|_| {
         trash::drop_ballast(root);
         remember_outdated(root, &whole)
@@ -39,14 +40,15 @@ pub fn apply(root: &Root, rows: &mut [Row]) {
     if let Err(why) = remembered {
         log::warn!("an old package may come to pass for a current one: {why}");
     }
-    step(root, &mut whole, take);
+    whole.sort_by_cached_key(|row| build_of(&row.item).map(|(job, name)| (job.to_owned(), name.to_owned())));
+    step(root, &mut whole, |items| take(root, items));
 
     // On a full disk, one at a time: each makes room for the lock of the next.
     for row in whole.iter_mut().filter(|row| row.failure.as_ref().is_some_and(is_full)) {
         trash::drop_ballast(root);
         row.failure = None;
-        step(root, std::slice::from_mut(row), |root, item| match take(root, item) {
-            Err(why) if is_full(&why) => take_unlocked(root, item),
+        step(root, std::slice::from_mut(row), |items| match take(root, items) {
+            taken if taken[0].as_ref().is_err_and(is_full) => vec![take_unlocked(root, items[0])],
             taken => taken,
         });
     }
@@ -56,25 +58,31 @@ fn is_full(error: &Error) -> bool {
     error.hint.is_some() && error.hint == Error::io("", Path::new(""), ErrorKind::StorageFull.into()).hint
 }
 
+/// The job and the name, if this is one of a build's directories.
+fn build_of(item: &Item) -> Option<(&str, &str)> {
+    scan::names_of(&item.path).filter(|_| matches!(item.what, What::Build { .. }))
+}
+
 fn remember_outdated(root: &Root, rows: &[&mut Row]) -> Result<()> {
     let mut jobs: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
-    let builds = rows.iter().filter(|row| matches!(row.item.what, What::Build { .. }));
-    for (job, build) in builds.filter_map(|row| scan::names_of(&row.item.path)) {
+    for (job, build) in rows.iter().filter_map(|row| build_of(&row.item)) {
         jobs.entry(job).or_default().insert(build);
     }
     jobs.iter().map(|(job, going)| Job::in_dir(root, job).remember_outdated(going)).fold(Ok(()), Result::and)
 }
 
-/// Takes all of `rows` out of sight, and then deletes them side by side.
-fn step(root: &Root, rows: &mut [&mut Row], take: impl Fn(&Root, &Item) -> Result<Taken> + Sync) {
+/// Takes all of `rows` out of sight, and then deletes them side by side. `take` gets one build's directories at once.
+fn step(root: &Root, rows: &mut [&mut Row], take: impl Fn(&[&Item]) -> Vec<Result<Taken>> + Sync) {
     let progress = Mutex::new(Progress::items("taking out of sight", Some(rows.len() as u64)));
-    let taken = pool::map(rows, pool::threads_for(root.path()), |row| {
-        progress.lock().unwrap_or_else(PoisonError::into_inner).add(1);
-        take(root, &row.item)
+    let items: Vec<&Item> = rows.iter().map(|row| &row.item).collect();
+    let lots: Vec<&[&Item]> = items.chunk_by(|a, b| build_of(a).is_some() && build_of(a) == build_of(b)).collect();
+    let taken = pool::map(&lots, pool::threads_for(root.path()), |lot| {
+        progress.lock().unwrap_or_else(PoisonError::into_inner).add(lot.len() as u64);
+        take(lot)
     });
     drop(progress);
     let mut hidden = Vec::new();
-    for (row, taken) in rows.iter_mut().zip(taken) {
+    for (row, taken) in rows.iter_mut().zip(taken.into_iter().flatten()) {
         match taken {
             Ok(Taken::OutOfSight(path)) => hidden.push((row, path)),
             Ok(Taken::Gone) => {}
@@ -123,15 +131,26 @@ fn hide(path: &Path) -> Result<Taken> {
     Ok(trash::hide(path).on("remove", path)?.map_or(Taken::Gone, Taken::OutOfSight))
 }
 
-fn take(root: &Root, item: &Item) -> Result<Taken> {
-    let held = match in_use::try_exclusive(root, &item.path)? {
-        Ok(held) => held,
-        Err(busy) => return Ok(Taken::Kept(locks::in_use_by(&busy.parties).ok_or(busy)?)),
+/// Looks at all before it hides any: either of a build's directories may be what says that the other is finished.
+fn take(root: &Root, items: &[&Item]) -> Vec<Result<Taken>> {
+    let lock_and_look = |item: &&Item| match in_use::try_exclusive(root, &item.path)? {
+        Ok(held) => Ok((Some(held), look_again(root, item))),
+        Err(busy) => Ok((None, Ok(Some(Taken::Kept(locks::in_use_by(&busy.parties).ok_or(busy)?))))),
     };
-    let taken = look_again_and_hide(root, item, || held.check());
-    drop(held);
-    in_use::lock(root, &item.path).retire();
-    taken
+    let looked: Vec<Result<_>> = items.iter().map(lock_and_look).collect();
+    let finish = |(item, looked): (&&Item, Result<(Option<Held>, Result<Option<Taken>>)>)| {
+        let (held, settled) = looked?;
+        let taken = settled.transpose().unwrap_or_else(|| {
+            held.iter().try_for_each(Held::check)?;
+            hide(&root.path().join(&item.path))
+        });
+        if let Some(held) = held {
+            drop(held);
+            in_use::lock(root, &item.path).retire();
+        }
+        taken
+    };
+    items.iter().zip(looked).map(finish).collect()
 }
 
 /// For a disk so full that nobody can take a lock. A user who got in before the rename shows after it, and gets the
@@ -141,7 +160,7 @@ fn take_unlocked(root: &Root, item: &Item) -> Result<Taken> {
     if let Some(user) = user()? {
         return Ok(Taken::Kept(user));
     }
-    let taken = look_again_and_hide(root, item, || Ok(()))?;
+    let taken = look_again(root, item)?.map_or_else(|| hide(&root.path().join(&item.path)), Ok)?;
     let Taken::OutOfSight(hidden) = &taken else { return Ok(taken) };
     match user() {
         Ok(None) => {
@@ -155,23 +174,20 @@ fn take_unlocked(root: &Root, item: &Item) -> Result<Taken> {
     }
 }
 
-fn look_again_and_hide(root: &Root, item: &Item, check_lock: impl Fn() -> Result<()>) -> Result<Taken> {
-    let Some(stamp) = scan::stamp(root, &item.path)? else { return Ok(Taken::Gone) };
+/// `None` if the decision stands.
+fn look_again(root: &Root, item: &Item) -> Result<Option<Taken>> {
+    let Some(stamp) = scan::stamp(root, &item.path)? else { return Ok(Some(Taken::Gone)) };
     if let (Some(tree), What::Build { is_finished, ready, damaged, .. }) = (item.tree, &item.what) {
         let is_same = |now: What| {
             matches!(now, What::Build { is_finished: finished, ready: whole, damaged: other, .. }
                 if (finished || !is_finished) && whole == *ready && other == *damaged)
         };
         if !scan::build(root, tree, &item.path)?.is_some_and(is_same) {
-            return Ok(Taken::Kept(Keep::Changed));
+            return Ok(Some(Taken::Kept(Keep::Changed)));
         }
     }
     if stamp > item.modified {
-        return Ok(Taken::Kept(Keep::Changed));
+        return Ok(Some(Taken::Kept(Keep::Changed)));
     }
-    if let Some(holder) = locks::held_inside(item) {
-        return Ok(Taken::Kept(holder));
-    }
-    check_lock()?;
-    hide(&root.path().join(&item.path))
+    Ok(locks::held_inside(item).map(Taken::Kept))
 }

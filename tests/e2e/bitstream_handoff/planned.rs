@@ -71,6 +71,18 @@ fn a_plan_that_has_ended_makes_a_package_old_though_publish_never_ran_and_it_is_
 }
 
 #[test]
+fn a_build_goes_whole_whichever_of_its_directories_records_its_end() {
+    let ci = project();
+    for build in 1..=12 {
+        let end = if build % 2 == 0 { "shard-plan cancel" } else { "! bitstream-handoff publish" };
+        in_build(&ci, build, &format!("shard-plan run A-1; {end}")).succeeds();
+    }
+    ci.sh("prune --keep 0 --days 0 >&2; find root/builds root/artifacts/ci_runs -path '*/soc/*'")
+        .succeeds()
+        .stdout_is("");
+}
+
+#[test]
 fn what_shards_staged_is_not_published_without_their_plan() {
     let ci = project().with("SHARDYARD_BUILD_DIR", "artifact");
     in_build(&ci, 1, "FAILS=A1 shard-plan run --all").fails_with(Exit::No);
