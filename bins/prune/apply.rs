@@ -133,24 +133,32 @@ fn hide(path: &Path) -> Result<Taken> {
 
 /// Looks at all before it hides any: either of a build's directories may be what says that the other is finished.
 fn take(root: &Root, items: &[&Item]) -> Vec<Result<Taken>> {
-    let lock_and_look = |item: &&Item| match in_use::try_exclusive(root, &item.path)? {
-        Ok(held) => Ok((Some(held), look_again(root, item))),
-        Err(busy) => Ok((None, Ok(Some(Taken::Kept(locks::in_use_by(&busy.parties).ok_or(busy)?))))),
+    let looked: Vec<_> = items.iter().map(|item| (item, lock_and_look(root, item))).collect();
+    looked.into_iter().map(|(item, looked)| hide_and_unlock(root, item, looked?)).collect()
+}
+
+enum Looked {
+    InUse(Keep),
+    /// With what [`look_again`] found.
+    Locked(Held, Result<Option<Taken>>),
+}
+
+fn lock_and_look(root: &Root, item: &Item) -> Result<Looked> {
+    Ok(match in_use::try_exclusive(root, &item.path)? {
+        Ok(held) => Looked::Locked(held, look_again(root, item)),
+        Err(busy) => Looked::InUse(locks::in_use_by(&busy.parties).ok_or(busy)?),
+    })
+}
+
+fn hide_and_unlock(root: &Root, item: &Item, looked: Looked) -> Result<Taken> {
+    let (held, found) = match looked {
+        Looked::InUse(by) => return Ok(Taken::Kept(by)),
+        Looked::Locked(held, found) => (held, found),
     };
-    let looked: Vec<Result<_>> = items.iter().map(lock_and_look).collect();
-    let finish = |(item, looked): (&&Item, Result<(Option<Held>, Result<Option<Taken>>)>)| {
-        let (held, settled) = looked?;
-        let taken = settled.transpose().unwrap_or_else(|| {
-            held.iter().try_for_each(Held::check)?;
-            hide(&root.path().join(&item.path))
-        });
-        if let Some(held) = held {
-            drop(held);
-            in_use::lock(root, &item.path).retire();
-        }
-        taken
-    };
-    items.iter().zip(looked).map(finish).collect()
+    let taken = found.transpose().unwrap_or_else(|| held.check().and_then(|()| hide(&root.path().join(&item.path))));
+    drop(held);
+    in_use::lock(root, &item.path).retire();
+    taken
 }
 
 /// For a disk so full that nobody can take a lock. A user who got in before the rename shows after it, and gets the
