@@ -3,14 +3,15 @@
 use std::path::Path;
 
 use common::{Error, Result, text};
+use plan::Listing;
 use plan::config::{Config, Source};
 use plan::inventory::{self, Inventory, Test};
 use plan::select::{Choice, Pool};
 
 pub struct Collected {
     pub pool: Pool,
-    /// For each stage, whether its runner listed the tests.
-    pub by_runner: Vec<bool>,
+    /// One for each stage.
+    pub listings: Vec<Listing>,
 }
 
 /// `file` is `--tests`, which serves the stages that do not list their own.
@@ -38,20 +39,25 @@ pub fn collect(config: &Config, choice: &Choice, file: Option<&Path>, allow_empt
         .filter(|&at| choice.selected[at] && stages().any(|planned| choice.planned[planned] && bears_on(at, planned)));
     let sources = plan::config::distinct(needed.map(|at| &keys[at]));
 
-    let mut lists = Vec::new();
+    let (mut lists, mut listings) = (Vec::new(), Vec::new());
     for source in &sources {
         let (inventory, origin) = match (source, file) {
             (Some(source), _) => (crate::runners::collect(source, config)?, "the collection".to_owned()),
             (None, file) => read(file.unwrap_or(Path::new("-")))?,
         };
         let may_be_empty = allow_empty || stages().all(|at| keys[at] != **source || config.stages[at].allow_empty);
+        listings.push(Listing {
+            is_by_runner: source.as_ref().is_some_and(|source| source.collect.is_none()),
+            unlisted: inventory.unlisted.clone(),
+            environment: inventory.environment.clone(),
+        });
         lists.push(accept(inventory, &origin, config, may_be_empty)?);
     }
-    let of_stage = (0..keys.len())
+    let of_stage: Vec<Option<usize>> = (0..keys.len())
         .map(|at| sources.iter().position(|source| **source == keys[at]).filter(|_| has_tests(&at)))
         .collect();
-    let by_runner = keys.iter().map(|key| key.as_ref().is_some_and(|source| source.collect.is_none())).collect();
-    Ok(Collected { pool: Pool::new(lists, of_stage)?, by_runner })
+    let listings = of_stage.iter().map(|source| source.map(|at| listings[at].clone()).unwrap_or_default()).collect();
+    Ok(Collected { pool: Pool::new(lists, of_stage)?, listings })
 }
 
 fn read(path: &Path) -> Result<(Inventory, String)> {

@@ -151,7 +151,7 @@ fn make(config: &Config, choice: &Choice, args: &Args) -> Result<Vec<Plan>> {
         tests,
         selection: &selection,
         estimates: &estimates,
-        collected: &collected.by_runner,
+        listings: &collected.listings,
         agents: args.agents,
         within: args.within.map(|limit| plan::micros(limit.as_secs_f64())),
         build: settings::build(),

@@ -103,8 +103,7 @@ mod tests {
             Planned { id: id.into(), micros: 1, group, setup: None, pinned: false }
         };
         let shards = vec![Shard { name: "s-1".into(), micros: 4, tests: ["a", "b", "c", "d"].map(test).into() }];
-        let (recipe, (takes, bound_reason)) = (config.stages[0].recipe.clone(), Default::default());
-        let stage = Stage { recipe, position: 0, takes, collected: false, bound: 4, bound_reason, shards };
+        let stage = Stage::of(config.stages[0].recipe.clone(), shards);
         let claim = Event { session: "me".into(), change: Change::Claim(vec![(0, 3)]) };
         let queue = queue::replay(&stage, &stage.rounds(&[])[0], &["s-1".to_owned()].into(), &[claim]);
         let entry = |word: &str| match word.split_at(1) {

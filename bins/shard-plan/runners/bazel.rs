@@ -68,7 +68,7 @@ pub fn collect(source: &Source, one_of: &[Vec<String>]) -> Result<Inventory> {
         ["query".into(), file, "--output=streamed_jsonproto".into(), "--proto:output_rule_attrs=tags,tests".into()];
     let printed = listing("Bazel's query", Program::of_source(source).with(&args).leave_daemons(), &exchange, &[])?;
     let rules = printed.lines().filter_map(|line| serde_json::from_str::<Target>(line).ok()).map(|target| target.rule);
-    Ok(Inventory { tests: tests_of(rules.collect(), one_of), is_pytest_listing: false })
+    Ok(Inventory { tests: tests_of(rules.collect(), one_of), ..Inventory::default() })
 }
 
 /// A `test_suite` marks one test's variants only if it looks so: its members have different environments, and none has a

@@ -59,7 +59,7 @@ pub fn collect(source: &Source) -> Result<Inventory> {
         let wanted = suite.testcases.iter().filter(|(_, case)| case.filter_match.status == "matches");
         tests.extend(wanted.map(|(name, _)| Test::new(&plan::nextest::id(&binary, name), traits.clone())));
     }
-    Ok(Inventory { tests, is_pytest_listing: false })
+    Ok(Inventory { tests, ..Inventory::default() })
 }
 
 /// A balanced tree, since nextest walks the expression by recursion.

@@ -42,6 +42,12 @@ pub struct Stage {
     pub takes: String,
     /// Whether the runner itself listed the tests, from `targets`.
     pub collected: bool,
+    /// As [`crate::inventory::Inventory::unlisted`].
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unlisted: Vec<LeftOut>,
+    /// As [`crate::inventory::Inventory::environment`].
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub environment: BTreeMap<String, String>,
     /// No plan can end sooner.
     pub bound: Micros,
     pub bound_reason: String,
@@ -69,7 +75,7 @@ pub struct Planned {
 }
 
 /// Tests that run nowhere, for one reason.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LeftOut {
     pub reason: String,
     pub tests: Vec<Box<str>>,
@@ -150,6 +156,21 @@ impl Plan {
 }
 
 impl Stage {
+    /// A stage of which nothing is known but how it runs, and its shards.
+    pub fn of(recipe: Recipe, shards: Vec<Shard>) -> Self {
+        Self {
+            recipe,
+            position: 0,
+            takes: String::new(),
+            collected: false,
+            unlisted: Vec::new(),
+            environment: BTreeMap::new(),
+            bound: 0,
+            bound_reason: String::new(),
+            shards,
+        }
+    }
+
     /// The plan's own round, and then those of this stage's `reruns`.
     pub fn rounds<'a>(&'a self, reruns: &[Rerun]) -> Vec<Round<'a>> {
         let shards = || self.shards.iter().enumerate();

@@ -1,12 +1,12 @@
 //! The list of tests: bare ids, JSON Lines, or pytest's own listing.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap};
 
 use common::{Error, Result};
 use serde::Deserialize;
 
-use crate::pytest_listing;
+use crate::{LeftOut, pytest_listing};
 
 pub const LARGEST_FILE: u64 = 1 << 30;
 const MOST_TESTS: usize = 5_000_000;
@@ -75,6 +75,10 @@ pub struct Inventory {
     pub tests: Vec<Test>,
     /// Read from pytest's own listing, which has no markers or groups.
     pub is_pytest_listing: bool,
+    /// What the runner knows of but did not list, such as a module that skipped itself here. `make` and the report name it.
+    pub unlisted: Vec<LeftOut>,
+    /// Variables that the listing depended on, and that its tests must run with.
+    pub environment: BTreeMap<String, String>,
 }
 
 /// One line of JSON.
@@ -101,7 +105,7 @@ pub fn parse(text: &str, file: &str) -> Result<Inventory> {
     let tests = lines.iter().map(|&(line, text)| read_line(text).map_err(|error| locate(error, file, line)));
     let tests = tests.collect::<Result<Vec<_>>>()?;
     let (tests, _) = without_repeats(tests).map_err(|(at, error)| locate(error, file, lines[at].0))?;
-    Ok(Inventory { tests, is_pytest_listing })
+    Ok(Inventory { tests, is_pytest_listing, ..Inventory::default() })
 }
 
 pub(crate) fn numbered_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {

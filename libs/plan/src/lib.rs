@@ -15,7 +15,7 @@ pub mod tags;
 pub mod variants;
 
 pub use file::{LeftOut, Plan, Planned, Rerun, Round, Shard, Stage, stages_of, units_of};
-pub use make::{Estimates, Request, make};
+pub use make::{Estimates, Listing, Request, make};
 
 /// Times are whole microseconds, so that sums do not depend on their order.
 pub type Micros = u64;

@@ -17,14 +17,22 @@ use crate::{LeftOut, Micros, Plan, Planned, Shard, Stage};
 /// For each stage, the time of each test that it takes; for a step, its one time.
 pub type Estimates = Vec<Vec<Micros>>;
 
+/// How a stage's tests were listed.
+#[derive(Clone, Debug, Default)]
+pub struct Listing {
+    pub is_by_runner: bool,
+    pub unlisted: Vec<LeftOut>,
+    pub environment: BTreeMap<String, String>,
+}
+
 pub struct Request<'a> {
     pub config: &'a Config,
     pub choice: &'a Choice,
     pub tests: &'a [Test],
     pub selection: &'a Selection,
     pub estimates: &'a Estimates,
-    /// For each stage, whether its runner listed the tests.
-    pub collected: &'a [bool],
+    /// One for each stage.
+    pub listings: &'a [Listing],
     pub agents: Option<u32>,
     pub within: Option<Micros>,
     pub build: Option<BuildId>,
@@ -186,7 +194,9 @@ impl<'a> Work<'a> {
             recipe: Recipe { needs: needs(request, recipe), ..recipe.clone() },
             position,
             takes: self.takes(),
-            collected: request.collected[position],
+            collected: request.listings[position].is_by_runner,
+            unlisted: request.listings[position].unlisted.clone(),
+            environment: request.listings[position].environment.clone(),
             bound,
             bound_reason: self.explain(limit, shape),
             shards,

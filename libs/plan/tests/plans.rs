@@ -53,7 +53,7 @@ fn make(Case { tests, shards, workers, setup_seconds }: &Case) -> Plan {
         tests: &pool.tests,
         selection: &select::select(&config, &choice, &pool).unwrap(),
         estimates: &vec![times],
-        collected: &[false],
+        listings: &[plan::Listing::default()],
         agents: None,
         within: None,
         build: None,

@@ -1,0 +1,1 @@
+//! runner_reports
