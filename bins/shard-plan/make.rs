@@ -155,6 +155,7 @@ fn make(config: &Config, choice: &Choice, args: &Args) -> Result<Vec<Plan>> {
         agents: args.agents,
         within: args.within.map(|limit| plan::micros(limit.as_secs_f64())),
         build: settings::build(),
+        revision: common::checkout::revision().clone(),
         history: name,
     });
     std::mem::forget(collected);

@@ -108,7 +108,14 @@ fn plan_again(build: &BuildDir, plans: &[Plan], stages: &[(&Plan, &Stage)], dry_
         }
         if !dry_run {
             let (stage, plan) = (stage.recipe.name.clone(), plan.digest.clone());
-            build.add_rerun(&Rerun { stage, round, plan, attempt: settings::attempt()?, shards })?;
+            build.add_rerun(&Rerun {
+                stage,
+                round,
+                plan,
+                attempt: settings::attempt()?,
+                revision: common::checkout::revision().clone(),
+                shards,
+            })?;
         }
     }
     Ok(rows)

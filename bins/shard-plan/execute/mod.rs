@@ -161,6 +161,9 @@ impl<'a, 's> Execution<'a, 's> {
             stage: recipe.name.clone(),
             shard,
             plan: task.plan.digest.clone(),
+            build: task.plan.build.clone(),
+            revision: common::checkout::revision().clone(),
+            ci_job: settings::ci().job_digest,
             round: task.round,
             // This run replaces the earlier ones, also if it is started by hand after the CI system's second attempt.
             attempt: earlier.iter().map(|run| run.attempt).fold(settings::attempt()?, u32::max),

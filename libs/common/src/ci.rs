@@ -1,5 +1,7 @@
 //! What the CI systems say about the job that we run in. Pure: the environment is an argument.
 
+use crate::revision::RefKind;
+
 /// The variables in which one CI system says it.
 struct System {
     detect: &'static str,
@@ -11,6 +13,14 @@ struct System {
     /// The variables with a parallel job's index and their count, and the index of the first.
     node: Option<(&'static str, &'static str, usize)>,
     commit: &'static str,
+    /// Differs between any two jobs, the legs of a matrix included.
+    job_id: &'static str,
+    /// The first that is set names the branch or the tag.
+    branch: &'static [&'static str],
+    /// One of these is set for a pull request.
+    pull_request: &'static [&'static str],
+    /// A variable, and what it starts with for a tag.
+    tag: (&'static str, &'static str),
 }
 
 const SYSTEMS: [System; 6] = [
@@ -21,6 +31,10 @@ const SYSTEMS: [System; 6] = [
         attempt: Some(("GITHUB_RUN_ATTEMPT", 1)),
         node: None,
         commit: "GITHUB_SHA",
+        job_id: "RUNNER_TRACKING_ID",
+        branch: &["GITHUB_HEAD_REF", "GITHUB_REF_NAME"],
+        pull_request: &["GITHUB_HEAD_REF"],
+        tag: ("GITHUB_REF_TYPE", "tag"),
     },
     System {
         detect: "GITLAB_CI",
@@ -29,6 +43,10 @@ const SYSTEMS: [System; 6] = [
         attempt: Some(("CI_JOB_RETRY_COUNT", 0)),
         node: Some(("CI_NODE_INDEX", "CI_NODE_TOTAL", 1)),
         commit: "CI_COMMIT_SHA",
+        job_id: "CI_JOB_ID",
+        branch: &["CI_MERGE_REQUEST_SOURCE_BRANCH_NAME", "CI_COMMIT_REF_NAME", "CI_COMMIT_BRANCH"],
+        pull_request: &["CI_MERGE_REQUEST_IID", "CI_MERGE_REQUEST_ID", "CI_EXTERNAL_PULL_REQUEST_IID"],
+        tag: ("CI_COMMIT_TAG", ""),
     },
     System {
         detect: "TF_BUILD",
@@ -37,6 +55,10 @@ const SYSTEMS: [System; 6] = [
         attempt: Some(("SYSTEM_JOBATTEMPT", 1)),
         node: Some(("SYSTEM_JOBPOSITIONINPHASE", "SYSTEM_TOTALJOBSINPHASE", 1)),
         commit: "BUILD_SOURCEVERSION",
+        job_id: "SYSTEM_JOBID",
+        branch: &["SYSTEM_PULLREQUEST_SOURCEBRANCH", "BUILD_SOURCEBRANCH"],
+        pull_request: &["SYSTEM_PULLREQUEST_PULLREQUESTID", "SYSTEM_PULLREQUEST_SOURCEBRANCH"],
+        tag: ("BUILD_SOURCEBRANCH", "refs/tags/"),
     },
     System {
         detect: "BUILDKITE",
@@ -45,6 +67,10 @@ const SYSTEMS: [System; 6] = [
         attempt: Some(("BUILDKITE_RETRY_COUNT", 0)),
         node: Some(("BUILDKITE_PARALLEL_JOB", "BUILDKITE_PARALLEL_JOB_COUNT", 0)),
         commit: "BUILDKITE_COMMIT",
+        job_id: "BUILDKITE_JOB_ID",
+        branch: &["BUILDKITE_BRANCH"],
+        pull_request: &["BUILDKITE_PULL_REQUEST"],
+        tag: ("BUILDKITE_TAG", ""),
     },
     System {
         detect: "CIRCLECI",
@@ -53,6 +79,10 @@ const SYSTEMS: [System; 6] = [
         attempt: None,
         node: Some(("CIRCLE_NODE_INDEX", "CIRCLE_NODE_TOTAL", 0)),
         commit: "CIRCLE_SHA1",
+        job_id: "CIRCLE_BUILD_NUM",
+        branch: &["CIRCLE_BRANCH", "CIRCLE_TAG"],
+        pull_request: &["CIRCLE_PULL_REQUEST", "CIRCLE_PR_NUMBER"],
+        tag: ("CIRCLE_TAG", ""),
     },
     System {
         detect: "BUILD_TAG",
@@ -61,6 +91,10 @@ const SYSTEMS: [System; 6] = [
         attempt: None,
         node: None,
         commit: "GIT_COMMIT",
+        job_id: "JENKINS_NODE_COOKIE",
+        branch: &["CHANGE_BRANCH", "BRANCH_NAME", "GIT_BRANCH"],
+        pull_request: &["CHANGE_ID", "CHANGE_BRANCH", "GERRIT_CHANGE_NUMBER", "ghprbPullId", "gitlabMergeRequestId"],
+        tag: ("TAG_NAME", ""),
     },
 ];
 
@@ -72,6 +106,10 @@ pub struct Facts {
     pub attempt: Option<u32>,
     pub node: Option<Node>,
     pub commit: Option<String>,
+    pub branch: Option<String>,
+    pub kind: RefKind,
+    /// Tells this job from the build's others. It is a digest, since some systems kill processes by the value.
+    pub job_digest: Option<String>,
 }
 
 /// This job's place among the parallel ones.
@@ -95,13 +133,32 @@ pub fn facts(var: impl Fn(&str) -> Option<String>) -> Facts {
             var(index).map_or((total == 1).then_some(0), |index| index.parse::<usize>().ok()?.checked_sub(first))?;
         (index < total).then_some(Node { index, total })
     };
+    // Buildkite says "false" for no pull request, and "HEAD" for a commit that it has not resolved yet.
+    let is_pull_request = system.pull_request.iter().any(|name| var(name).is_some_and(|value| value != "false"));
+    let is_tag = var(system.tag.0).is_some_and(|value| value.starts_with(system.tag.1));
     Facts {
         job: (!job.is_empty()).then(|| job.join("/")),
         build: var(system.build),
         attempt: system.attempt.and_then(attempt),
         node: system.node.and_then(node),
-        commit: var(system.commit),
+        commit: var(system.commit).filter(|commit| commit != "HEAD"),
+        branch: system.branch.iter().find_map(|name| Some(bare_branch(name, &var(name)?).to_owned())),
+        kind: match (is_pull_request, is_tag) {
+            (true, _) => RefKind::PullRequest,
+            (false, true) => RefKind::Tag,
+            (false, false) => RefKind::Branch,
+        },
+        job_digest: var(system.job_id).map(|id| crate::digest::of(id.as_bytes())[..32].to_owned()),
     }
+}
+
+/// Azure gives a whole ref, and Jenkins's git plug-in puts the remote first.
+fn bare_branch<'a>(variable: &str, value: &'a str) -> &'a str {
+    let prefixes: &[&str] = match variable {
+        "GIT_BRANCH" => &["refs/heads/", "refs/remotes/origin/", "origin/"],
+        _ => &["refs/heads/", "refs/tags/"],
+    };
+    prefixes.iter().find_map(|prefix| value.strip_prefix(prefix)).unwrap_or(value)
 }
 
 #[cfg(test)]
@@ -123,6 +180,29 @@ mod tests {
             "CIRCLECI=true CIRCLE_NODE_INDEX=1 CIRCLE_NODE_TOTAL=3",
         ] {
             assert_eq!(read(variables).node, Some(Node { index: 1, total: 3 }), "{variables}");
+        }
+    }
+
+    #[test]
+    fn a_branch_a_tag_and_a_pull_request_of_one_name_are_told_apart() {
+        use RefKind::*;
+        for (variables, kind) in [
+            ("GITHUB_ACTIONS=true GITHUB_REF_NAME=main GITHUB_REF_TYPE=branch", Branch),
+            ("GITHUB_ACTIONS=true GITHUB_REF_NAME=main GITHUB_REF_TYPE=tag", Tag),
+            ("GITHUB_ACTIONS=true GITHUB_REF_NAME=4/merge GITHUB_HEAD_REF=main", PullRequest),
+            ("GITLAB_CI=true CI_COMMIT_REF_NAME=main CI_COMMIT_TAG=main", Tag),
+            ("GITLAB_CI=true CI_COMMIT_REF_NAME=main CI_MERGE_REQUEST_IID=4", PullRequest),
+            ("TF_BUILD=True BUILD_SOURCEBRANCH=refs/heads/main", Branch),
+            ("TF_BUILD=True BUILD_SOURCEBRANCH=refs/tags/main", Tag),
+            ("TF_BUILD=True BUILD_SOURCEBRANCH=refs/pull/4/merge SYSTEM_PULLREQUEST_SOURCEBRANCH=main", PullRequest),
+            ("BUILDKITE=true BUILDKITE_BRANCH=main BUILDKITE_PULL_REQUEST=false", Branch),
+            ("BUILDKITE=true BUILDKITE_BRANCH=main BUILDKITE_PULL_REQUEST=4", PullRequest),
+            ("CIRCLECI=true CIRCLE_TAG=main", Tag),
+            ("BUILD_TAG=x GIT_BRANCH=origin/main", Branch),
+            ("BUILD_TAG=x BRANCH_NAME=PR-4 CHANGE_ID=4 CHANGE_BRANCH=main", PullRequest),
+        ] {
+            let facts = read(variables);
+            assert_eq!((facts.branch.as_deref(), facts.kind), (Some("main"), kind), "{variables}");
         }
     }
 

@@ -1,5 +1,6 @@
 //! What every program does alike: the command line, errors and exit codes, logging, progress, settings and names.
 
+pub mod checkout;
 pub mod ci;
 pub mod cli;
 pub mod digest;
@@ -9,6 +10,7 @@ mod exit;
 pub mod names;
 pub mod output;
 pub mod progress;
+pub mod revision;
 pub mod settings;
 pub mod text;
 pub mod units;

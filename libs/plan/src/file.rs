@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use common::names::Name;
+use common::revision::Revision;
 use common::settings::BuildId;
 use common::versioned::Format;
 use common::{Error, Result, output};
@@ -18,6 +19,8 @@ pub struct Plan {
     /// Of which shard has which test. Results carry it, so that those of another plan are refused.
     pub digest: String,
     pub build: Option<BuildId>,
+    #[serde(default)]
+    pub revision: Revision,
     /// Whose timing history.
     pub history: String,
     /// Every platform that this build must have a plan for.
@@ -89,6 +92,9 @@ pub struct Rerun {
     pub plan: String,
     /// Of whoever asked for it.
     pub attempt: u32,
+    /// What this round is to run on.
+    #[serde(default)]
+    pub revision: Revision,
     /// The shards to run again, each with the places of those tests in its list.
     pub shards: BTreeMap<String, Vec<u32>>,
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use common::digest::Hasher;
 use common::names::Name;
+use common::revision::Revision;
 use common::settings::BuildId;
 use common::{Error, Result, output, units};
 
@@ -36,6 +37,7 @@ pub struct Request<'a> {
     pub agents: Option<u32>,
     pub within: Option<Micros>,
     pub build: Option<BuildId>,
+    pub revision: Revision,
     pub history: String,
 }
 
@@ -74,6 +76,7 @@ pub fn make(request: &Request) -> Result<Vec<Plan>> {
             platform: platform.clone(),
             digest: digest.hex(),
             build: request.build.clone(),
+            revision: request.revision.clone(),
             history: request.history.clone(),
             platforms: choice.platforms.clone(),
             min_free: config.min_free,

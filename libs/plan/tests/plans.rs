@@ -57,6 +57,7 @@ fn make(Case { tests, shards, workers, setup_seconds }: &Case) -> Plan {
         agents: None,
         within: None,
         build: None,
+        revision: Default::default(),
         history: String::new(),
     };
     plan::make(&request).unwrap().remove(0)

@@ -4,6 +4,8 @@
 //! as tests end. The record's version is also its journals'.
 
 use common::names::Name;
+use common::revision::Revision;
+use common::settings::BuildId;
 use common::versioned::Format;
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +21,15 @@ pub struct Run {
     pub shard: Option<String>,
     /// The plan's digest.
     pub plan: String,
+    /// The plan's build.
+    #[serde(default)]
+    pub build: Option<BuildId>,
+    /// What it ran on.
+    #[serde(default)]
+    pub revision: Revision,
+    /// As [`common::ci::Facts::job_digest`].
+    #[serde(default)]
+    pub ci_job: Option<String>,
     /// 0, or the rerun's number.
     pub round: u32,
     pub attempt: u32,

@@ -1,0 +1,40 @@
+//! What the working directory is a checkout of, by the settings, git and the CI system.
+
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use sys::child::Spec;
+
+use crate::revision::{self, RefKind, Revision};
+use crate::settings;
+
+const GIT_LIMIT: Duration = Duration::from_secs(20);
+
+/// As it was when this process first asked.
+pub fn revision() -> &'static Revision {
+    static FOUND: OnceLock<Revision> = OnceLock::new();
+    FOUND.get_or_init(look)
+}
+
+fn look() -> Revision {
+    let printed = git(&["rev-parse", "HEAD", "HEAD^{tree}", "--symbolic-full-name", "HEAD"]).unwrap_or_default();
+    let mut lines = printed.lines().map(str::to_owned);
+    let (head, tree) = (lines.next(), lines.next());
+    let checked_out = lines.next().and_then(|name| Some(name.strip_prefix("refs/heads/")?.to_owned()));
+    let url = head.as_ref().and_then(|_| git(&["config", "--get", "remote.origin.url"]));
+    let (ci, commit, branch) = (settings::ci(), settings::var("SHARDYARD_COMMIT"), settings::var("SHARDYARD_BRANCH"));
+    Revision {
+        is_stated: commit.is_some(),
+        commit: commit.or(head).or(ci.commit),
+        tree,
+        kind: if branch.is_some() && ci.kind == RefKind::Tag { RefKind::Branch } else { ci.kind },
+        branch: branch.or(ci.branch).or(checked_out),
+        origin: url.map(|url| revision::origin_digest(url.trim())),
+    }
+}
+
+/// What git prints; `None` if it is missing or fails, as outside a checkout.
+fn git(args: &[&str]) -> Option<String> {
+    let output = Spec::new("git").args(args).capture(GIT_LIMIT).ok()?;
+    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned())
+}
