@@ -2,6 +2,7 @@
 
 mod bitstream_handoff;
 mod cache_fetch;
+mod differential;
 mod dist;
 mod examples;
 mod farm;

@@ -1,0 +1,174 @@
+//! Runs odd suites both plainly and through shardyard, and compares which tests ran, and the verdict.
+//!
+//! Each test appends a line with its name to the file `$NOTES` when it runs. It may keep files in the directory `$STATE`.
+//! Both paths are absolute and the same for every run in a sandbox, and both are empty when a run starts.
+
+mod pytest;
+mod shape;
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use crate::harness::Sandbox;
+use shape::Shape;
+
+/// A project whose files are written already, and what to expect of it. Lists of tests are separated by spaces.
+#[derive(Clone, Copy, Default)]
+pub struct Suite<'a> {
+    pub name: &'a str,
+    /// Shell text that comes before every command, such as `cd project; export PROFILE=ci`.
+    pub prelude: &'a str,
+    /// Shell text that runs the tests without shardyard.
+    pub plain: &'a str,
+    /// The top of `shardyard.toml`. The one stage follows it.
+    pub config: &'a str,
+    /// Further keys of that stage.
+    pub stage: &'a str,
+    /// The tests that the plain command runs, each as often as it does.
+    pub runs: &'a str,
+    /// Whether the plain command fails.
+    pub is_red: bool,
+    /// The tests that `retries` may run again: those that fail, and the rest of their groups.
+    pub retried: &'a str,
+    /// Its failures are real flakes, so `retries` makes it green, and the report must call a test flaky.
+    pub flakes: bool,
+    /// The tests that may run more or less often than plainly, as where the plain command stops at the first failure.
+    /// Each still runs at most once, unless it is retried.
+    pub may_differ: &'a str,
+    /// It is red through shardyard even if it is green plainly, and the output has these words of why.
+    pub refused: Option<&'a str>,
+    /// Words that `make` and the report must both print, such as the id of a test that is not planned.
+    pub says: &'a [&'a str],
+}
+
+/// What one run of a suite did.
+struct Seen {
+    is_red: bool,
+    notes: Counts,
+    output: String,
+}
+
+type Counts = BTreeMap<String, usize>;
+
+fn counts<'a>(names: impl Iterator<Item = &'a str>) -> Counts {
+    let mut counts = Counts::new();
+    names.for_each(|name| *counts.entry(name.to_owned()).or_default() += 1);
+    counts
+}
+
+/// Runs `suite` plainly, and then in `samples` of the 16 shapes, or in all if `SHARDYARD_ALL_SHAPES` is set.
+/// Suites with consecutive `place`s get different shapes, so that `16 / samples` of them cover all.
+#[track_caller]
+pub fn compare(ci: &Sandbox, suite: &Suite, place: usize, samples: usize) {
+    let plain = observe(ci, suite, |run| run(suite.plain));
+    assert!(
+        (plain.is_red, &plain.notes) == (suite.is_red, &counts(suite.runs.split_whitespace())),
+        "{}: the plain command does not do what the suite states: red is {}, and it ran {:?}\n{}",
+        suite.name,
+        plain.is_red,
+        plain.notes,
+        plain.output
+    );
+    for shape in Shape::sample(place, samples, suite.flakes) {
+        let (seen, faults) = through_shardyard(ci, suite, shape);
+        let faults = [faults, differences(suite, shape, &plain, &seen)].concat();
+        assert!(faults.is_empty(), "{} with {shape:?}:\n{}\n\n{}", suite.name, faults.join("\n"), seen.output);
+    }
+}
+
+/// Runs shell text, and gives whether it failed, and all that it printed.
+type Run<'a> = &'a dyn Fn(&str) -> (bool, String);
+
+/// Lets `steps` run commands in a build of their own, with no notes and no state. They give the verdict and the output.
+fn observe(ci: &Sandbox, suite: &Suite, steps: impl FnOnce(Run) -> (bool, String)) -> Seen {
+    static BUILDS: AtomicUsize = AtomicUsize::new(1);
+    let build = BUILDS.fetch_add(1, Ordering::Relaxed);
+    ci.sh("rm -rf differential-state; mkdir differential-state; : >differential-notes").succeeds();
+    let settings = format!(
+        r#"export NOTES="$PWD/differential-notes" STATE="$PWD/differential-state" CONFIG="$PWD/differential.toml"
+        export SHARDYARD_ROOT="$PWD/root" SHARDYARD_JOB=differential SHARDYARD_BUILD={build}"#
+    );
+    let (is_red, output) = steps(&|text| {
+        let ran = ci.sh(&format!("exec 2>&1\n{settings}\n{}\n{text}", suite.prelude));
+        (ran.code() != 0, format!("$ {text}\n{}", ran.stdout))
+    });
+    Seen { is_red, notes: counts(ci.read("differential-notes").lines()), output }
+}
+
+/// One build, and what it failed to say.
+fn through_shardyard(ci: &Sandbox, suite: &Suite, shape: Shape) -> (Seen, Vec<String>) {
+    ci.write("differential.toml", format!("{}\n{}\n{}\n", suite.config, shape.stage(), suite.stage));
+    let mut faults = Vec::new();
+    let seen = observe(ci, suite, |run| {
+        let (has_no_plan, made) = run(r#"shard-plan make --config "$CONFIG""#);
+        if has_no_plan {
+            return (true, made);
+        }
+        let (has_failed, ran) = run(&shape.command());
+        let (is_red, report) = run("timing-merge report");
+        if has_failed && !is_red {
+            faults.push("shard-plan failed, but the report is green".to_owned());
+        }
+        for words in suite.says.iter().filter(|words| !made.contains(**words) || !report.contains(**words)) {
+            faults.push(format!("`make` and the report do not both say {words:?}"));
+        }
+        if suite.flakes && shape.has_retries && !report.contains("flaky") {
+            faults.push("the report calls no test flaky".to_owned());
+        }
+        (is_red, [made, ran, report].concat())
+    });
+    (seen, faults)
+}
+
+/// Where a build departs from the plain run in a way that the suite does not state.
+fn differences(suite: &Suite, shape: Shape, plain: &Seen, seen: &Seen) -> Vec<String> {
+    let mut faults = Vec::new();
+    let must_be_red = suite.refused.is_some() || (plain.is_red && !(suite.flakes && shape.has_retries));
+    if seen.is_red != must_be_red {
+        faults.push(format!("the build is {}", if seen.is_red { "red" } else { "green" }));
+    }
+    if let Some(words) = suite.refused.filter(|words| !seen.output.contains(words)) {
+        faults.push(format!("nothing says {words:?}"));
+    }
+    let lists = |list: &str, name: &str| list.split_whitespace().any(|it| it == name);
+    for name in plain.notes.keys().chain(seen.notes.keys().filter(|name| !plain.notes.contains_key(*name))) {
+        let [plainly, here] = [plain, seen].map(|it| it.notes.get(name).copied().unwrap_or(0));
+        let (least, most) = if lists(suite.may_differ, name) { (0, plainly.max(1)) } else { (plainly, plainly) };
+        let tries = if shape.has_retries && lists(suite.retried, name) { 2 } else { 1 };
+        if !(least..=most * tries).contains(&here) {
+            faults.push(format!("{name} ran {here} times, and plainly {plainly} times"));
+        }
+    }
+    faults
+}
+
+#[test]
+fn the_comparison_notices_a_false_green_a_lost_test_and_one_that_ran_twice() {
+    let seen = |is_red, notes: &str| Seen { is_red, notes: counts(notes.split(' ')), output: String::new() };
+    let (suite, plain) = (Suite { retried: "b", ..Suite::default() }, seen(true, "a b"));
+    let faults = |has_retries, is_red, notes| {
+        let shape = Shape { shards: 1, workers: 1, has_agents: false, has_retries };
+        differences(&suite, shape, &plain, &seen(is_red, notes)).join("; ")
+    };
+    assert_eq!(faults(true, true, "a b b"), "");
+    assert_eq!(faults(true, false, "a b"), "the build is green");
+    assert_eq!(faults(false, true, "a b b"), "b ran 2 times, and plainly 1 times");
+    assert_eq!(faults(true, true, "b c"), "a ran 0 times, and plainly 1 times; c ran 1 times, and plainly 0 times");
+}
+
+#[test]
+fn a_script_for_each_test_gives_the_same_in_every_shape() {
+    let ci = Sandbox::new();
+    ci.script("bin/one", r#"t=${1:-$SHARDYARD_TEST}; echo $t >>"$NOTES"; [ $t != b ] || ! mkdir "$STATE/b""#);
+    let suite = Suite {
+        name: "a flake",
+        plain: "for t in a b c; do one $t || status=1; done; exit $status",
+        config: "runner = 'each'\ncollect = 'printf \"%s\\n\" a b c'\ncommand = 'one'",
+        runs: "a b c",
+        is_red: true,
+        retried: "b",
+        flakes: true,
+        ..Suite::default()
+    };
+    compare(&ci, &suite, 0, 16);
+}

@@ -1,0 +1,1 @@
+//! Odd pytest suites, with the plug-ins that people have.
