@@ -2,6 +2,7 @@
 
 mod fields;
 mod read;
+mod warnings;
 
 use std::str::FromStr;
 
@@ -104,9 +105,30 @@ pub enum Shards {
 
 /// The packages that a stage must feed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "StoredHandoff")]
 pub struct Handoff {
     pub kind: String,
     pub boards: Vec<String>,
+}
+
+impl Handoff {
+    pub fn feeds(&self, kind: &str, board: &str) -> bool {
+        self.kind == kind && self.boards.iter().any(|own| own == board)
+    }
+}
+
+/// A stored plan may have a kind or a board that is no [`Name`]. No package can be called so, so it feeds none.
+#[derive(Deserialize)]
+struct StoredHandoff {
+    kind: String,
+    boards: Vec<String>,
+}
+
+impl From<StoredHandoff> for Handoff {
+    fn from(StoredHandoff { kind, mut boards }: StoredHandoff) -> Self {
+        boards.retain(|board| names::is_plain(&kind) && names::is_plain(board));
+        Self { kind, boards }
+    }
 }
 
 /// How a stage runs. The plan carries it, so that running needs no configuration.

@@ -214,9 +214,12 @@ fn handoff(value: &Value, problems: &Problems) -> Result<Handoff, String> {
     const FORM: &str = r#"a table, like { kind = "full", boards = ["U250"] }"#;
     let table = value.get_ref().as_table().ok_or_else(|| fields::expected(FORM, value))?;
     let table = Fields::new(table, &["kind", "boards"], (&[], ""), problems);
-    let handoff =
-        Handoff { kind: table.parsed("kind").unwrap_or_else(|| "default".to_owned()), boards: table.list("boards") };
-    if handoff.boards.is_empty() { Err(format!("it names no boards; expected {FORM}")) } else { Ok(handoff) }
+    let kind = table.parsed::<Name>("kind").map_or_else(|| "default".to_owned(), |kind| kind.to_string());
+    let boards = table.read("boards", fields::list::<Name>);
+    if !table.has("boards") || boards.as_ref().is_some_and(Vec::is_empty) {
+        return Err(format!("it names no boards; expected {FORM}"));
+    }
+    Ok(Handoff { kind, boards: boards.iter().flatten().map(Name::to_string).collect() })
 }
 
 fn check_stages(stages: &[(Stage, usize)], problems: &Problems) {
