@@ -11,6 +11,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use common::progress::Progress;
 use common::{Error, IoContext, Result};
 use store::cache::Kind;
+use store::sparse::Sparse;
 use store::unpack::{Attributes, Failure, Links, Unpacker};
 use tar::{Builder, EntryType, Header};
 
@@ -167,10 +168,12 @@ impl Read for Unchanged<'_> {
 }
 
 pub fn unpack_file(content: &mut dyn BufRead, mode: u32, path: &Path) -> io::Result<()> {
-    let mut file = File::create_new(path)?;
+    let file = File::create_new(path)?;
     // Some file systems have no modes.
     let _ = file.set_permissions(fs::Permissions::from_mode(mode & 0o777));
-    pour(content, &mut file)?;
+    let mut out = Sparse::new(&file);
+    pour(content, &mut out)?;
+    out.finish()?;
     sys::place::close(file)
 }
 

@@ -1,6 +1,7 @@
 //! From KEY and `--key-file` to an entry.
 
-use std::fs::{self, File};
+use std::collections::{HashMap, VecDeque};
+use std::fs::{self, File, Metadata};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -39,22 +40,75 @@ fn digest_of_key_file(path: &Path) -> Result<String> {
     if !path.is_dir() {
         return digest_of_file(path).on("read the key file", path);
     }
-    let mut hasher = Hasher::default();
-    for found in Walk::new(path) {
-        let (name, found) = found?;
-        let inner = path.join(&name);
-        hasher.field(name.as_os_str().as_bytes());
-        if found.is_symlink() {
-            hasher.field(b"link");
-            hasher.field(fs::read_link(&inner).on("read the key file", &inner)?.as_os_str().as_bytes());
-        } else if found.is_file() {
-            hasher.field(if found.mode() & 0o100 == 0 { b"file" } else { b"exec" });
-            hasher.field(digest_of_file(&inner).on("read the key file", &inner)?.as_bytes());
-        } else {
-            hasher.field(b"other");
-        }
+    let top = path.canonicalize().on("read the key file", path)?;
+    let mut tree = KeyTree::default();
+    tree.add_directory(&top)?;
+    while let Some(link) = tree.links.pop_front() {
+        tree.add_target(&link, &top)?;
     }
-    Ok(format!("directory {}", hasher.hex()))
+    Ok(format!("directory {}", tree.hasher.hex()))
+}
+
+/// The digest of a directory, and then of what its symbolic links lead to.
+#[derive(Default)]
+struct KeyTree {
+    hasher: Hasher,
+    /// A number for each directory that was added, by its real path. A link to one adds only that, which ends any loop.
+    directories: HashMap<PathBuf, usize>,
+    /// Those whose targets are still to be added.
+    links: VecDeque<PathBuf>,
+}
+
+impl KeyTree {
+    fn add_directory(&mut self, real: &Path) -> Result<()> {
+        for found in Walk::new(real) {
+            let (name, found) = found?;
+            self.hasher.field(name.as_os_str().as_bytes());
+            self.add(real.join(name), &found)?;
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, path: PathBuf, found: &Metadata) -> Result<()> {
+        if found.is_symlink() {
+            self.hasher.field(b"link");
+            self.hasher.field(fs::read_link(&path).on("read the key file", &path)?.as_os_str().as_bytes());
+            self.links.push_back(path);
+        } else if found.is_file() {
+            self.hasher.field(if found.mode() & 0o100 == 0 { b"file" } else { b"exec" });
+            self.hasher.field(digest_of_file(&path).on("read the key file", &path)?.as_bytes());
+        } else {
+            self.hasher.field(b"other");
+            if found.is_dir() {
+                let number = self.directories.len();
+                self.directories.entry(path).or_insert(number);
+            }
+        }
+        Ok(())
+    }
+
+    fn add_target(&mut self, link: &Path, top: &Path) -> Result<()> {
+        self.hasher.field(b"target");
+        let real = match link.canonicalize() {
+            Err(why) if sys::dir::leads_nowhere(&why) => {
+                self.hasher.field(b"nothing");
+                return Ok(());
+            }
+            other => other.on("follow the link", link)?,
+        };
+        if let Some(number) = self.directories.get(&real) {
+            self.hasher.field(format!("directory {number}").as_bytes());
+            return Ok(());
+        }
+        let found = fs::metadata(&real).on("follow the link", link)?;
+        if !found.is_dir() {
+            return self.add(real, &found);
+        }
+        if top.starts_with(&real) {
+            log::warn!("{link:?} leads above the key's directory, so all of {real:?} is part of the key");
+        }
+        self.add_directory(&real)
+    }
 }
 
 pub fn digest_of_file(path: &Path) -> io::Result<String> {

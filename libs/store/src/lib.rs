@@ -9,6 +9,7 @@ pub mod packages;
 pub mod record;
 pub mod reports;
 mod root;
+pub mod sparse;
 pub mod trash;
 pub mod unpack;
 

@@ -12,6 +12,8 @@ use std::time::SystemTime;
 
 use common::Error;
 
+use crate::sparse::Sparse;
+
 const BUFFER: usize = 256 << 10;
 
 /// Which symbolic links an archive may hold.
@@ -79,15 +81,17 @@ impl Unpacker {
     pub fn file(&mut self, name: &Path, attributes: Attributes, content: &mut dyn Read) -> Result<(), Failure> {
         let path = self.make_way(name)?;
         let failed = |why| write_failure(name, &path, why);
-        let mut file = File::create_new(&path).map_err(failed)?;
+        let file = File::create_new(&path).map_err(failed)?;
+        let mut out = Sparse::new(&file);
         loop {
             match content.read(&mut self.buffer) {
                 Ok(0) => break,
-                Ok(read) => file.write_all(&self.buffer[..read]).map_err(failed)?,
+                Ok(read) => out.write_all(&self.buffer[..read]).map_err(failed)?,
                 Err(why) if why.kind() == ErrorKind::Interrupted => {}
                 Err(why) => return Err(Failure::Read(why)),
             }
         }
+        out.finish().map_err(failed)?;
         apply(&file, attributes, 0).and_then(|()| sys::place::close(file)).map_err(failed)
     }
 

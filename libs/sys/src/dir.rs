@@ -21,6 +21,11 @@ pub fn is_absent(why: &io::Error) -> bool {
     matches!(why.kind(), io::ErrorKind::NotFound | io::ErrorKind::StaleNetworkFileHandle)
 }
 
+/// Whether following a symbolic link failed because it dangles or loops, and not because the storage did.
+pub fn leads_nowhere(why: &io::Error) -> bool {
+    matches!(why.raw_os_error().map(Errno::from_raw), Some(Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP))
+}
+
 fn open_dir(dir: &Path) -> io::Result<File> {
     OpenOptions::new().read(true).custom_flags(OFlag::O_DIRECTORY.bits()).open(dir)
 }

@@ -77,6 +77,49 @@ fn key_files_count_by_content_and_not_by_place_or_order() {
 }
 
 #[test]
+fn what_a_link_in_a_key_directory_leads_to_is_part_of_the_key() {
+    let ci = Sandbox::new();
+    ci.sh("mkdir -p w/rtl w/vendor w/deep; cd w; echo 1 | tee vendor/a deep/b top.v
+        ln -s ../vendor rtl/ip; ln -s ../deep vendor/deep; ln -s ../top.v rtl/top.v; ln -s ../later rtl/later
+        ln -s . rtl/self; ln -s ../rtl vendor/back; ln -s knot rtl/knot; ln -s top.v/x rtl/through; ln -s /dev/null rtl/null")
+        .succeeds();
+    let runs_after = |change: &str, dir: &str| {
+        ci.sh(&format!("{change}; cache-fetch get k dest --key-file {dir}/rtl {MAKE}")).succeeds();
+        ci.lines("runs").len()
+    };
+    assert_eq!(runs_after(":", "w"), 1);
+    for (runs, file) in (2..).zip(["vendor/a", "deep/b", "top.v", "later"]) {
+        assert_eq!(runs_after(&format!("echo 2 >w/{file}"), "w"), runs, "{file}");
+    }
+    assert_eq!(runs_after("cp -a w elsewhere; touch elsewhere/unrelated", "elsewhere"), 5);
+    ci.sh(&format!("ln -s .. w/rtl/up; cache-fetch get k dest --key-file w/rtl {MAKE}"))
+        .succeeds()
+        .stderr_has("leads above");
+}
+
+#[test]
+fn the_key_of_a_directory_with_no_link_never_changes() {
+    let ci = Sandbox::new();
+    ci.sh("mkdir -p rtl/empty rtl/sub; echo 1 >rtl/a; echo 2 >rtl/sub/b; chmod +x rtl/a").succeeds();
+    ci.sh("cache-fetch put k rtl/a --key-file rtl; ls root/cache")
+        .succeeds()
+        .stdout_is("k+0d54ee28ba19352a5763d3a436ff2dc2\n");
+}
+
+#[test]
+fn a_sparse_file_stays_sparse_in_the_cache_and_out_of_it() {
+    let ci = Sandbox::new();
+    ci.sh("mkdir tree; truncate -s 8M tree/disk; echo data >>tree/disk; truncate -s 16M tree/disk
+        cache-fetch put file tree/disk; cache-fetch put tree tree; cache-fetch get file disk; cache-fetch get tree got
+        cmp tree/disk disk; cmp tree/disk got/disk")
+        .succeeds();
+    for path in ["root", "disk", "got"] {
+        let used = ci.sh(&format!("du -sk {path} | cut -f1")).succeeds().stdout;
+        assert!(used.trim().parse::<u32>().unwrap() < 1024, "{path} takes {used} KB");
+    }
+}
+
+#[test]
 fn a_good_entry_is_never_replaced() {
     let ci = Sandbox::new();
     ci.sh("echo first >f; cache-fetch put k f").succeeds();

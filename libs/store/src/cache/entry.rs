@@ -11,7 +11,7 @@ use sys::{dir, host};
 
 use super::record::content_name;
 use super::{DAMAGED, Fault, Kind, Record, checked};
-use crate::Root;
+use crate::{Root, sparse};
 
 const RECORD: &str = "entry.json";
 
@@ -132,7 +132,8 @@ impl Writer<'_> {
     }
 
     /// Makes the entry visible. If another writer came first, its entry stays and this one is discarded.
-    pub fn publish(self, label: &str, kind: Kind) -> Result<Record> {
+    pub fn publish(mut self, label: &str, kind: Kind) -> Result<Record> {
+        self.draft.file().set_len(self.bytes).on("write in", self.dir)?;
         let id = host::random_id();
         let content = self.dir.join(content_name(&id));
         let record = Record::new(label, kind, self.bytes, self.hasher.hex(), id);
@@ -149,7 +150,7 @@ impl Write for Writer<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let failure = match sys::signal::received() {
             Some(signal) => Some(Error::new(Exit::Signal(signal), "stopped by a signal")),
-            None => self.draft.write_all(bytes).on("write in", self.dir).err(),
+            None => sparse::write_at(self.draft.file(), self.bytes, bytes).on("write in", self.dir).err(),
         };
         if let Some(failure) = failure {
             return Err(io::Error::other(self.failure.insert(failure).clone()));
