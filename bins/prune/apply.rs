@@ -33,13 +33,17 @@ pub fn apply(root: &Root, rows: &mut [Row]) {
         .partition(|row| matches!(row.item.what, What::Build { .. } | What::Entry { .. }));
     // Scraps first: they need no lock of their own, and on a full disk they make room for one.
     step(root, &mut scraps, |items| items.iter().map(|item| take_scrap(root, item)).collect());
-    let remembered = remember_outdated(root, &whole).or_else(|_| {
+    let mut waiting = hold_back_unrecorded(root, &mut whole);
+    remove_whole(root, whole);
+    // On a full disk there may be room for the record now.
+    if !waiting.is_empty() {
         trash::drop_ballast(root);
-        remember_outdated(root, &whole)
-    });
-    if let Err(why) = remembered {
-        log::warn!("an old package may come to pass for a current one: {why}");
+        hold_back_unrecorded(root, &mut waiting);
+        remove_whole(root, waiting);
     }
+}
+
+fn remove_whole(root: &Root, mut whole: Vec<&mut Row>) {
     whole.sort_by_cached_key(|row| build_of(&row.item).map(|(job, name)| (job.to_owned(), name.to_owned())));
     step(root, &mut whole, |items| take(root, items));
 
@@ -63,12 +67,25 @@ fn build_of(item: &Item) -> Option<(&str, &str)> {
     scan::names_of(&item.path).filter(|_| matches!(item.what, What::Build { .. }))
 }
 
-fn remember_outdated(root: &Root, rows: &[&mut Row]) -> Result<()> {
+/// Records which packages the builds in `rows` show to be outdated. Where that fails, the build is the only evidence:
+/// its rows are taken out and given back, as failed.
+fn hold_back_unrecorded<'a>(root: &Root, rows: &mut Vec<&'a mut Row>) -> Vec<&'a mut Row> {
     let mut jobs: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
     for (job, build) in rows.iter().filter_map(|row| build_of(&row.item)) {
         jobs.entry(job).or_default().insert(build);
     }
-    jobs.iter().map(|(job, going)| Job::in_dir(root, job).remember_outdated(going)).fold(Ok(()), Result::and)
+    let mut staying = BTreeMap::new();
+    for (job, going) in jobs {
+        for (build, why) in Job::in_dir(root, job).remember_outdated(&going) {
+            let message =
+                format!("build {build} of {job} stays, or an old package could pass for current: {}", why.message);
+            staying.insert((job.to_owned(), build.to_owned()), Error { message, ..why });
+        }
+    }
+    for row in rows.iter_mut() {
+        row.failure = build_of(&row.item).and_then(|(job, build)| staying.get(&(job.into(), build.into()))).cloned();
+    }
+    rows.extract_if(.., |row| row.failure.is_some()).collect()
 }
 
 /// Takes all of `rows` out of sight, and then deletes them side by side. `take` gets one build's directories at once.

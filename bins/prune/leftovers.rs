@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::SystemTime;
 
-use store::jobs;
+use store::{history, jobs};
 
 use crate::decide::{Item, What};
 use crate::policy::Tree;
@@ -12,7 +12,7 @@ use crate::scan::{self, Scan};
 const JOBS: &str = "jobs";
 /// Directories, and how many levels down in them temporary files can be.
 const IN_A_BUILD: [(&str, usize); 4] = [("", 1), ("finished", 1), ("staged", 3), ("zips", 2)];
-const IN_THE_ROOT: [(&str, usize); 5] = [("", 1), ("artifacts", 1), ("history", 3), (JOBS, 2), ("locks", 4)];
+const IN_THE_ROOT: [(&str, usize); 5] = [("", 1), ("artifacts", 1), (history::TREE, 3), (JOBS, 2), ("locks", 4)];
 
 pub fn in_packages(scan: &mut Scan, build: &Path) {
     for (name, levels) in IN_A_BUILD {

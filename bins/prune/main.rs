@@ -14,12 +14,12 @@ use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
 
 use argh::{ArgsInfo, FromArgs};
-use common::{Error, Exit, IoContext, Result, cli, text, units};
+use common::{Error, Exit, IoContext, Result, cli, text};
 use store::{Root, trash};
 use sys::{clock, dir};
 
 use decide::{Item, Verdict, What};
-use policy::{Policy, Tree};
+use policy::{Policy, Size, Tree};
 
 const POLICY: &str = "retention.toml";
 const LARGEST_POLICY: u64 = 1 << 20;
@@ -43,8 +43,8 @@ struct Args {
     #[argh(option, from_str_fn(policy::parse_days))]
     days: Option<Duration>,
     /// remove the least recently used of cache, images and agents until together they fit, such as 500G
-    #[argh(option, from_str_fn(units::parse_size))]
-    max_size: Option<u64>,
+    #[argh(option, from_str_fn(policy::parse_size))]
+    max_size: Option<Size>,
 }
 
 fn main() -> ExitCode {
@@ -60,8 +60,11 @@ fn run(args: Args, _: cli::Tail) -> Result<Exit> {
     if args.keep.is_some() && !trees.iter().any(|tree| tree.has_series()) {
         log::warn!("--keep counts builds and images, so it changes nothing here");
     }
+    if let Some(Size { bytes, lacks_unit: true }) = args.max_size {
+        log::warn!("--max-size has no unit, so the limit is {bytes} bytes; write it like 500G or 500B");
+    }
     let root = Root::open()?;
-    let policy = read_policy(&root)?.with(args.keep, args.days, args.max_size);
+    let policy = read_policy(&root)?.with(args.keep, args.days, args.max_size.map(|size| size.bytes));
     let now = server_now(&root, args.dry_run)?;
 
     let (items, mut errors) = scan::scan(&root, &trees, args.tree.is_empty(), now)?;
@@ -104,7 +107,11 @@ fn read_policy(root: &Root) -> Result<Policy> {
     if fs::symlink_metadata(&path).is_err_and(|why| dir::is_absent(&why)) {
         return Ok(Policy::default());
     }
-    Policy::parse(&path.display().to_string(), &text::read("the policy", &path, LARGEST_POLICY)?)
+    let text = text::read("the policy", &path, LARGEST_POLICY)?;
+    if policy::is_blank(&text) {
+        log::warn!("{path:?} is empty, so the defaults hold; write the policy in it, or remove it");
+    }
+    Policy::parse(&path.display().to_string(), &text)
 }
 
 fn server_now(root: &Root, dry_run: bool) -> Result<SystemTime> {

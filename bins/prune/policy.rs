@@ -105,12 +105,28 @@ pub fn parse_days(text: &str) -> Result<Duration, String> {
     read.ok_or_else(|| format!("{text:?} is not a number of days: write it like 30, 0.5 or 0"))
 }
 
-/// A bare number is bytes, which nobody means in a file that also counts days: 500 would empty the caches.
+#[derive(Clone, Copy)]
+pub struct Size {
+    pub bytes: u64,
+    /// A bare number is bytes, which hardly anybody means: 500 empties the caches.
+    pub lacks_unit: bool,
+}
+
+pub fn parse_size(text: &str) -> Result<Size, String> {
+    let bytes = units::parse_size(text)?;
+    Ok(Size { bytes, lacks_unit: text.trim().parse::<f64>().is_ok_and(|number| number != 0.0) })
+}
+
 fn parse_size_with_unit(text: &str) -> Result<u64, String> {
-    match units::parse_size(text)? {
-        bytes if bytes == 0 || text.contains(char::is_alphabetic) => Ok(bytes),
+    match parse_size(text)? {
+        Size { bytes, lacks_unit: false } => Ok(bytes),
         _ => Err(format!("{text} has no unit: write it like \"{text}G\" or \"{text}B\"")),
     }
+}
+
+/// Whether a policy's text has nothing but comments, as after a write that failed.
+pub fn is_blank(text: &str) -> bool {
+    DeTable::parse(text).is_ok_and(|table| table.get_ref().is_empty())
 }
 
 struct File<'a> {

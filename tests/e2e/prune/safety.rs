@@ -30,7 +30,7 @@ fn a_home_directory_loses_nothing_and_gains_nothing() {
     let ci = Sandbox::new();
     let theirs = "builds/kernel/6/vmlinux builds/kernel/7/plan.json builds/notes.txt artifacts/ci_runs/mine/1/thesis.tex \
         artifacts/ci_runs/mine/holiday/zips/a.zip artifacts/1/a images/2019/cat.jpg images/c++/a cache/pip/a agents/007/a \
-        jobs/offer.json jobs/2024/cv.pdf jobs/0123456789abcdef0123456789abcdef/cv.pdf history/a.tmp locks/door.lease/key locks/cache/mine.lease/a trash/a .trash/a tmp/a \
+        jobs/offer.json jobs/2024/cv.pdf jobs/0123456789abcdef0123456789abcdef/cv.pdf timings/a.tmp locks/door.lease/key locks/cache/mine.lease/a trash/a .trash/a tmp/a \
         .shardyard-tmp.mine .shardyard-trash.mine/a .nfs0001";
     theirs.split_whitespace().for_each(|path| ci.write(&format!("root/{path}"), "{}"));
     fs::create_dir(ci.path("root/builds/kernel/8")).unwrap();
@@ -121,7 +121,7 @@ fn a_running_shard_protects_the_packages_of_its_build() {
 fn users_locks_and_the_timing_history_stay() {
     let ci = Sandbox::new();
     ci.sh("mkdir -p root/locks/cache root/boards; for lock in board boards/u250 locks/board locks/cache/mine; do nfs-lock root/$lock true; done").succeeds();
-    ci.write("root/history/soc.json", "{}");
+    ci.write("root/timings/soc.json", "{}");
     age(&ci, "", 999.0);
     let before = files_in(&ci.path("root"));
     prune(&ci, ALL);
@@ -169,7 +169,7 @@ fn what_crashes_leave_is_cleared_but_not_what_is_still_being_written() {
     let [idle, busy] = ["soc", "dv"].map(|job| artifacts(&ci, job, 1, &["A"], 0.0));
     let temp = format!(".shardyard-tmp.{ID}");
     let paths = [
-        format!("history/{temp}"),
+        format!("timings/{temp}"),
         format!("cache/{temp}"),
         format!("artifacts/ci_runs/soc/.shardyard-trash.{ID}"),
         format!("{idle}/zips/full/{temp}"),
@@ -187,6 +187,23 @@ fn what_crashes_leave_is_cleared_but_not_what_is_still_being_written() {
     assert_eq!(present(&ci, &paths), "xxxxxxxx");
     prune(&ci, "");
     assert_eq!(present(&ci, &paths), "------xx");
+}
+
+#[test]
+fn the_draft_of_a_killed_update_is_cleared_and_the_history_stays() {
+    let ci = Sandbox::new();
+    let cases: String = (0..2000).map(|n| format!(r#"<testcase classname="t" name="n{n}" time="1"/>"#)).collect();
+    ci.write("report.xml", format!("<testsuite>{cases}</testsuite>"));
+    ci.sh("timing-merge update report.xml").succeeds();
+    let history = ci.read("root/timings/default.json");
+    // The kernel kills it once its draft outgrows the limit.
+    ci.write("report.xml", ci.read("report.xml").replace(r#""1""#, r#""2""#));
+    ci.sh("ulimit -c 0; ulimit -f 8; ! timing-merge update report.xml").succeeds();
+    let drafts = || ci.sh("find root/timings -maxdepth 1 -name '.shardyard-tmp.*'").stdout.lines().count();
+    assert_eq!(drafts(), 1);
+    age(&ci, "timings", 1.1);
+    prune(&ci, "");
+    assert_eq!((drafts(), ci.read("root/timings/default.json")), (0, history));
 }
 
 #[test]

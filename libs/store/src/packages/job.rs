@@ -132,19 +132,24 @@ impl Job {
     }
 
     /// To be called before `going`, the names of builds, lose a directory: an old package must still count as old
-    /// when the build that failed to replace it is gone.
-    pub fn remember_outdated(&self, going: &BTreeSet<&str>) -> Result<()> {
-        let builds = self.builds()?;
+    /// when the build that failed to replace it is gone. Gives those that must stay, since that could not be recorded.
+    pub fn remember_outdated<'a>(&self, going: &BTreeSet<&'a str>) -> Vec<(&'a str, Error)> {
+        let builds = match self.builds() {
+            Ok(builds) => builds,
+            Err(why) => return going.iter().map(|&name| (name, why.clone())).collect(),
+        };
+        let mut staying = Vec::new();
         // What cannot be read cannot be resolved either, so there is no answer to keep.
         let slots: BTreeSet<Slot> = builds.iter().filter_map(|build| build.marked().ok()).flatten().collect();
         for slot in slots {
             if let Ok(Some(Resolved { build, lacking: Some(by), .. })) = Resolved::among(&builds, &slot)
-                && (going.contains(&*names::component(&by)) || going.contains(&*by))
+                && let Some(&name) = going.get(&*names::component(&by)).or(going.get(&*by))
+                && let Err(why) = record::write(&outdated_path(&build, &slot), &Outdated { by })
             {
-                record::write(&outdated_path(&build, &slot), &Outdated { by })?;
+                staying.push((name, why));
             }
         }
-        Ok(())
+        staying
     }
 }
 
