@@ -27,7 +27,10 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Exit> {
     let (root, id) = (Root::open()?, origin::build()?);
-    let plan = BuildDir::current(args.build_dir)?.standing()?;
+    let build = BuildDir::current(args.build_dir)?;
+    // In this order, a platform that is planned meanwhile counts as unplanned, and never as having nothing to feed.
+    let (plans, plan) = (build.plans()?, build.standing()?);
+    let unplanned = plan::unplanned_feeders(&plans);
     let writer = Writer::open(&root, &id)?;
     let mut slots = writer.expected(plan.as_ref())?;
     slots.retain(|slot| {
@@ -39,7 +42,7 @@ pub fn run(args: Args) -> Result<Exit> {
 
     let (commit, mut exit) = (origin::commit(), Exit::Done);
     for slot in &slots {
-        match writer.publish(slot, plan.as_ref(), commit.as_deref()) {
+        match writer.publish(slot, plan.as_ref(), &unplanned, commit.as_deref()) {
             Ok(Published { package, is_new }) => {
                 let done = if is_new { "published" } else { "already published:" };
                 log::info!("{done} {slot} of {id} ({})", units::show_size(package.size));

@@ -10,7 +10,7 @@ use common::{Error, Result, output};
 use serde::{Deserialize, Serialize};
 
 use crate::Micros;
-use crate::config::Recipe;
+use crate::config::{Handoff, Recipe};
 
 /// One platform's share of a build. It never changes once it is written.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -29,6 +29,17 @@ pub struct Plan {
     pub prepare: Option<String>,
     pub stages: Vec<Stage>,
     pub left_out: Vec<LeftOut>,
+    /// The stages of the selected sets that feed a package, even if `--platform` or `--stage` left them out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub feeders: Vec<Feeder>,
+}
+
+/// A stage without which its packages are not whole.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Feeder {
+    pub stage: Name,
+    pub platform: Name,
+    pub handoff: Handoff,
 }
 
 impl Format for Plan {
@@ -212,6 +223,12 @@ pub fn stages_of(plans: &[Plan]) -> Vec<(&Plan, &Stage)> {
     let mut stages: Vec<_> = plans.iter().flat_map(|plan| plan.stages.iter().map(move |stage| (plan, stage))).collect();
     stages.sort_by_key(|(_, stage)| stage.position);
     stages
+}
+
+/// The feeders that some of a build's `plans` name, and none has.
+pub fn unplanned_feeders(plans: &[Plan]) -> Vec<&Feeder> {
+    let mut known: BTreeSet<&Name> = plans.iter().flat_map(|plan| &plan.stages).map(|it| &it.recipe.name).collect();
+    plans.iter().flat_map(|plan| &plan.feeders).filter(|feeder| known.insert(&feeder.stage)).collect()
 }
 
 /// Gathers `items` into what must stay on one worker: a group, or a test alone. Units are in order of their first item.

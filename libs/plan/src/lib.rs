@@ -14,7 +14,7 @@ mod shape;
 pub mod tags;
 pub mod variants;
 
-pub use file::{LeftOut, Plan, Planned, Rerun, Round, Shard, Stage, stages_of, units_of};
+pub use file::{Feeder, LeftOut, Plan, Planned, Rerun, Round, Shard, Stage, stages_of, units_of, unplanned_feeders};
 pub use make::{Estimates, Listing, Request, make};
 
 /// Times are whole microseconds, so that sums do not depend on their order.

@@ -13,7 +13,7 @@ use crate::config::{self, Config, Recipe, Shards};
 use crate::inventory::Test;
 use crate::select::{Choice, Selection};
 use crate::shape::{self, Wish};
-use crate::{LeftOut, Micros, Plan, Planned, Shard, Stage};
+use crate::{Feeder, LeftOut, Micros, Plan, Planned, Shard, Stage};
 
 /// For each stage, the time of each test that it takes; for a step, its one time.
 pub type Estimates = Vec<Vec<Micros>>;
@@ -83,9 +83,18 @@ pub fn make(request: &Request) -> Result<Vec<Plan>> {
             prepare: config.prepare.clone(),
             stages,
             left_out: left_out.clone(),
+            feeders: feeders(config, choice),
         });
     }
     Ok(plans)
+}
+
+fn feeders(config: &Config, choice: &Choice) -> Vec<Feeder> {
+    let selected = config.stages.iter().zip(&choice.selected).filter(|(_, selected)| **selected);
+    let feeder = |recipe: &Recipe| {
+        Some(Feeder { handoff: recipe.handoff.clone()?, stage: recipe.name.clone(), platform: recipe.platform.clone() })
+    };
+    selected.filter_map(|(stage, _)| feeder(&stage.recipe)).collect()
 }
 
 /// A stage that may have nothing to run in this build hands its own needs to those that need it.
@@ -111,7 +120,7 @@ fn shard_counts(request: &Request, works: &[&Work]) -> Vec<usize> {
     };
     let wish = |work: &&Work<'_>| {
         let last_pin = work.units.iter().filter_map(|unit| unit.pin).max();
-        last_pin.map_or(1, |pin| (pin + 1).min(config::MOST_SHARDS) as usize)
+        last_pin.map_or(1, |pin| pin as usize + 1)
     };
     let open = works.iter().filter(|work| fixed(work).is_none());
     let wishes: Vec<Wish> = open.map(|work| Wish { units: &work.units, shape: work.shape(wish(work)) }).collect();
@@ -146,6 +155,11 @@ impl<'a> Work<'a> {
         let (mut groups, mut numbers, mut setups) = (HashMap::new(), HashMap::new(), Vec::new());
         for &place in &by_id {
             let test = tests[place as usize];
+            if let Some(pin) = test.traits().pin.filter(|pin| !(1..=config::MOST_SHARDS).contains(pin)) {
+                let (most, id) = (config::MOST_SHARDS, &test.id);
+                let message = format!("can have up to {most} shards, but {id} is pinned to shard {pin}");
+                return Err(request.config.error_in(stage, message).hint("change the pin, which counts from 1"));
+            }
             let (group, pin) = (test.traits().group.as_deref(), test.traits().pin.map(|pin| pin - 1));
             let index = group.map_or(units.len(), |group| *groups.entry(group).or_insert(units.len()));
             if index == units.len() {

@@ -107,3 +107,84 @@ fn prune_leaves_a_build_that_has_passed_and_awaits_publish() {
     in_build(&ci, 1, "shard-plan run --all; prune --keep 0 --days 0; bitstream-handoff publish").succeeds();
     assert_eq!(fetched(&ci, "A"), "A1 A2 A3 A4");
 }
+
+/// The steps `x` and `y` feed the board A, each in a set of its name and on the platform given. `x` alone feeds B.
+fn two_feeders(platforms: [&str; 2]) -> Sandbox {
+    let ci = sandbox();
+    let stage = |name: &str, platform: &str, boards: &[&str]| {
+        let step =
+            format!("touch {name}; for b in {}; do bitstream-handoff stage --board $b {name}; done", boards.join(" "));
+        format!(
+            "[[stage]]\nname = '{name}'\nsets = ['{name}']\nplatform = '{platform}'\nstep = '{step}'\nhandoff.boards = {boards:?}\n"
+        )
+    };
+    ci.write("shardyard.toml", stage("x", platforms[0], &["A", "B"]) + &stage("y", platforms[1], &["A"]));
+    ci
+}
+
+#[test]
+fn a_board_waits_for_a_platform_that_is_not_planned_yet() {
+    let ci = two_feeders(["p", "q"]);
+    ci.sh("shard-plan make --platform p; shard-plan run x-1").succeeds();
+    ci.sh("bitstream-handoff publish").fails_with(Exit::No).stderr_has("the stage y (platform q)").stdout_has("B.zip");
+    ci.sh("bitstream-handoff publish --board A").fails_with(Exit::No);
+    ci.sh("bitstream-handoff resolve --board A").fails_with(Exit::NotFound);
+    ci.sh("shard-plan make --platform q; shard-plan run y-1; bitstream-handoff publish").succeeds();
+    assert_eq!(fetched(&ci, "A"), "x y");
+}
+
+#[test]
+fn only_a_set_may_leave_out_a_stage_that_feeds_a_board() {
+    for platforms in [["p", "p"], ["p", "q"]] {
+        let ci = two_feeders(platforms);
+        ci.sh("shard-plan make --stage x; shard-plan run --all").succeeds();
+        ci.sh("bitstream-handoff publish").fails_with(Exit::No).stderr_has("the stage y");
+        ci.sh("bitstream-handoff resolve --board A").fails_with(Exit::NotFound);
+        ci.sh("export SHARDYARD_BUILD=2; shard-plan make --set x; shard-plan run --all; bitstream-handoff publish")
+            .succeeds();
+        assert_eq!(fetched(&ci, "A"), "x");
+    }
+}
+
+#[test]
+fn a_board_or_a_kind_that_is_no_name_is_refused_at_once() {
+    let ci = sandbox();
+    for handoff in ["boards = ['A', 'Pynq Z1']", "kind = 'Pynq Z1', boards = ['A']"] {
+        ci.write("shardyard.toml", format!("[[stage]]\nname = 'a'\nstep = 'true'\nhandoff = {{ {handoff} }}"));
+        for command in ["shard-plan check", "shard-plan make"] {
+            let ran = ci.sh(command).fails_with(Exit::BadInput).stderr_has("shardyard.toml:4: ");
+            ran.stderr_has("\"Pynq Z1\" is not a name").never_says("names no boards");
+        }
+    }
+}
+
+#[test]
+fn a_stored_plan_with_a_board_or_a_kind_that_is_no_name_hides_no_package() {
+    for (name, exit) in [("B", Exit::Older), ("default", Exit::Done)] {
+        let ci = project();
+        in_build(&ci, 1, "shard-plan run --all; bitstream-handoff publish").succeeds();
+        in_build(&ci, 2, "shard-plan cancel").succeeds();
+        let path = "root/builds/soc/2/plans/default.json";
+        let (plan, field) = (ci.read(path), if name == "B" { r#""boards":["# } else { r#""kind":"# });
+        let spoilt = plan.replace(&format!("{field}\"{name}\""), &format!("{field}\"Pynq Z1\""));
+        assert_ne!(spoilt, plan);
+        ci.write(path, spoilt);
+        ci.sh("bitstream-handoff resolve --board A").fails_with(exit).stdout_has("/soc/1/");
+    }
+}
+
+#[test]
+fn a_build_stays_until_prune_can_record_that_it_makes_a_package_old() {
+    let ci = project();
+    in_build(&ci, 1, "shard-plan run --all; bitstream-handoff publish").succeeds();
+    for build in [2, 3] {
+        in_build(&ci, build, "shard-plan run A-1; shard-plan cancel").succeeds();
+    }
+    let note = "root/artifacts/ci_runs/soc/1/zips/default/A.zip.OUTDATED";
+    ci.sh(&format!("mkdir {note}; prune --keep 0 --days 0")).fails_with(Exit::Io).stderr_has("build 3 of soc stays");
+    ci.sh(&format!("rmdir {note}; ls root/builds/soc")).stdout_is("3\n");
+    ci.sh("bitstream-handoff resolve --board A").fails_with(Exit::Older).stderr_has("build 3");
+    ci.sh("prune --keep 0 --days 0").succeeds();
+    assert!(!ci.exists("root/builds/soc/3"));
+    ci.sh("bitstream-handoff resolve --board A").fails_with(Exit::Older).stderr_has("build 3");
+}

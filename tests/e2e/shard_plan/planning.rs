@@ -137,6 +137,8 @@ fn bad_input_is_named_and_leaves_the_earlier_plan() {
         ("a", "--timings negative.json", Exit::BadInput, "negative.json:1"),
         ("a\n{\"id\": 3}", "", Exit::BadInput, "tests.txt:2"),
         ("{\"id\": \"a\", \"pin\": 3}", "--shards 2", Exit::BadInput, "pinned to shard 3"),
+        ("{\"id\": \"a\", \"pin\": 20000}", "--within 1m", Exit::BadInput, "pinned to shard 20000"),
+        ("{\"id\": \"a\", \"pin\": 4294967295}", "--agents 3", Exit::BadInput, "pinned to shard 4294967295"),
         (two_pins, "--shards 2", Exit::BadInput, "two pins"),
         ("\n\n", "", Exit::BadInput, "--allow-empty"),
         ("t.py::a\n\n1 test collected, 1 error in 0.1s", "", Exit::BadInput, "tests.txt:3"),

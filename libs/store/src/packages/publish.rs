@@ -7,6 +7,7 @@ use std::path::Path;
 use common::names::Name;
 use common::versioned::Format;
 use common::{Error, Exit, IoContext, Result};
+use plan::Feeder;
 use serde::{Deserialize, Serialize};
 use sys::atomic::{Access, Draft};
 use sys::dir;
@@ -53,7 +54,14 @@ impl Writer {
     }
 
     /// `commit` is recorded if the shards knew of none.
-    pub fn publish(&self, slot: &Slot, plan: Option<&Standing>, commit: Option<&str>) -> Result<Published> {
+    pub fn publish(
+        &self,
+        slot: &Slot,
+        plan: Option<&Standing>,
+        unplanned: &[&Feeder],
+        commit: Option<&str>,
+    ) -> Result<Published> {
+        check_whole(slot, unplanned)?;
         let feeds = plan.iter().flat_map(|plan| &plan.feeds);
         let feeds: Vec<&Feed> = feeds.filter(|feed| feed.kind == slot.kind && feed.board == slot.board).collect();
         check_passed(slot, &feeds)?;
@@ -139,6 +147,17 @@ impl Writer {
             let _ = fs::remove_file(dir.join(format!("{id}.zip")));
         }
     }
+}
+
+fn check_whole(slot: &Slot, unplanned: &[&Feeder]) -> Result<()> {
+    let absent = unplanned.iter().filter(|feeder| feeder.handoff.feeds(&slot.kind, &slot.board));
+    let absent: Vec<String> = absent.map(|it| format!("the stage {} (platform {})", it.stage, it.platform)).collect();
+    if absent.is_empty() {
+        return Ok(());
+    }
+    let message =
+        format!("{slot} is not published: it is also fed by what this build has not planned: {}", absent.join(", "));
+    Err(Error::new(Exit::No, message).hint("plan and run every stage that feeds it; only --set may leave one out"))
 }
 
 fn check_passed(slot: &Slot, feeds: &[&Feed]) -> Result<()> {
