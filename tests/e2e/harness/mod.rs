@@ -58,13 +58,17 @@ pub fn python(variable: &str) -> Option<String> {
     std::env::var(variable).inspect_err(|_| missing(variable)).ok()
 }
 
-/// Whether `tool` is on PATH; see [`missing`] if not. Use as `if !have("podman") { return; }`.
+/// Tools, and the others that each calls, which installing it does not bring along.
+const CALLS: [(&str, &[&str]); 1] = [("gitlab-ci-local", &["node", "rsync"])];
+
+/// Whether `tool` is on PATH, with all that it calls; see [`missing`] if not. Use as `if !have("podman") { return; }`.
+/// A test needs this for every tool that the README does not name as needed.
 pub fn have(tool: &str) -> bool {
     let found = std::env::split_paths(&std::env::var_os("PATH").unwrap()).any(|dir| dir.join(tool).is_file());
     if !found {
         missing(tool);
     }
-    found
+    found && CALLS.iter().filter(|(caller, _)| *caller == tool).flat_map(|(_, called)| *called).all(|it| have(it))
 }
 
 /// A small seeded generator, so that a failing round can be run again.
