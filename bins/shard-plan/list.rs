@@ -19,6 +19,9 @@ pub struct Args {
     /// print JSON
     #[argh(switch)]
     json: bool,
+    /// print only the commit that the shards are to run on, if it is known
+    #[argh(switch)]
+    commit: bool,
     /// the build's directory
     #[argh(option, arg_name = "DIR")]
     build_dir: Option<PathBuf>,
@@ -61,6 +64,11 @@ struct Agent<'a> {
 pub fn run(args: Args) -> Result<Exit> {
     let build = BuildDir::current_or_local(args.build_dir);
     let plans = build.required_plans()?;
+    if args.commit {
+        let reruns = build.reruns()?;
+        let commit = timing::provenance::newest(&plans, &reruns, |_| true).and_then(|it| it.commit.as_deref());
+        return commit.map_or(Ok(()), output::say).map(|()| Exit::Done);
+    }
     let only = args
         .shard
         .map(|name| crate::choice::shard(&plans, &name).map(|(_, stage, at)| stage.shards[at].name.clone()))

@@ -8,6 +8,7 @@ mod choice;
 mod collect;
 mod configuration;
 mod execute;
+mod keep;
 mod list;
 mod make;
 mod matrix;

@@ -14,7 +14,7 @@ use store::builds::BuildDir;
 use timing::estimates;
 use timing::history::History;
 
-use crate::{collect, configuration, summary};
+use crate::{collect, configuration, keep, summary};
 
 /// Plan the build's shards.
 #[derive(FromArgs, ArgsInfo)]
@@ -41,8 +41,8 @@ pub struct Args {
     /// shards for each stage of tests
     #[argh(option, arg_name = "N")]
     shards: Option<u32>,
-    /// workers in each shard
-    #[argh(option, arg_name = "N")]
+    /// workers in each shard, or auto for this machine's cores
+    #[argh(option, arg_name = "N", from_str_fn(parse_workers))]
     workers: Option<u32>,
     /// what loading one setup costs
     #[argh(option, arg_name = "DURATION", from_str_fn(units::parse_duration))]
@@ -73,16 +73,23 @@ pub struct Args {
     build_dir: Option<PathBuf>,
 }
 
+fn parse_workers(text: &str) -> Result<u32, String> {
+    let cores = || std::thread::available_parallelism().map_or(1, usize::from).min(config::MOST_WORKERS as usize);
+    match text {
+        "auto" => Ok(cores() as u32),
+        _ => text.parse().map_err(|_| "give a number, or auto for the cores of this machine".to_owned()),
+    }
+}
+
 pub fn run(args: Args) -> Result<Exit> {
-    let config = configure(configuration::load(args.config.as_deref())?, &args)?;
-    let choice = select::choose(
-        &config,
-        &args.set,
-        &Narrowing { platforms: args.platform.clone(), stages: args.stage.clone() },
-    )?;
     let build = BuildDir::current_or_local(args.build_dir.clone());
-    let plans = make(&config, &choice, &args)?;
-    let plans = if args.dry_run { plans } else { store(&build, plans)? };
+    let plans = make(&args).inspect_err(|error| {
+        if !args.dry_run && error.exit != Exit::Usage {
+            keep::retire_earlier(&build).unwrap_or_else(|error| error.log());
+        }
+    })?;
+    let plans = if args.dry_run { plans } else { keep::store(&build, plans)? };
+    summary::warn_of_unlisted(&plans);
     output::say(&summary::of(&plans))?;
     summary::warn_if_late(&plans, args.within);
     // Freeing each test's id would take a tenth of our time, and the process ends here.
@@ -132,7 +139,10 @@ fn configure(mut config: Config, args: &Args) -> Result<Config> {
     Ok(config)
 }
 
-fn make(config: &Config, choice: &Choice, args: &Args) -> Result<Vec<Plan>> {
+fn make(args: &Args) -> Result<Vec<Plan>> {
+    let config = &configure(configuration::load(args.config.as_deref())?, args)?;
+    let narrowing = Narrowing { platforms: args.platform.clone(), stages: args.stage.clone() };
+    let choice = &select::choose(config, &args.set, &narrowing)?;
     let name = store::history::name(config.name.as_deref());
     // The history is read while the tests are listed.
     let (history, collected) = std::thread::scope(|scope| {
@@ -181,24 +191,4 @@ fn estimate(config: &Config, choice: &Choice, tests: &[Test], selection: &Select
         own().for_each(|(at, _)| all[at] = micros.by_ref().take(selection.taken[at].len()).collect());
     }
     all
-}
-
-/// Stores the plans, and gives those that hold: in a known build, a platform's first.
-fn store(build: &BuildDir, plans: Vec<Plan>) -> Result<Vec<Plan>> {
-    let _in_use = build.hold()?;
-    build.create()?;
-    let _planning = build.planning_lock()?.wait()?;
-    let mut earlier = build.plans_to_keep()?;
-    plans.iter().try_for_each(|plan| plan.agrees_with(&earlier))?;
-    let keep = |plan: Plan| match earlier.iter().position(|it| it.platform == plan.platform) {
-        Some(first) => {
-            log::info!(
-                "this build has a plan for the platform {} already, with the same tests; it stays",
-                plan.platform
-            );
-            Ok(earlier.swap_remove(first))
-        }
-        None => build.add_plan(&plan).map(|_| plan),
-    };
-    plans.into_iter().map(keep).collect()
 }

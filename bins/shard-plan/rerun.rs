@@ -5,11 +5,12 @@ use std::path::PathBuf;
 
 use argh::{ArgsInfo, FromArgs};
 use common::names::Name;
-use common::{Exit, Result, output, settings};
-use lease::{Lock, Sign, Watcher};
+use common::revision::Revision;
+use common::{Exit, Result, checkout, output, settings};
 use plan::config::Narrowing;
 use plan::{Plan, Rerun, Stage};
 use store::builds::BuildDir;
+use timing::provenance;
 use timing::verdict::{self, ShardVerdict, Status};
 
 /// Plan again what failed or never ran, and keep the other results.
@@ -36,7 +37,7 @@ pub fn run(args: Args) -> Result<Exit> {
     let plans = build.required_plans()?;
     let stages = crate::choice::stages(&plans, Narrowing { platforms: args.platform, stages: args.stage }, false)?;
     let _planning = build.planning_lock()?.wait()?;
-    let rows = plan_again(&build, &plans, &stages, args.dry_run)?;
+    let rows = plan_again(&build, &plans, &stages, Some(checkout::revision()), args.dry_run)?;
     if !args.dry_run {
         build.lift(|it| stages.iter().any(|(plan, _)| it.stops(Some(&plan.platform), it.attempt)))?;
     }
@@ -58,14 +59,21 @@ pub fn for_a_new_attempt(build: &BuildDir, plans: &[Plan], stages: &[(&Plan, &St
             stale.push((plan, stage));
         }
     }
-    for row in if stale.is_empty() { Vec::new() } else { plan_again(build, plans, &stale, false)? } {
+    for row in if stale.is_empty() { Vec::new() } else { plan_again(build, plans, &stale, None, false)? } {
         log::info!("this is attempt {attempt}, so {} of {} will run again", row[1], row[0]);
     }
     Ok(())
 }
 
-/// Gives a row for each shard that is to run again: its name, how much of it, and why. Hold the planning lock.
-fn plan_again(build: &BuildDir, plans: &[Plan], stages: &[(&Plan, &Stage)], dry_run: bool) -> Result<Vec<Vec<String>>> {
+/// Gives a row for each shard that is to run again: its name, how much of it, and why. The round is to run on
+/// `revision`, or with none on what each stage was to run on before. Hold the planning lock.
+fn plan_again(
+    build: &BuildDir,
+    plans: &[Plan],
+    stages: &[(&Plan, &Stage)],
+    revision: Option<&Revision>,
+    dry_run: bool,
+) -> Result<Vec<Vec<String>>> {
     let is_chosen = |shard: &&ShardVerdict| stages.iter().any(|(_, stage)| stage.recipe.name == shard.recipe.name);
 
     // A cancelled shard that is still on its way out is worth the wait; one that runs on is left alone.
@@ -96,12 +104,14 @@ fn plan_again(build: &BuildDir, plans: &[Plan], stages: &[(&Plan, &Stage)], dry_
         if is_shared && own.iter().any(|shard| live.iter().any(|name| name == shard.name)) {
             continue;
         }
-        let shards = again(&own, is_shared, &live);
+        let revision = revision.unwrap_or_else(|| provenance::expected(plan, &stage.recipe.name, &facts.reruns));
+        let shards = again(&own, is_shared, &live, &outdated_feeders(&verdict.shards, revision));
         for shard in own.iter().filter(|shard| shards.contains_key(shard.name)) {
             let tests = shards[shard.name].iter().map(|&at| shard.tests[at as usize].planned);
             let what =
                 if stage.recipe.step.is_some() { "the step".to_owned() } else { output::count(tests.len(), "test") };
-            rows.push(vec![shard.name.to_owned(), what, shard.why.clone()]);
+            let why = if shard.why.is_empty() { "its output must be made with the others'" } else { &shard.why };
+            rows.push(vec![shard.name.to_owned(), what, why.to_owned()]);
             if !dry_run {
                 build.write_list(shard.name, tests)?;
             }
@@ -113,7 +123,7 @@ fn plan_again(build: &BuildDir, plans: &[Plan], stages: &[(&Plan, &Stage)], dry_
                 round,
                 plan,
                 attempt: settings::attempt()?,
-                revision: common::checkout::revision().clone(),
+                revision: revision.clone(),
                 shards,
             })?;
         }
@@ -126,35 +136,46 @@ fn still_running<'a>(
     shards: impl Iterator<Item = &'a ShardVerdict<'a>>,
 ) -> Result<Vec<&'a ShardVerdict<'a>>> {
     let open: Vec<_> = shards.filter(|shard| shard.has_begun && !shard.has_ended).collect();
-    let locks = open.iter().map(|shard| build.shard_lock(shard.name)).collect::<Result<Vec<Lock>>>()?;
-    Lock::watch_all(&locks)?;
-    let sessions = open.iter().flat_map(|shard| &shard.runs).filter(|it| it.run.shard.is_none()).map(|it| &it.run.id);
-    let sessions: Vec<&String> = plan::config::distinct(sessions);
-    let sessions: Vec<_> =
-        sessions.into_iter().filter(|id| !build.session_owner(id).is_some_and(|it| it.tree_is_gone())).collect();
-    let dir = build.sessions()?;
-    let mut watchers: Vec<Watcher> = sessions.iter().map(|id| Watcher::new(dir.join(id))).collect();
-    let mut alive = HashSet::new();
-    for ((id, sign), watcher) in sessions.iter().zip(lease::watch_all(&mut watchers)).zip(&watchers) {
-        if sign? == Sign::Alive || !watcher.revoke()? {
-            alive.insert(*id);
+    let sessions = open.iter().flat_map(|shard| &shard.runs).filter(|it| it.run.shard.is_none());
+    let sessions = plan::config::distinct(sessions.map(|it| &*it.run.id));
+    let alive = build.alive(&open.iter().map(|shard| shard.name).collect::<Vec<_>>(), &sessions)?;
+    let is_alive =
+        |shard: &&ShardVerdict| alive.contains(shard.name) || shard.runs.iter().any(|it| alive.contains(&*it.run.id));
+    Ok(open.into_iter().filter(is_alive).collect())
+}
+
+/// A package never mixes commits. These shards passed on another one, and feed a package with a shard of `revision`.
+fn outdated_feeders<'a>(shards: &[ShardVerdict<'a>], revision: &Revision) -> HashSet<&'a str> {
+    let is_old = |shard: &&ShardVerdict| {
+        shard.status == Status::Passed && shard.last_runs().any(|run| revision.differs_from(&run.revision))
+    };
+    let feeders = shards.iter().filter(|it| it.recipe.handoff.is_some() && it.has_work());
+    let (mut old, mut new): (Vec<&ShardVerdict>, Vec<&ShardVerdict>) = feeders.partition(is_old);
+    let mut outdated = HashSet::new();
+    while let Some(shard) = new.pop() {
+        let shares_a_package = |other: &mut &ShardVerdict| {
+            let handoffs = shard.recipe.handoff.as_ref().zip(other.recipe.handoff.as_ref());
+            handoffs.is_some_and(|(a, b)| a.kind == b.kind && a.boards.iter().any(|board| b.boards.contains(board)))
+        };
+        for other in old.extract_if(.., shares_a_package) {
+            outdated.insert(other.name);
+            new.push(other);
         }
     }
-    let mut live = Vec::new();
-    for (shard, lock) in open.into_iter().zip(locks) {
-        if !lock.users()?.is_empty() || shard.runs.iter().any(|it| alive.contains(&it.run.id)) {
-            live.push(shard);
-        }
-    }
-    Ok(live)
+    outdated
 }
 
 /// For each shard of a stage that is to run again, the places of its tests.
-fn again(shards: &[&ShardVerdict], is_shared: bool, live: &[String]) -> BTreeMap<String, Vec<u32>> {
+fn again(
+    shards: &[&ShardVerdict],
+    is_shared: bool,
+    live: &[String],
+    outdated: &HashSet<&str>,
+) -> BTreeMap<String, Vec<u32>> {
     // Agents' output is not kept apart by shard, so it is made again as a whole.
     let is_all = is_shared && shards.iter().any(|shard| shard.recipe.leaves_output() && shard.status != Status::Passed);
     let is_due = |shard: &&&ShardVerdict| {
-        (shard.status != Status::Passed || (is_all && !shard.tests.is_empty()))
+        (shard.status != Status::Passed || outdated.contains(shard.name) || (is_all && !shard.tests.is_empty()))
             && !live.iter().any(|it| it == shard.name)
     };
     let tests = |shard: &ShardVerdict| {

@@ -9,6 +9,7 @@ use common::{Error, Exit, Result, output, settings, units};
 use plan::config::Narrowing;
 use plan::{Plan, Stage};
 use store::builds::{BuildDir, Owner};
+use timing::results::Run;
 use timing::verdict::{self, Status};
 
 use crate::execute::watch::Stop;
@@ -56,6 +57,8 @@ pub fn run(args: Args, command: Vec<OsString>) -> Result<Exit> {
     let stages = choice::stages(&plans, Narrowing { platforms: args.platform, stages: args.stage }, args.if_planned)?;
     sys::signal::catch();
     if args.all {
+        // Each shard gives its own warnings.
+        standing::check_commit(&build, &stages)?;
         return run_all::run(&build, &plans, &stages, args.jobs, &command);
     }
     let (plan, stage, at) = match &args.shard {
@@ -95,6 +98,7 @@ fn run_shard(task: Task, plans: &[Plan], at: usize) -> Result<Exit> {
         log::info!("{name} has no tests, so there is nothing to do");
         return Ok(Exit::Done);
     }
+    standing::check_commit(build, &[(task.plan, stage)])?.iter().for_each(|warning| log::warn!("{warning}"));
     if !build.records_of(&recipe.name)?.is_empty() {
         rerun::for_a_new_attempt(build, plans, &[(task.plan, stage)])?;
     }
@@ -119,12 +123,24 @@ fn run_shard(task: Task, plans: &[Plan], at: usize) -> Result<Exit> {
     }
     if build.queue(&recipe.name, round.number)?.settle(name, Owner::Run)? == Owner::Work {
         log::info!("agents of `work` have {name}; joining them for its tests");
-        let exit = work::serve(plans, vec![work::Post::new(task, round, Some(at))])?.exit;
+        let work::Served { exit, has_worked } = work::serve(plans, vec![work::Post::new(task, round, Some(at))])?;
+        if !has_worked {
+            standing::warn_if_done_by_another_job(&format!("{name} has run"), &build.records_of(&recipe.name)?)?;
+        }
         let Some(why) = shortfall(&task, name)?.filter(|_| exit == Exit::Done) else { return Ok(exit) };
         let hint = "agents run each test once; `shard-plan rerun` lets what failed run again";
         return Err(Error::new(Exit::No, format!("{name} {why}")).hint(hint));
     }
 
+    if settings::build().is_some() {
+        let earlier = build.records_of(name)?;
+        let has_ended =
+            |run: &&Run| run.round == round.number && run.end.as_ref().is_some_and(|it| it.cancelled.is_none());
+        standing::warn_if_done_by_another_job(
+            &format!("replacing the result of {name}"),
+            earlier.iter().filter(has_ended),
+        )?;
+    }
     let mut tests = round.tests_of(at).to_vec();
     if recipe.step.is_none() {
         let time = units::show_seconds(plan::seconds(stage.shards[at].micros));

@@ -1,9 +1,11 @@
-//! Whether a stage may start: cancellations, and the stages that it needs.
+//! Whether a stage may start: the commit, cancellations, and the stages that it needs.
 
-use common::{Error, Exit, Result, settings};
-use plan::Plan;
-use plan::config::Recipe;
+use common::{Error, Exit, Result, checkout, settings};
+use plan::config::{self, Recipe};
+use plan::{Plan, Stage};
 use store::builds::BuildDir;
+use timing::provenance::{self, Provenance};
+use timing::results::Run;
 use timing::verdict::{self, Status};
 
 #[derive(Debug, PartialEq, Eq)]
@@ -12,6 +14,28 @@ pub enum Needs {
     /// For these shards, each with whether `run` is at work on it.
     Waiting(Vec<(String, bool)>),
     Failed(String),
+}
+
+/// Fails with 65 if `stages` are to run on another commit than this machine has. Gives warnings where that is allowed.
+pub fn check_commit(build: &BuildDir, stages: &[(&Plan, &Stage)]) -> Result<Vec<String>> {
+    let (id, reruns) = (settings::build(), build.reruns()?);
+    let here = Provenance { build: id.as_ref(), revision: checkout::revision() };
+    let checked = stages.iter().map(|(plan, it)| here.may_run(provenance::expected(plan, &it.recipe.name, &reruns)));
+    Ok(config::distinct(checked.collect::<Result<Vec<_>>>()?.into_iter().flatten()))
+}
+
+/// The legs of a user's own matrix share one build, so without a platform each they take each other's work for their own.
+pub fn warn_if_done_by_another_job<'a>(what: &str, runs: impl IntoIterator<Item = &'a Run>) -> Result<()> {
+    let (job, attempt) = (settings::ci().job_digest, settings::attempt()?);
+    let is_anothers = |run: &&Run| run.attempt >= attempt && (job.is_none() || run.ci_job != job);
+    if let Some(run) = runs.into_iter().find(is_anothers) {
+        log::warn!(
+            "{what}: another job of this build was there first, on {}. If the two are legs of a matrix that should each \
+             run every test, give each its own --platform in `make`",
+            run.host
+        );
+    }
+    Ok(())
 }
 
 /// Fails with 80 if the work of `platform` is cancelled.

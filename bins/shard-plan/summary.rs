@@ -53,6 +53,13 @@ pub fn of(plans: &[Plan]) -> String {
     format!("{}\n{notes}", output::table(&rows))
 }
 
+pub fn warn_of_unlisted(plans: &[Plan]) {
+    let stages = plan::stages_of(plans);
+    for it in plan::config::distinct(stages.iter().flat_map(|(_, stage)| &stage.unlisted)) {
+        log::warn!("not planned ({}):{}", it.reason, output::some(&it.tests, 20));
+    }
+}
+
 pub fn warn_if_late(plans: &[Plan], within: Option<Duration>) {
     let Some(limit) = within.map(|limit| plan::micros(limit.as_secs_f64())) else { return };
     for (_, stage) in plan::stages_of(plans).into_iter().filter(|(_, stage)| end(stage) > limit) {

@@ -53,7 +53,13 @@ pub fn run(args: Args) -> Result<Exit> {
                 .extend(shard.tests.iter().filter(|test| *test.id == *id).map(|test| place(stage, &shard.name, test)));
         }
     }
+    // What a runner did not list may be a whole file or directory.
+    let holds = |name: &str| {
+        id.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with("::") || rest.starts_with('/'))
+    };
+    let mut unlisted = plans.iter().flat_map(|plan| &plan.stages).flat_map(|stage| &stage.unlisted);
     let left_out = plans.iter().flat_map(|plan| &plan.left_out).find(|it| it.tests.iter().any(|test| **test == *id));
+    let left_out = left_out.or_else(|| unlisted.find(|it| it.tests.iter().any(|name| holds(name))));
     let reason = match (places.is_empty(), left_out) {
         (false, _) => places.iter().map(|place| &*place.reason).collect::<Vec<_>>().join("\n"),
         (true, Some(left_out)) => format!("{id} does not run: {}.", left_out.reason),

@@ -46,6 +46,7 @@ pub fn run(args: Args, command: Vec<OsString>) -> Result<Exit> {
     let plans = build.required_plans()?;
     let stages =
         crate::choice::stages(&plans, Narrowing { platforms: args.platform, stages: args.stage }, args.if_planned)?;
+    standing::check_commit(&build, &stages)?.iter().for_each(|warning| log::warn!("{warning}"));
     crate::rerun::for_a_new_attempt(&build, &plans, &stages)?;
     let (attempt, reruns, mut posts) = (settings::attempt()?, build.reruns()?, Vec::new());
     build
@@ -63,6 +64,7 @@ pub fn run(args: Args, command: Vec<OsString>) -> Result<Exit> {
         let is_ours = |name: &str| stages.iter().any(|(_, stage)| *stage.recipe.name == *name);
         let facts = build.facts_of(plans.clone(), is_ours)?;
         let shards = verdict::judge(&facts)?.shards;
+        standing::warn_if_done_by_another_job("this agent ran nothing", shards.iter().flat_map(|it| it.last_runs()))?;
         for shard in shards.iter().filter(|it| is_ours(&it.recipe.name) && it.status != Status::Passed).take(20) {
             log::warn!("{} {}; `shard-plan rerun` hands out again what failed or never ran", shard.name, shard.why);
         }

@@ -162,6 +162,7 @@ impl<'a, 's> Execution<'a, 's> {
             shard,
             plan: task.plan.digest.clone(),
             build: task.plan.build.clone(),
+            plan_revision: task.plan.revision.clone(),
             revision: common::checkout::revision().clone(),
             ci_job: settings::ci().job_digest,
             round: task.round,

@@ -3,14 +3,15 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
+use common::revision::Revision;
 use plan::config::distinct;
 use timing::results::{Entry, State};
-use timing::spelling;
 use timing::verdict::{Facts, Recorded, Session, SessionState, ShardVerdict, Status, TestVerdict, Verdict};
+use timing::{provenance, spelling};
 
 use super::causes::Reported;
 use super::logs::{self, LogErrors};
-use super::summary::{Agent, Counts, Mention, Platform, Shard, Summary, Test};
+use super::summary::{Agent, Counts, Mention, OfCommit, Platform, Shard, Summary, Test};
 
 /// A shard is slow if it took this many times as long as the median of the others of its stage, and a second more.
 const SLOW: f64 = 1.5;
@@ -18,6 +19,13 @@ const SLOW: f64 = 1.5;
 pub fn fill(summary: &mut Summary, facts: &Facts, verdict: &Verdict) {
     summary.is_build = true;
     summary.build = facts.plans.iter().find_map(|plan| plan.build.as_ref()).map(ToString::to_string);
+    let is_shown = |platform: &_| verdict.platforms.iter().any(|it| it.name == platform);
+    if let Some(revision) = provenance::newest(&facts.plans, &facts.reruns, is_shown) {
+        (summary.commit, summary.branch) = (revision.commit.clone(), revision.branch.clone());
+        summary.commits = commits(verdict, revision);
+    }
+    let stages = plan::stages_of(&facts.plans).into_iter().filter(|(plan, _)| is_shown(&plan.platform));
+    summary.unlisted = unlisted(stages.map(|(_, stage)| stage));
     let mut logs = Logs::default();
     for shard in &verdict.shards {
         add_failures(summary, shard, &mut logs);
@@ -30,6 +38,8 @@ pub fn fill(summary: &mut Summary, facts: &Facts, verdict: &Verdict) {
             why: shard.why.clone(),
             predicted: Some(shard.predicted),
             seconds: shard.seconds,
+            is_shared: shard.recipe.step.is_none() && shard.last_runs().any(|run| run.shard.is_none()),
+            has_ended: shard.has_ended && shard.has_work(),
             slow: slowness(shard, verdict),
             hosts: distinct(shard.runs.iter().map(|it| it.run.host.clone())),
             running: running(shard, facts),
@@ -46,6 +56,54 @@ pub fn fill(summary: &mut Summary, facts: &Facts, verdict: &Verdict) {
         format!("{what} was cancelled: {}", it.reason)
     }));
     summary.agents = agents(facts, verdict);
+}
+
+/// Nothing if every result is of `current`, which otherwise comes first.
+fn commits(verdict: &Verdict, current: &Revision) -> Vec<OfCommit> {
+    let results = || {
+        verdict.shards.iter().flat_map(|shard| {
+            let step = shard.last_runs().last().filter(|_| shard.recipe.step.is_some()).map(|run| (run, None));
+            let tests = shard.tests.iter().filter_map(|test| Some((&test.run?.run, Some(&*test.planned.id))));
+            step.into_iter().chain(tests).map(|(run, test)| (shard.name, &run.revision, test))
+        })
+    };
+    if !results().any(|(_, revision, _)| revision.differs_from(current)) {
+        return Vec::new();
+    }
+    let mut all: Vec<(&Revision, OfCommit)> = Vec::new();
+    for (shard, revision, test) in results() {
+        let revision = if revision.differs_from(current) { revision } else { current };
+        let at = all.iter().position(|(known, _)| !revision.differs_from(known)).unwrap_or_else(|| {
+            let (commit, current) = (revision.commit.clone().unwrap_or_default(), revision == current);
+            all.push((revision, OfCommit { commit, current, shards: Vec::new(), tests: Vec::new(), steps: 0 }));
+            all.len() - 1
+        });
+        let own = &mut all[at].1;
+        if own.shards.last().is_none_or(|last| last != shard) {
+            own.shards.push(shard.to_owned());
+        }
+        own.tests.extend(test.map(str::to_owned));
+        own.steps += usize::from(test.is_none());
+    }
+    all.sort_by_key(|(_, it)| !it.current);
+    all.into_iter().map(|(_, it)| it).collect()
+}
+
+/// Stages that share one listing have the same gaps, which are named once.
+fn unlisted<'a>(stages: impl Iterator<Item = &'a plan::Stage>) -> Vec<Mention> {
+    let (mut seen, mut mentions) = (HashSet::new(), Vec::new());
+    for stage in stages {
+        for it in &stage.unlisted {
+            let (shard, message) = (stage.recipe.name.to_string(), &it.reason);
+            let new = it.tests.iter().filter(|&id| seen.insert(id));
+            mentions.extend(new.map(|id| Mention {
+                id: id.to_string(),
+                shard: shard.clone(),
+                message: message.clone(),
+            }));
+        }
+    }
+    mentions
 }
 
 /// Each run's logs, read when a failure first needs them.
@@ -79,13 +137,15 @@ fn add_failures<'a>(summary: &mut Summary, shard: &ShardVerdict<'a>, logs: &mut 
 
 fn add_tests(summary: &mut Summary, shard: &ShardVerdict) -> Counts {
     let mut counts = Counts::default();
-    for &TestVerdict { planned, state, message, detail, last, .. } in &shard.tests {
+    for &TestVerdict { planned, state, is_fixed, message, detail, last, .. } in &shard.tests {
         let seconds = last.and_then(|last| last.seconds);
         counts.add(state, seconds);
+        counts.fixed += usize::from(is_fixed);
         summary.note_time(seconds, || planned.id.to_string());
         let mention = |message| Mention { id: planned.id.to_string(), shard: shard.name.to_owned(), message };
         match state {
             State::Flaky => summary.flaky.push(mention(message.to_owned())),
+            State::Passed if is_fixed => summary.fixed.push(mention(message.to_owned())),
             State::Missing => summary.missing.push(mention(shard.status.to_string())),
             _ => {}
         }

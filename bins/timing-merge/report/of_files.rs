@@ -56,10 +56,8 @@ fn add_file(summary: &mut Summary, path: &Path, platform: &str) -> Result<()> {
         why,
         predicted: None,
         seconds: Some(counts.test_seconds),
-        slow: None,
-        hosts: Vec::new(),
-        running: Vec::new(),
         counts,
+        ..Shard::default()
     });
     Ok(())
 }

@@ -16,6 +16,11 @@ const LONGEST: usize = 10;
 pub struct Summary {
     /// The build's name, if it is known.
     pub build: Option<String>,
+    /// What it has come to: after a rerun, that one's.
+    pub commit: Option<String>,
+    pub branch: Option<String>,
+    /// What ran on each commit, if anything ran on another than `commit`.
+    pub commits: Vec<OfCommit>,
     /// False if report files were judged, each of which then stands for a shard.
     pub is_build: bool,
     pub platforms: Vec<Platform>,
@@ -24,7 +29,10 @@ pub struct Summary {
     pub cancellations: Vec<String>,
     pub failures: Failures,
     pub flaky: Vec<Mention>,
+    pub fixed: Vec<Mention>,
     pub missing: Vec<Mention>,
+    /// What a runner knows of, but did not list. `shard` is the stage.
+    pub unlisted: Vec<Mention>,
     /// The longest first.
     pub longest: Vec<(f64, String)>,
     /// Every test, shard by shard, if the format needs them.
@@ -32,7 +40,7 @@ pub struct Summary {
     pub timeline: Option<Timeline>,
 }
 
-/// `tests` is `passed + failed + skipped + missing`. A flaky test is among the passed.
+/// `tests` is `passed + failed + skipped + missing`. A flaky or fixed test is among the passed.
 #[derive(Clone, Copy, Default, Serialize)]
 pub struct Counts {
     pub tests: usize,
@@ -40,6 +48,7 @@ pub struct Counts {
     pub failed: usize,
     pub skipped: usize,
     pub flaky: usize,
+    pub fixed: usize,
     pub missing: usize,
     #[serde(skip)]
     pub test_seconds: f64,
@@ -54,7 +63,7 @@ pub struct Platform {
     pub counts: Counts,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Shard {
     pub name: String,
     pub stage: String,
@@ -64,6 +73,11 @@ pub struct Shard {
     pub why: String,
     pub predicted: Option<f64>,
     pub seconds: Option<f64>,
+    /// Whether agents of `work` shared it, so that its own times mean nothing.
+    #[serde(skip)]
+    pub is_shared: bool,
+    #[serde(skip)]
+    pub has_ended: bool,
     /// How many times longer than its stage's usual shard it took, if that is worth saying.
     pub slow: Option<f64>,
     pub hosts: Vec<String>,
@@ -71,6 +85,17 @@ pub struct Shard {
     pub running: Vec<String>,
     #[serde(flatten)]
     pub counts: Counts,
+}
+
+/// The results that count, and that were made on one commit.
+#[derive(Serialize)]
+pub struct OfCommit {
+    pub commit: String,
+    /// Whether it is the report's own.
+    pub current: bool,
+    pub shards: Vec<String>,
+    pub tests: Vec<String>,
+    pub steps: usize,
 }
 
 /// One session of `shard-plan work`.
@@ -133,6 +158,7 @@ impl AddAssign for Counts {
         self.failed += other.failed;
         self.skipped += other.skipped;
         self.flaky += other.flaky;
+        self.fixed += other.fixed;
         self.missing += other.missing;
         self.test_seconds += other.test_seconds;
     }

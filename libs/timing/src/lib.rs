@@ -6,6 +6,7 @@ pub mod history;
 pub mod junit;
 mod keys;
 pub mod matching;
+pub mod provenance;
 pub mod results;
 pub mod spelling;
 pub mod verdict;

@@ -21,9 +21,11 @@ pub struct Run {
     pub shard: Option<String>,
     /// The plan's digest.
     pub plan: String,
-    /// The plan's build.
+    /// The plan's build and revision.
     #[serde(default)]
     pub build: Option<BuildId>,
+    #[serde(default)]
+    pub plan_revision: Revision,
     /// What it ran on.
     #[serde(default)]
     pub revision: Revision,

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use common::output::count;
+use common::revision::short;
 use common::units::show_seconds;
 use plan::config::distinct;
 use timing::verdict::Status;
@@ -10,7 +11,7 @@ use timing::verdict::Status;
 use super::clipped;
 use crate::report::causes::Failure;
 use crate::report::logs::{self, LogErrors};
-use crate::report::summary::{Agent, Counts, Mention, Shard, Summary};
+use crate::report::summary::{Agent, Counts, Mention, OfCommit, Shard, Summary};
 
 /// Characters of an id or a line.
 const LONGEST: usize = 400;
@@ -66,35 +67,75 @@ impl Cell {
 
 /// "120 tests: 117 passed (1 flaky), 2 failed, 1 missing".
 fn tally(counts: Counts) -> String {
-    let flaky = if counts.flaky > 0 { format!(" ({} flaky)", counts.flaky) } else { String::new() };
-    let passed = format!("passed{flaky}");
+    let notes = numbered(&[(counts.flaky, "flaky"), (counts.fixed, "fixed")]);
+    let passed = if notes.is_empty() { "passed".to_owned() } else { format!("passed ({notes})") };
     let parts = [
         (counts.passed, &*passed),
         (counts.failed, "failed"),
         (counts.skipped, "skipped"),
         (counts.missing, "missing"),
     ];
-    let parts: Vec<_> =
-        parts.iter().filter(|(number, _)| *number > 0).map(|(number, word)| format!("{number} {word}")).collect();
-    if parts.is_empty() {
-        "no tests".to_owned()
-    } else {
-        format!("{}: {}", count(counts.tests, "test"), parts.join(", "))
+    match numbered(&parts) {
+        parts if parts.is_empty() => "no tests".to_owned(),
+        parts => format!("{}: {parts}", count(counts.tests, "test")),
     }
 }
 
-/// What follows the status on the first line.
+/// "2 failed, 1 missing", without those of which there are none.
+fn numbered(parts: &[(usize, &str)]) -> String {
+    let parts = parts.iter().filter(|(number, _)| *number > 0).map(|(number, word)| format!("{number} {word}"));
+    parts.collect::<Vec<_>>().join(", ")
+}
+
+/// "3 tests and 1 step".
+fn amount<'a>(commits: impl Iterator<Item = &'a OfCommit>) -> String {
+    let (tests, steps) = commits.fold((0, 0), |(tests, steps), it| (tests + it.tests.len(), steps + it.steps));
+    let parts = [(tests, "test"), (steps, "step")].into_iter().filter(|(number, _)| *number > 0);
+    parts.map(|(number, noun)| count(number, noun)).collect::<Vec<_>>().join(" and ")
+}
+
+/// What follows the status on the first line: the counts, all that qualifies them, and what they are of.
 pub fn headline(summary: &Summary) -> String {
     let build = summary.build.as_ref().map(|build| format!("{}, ", clipped(build, LONGEST))).unwrap_or_default();
-    format!("{build}{}", tally(summary.counts()))
+    let kept = amount(summary.commits.iter().filter(|it| !it.current));
+    let branch = summary.branch.as_ref().map(|branch| format!("branch {}", clipped(branch, 100)));
+    let commit = summary.commit.as_ref().map(|commit| format!("commit {}", clipped(short(commit), 100)));
+    let source = commit.into_iter().chain(branch).collect::<Vec<_>>().join(", ");
+    let parts = [
+        Some(format!("{build}{}", tally(summary.counts()))),
+        reason_outside_tests(summary).map(|reason| clipped(&reason, 200)),
+        (!kept.is_empty()).then(|| format!("{kept} kept from another commit")),
+        (!summary.unlisted.is_empty()).then(|| format!("{} not planned", summary.unlisted.len())),
+        Some(source).filter(|source| !source.is_empty()),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
+}
+
+/// Why it has not passed, where no count of tests says so.
+fn reason_outside_tests(summary: &Summary) -> Option<String> {
+    let (counts, status) = (summary.counts(), summary.status());
+    let has_failed_outside =
+        |shard: &&Shard| summary.failures.all.iter().any(|it| !it.is_test && it.shard == shard.name);
+    let mut worst = summary.shards.iter().filter(|shard| shard.status == status);
+    let shard = match (status, counts.failed, counts.missing) {
+        (Status::Passed, ..) | (_, 1.., _) => return None,
+        (_, _, 0) => worst.next(),
+        _ => Some(worst.find(has_failed_outside)?),
+    };
+    let platform =
+        || summary.platforms.iter().find(|it| !it.why.is_empty()).map(|it| format!("{} {}", it.name, it.why));
+    shard.map(|shard| format!("{} {}", shard.name, shard.why)).or_else(platform)
 }
 
 pub fn blocks(summary: &Summary, limits: Limits) -> Vec<Block> {
     let mut page = Page { blocks: Vec::new(), summary, limits };
     page.verdict();
     page.failures();
-    page.mentions("Flaky: failed, then passed", "first failure", summary.flaky.iter().collect());
+    page.mentions("Flaky: failed, then passed", ["shard", "first failure"], summary.flaky.iter().collect());
+    page.mentions("Fixed: failed, then passed on another commit", ["shard", "failure"], summary.fixed.iter().collect());
     page.missing();
+    page.mentions("Not planned: the runner did not list it", ["stage", "why"], summary.unlisted.iter().collect());
+    page.commits();
     page.times();
     page.blocks
 }
@@ -150,8 +191,7 @@ impl Page<'_> {
         let counts = summary.counts();
         if summary.is_build && counts.tests > 0 && summary.shards.iter().any(|shard| shard.status == Status::Unfinished)
         {
-            let (done, ended) =
-                (counts.tests - counts.missing, summary.shards.iter().filter(|it| it.seconds.is_some()));
+            let (done, ended) = (counts.tests - counts.missing, summary.shards.iter().filter(|it| it.has_ended));
             let (tests, shards) = (count(counts.tests, "test"), count(summary.shards.len(), "shard"));
             self.say(&format!(
                 "So far {done} of {tests} ({}%) and {} of {shards} have ended.",
@@ -198,11 +238,11 @@ impl Page<'_> {
         self.say_left_out(causes, self.limits.causes, "cause");
     }
 
-    fn mentions(&mut self, heading: &str, remark: &'static str, tests: Vec<&Mention>) {
+    fn mentions(&mut self, heading: &str, [place, remark]: [&'static str; 2], tests: Vec<&Mention>) {
         if !tests.is_empty() {
             self.blocks.push(Block::Heading(heading.to_owned()));
             let row = |it: &&Mention| vec![text(&it.id), text(&it.shard), Cell::Text(clipped(&it.message, 120))];
-            self.table(vec!["test", "shard", remark], tests.iter().take(self.limits.names).map(row).collect());
+            self.table(vec!["test", place, remark], tests.iter().take(self.limits.names).map(row).collect());
             self.say_left_out(tests.len(), self.limits.names, "test");
         }
     }
@@ -214,14 +254,28 @@ impl Page<'_> {
             let (rank, message) = match shards[&*it.shard] {
                 shard if shard.status == Status::Cancelled => return None,
                 shard if shard.running.contains(&it.id) => (0, "started, and has not ended"),
-                shard if shard.seconds.is_some() => (1, "its shard ended without it"),
+                shard if shard.has_ended => (1, "its shard ended without it"),
                 _ => (2, "not started"),
             };
             Some((rank, Mention { id: it.id.clone(), shard: it.shard.clone(), message: message.to_owned() }))
         };
         let mut tests: Vec<(u8, Mention)> = self.summary.missing.iter().filter_map(explain).collect();
         tests.sort_by_key(|(rank, _)| *rank);
-        self.mentions("Missing: planned, with no result", "state", tests.iter().map(|(_, test)| test).collect());
+        self.mentions(
+            "Missing: planned, with no result",
+            ["shard", "state"],
+            tests.iter().map(|(_, test)| test).collect(),
+        );
+    }
+
+    fn commits(&mut self) {
+        if !self.summary.commits.is_empty() {
+            self.blocks.push(Block::Heading("Results of several commits".to_owned()));
+            let row = |it: &OfCommit| {
+                vec![text(short(&it.commit)), Cell::Text(amount([it].into_iter())), text(&it.shards.join(", "))]
+            };
+            self.table(vec!["commit", "results", "shards"], self.summary.commits.iter().map(row).collect());
+        }
     }
 
     fn times(&mut self) {
@@ -270,7 +324,7 @@ impl Page<'_> {
                 name,
                 status,
                 Cell::Number(tests),
-                time(shard.predicted),
+                time(shard.predicted.filter(|_| !shard.is_shared)),
                 time(shard.seconds),
                 text(&hosts),
                 Cell::Text(slow),

@@ -8,10 +8,13 @@
 //! results/<shard or stage>/<run>/   run.json, journals, logs/
 //! cancel/<id>.json, <id>.lifted
 //! queue/<stage>/<round>/            owners/<shard>.json, events/<number>.json
+//! .earlier/<number>/                another build or commit that had this directory before
 //! .locks/                           locks and leases; CI artifacts leave hidden files behind
 //! ```
 
+mod alive;
 mod cancel;
+mod earlier;
 mod plans;
 mod queue;
 mod runs;
@@ -22,6 +25,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use common::names::Name;
+use common::revision::Revision;
 use common::settings::{self, BuildId};
 use common::versioned::Format;
 use common::{Error, IoContext, Result};
@@ -70,7 +74,8 @@ enum Place {
 pub struct Standing {
     pub ended: bool,
     pub feeds: Vec<Feed>,
-    /// The runs and sessions of feeding stages whose output does not count, since others have done their work again.
+    /// The runs and sessions of feeding stages whose output does not count, since others have done their work again;
+    /// and those that were set aside.
     pub replaced: Vec<String>,
 }
 
@@ -83,6 +88,8 @@ pub struct Feed {
     pub passed: bool,
     /// The runs whose output counts: the shard's last, or the sessions that shared it.
     pub runs: Vec<String>,
+    /// What those ran on.
+    pub revisions: Vec<Revision>,
 }
 
 impl BuildDir {
@@ -147,7 +154,7 @@ impl BuildDir {
         if names.iter().any(|name| name == MARK) {
             return record::read::<Mark>(&self.path.join(MARK)).map(drop);
         }
-        if let Some(name) = names.iter().find(|name| plans::PARTS.contains(&name.as_str()) && *name != "cancel") {
+        if let Some(name) = names.iter().find(|name| earlier::PARTS.contains(&name.as_str()) && *name != "cancel") {
             // Another `make` writes the mark before anything else, but our listing may be torn.
             if self.created()?.is_none() {
                 let message =
@@ -220,20 +227,28 @@ impl BuildDir {
         let facts = self.facts_of(plans, |_| true)?;
         let verdict = verdict::judge(&facts)?;
         let mut feeds = Vec::new();
-        for shard in verdict.shards.iter().filter(|shard| shard.recipe.step.is_some() || !shard.tests.is_empty()) {
+        for shard in verdict.shards.iter().filter(|shard| shard.has_work()) {
             let Some(handoff) = &shard.recipe.handoff else { continue };
-            let runs: Vec<String> =
-                shard.runs.iter().filter(|it| it.run.round == shard.round).map(|it| it.run.id.clone()).collect();
+            let (runs, revisions): (Vec<String>, Vec<Revision>) =
+                shard.last_runs().map(|run| (run.id.clone(), run.revision.clone())).unzip();
             for board in &handoff.boards {
                 let name = |text: &str| text.parse().map_err(Error::bad_input);
                 let (kind, board, passed) = (name(&handoff.kind)?, name(board)?, shard.status == Status::Passed);
-                feeds.push(Feed { kind, board, shard: shard.name.to_owned(), passed, runs: runs.clone() });
+                feeds.push(Feed {
+                    kind,
+                    board,
+                    shard: shard.name.to_owned(),
+                    passed,
+                    runs: runs.clone(),
+                    revisions: revisions.clone(),
+                });
             }
         }
         let does_feed =
             |stage: &Name| verdict.shards.iter().any(|it| it.recipe.name == *stage && it.recipe.handoff.is_some());
         let runs = facts.runs.iter().map(|it| &it.run).filter(|run| does_feed(&run.stage)).map(|run| run.id.clone());
-        let replaced = runs.filter(|id| !feeds.iter().any(|feed| feed.runs.contains(id))).collect();
+        let replaced = runs.filter(|id| !feeds.iter().any(|feed| feed.runs.contains(id)));
+        let replaced = replaced.chain(self.earlier_runs()?).collect();
         Ok(Some(Standing { ended: verdict.has_ended(), feeds, replaced }))
     }
 }

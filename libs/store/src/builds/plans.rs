@@ -1,18 +1,12 @@
 //! Plans, the lists made from them, and reruns.
 
-use std::io::Read;
-
-use common::versioned::{self, Unreadable};
-use common::{Error, IoContext, Result, settings};
+use common::{Error, IoContext, Result, settings, versioned};
 use plan::{Plan, Planned, Rerun, Shard};
 use sys::atomic::{self, Access};
 use sys::pool;
 
 use super::{BuildDir, records};
 use crate::record;
-
-/// Plans go first when a build is cleared: results with no plan are never green.
-pub(super) const PARTS: [&str; 6] = ["plans", "results", "queue", "reruns", "shards", "cancel"];
 
 impl BuildDir {
     pub fn plans(&self) -> Result<Vec<Plan>> {
@@ -37,33 +31,6 @@ impl BuildDir {
     pub fn other_build<'a>(&self, plans: &'a [Plan]) -> Option<&'a settings::BuildId> {
         let current = settings::build().filter(|_| self.is_local())?;
         plans.iter().filter_map(|plan| plan.build.as_ref()).find(|build| **build != current)
-    }
-
-    /// Removes the plans and all that followed from them, unless a later release wrote them.
-    fn clear(&self) -> Result<()> {
-        for path in self.names("plans")?.iter().map(|name| self.path.join("plans").join(name)) {
-            // The version comes first, so a large plan of ours need not be read.
-            let mut start = Vec::new();
-            let _ = std::fs::File::open(&path).and_then(|file| file.take(64).read_to_end(&mut start));
-            if !versioned::is_current::<Plan>(&start)
-                && let Err(Unreadable::Newer(error)) =
-                    versioned::decode::<Plan>(&std::fs::read(&path).unwrap_or_default(), &path)
-            {
-                return Err(error);
-            }
-        }
-        let parts = PARTS.iter().map(|part| self.path.join(part));
-        parts.into_iter().try_for_each(|path| sys::remove::tree(&path).on("remove", &path))
-    }
-
-    /// The plans that a new `make` must keep. It clears those of no known build, or left from another.
-    pub fn plans_to_keep(&self) -> Result<Vec<Plan>> {
-        let build = settings::build();
-        let plans = if build.is_some() { self.plans()? } else { Vec::new() };
-        if build.is_some() && !(self.is_local() && plans.iter().any(|plan| plan.build != build)) {
-            return Ok(plans);
-        }
-        self.clear().map(|()| Vec::new())
     }
 
     /// Stores `plan`, unless its platform has one, and says whether it did. Hold the planning lock.

@@ -47,10 +47,11 @@ pub struct QueueLog {
 }
 
 /// In rising order of how much they say about a platform.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     Passed,
+    #[default]
     Unfinished,
     Cancelled,
     Failed,
@@ -86,7 +87,7 @@ pub struct ShardVerdict<'a> {
     /// Why it did not pass, as the end of a sentence that starts with its name; empty if it passed.
     pub why: String,
     pub predicted: f64,
-    /// How long its last run took; for a shard that agents shared, its tests' time over its workers.
+    /// How long its last run took. Tests that agents shared took no time of their own.
     pub seconds: Option<f64>,
     /// What failed outside any test, a step included.
     pub problems: Vec<String>,
@@ -106,12 +107,25 @@ pub struct ShardVerdict<'a> {
 pub struct TestVerdict<'a> {
     pub planned: &'a plan::Planned,
     pub state: State,
+    /// It failed on one commit, and then passed on another. Its state is [`State::Passed`].
+    pub is_fixed: bool,
     /// Of its last failure, if it has had one; otherwise why it was skipped.
     pub message: &'a str,
     pub detail: &'a str,
     /// The try that gave it its state, and the run that made it.
     pub last: Option<&'a Finished>,
     pub run: Option<&'a Recorded>,
+}
+
+impl<'a> ShardVerdict<'a> {
+    /// Those of its runs that belong to its last round.
+    pub fn last_runs(&self) -> impl Iterator<Item = &'a Run> {
+        self.runs.iter().map(|it| &it.run).filter(|run| run.round == self.round)
+    }
+
+    pub fn has_work(&self) -> bool {
+        self.recipe.step.is_some() || !self.tests.is_empty()
+    }
 }
 
 impl Verdict<'_> {
@@ -148,7 +162,7 @@ pub fn judge(facts: &Facts) -> Result<Verdict<'_>> {
         let stopped = cancelled(&recipes[at].platform).map(|it| format!("was cancelled: {}", it.reason));
         let skipped =
             verdict.failed_need(recipes[at]).map(|need| format!("was skipped: it needs {need}, which did not pass"));
-        verdict.shards.extend(stage::judge(facts, stages[at].1, stopped.as_deref(), skipped.as_deref()));
+        verdict.shards.extend(stage::judge(facts, stages[at], stopped.as_deref(), skipped.as_deref()));
     }
     verdict.shards.sort_by_key(|shard| recipes.iter().position(|recipe| recipe.name == shard.recipe.name));
 

@@ -3,14 +3,16 @@
 use std::collections::{HashMap, HashSet};
 
 use common::output;
+use common::revision::Revision;
 use plan::queue::{self, Queue};
-use plan::{Planned, Stage};
+use plan::{Plan, Planned, Stage};
 
 use super::{Facts, QueueLog, Recorded, ShardVerdict, Status, TestVerdict};
-use crate::Outcome;
 use crate::results::{Entry, Finished, State};
+use crate::{Outcome, provenance};
 
 const GIVEN_UP: &str = "two agents died while they ran this, so it was not handed out again";
+const NO_RECORD: &str = "the agent that took it has left no result of this build and commit";
 
 /// What the last round that has a shard says of it, besides its tests.
 #[derive(Default)]
@@ -31,19 +33,21 @@ struct Tally<'a> {
     places: HashMap<&'a str, usize>,
     /// The tests that a rerun has asked for and not heard of. An earlier pass does not serve for them.
     owed: HashSet<&'a str>,
+    /// What each test last failed on.
+    failed_on: HashMap<&'a str, &'a Revision>,
     runs: Vec<&'a Recorded>,
     round: Round,
 }
 
 fn missing(planned: &Planned) -> TestVerdict<'_> {
-    TestVerdict { planned, state: State::Missing, message: "", detail: "", last: None, run: None }
+    TestVerdict { planned, state: State::Missing, is_fixed: false, message: "", detail: "", last: None, run: None }
 }
 
 impl<'a> Tally<'a> {
     fn new(tests: &'a [Planned]) -> Self {
         let places = tests.iter().map(|test| &*test.id).zip(0..).collect();
-        let (owed, runs, round) = Default::default();
-        Self { tests: tests.iter().map(missing).collect(), places, owed, runs, round }
+        let (owed, failed_on, runs, round) = Default::default();
+        Self { tests: tests.iter().map(missing).collect(), places, owed, failed_on, runs, round }
     }
 
     fn add(&mut self, finished: &'a Finished, run: &'a Recorded) {
@@ -54,15 +58,25 @@ impl<'a> Tally<'a> {
         if finished.outcome != Outcome::Skipped || test.state == State::Missing {
             (test.last, test.run) = (Some(finished), Some(run));
         }
-        test.state = test.state.after(finished.outcome);
-        if finished.outcome == Outcome::Failed || !matches!(test.state, State::Failed | State::Flaky) {
+        let revision = &run.run.revision;
+        if finished.outcome == Outcome::Failed {
+            self.failed_on.insert(&finished.id, revision);
+            test.is_fixed = false;
+        } else if (test.state, finished.outcome) == (State::Failed, Outcome::Passed) {
+            test.is_fixed = self.failed_on.get(&*finished.id).is_some_and(|failed| revision.differs_from(failed));
+        }
+        test.state = if test.is_fixed { State::Passed } else { test.state.after(finished.outcome) };
+        if finished.outcome == Outcome::Failed || !(test.is_fixed || matches!(test.state, State::Failed | State::Flaky))
+        {
             (test.message, test.detail) = (&finished.message, &finished.detail);
         }
     }
 
-    fn fail(&mut self, id: &str, message: &'a str) {
+    /// A failure that the queue's log tells of, in the session `run`.
+    fn fail(&mut self, id: &'a str, message: &'a str, run: Option<&'a Recorded>) {
         if let Some(test) = self.places.get(id).map(|&at| &mut self.tests[at]) {
-            (test.state, test.message, test.detail) = (State::Failed, message, "");
+            (test.state, test.is_fixed, test.message, test.detail) = (State::Failed, false, message, "");
+            self.failed_on.extend(run.map(|it| (id, &it.run.revision)));
         }
     }
 
@@ -101,13 +115,15 @@ impl<'a> Tally<'a> {
 /// `stopped` and `skipped` say why unfinished shards will not go on, and why those not begun will not start.
 pub(super) fn judge<'a>(
     facts: &'a Facts,
-    stage: &'a Stage,
+    (plan, stage): (&'a Plan, &'a Stage),
     stopped: Option<&str>,
     skipped: Option<&str>,
 ) -> Vec<ShardVerdict<'a>> {
     let name = &stage.recipe.name;
     let mut tallies: Vec<Tally> = stage.shards.iter().map(|shard| Tally::new(&shard.tests)).collect();
-    let runs: Vec<&Recorded> = facts.runs.iter().filter(|it| it.run.stage == *name).collect();
+    let conflict = |it: &Recorded| provenance::conflict_of_run(&it.run, plan);
+    let (runs, foreign): (Vec<&Recorded>, Vec<&Recorded>) =
+        facts.runs.iter().filter(|it| it.run.stage == *name).partition(|it| conflict(it).is_none());
     for round in stage.rounds(&facts.reruns) {
         let log = facts.queues.iter().find(|log| log.stage == *name && log.round == round.number);
         for (at, tests) in &round.shards {
@@ -121,7 +137,7 @@ pub(super) fn judge<'a>(
             }
         }
         if let Some(log) = log {
-            add_queue(&mut tallies, queue::replay(stage, &round, &log.shards, &log.events), log, stage, &runs);
+            add_queue(&mut tallies, queue::replay(stage, &round, &log.shards, &log.events), log, &runs);
         }
     }
     let verdict = |(shard, mut tally): (&'a plan::Shard, Tally<'a>)| {
@@ -129,7 +145,12 @@ pub(super) fn judge<'a>(
         {
             *test = missing(test.planned);
         }
-        let (status, why) = tally.status(stopped, skipped);
+        let (status, mut why) = tally.status(stopped, skipped);
+        let has_had_it = |it: &&&Recorded| it.run.shard.as_ref().is_none_or(|name| *name == shard.name);
+        let lacks_results = !tally.round.begun || tally.tests.iter().any(|test| test.state == State::Missing);
+        if let Some(other) = foreign.iter().find(has_had_it).filter(|_| lacks_results).and_then(|it| conflict(it)) {
+            why += &format!("; the results of {other} do not count");
+        }
         let Tally { tests, runs, round, .. } = tally;
         ShardVerdict {
             name: &shard.name,
@@ -151,7 +172,7 @@ pub(super) fn judge<'a>(
 }
 
 /// A session's results count only for the units that the log says it kept, so one that woke up late changes nothing.
-fn add_queue<'a>(tallies: &mut [Tally<'a>], queue: Queue<'a>, log: &'a QueueLog, stage: &Stage, runs: &[&'a Recorded]) {
+fn add_queue<'a>(tallies: &mut [Tally<'a>], queue: Queue<'a>, log: &'a QueueLog, runs: &[&'a Recorded]) {
     let shard_of: HashMap<&str, usize> =
         queue.units.iter().flat_map(|unit| unit.tests.iter().map(|test| (&*test.id, unit.shard))).collect();
     let mut unsettled = vec![0usize; tallies.len()];
@@ -159,15 +180,17 @@ fn add_queue<'a>(tallies: &mut [Tally<'a>], queue: Queue<'a>, log: &'a QueueLog,
     let shared: Vec<usize> = (0..tallies.len()).filter(|&shard| unsettled[shard] > 0).collect();
 
     // A unit that came back had its failures before the results of whoever took it next.
-    let closings = log.events.iter().filter_map(|event| event.change.closing());
-    for (id, message) in closings.flat_map(|closing| &closing.failures) {
-        if let Some(&shard) = shard_of.get(id.as_str()) {
-            tallies[shard].fail(id, message);
-            tallies[shard].round.begun = true;
+    let recorded = |id: &str| runs.iter().find(|it| it.run.id == id).copied();
+    for event in &log.events {
+        for (id, message) in event.change.closing().iter().flat_map(|closing| &closing.failures) {
+            if let Some(&shard) = shard_of.get(id.as_str()) {
+                tallies[shard].fail(id, message, recorded(&event.session));
+                tallies[shard].round.begun = true;
+            }
         }
     }
     for (id, session) in &queue.sessions {
-        let recorded = runs.iter().find(|it| it.run.id == *id).copied();
+        let recorded = recorded(id);
         let units = || session.units.iter().map(|&unit| &queue.units[unit as usize]);
         let kept: HashMap<&str, usize> =
             units().flat_map(|unit| unit.tests.iter().map(|test| (&*test.id, unit.shard))).collect();
@@ -190,19 +213,23 @@ fn add_queue<'a>(tallies: &mut [Tally<'a>], queue: Queue<'a>, log: &'a QueueLog,
             tally.round.begun = true;
             tally.round.problems.extend(problems.clone().cloned());
             tally.runs.extend(recorded);
+            // Tests show by themselves that they have no result, and a step does not.
+            tally.round.problems.extend(
+                (recorded.is_none() && tally.tests.is_empty() && session.closing.is_some())
+                    .then(|| NO_RECORD.to_owned()),
+            );
         }
     }
+    let last_claimer = queue.sessions.iter().max_by_key(|(_, it)| it.last_claim).and_then(|(id, _)| recorded(id));
     for unit in queue.given_up() {
         let tally = &mut tallies[unit.shard];
-        unit.tests.iter().for_each(|test| tally.fail(&test.id, GIVEN_UP));
+        unit.tests.iter().for_each(|test| tally.fail(&test.id, GIVEN_UP, last_claimer));
         tally.round.problems.extend(unit.tests.is_empty().then(|| GIVEN_UP.to_owned()));
         tally.round.begun = true;
         unsettled[unit.shard] -= 1;
     }
     // Where every agent has left, one whose runner broke is the reason why tests are left too.
-    let last =
-        queue.sessions.iter().max_by_key(|(_, it)| it.last_claim).filter(|_| queue.open_sessions().next().is_none());
-    let last = last.and_then(|(id, _)| runs.iter().find(|it| it.run.id == *id));
+    let last = last_claimer.filter(|_| queue.open_sessions().next().is_none());
     let cut = last.into_iter().flat_map(|it| &it.entries).find(|entry| matches!(entry, Entry::Cut(_)));
     for shard in shared {
         if let Some(cut) = cut.and_then(Entry::problem).filter(|_| unsettled[shard] > 0) {
@@ -211,9 +238,8 @@ fn add_queue<'a>(tallies: &mut [Tally<'a>], queue: Queue<'a>, log: &'a QueueLog,
             (round.cuts, round.begun) = (round.cuts + 1, true);
         }
         let Tally { tests, round, runs, .. } = &mut tallies[shard];
-        let busy: f64 = tests.iter().filter_map(|test| test.last?.seconds).sum();
         let step = runs.last().and_then(|it| it.run.end.as_ref()).filter(|_| tests.is_empty()).map(|end| end.seconds);
         round.ended = unsettled[shard] == 0;
-        round.seconds = round.ended.then(|| step.unwrap_or(busy / f64::from(stage.recipe.workers)));
+        round.seconds = step.filter(|_| round.ended);
     }
 }

@@ -1,0 +1,89 @@
+//! What `make` does with the plans that a build directory already has: keep them, set them aside, or clear them.
+
+use common::names::Name;
+use common::{Error, Result, checkout, settings};
+use plan::Plan;
+use store::builds::BuildDir;
+use timing::provenance::Provenance;
+
+/// Stores the plans, and gives those that hold: in a known build, a platform's first.
+pub fn store(build: &BuildDir, plans: Vec<Plan>) -> Result<Vec<Plan>> {
+    let _in_use = build.hold()?;
+    build.create()?;
+    let _planning = build.planning_lock()?.wait()?;
+    let platforms: Vec<Name> = plans.iter().map(|plan| plan.platform.clone()).collect();
+    let mut earlier = plans_of_this_build(build, &platforms)?;
+    plans.iter().try_for_each(|plan| plan.agrees_with(&earlier))?;
+    let keep = |plan: Plan| match earlier.iter().position(|it| it.platform == plan.platform) {
+        Some(at) => {
+            let first = earlier.swap_remove(at);
+            log::info!(
+                "this build has a plan for the platform {} already, with the same tests; it stays",
+                plan.platform
+            );
+            for (stage, keys) in differences(&first, &plan) {
+                log::warn!(
+                    "the stage {stage} keeps the first plan's {}; to run the tests another way too, give `make` \
+                     another --platform",
+                    keys.join(", ")
+                );
+            }
+            Ok(first)
+        }
+        None => build.add_plan(&plan).map(|_| plan),
+    };
+    plans.into_iter().map(keep).collect()
+}
+
+/// After a `make` that has failed, an earlier build's plan must not be run or reported in its place.
+pub fn retire_earlier(build: &BuildDir) -> Result<()> {
+    if build.created()?.is_none() {
+        return Ok(());
+    }
+    let (_in_use, _planning) = (build.hold()?, build.planning_lock()?.wait()?);
+    plans_of_this_build(build, &[]).map(drop)
+}
+
+/// The plans that a new `make` must keep. It takes any others out of the way. Hold the planning lock.
+fn plans_of_this_build(build: &BuildDir, platforms: &[Name]) -> Result<Vec<Plan>> {
+    let id = settings::build();
+    // Outside a known build nothing is adopted, so a damaged plan is no obstacle.
+    let plans = if id.is_some() { build.plans()? } else { build.plans().unwrap_or_default() };
+    let here = Provenance { build: id.as_ref(), revision: checkout::revision() };
+    let is_unshared = id.is_none() || build.is_local();
+    let conflict = match plans.iter().find(|plan| is_unshared && plan.build != id) {
+        Some(plan) => Some(plan.build.as_ref().map_or("no known build".to_owned(), |it| format!("the build {it}"))),
+        None if id.is_some() => here.conflict_with_plans(&plans, &build.reruns()?, platforms),
+        None => here.conflict_with_plans(&plans, &[], platforms),
+    };
+    match conflict {
+        None if id.is_some() => return Ok(plans),
+        None => build.clear()?,
+        Some(other) if build.is_running(&plans)? => {
+            let (path, commit) = (build.path(), here.revision.short_commit());
+            let message = format!("{path:?} belongs to {other}, which is still running; this is the commit {commit}");
+            return Err(Error::bad_input(message)
+                .hint("give each build a directory of its own, and all of its machines one commit"));
+        }
+        Some(other) => log::warn!("the plan and results of {other} are set aside in {:?}", build.set_aside()?),
+    }
+    Ok(Vec::new())
+}
+
+/// For each stage that `second` would run in another way than `first`, the keys that differ.
+fn differences<'a>(first: &'a Plan, second: &Plan) -> Vec<(&'a Name, Vec<String>)> {
+    let keys_of = |stage: &plan::Stage| {
+        let object = |value| serde_json::from_value::<serde_json::Map<_, _>>(value).unwrap_or_default();
+        let mut keys = object(serde_json::json!(stage.recipe));
+        let source = keys.remove("source").map(object).unwrap_or_default();
+        keys.extend(source.into_iter().chain([("shards".to_owned(), stage.shards.len().into())]));
+        keys
+    };
+    let differing = |stage: &'a plan::Stage| {
+        let old = keys_of(stage);
+        let new = keys_of(second.stages.iter().find(|it| it.recipe.name == stage.recipe.name)?);
+        let keys = old.keys().chain(new.keys()).filter(|key| old.get(*key) != new.get(*key)).cloned();
+        Some((&stage.recipe.name, plan::config::distinct(keys))).filter(|(_, keys)| !keys.is_empty())
+    };
+    first.stages.iter().filter_map(differing).collect()
+}
