@@ -141,6 +141,7 @@ fn configure(mut config: Config, args: &Args) -> Result<Config> {
 
 fn make(args: &Args) -> Result<Vec<Plan>> {
     let config = &configure(configuration::load(args.config.as_deref())?, args)?;
+    config.warnings().iter().for_each(|warning| log::warn!("{warning}"));
     let narrowing = Narrowing { platforms: args.platform.clone(), stages: args.stage.clone() };
     let choice = &select::choose(config, &args.set, &narrowing)?;
     let name = store::history::name(config.name.as_deref());

@@ -5,7 +5,7 @@ use common::{Error, Result, digest, output};
 use plan::config::{Config, Shards, Stage};
 use serde_json::{Value, json};
 
-use crate::matrix::{self, Format};
+use crate::matrix::{self, Edition, Format};
 
 const BEGIN: &str = "shardyard:begin";
 const END: &str = "shardyard:end";
@@ -60,11 +60,17 @@ pub fn find(lines: &[&str], file: &str) -> (Vec<Block>, Vec<Error>) {
 
 impl Block {
     /// The lines that belong between the markers, and any warnings.
-    pub fn wanted(&self, lines: &[&str], file: &str, config: &Config) -> Result<(Vec<String>, Vec<String>)> {
+    pub fn wanted(
+        &self,
+        lines: &[&str],
+        file: &str,
+        config: &Config,
+        edition: Edition,
+    ) -> Result<(Vec<String>, Vec<String>)> {
         let at_marker = |error: Error| Error { hint: error.hint, ..Error::at(file, self.begin + 1, error.message) };
         let Marker { indent, comment, rest } = marker(lines[self.begin], BEGIN).expect("a block begins at a marker");
         let args = options(rest).map_err(at_marker)?;
-        let mut rendered = matrix::of_config(&args, config.clone()).map_err(at_marker)?;
+        let mut rendered = matrix::of_config(&args, config.clone(), edition).map_err(at_marker)?;
         let warnings = std::mem::take(&mut rendered.warnings);
         let is_key = |line: &&str| line.split_once(':').is_some_and(|(key, _)| Some(key.trim()) == rendered.key());
         let with_key = !lines[..self.begin].iter().any(is_key);

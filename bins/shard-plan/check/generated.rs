@@ -10,6 +10,7 @@ use plan::config::Config;
 use sys::atomic::{self, Access};
 
 use super::{Findings, blocks, diff};
+use crate::matrix::Edition;
 
 const LARGEST_FILE: u64 = 16 << 20;
 
@@ -22,12 +23,21 @@ pub fn check(path: &Path, config: Option<&Config>, fix: bool, findings: &mut Fin
 
     let (mut fixed, mut copied, mut changes) = (String::new(), 0, Vec::new());
     for (block, config) in blocks.iter().filter_map(|block| Some((block, config?))) {
-        let Ok((wanted, warnings)) = block.wanted(&lines, &name, config).map_err(|error| errors.push(error)) else {
+        let Ok((wanted, warnings)) =
+            block.wanted(&lines, &name, config, Edition::Current).map_err(|error| errors.push(error))
+        else {
             continue;
         };
         warnings.iter().for_each(|warning| findings.warn(format!("{name}:{}: {warning}", block.begin + 1)));
+        let found = &lines[block.begin + 1..block.end];
+        let is_first_edition =
+            || block.wanted(&lines, &name, config, Edition::First).is_ok_and(|(first, _)| first == found);
+        if !fix && wanted != found && is_first_edition() {
+            log::info!("{name}:{}: an earlier release wrote this block; --fix brings it up to date", block.begin + 1);
+            continue;
+        }
         let wanted: Vec<&str> = wanted.iter().map(String::as_str).collect();
-        changes.extend(diff::hunks(&lines[block.begin + 1..block.end], &wanted, block.begin + 2));
+        changes.extend(diff::hunks(found, &wanted, block.begin + 2));
         let ending = &raw[block.begin][lines[block.begin].len()..];
         fixed.extend(raw[copied..=block.begin].iter().copied().chain(wanted.iter().flat_map(|line| [line, ending])));
         copied = block.end;

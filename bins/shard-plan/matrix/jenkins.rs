@@ -4,7 +4,9 @@
 
 use std::fmt::Write;
 
-use super::pipeline::{Pipeline, TRAVELLING};
+use common::escape;
+
+use super::pipeline::{Edition, Pipeline, TRAVELLING};
 
 const HELPERS: &str = "\
 def branches = [:]
@@ -61,7 +63,13 @@ pub fn script(pipeline: &Pipeline) -> Vec<String> {
             .to_owned(),
         "}".to_owned(),
     ];
-    body.extend(if pipeline.artifacts { with_stashes() } else { ON_SHARED_STORAGE.to_owned() }.lines().map(Into::into));
+    let mut enter = "";
+    if pipeline.edition > Edition::First {
+        body.push(format!("def shardyardTakeCommit = joinBuild + {}", text(&take_commit(pipeline))));
+        enter = "shardyardTakeCommit + ";
+    }
+    let runners = if pipeline.artifacts { with_stashes(enter) } else { on_shared_storage(enter) };
+    body.extend(runners.lines().map(Into::into));
     body.extend(HELPERS.lines().map(str::to_owned));
 
     let names = |places: &[usize]| pipeline.groups_at(places).map(|it| text(&it.name)).collect::<Vec<_>>().join(", ");
@@ -82,18 +90,41 @@ pub fn script(pipeline: &Pipeline) -> Vec<String> {
     ["stage('shards') {".to_owned()].into_iter().chain(indented).chain(["}".to_owned()]).collect()
 }
 
-const ON_SHARED_STORAGE: &str = "\
-def runJob = { name, command ->
-    checkout scm
-    sh(prepare + command)
+/// Outside a multibranch job, `checkout scm` takes whatever the branch has by then. Where this shell text cannot go back
+/// to the plan's commit, `run` refuses. Others can write to the plan, so only a hash is given to git.
+/// A commit that the user states need not be what is checked out.
+fn take_commit(pipeline: &Pipeline) -> String {
+    let commit = match pipeline.is_planned {
+        true => escape::shell(pipeline.commit.unwrap_or_default()),
+        false => "$(shard-plan list --commit) || commit=".into(),
+    };
+    format!(
+        r#"commit={commit}
+case ${{SHARDYARD_COMMIT:+stated}}$commit in
+'' | *[!0-9a-f]* | "$(git rev-parse HEAD)") ;;
+*) {{ git cat-file -e "$commit^{{commit}}" || git fetch origin "$commit"; }} && git checkout --detach "$commit" && git submodule update --recursive || true ;;
+esac
+"#
+    )
 }
-def runReport = { script ->
+
+/// `enter` is Groovy text that goes before a job's script.
+fn on_shared_storage(enter: &str) -> String {
+    format!(
+        "\
+def runJob = {{ name, command ->
+    checkout scm
+    sh({enter}prepare + command)
+}}
+def runReport = {{ script ->
     checkout scm
     sh(script)
-}";
+}}"
+    )
+}
 
 /// A workspace outlives its build, so an earlier build's directory is removed first.
-fn with_stashes() -> String {
+fn with_stashes(enter: &str) -> String {
     format!(
         "\
 stash(name: 'shardyard plan', includes: '{TRAVELLING}/**')
@@ -106,7 +137,7 @@ def enter = {{ names ->
 def runJob = {{ name, command ->
     enter([])
     try {{
-        sh(prepare + command)
+        sh({enter}prepare + command)
     }} finally {{
         stash(name: 'shardyard job ' + name, includes: '{TRAVELLING}/**')
         stashes << 'shardyard job ' + name

@@ -23,6 +23,7 @@ use store::builds::BuildDir;
 use timing::verdict::{self, Status};
 
 use crate::configuration;
+pub use pipeline::Edition;
 use pipeline::TRAVELLING;
 use render::Planned;
 pub use render::{Format, Rendered, of_config};
@@ -89,7 +90,8 @@ impl Args {
 
 pub fn run(args: Args) -> Result<Exit> {
     let rendered = if args.from_config || args.format == Format::Sets { None } else { from_plan(&args)? };
-    let rendered = rendered.map_or_else(|| of_config(&args, configuration::load(args.config.as_deref())?), Ok)?;
+    let rendered = rendered
+        .map_or_else(|| of_config(&args, configuration::load(args.config.as_deref())?, Edition::Current), Ok)?;
     rendered.warnings.iter().for_each(|warning| log::warn!("{warning}"));
     output::print(&(rendered.lines(true).join("\n") + "\n")).map(|()| Exit::Done)
 }

@@ -8,7 +8,17 @@ use super::jobs::{Group, Job, Report};
 /// The build directory where there is no shared storage, and the name of the artifact that carries it.
 pub const TRAVELLING: &str = "shardyard-build";
 
+/// Whose words a pipeline is in. `check` accepts a block in an earlier edition's, so that an upgrade alone is no drift.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Edition {
+    First,
+    Current,
+}
+
 pub struct Pipeline<'a> {
+    pub edition: Edition,
+    /// What the plan's jobs are to run on, if that is known.
+    pub commit: Option<&'a str>,
     pub groups: Vec<Group<'a>>,
     pub reports: Vec<Report<'a>>,
     /// Whether it was made from a plan. If not, a build may leave any of its jobs without work.

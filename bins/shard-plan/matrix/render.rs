@@ -8,7 +8,7 @@ use plan::config::{self, Config, Narrowing, Recipe, Shards};
 use plan::{Plan, Rerun, select};
 
 use super::jobs::{self, Jobs, Load, Shard, Stage};
-use super::pipeline::Pipeline;
+use super::pipeline::{Edition, Pipeline};
 use super::yaml::{Yaml, map};
 use super::{Args, azure, buildkite, github, gitlab, jenkins, legs, markdown};
 
@@ -99,6 +99,8 @@ impl Args {
         let Jobs { groups, reports } =
             jobs::arrange(stages, self.agents, if is_planned { "" } else { " --if-planned" });
         Ok(Pipeline {
+            edition: Edition::Current,
+            commit: None,
             groups,
             reports,
             is_planned,
@@ -113,7 +115,7 @@ impl Args {
     }
 }
 
-pub fn of_config(args: &Args, mut config: Config) -> Result<Rendered> {
+pub fn of_config(args: &Args, mut config: Config, edition: Edition) -> Result<Rendered> {
     config.ensure_stage(&args.platform);
     let is_shown = select::choose(&config, &args.set, &args.narrowing())?.planned;
     let shown: Vec<&config::Stage> = config.stages.iter().zip(&is_shown).filter(|it| *it.1).map(|it| it.0).collect();
@@ -126,7 +128,7 @@ pub fn of_config(args: &Args, mut config: Config) -> Result<Rendered> {
         _ => {}
     }
     let stages: Vec<Stage> = config.stages.iter().zip(is_shown).map(configured).collect();
-    let pipeline = Pipeline { prepare: config.prepare.as_deref(), ..args.pipeline(&stages, false)? };
+    let pipeline = Pipeline { edition, prepare: config.prepare.as_deref(), ..args.pipeline(&stages, false)? };
     let mut rendered = render(args.format, &pipeline)?;
     for stage in shown.iter().filter(|stage| stage.shards == Some(Shards::Auto) && args.agents.is_none()) {
         let name = &stage.recipe.name;
@@ -164,6 +166,8 @@ pub fn of_plans(args: &Args, planned: &Planned) -> Result<Rendered> {
     let of_tests = all.iter().filter(|stage| stage.recipe.step.is_none()).flat_map(|stage| &stage.shards);
     pipeline.empty_shard = of_tests.into_iter().find(|shard| shard.tests.is_empty()).map(|shard| &*shard.name);
     pipeline.prepare = planned.plans[0].prepare.as_deref();
+    let revision = timing::provenance::newest(planned.plans, planned.reruns, |_| true);
+    pipeline.commit = revision.filter(|it| !it.is_stated).and_then(|it| it.commit.as_deref());
     pipeline.parent = planned.parent;
     // A child pipeline has a number of its own.
     if let Some(id) = &planned.plans[0].build {

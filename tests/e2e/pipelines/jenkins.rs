@@ -56,6 +56,23 @@ fn a_generated_block_runs_with_no_shared_storage() {
 }
 
 #[test]
+fn jobs_take_the_plan_s_commit_although_the_branch_has_moved_on() {
+    if !have("groovy") || !have("git") {
+        return;
+    }
+    for generate in ["", "--from-config"] {
+        let ci = Sandbox::new().in_build("soc", "1");
+        ci.write("home/.gitconfig", "[user]\nname = ci\nemail = ci@localhost\n");
+        ci.write("project/shardyard.toml", "[[stage]]\nname = 's'\nstep = 'test ! -e later'");
+        let before = format!(
+            "(cd project; git init -q; git add -A; git commit -qm planned; shard-plan make
+            shard-plan matrix --format jenkins {generate} >../Jenkinsfile; touch later; git add -A; git commit -qm later)"
+        );
+        run_groovy(&ci, &before, "Jenkinsfile project").succeeds().stdout_has("report default: passed");
+    }
+}
+
+#[test]
 fn an_empty_pipeline_passes() {
     if have("groovy") {
         let generate = "shard-plan matrix --format jenkins --artifacts >Jenkinsfile";

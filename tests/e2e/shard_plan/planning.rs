@@ -126,9 +126,8 @@ fn a_line_that_looks_like_a_comment_is_still_a_test_and_gets_a_warning() {
 }
 
 #[test]
-fn bad_input_is_named_and_leaves_the_earlier_plan() {
+fn bad_input_is_named_and_only_wrong_usage_leaves_the_earlier_plan() {
     let ci = Sandbox::new();
-    let earlier = plan(&ci, "a\n", "");
     ci.write("negative.json", r#"{"a": -1}"#);
     let two_pins = "{\"id\": \"a\", \"group\": \"g\", \"pin\": 1}\n{\"id\": \"b\", \"group\": \"g\", \"pin\": 2}";
     for (inventory, options, exit, words) in [
@@ -143,9 +142,13 @@ fn bad_input_is_named_and_leaves_the_earlier_plan() {
         ("\n\n", "", Exit::BadInput, "--allow-empty"),
         ("t.py::a\n\n1 test collected, 1 error in 0.1s", "", Exit::BadInput, "tests.txt:3"),
     ] {
+        let earlier = plan(&ci, "a\n", "");
         ci.write("tests.txt", inventory);
         ci.sh(&format!("shard-plan make --tests tests.txt {options}")).fails_with(exit).stderr_has(words);
-        assert_eq!(shards(&ci), earlier);
+        match exit {
+            Exit::Usage => assert_eq!(shards(&ci), earlier),
+            _ => drop(ci.sh("shard-plan list").fails_with(Exit::NotFound)),
+        }
     }
     ci.sh("shard-plan make --tests absent.txt").fails_with(Exit::NotFound).stderr_has("absent.txt");
     ci.sh("shard-plan make").fails_with(Exit::Usage).stderr_has("--runner");
@@ -176,4 +179,12 @@ fn a_plan_of_a_later_release_is_neither_run_nor_replaced() {
         ci.sh(&format!("shard-plan {command}")).fails_with(Exit::BadInput).stderr_has("99");
     }
     assert_eq!(ci.read("shardyard-build/plans/default.json"), later);
+}
+
+#[test]
+fn make_warns_of_a_step_whose_first_line_could_fail_unseen() {
+    let ci = Sandbox::new();
+    ci.write("shardyard.toml", "[[stage]]\nname = 's'\nstep = '''\nfalse\ntrue'''");
+    ci.sh("shard-plan make").succeeds().stderr_has("warning: shardyard.toml:1").stderr_has("set -e");
+    ci.sh("shard-plan run && timing-merge report").succeeds();
 }

@@ -2,7 +2,7 @@
 //! them at that format version. Never change one: add another when a format changes.
 //!
 //! In `1/`, build 1 published, 2 failed and was pruned, 3 awaits its rerun, 4 was run by an agent and awaits `publish`,
-//! and 5 was cancelled. The holder of `locks/board` is long dead.
+//! and 5 was cancelled. The holder of `locks/board` is long dead. `1-blocks/` has a generated block of each format.
 
 use common::Exit;
 
@@ -13,7 +13,7 @@ fn stored(version: &str) -> Sandbox {
     let ci = Sandbox::new().with("SHARDYARD_JOB", "soc");
     let from = project().join("tests/e2e/stored").join(version).join(".");
     ci.run(&["cp", "-R", from.to_str().unwrap(), "."]).succeeds();
-    ci.sh("chmod -R go-w root/jobs").succeeds();
+    ci.sh("chmod -R go-w root").succeeds();
     ci
 }
 
@@ -54,4 +54,14 @@ fn the_cache_locks_and_job_records_of_version_1_are_understood() {
     report.never_says("not recognised").never_says("cannot").stdout_has("remove  jobs/");
     let record = store::jobs::Record::all(&store::Root::at(&ci.path("root")).unwrap()).unwrap().remove(0);
     assert_eq!(record.job().unwrap().unwrap().0.member.build.unwrap().build, "5");
+}
+
+#[test]
+fn blocks_that_version_1_generated_are_no_drift_until_the_configuration_changes() {
+    let ci = stored("1-blocks");
+    ci.sh("shard-plan check").succeeds();
+    ci.sh("sed -i 's/shards = 2/shards = 3/' shardyard.toml; shard-plan check").fails_with(Exit::No);
+    let ci = stored("1-blocks");
+    ci.sh("shard-plan check --fix").succeeds().stdout_has("rewrote Jenkinsfile");
+    ci.sh("shard-plan check").succeeds().never_says("earlier release");
 }

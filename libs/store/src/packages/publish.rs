@@ -65,6 +65,7 @@ impl Writer {
         let feeds = plan.iter().flat_map(|plan| &plan.feeds);
         let feeds: Vec<&Feed> = feeds.filter(|feed| feed.kind == slot.kind && feed.board == slot.board).collect();
         check_passed(slot, &feeds)?;
+        check_one_commit(slot, &feeds)?;
         let counted = Counted {
             shards: feeds.iter().map(|feed| &*feed.shard).collect(),
             runs: feeds.iter().flat_map(|feed| feed.runs.iter()).map(String::as_str).collect(),
@@ -166,6 +167,18 @@ fn check_passed(slot: &Slot, feeds: &[&Feed]) -> Result<()> {
         return Ok(());
     }
     Err(Error::new(Exit::No, format!("{slot} is not published: {} did not pass", failed.join(", "))))
+}
+
+fn check_one_commit(slot: &Slot, feeds: &[&Feed]) -> Result<()> {
+    let all = || feeds.iter().flat_map(|feed| feed.revisions.iter().map(|revision| (&feed.shard, revision)));
+    let mut pairs = all().flat_map(|one| all().map(move |other| (one, other)));
+    let Some(((shard, a), (other, b))) = pairs.find(|((_, a), (_, b))| a.differs_from(b) && !a.has_other_origin(b))
+    else {
+        return Ok(());
+    };
+    let (a, b) = (a.short_commit(), b.short_commit());
+    let message = format!("{slot} is not published: {shard} and {other} ran on different commits, {a} and {b}");
+    Err(Error::new(Exit::No, message).hint("`shard-plan rerun`, on the commit that you want, plans them again"))
 }
 
 /// Without the plan, a shard that failed after staging would look like one that passed.
