@@ -14,7 +14,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Exit> {
     match args.runner.as_str() {
-        "pytest" => output::print(crate::runners::pytest::PLUGIN).map(|()| Exit::Done),
+        "pytest" => output::print(&crate::runners::pytest::plugin()).map(|()| Exit::Done),
         other => Err(Error::usage(format!("there is no adapter for {other:?}")).hint("only pytest has one")),
     }
 }

@@ -1,14 +1,16 @@
 //! pytest, through the plug-in. Everything travels in files below the working directory, and in two arguments.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use common::{Error, Exit, IoContext, Result, text};
-use plan::Planned;
+use common::digest::Hasher;
+use common::{Error, Exit, IoContext, Result, settings, text};
 use plan::config::Source;
 use plan::inventory::{self, Inventory};
+use plan::{LeftOut, Planned};
 use serde::Deserialize;
 use serde_json::json;
 use timing::Outcome;
@@ -17,8 +19,22 @@ use timing::results::{self, Entry};
 use super::exchange::{Exchange, Tail};
 use super::program::{Program, listing};
 use crate::execute::Execution;
+use crate::execute::ledger::describe;
 
-pub const PLUGIN: &str = include_str!("plugin.py");
+/// The plug-in's modules, each after those that it imports.
+const MODULES: [&str; 9] = [
+    include_str!("plugin/job.py"),
+    include_str!("plugin/seeds.py"),
+    include_str!("plugin/groups.py"),
+    include_str!("plugin/listing.py"),
+    include_str!("plugin/units.py"),
+    include_str!("plugin/problems.py"),
+    include_str!("plugin/worker.py"),
+    include_str!("plugin/controller.py"),
+    include_str!("plugin/hooks.py"),
+];
+const HASH_SEED: &str = "PYTHONHASHSEED";
+const RANDOMLY_SEED: &str = "SHARDYARD_RANDOMLY_SEED";
 const NO_TESTS: u8 = 5;
 const OUR_FLAG: &str = "--shardyard-planned";
 const WRAPPERS: &str = "`command` must pass its arguments on to pytest, and start it in this working directory";
@@ -27,6 +43,59 @@ const WRAPPERS: &str = "`command` must pass its arguments on to pytest, and star
 #[derive(Deserialize)]
 struct Hunger {
     want: usize,
+}
+
+/// What a listing found besides its tests.
+#[derive(Deserialize)]
+struct Notes {
+    /// The modules and directories that skipped themselves, each with its reason.
+    skipped: BTreeMap<String, String>,
+    /// The one that pytest really had, which a wrapper may have chosen.
+    hash_seed: Option<String>,
+    uses_randomly: bool,
+    has_coverage_floor: bool,
+}
+
+/// What a process says around code that belongs to no test. A teardown has a key and a description.
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Step {
+    TeardownBegins(String, String),
+    TeardownEnds(String, String),
+    /// Whether `pytest_sessionfinish` begins, or ends.
+    Finishing(bool),
+}
+
+/// The plug-in as one file: its modules in a row, below all that they import from elsewhere. An import is one line.
+pub fn plugin() -> String {
+    let (mut plain, mut named, mut code) = (BTreeSet::new(), BTreeMap::<_, BTreeSet<_>>::new(), String::new());
+    for module in MODULES {
+        let mut body = String::new();
+        for line in module.lines().skip(1) {
+            match line.strip_prefix("from ").and_then(|rest| rest.split_once(" import ")) {
+                Some((origin, _)) if origin.starts_with('.') => {}
+                Some((origin, names)) => named.entry(origin).or_default().extend(names.split(", ")),
+                None if line.starts_with("import ") => drop(plain.insert(format!("{line}\n"))),
+                None => body.extend([line, "\n"]),
+            }
+        }
+        code.extend(["\n\n", body.trim_start()]);
+    }
+    let named =
+        named.into_iter().map(|(origin, names)| format!("from {origin} import {}\n", Vec::from_iter(names).join(", ")));
+    format!("{}\n{}{code}", include_str!("plugin/__init__.py"), plain.into_iter().chain(named).collect::<String>())
+}
+
+/// The user's seed, or else a fixed one, so that machines which each make the plan agree.
+fn usual_hash_seed() -> String {
+    std::env::var(HASH_SEED).ok().filter(|seed| seed.parse::<u32>().is_ok()).unwrap_or_else(|| "0".to_owned())
+}
+
+/// It differs between builds, as pytest-randomly's users want, but not between the machines of one.
+fn usual_randomly_seed() -> u32 {
+    let mut digest = Hasher::default();
+    digest.update(json!(settings::build()).to_string().as_bytes());
+    u32::from_str_radix(&digest.hex()[..8], 16).expect("a digest is hexadecimal")
 }
 
 /// The directory from which pytest looks for its configuration. Ours is one more path, and must not move it.
@@ -42,7 +111,7 @@ fn common_ancestor(targets: &[String]) -> PathBuf {
 fn install(targets: &[String]) -> Result<(Exchange, Vec<OsString>)> {
     let exchange = Exchange::below(&common_ancestor(targets)).or_else(|_| Exchange::here())?;
     exchange.write("__init__.py", "")?;
-    exchange.write("conftest.py", PLUGIN)?;
+    exchange.write("conftest.py", plugin())?;
     // If root made this in a container, we could not empty it.
     std::fs::create_dir(exchange.path("__pycache__")).on("create", exchange.dir())?;
     let ours = [OUR_FLAG.into(), exchange.dir().into()];
@@ -53,27 +122,88 @@ pub fn collect(source: &Source) -> Result<Inventory> {
     let (exchange, mut args) = install(&source.targets)?;
     // The plug-in resolves this before a test module can change the working directory.
     let list = exchange.path("inventory.jsonl");
-    exchange.write("shardyard-job.json", json!({ "inventory": list }).to_string())?;
+    let randomly_seed = usual_randomly_seed();
+    exchange.write("shardyard-job.json", json!({ "inventory": list, "randomly_seed": randomly_seed }).to_string())?;
     args.insert(0, "-qq".into());
-    listing("pytest's collection", Program::of_source(source).with(&args), &exchange, &[NO_TESTS])
+    let spec = Program::of_source(source).with(&args).env(HASH_SEED, usual_hash_seed());
+    listing("pytest's collection", spec, &exchange, &[NO_TESTS])
         .map_err(|error| if error.message.contains(OUR_FLAG) { error.hint(WRAPPERS) } else { error })?;
     if sys::dir::open_fresh(&list).on("read", &list)?.is_none() {
         return Err(Error::bad_input("pytest ended without listing its tests, so there is no plan").hint(WRAPPERS));
     }
-    inventory::parse(&text::read("pytest's inventory", &list, inventory::LARGEST_FILE)?, "pytest's inventory")
+    let read = |path: &Path| text::read("pytest's inventory", path, inventory::LARGEST_FILE);
+    let notes: Notes = serde_json::from_str(&read(&exchange.path("notes.json"))?)
+        .map_err(|why| Error::bad_input(format!("pytest's inventory is incomplete, so there is no plan: {why}")))?;
+    if notes.hash_seed.is_none() {
+        log::warn!(
+            "pytest ran without {HASH_SEED}, so a test whose parameters come from a set may be left out: \
+             let `command` pass that variable on to Python, without -E or -I"
+        );
+    }
+    if notes.has_coverage_floor {
+        log::warn!(
+            "pytest-cov will hold each shard to its floor, though a shard runs only some tests: \
+             check the floor after `coverage combine`, and add --cov-fail-under=0 to `command`"
+        );
+    }
+    let seeds = [(HASH_SEED, notes.hash_seed), (RANDOMLY_SEED, notes.uses_randomly.then(|| randomly_seed.to_string()))];
+    Ok(Inventory {
+        unlisted: by_reason(notes.skipped),
+        environment: seeds.into_iter().filter_map(|(name, seed)| Some((name.to_owned(), seed?))).collect(),
+        ..inventory::parse(&read(&list)?, "pytest's inventory")?
+    })
+}
+
+fn by_reason(skipped: BTreeMap<String, String>) -> Vec<LeftOut> {
+    let mut modules = BTreeMap::<_, Vec<_>>::new();
+    for (module, message) in skipped {
+        let why = message.trim_start_matches("Skipped: ").lines().next().unwrap_or_default();
+        modules.entry(format!("skipped while pytest listed the tests: {why}")).or_default().push(module.into());
+    }
+    modules.into_iter().map(|(reason, tests)| LeftOut { reason, tests }).collect()
+}
+
+/// The problems of a pytest that died outside any test, from all of the plug-in's `events`. The ledger would blame the
+/// last test, or take the status for that of the failed ones, and a retry would clear either.
+pub fn deaths_outside_tests(events: &[u8], exit: Exit) -> Vec<Entry> {
+    let (mut teardowns, mut finishing) = (BTreeSet::new(), 0);
+    for line in events.split(|&byte| byte == b'\n') {
+        match serde_json::from_slice(line) {
+            Ok(Step::TeardownBegins(key, fixture)) => drop(teardowns.insert((key, fixture))),
+            Ok(Step::TeardownEnds(key, fixture)) => drop(teardowns.remove(&(key, fixture))),
+            Ok(Step::Finishing(begins)) => finishing += if begins { 1 } else { -1 },
+            Err(_) => {}
+        }
+    }
+    let teardowns = teardowns.into_iter().map(|(_, fixture)| format!("pytest died in the teardown of {fixture}"));
+    // Some projects leave through `os._exit(0)` there, so that no thread keeps Python from ending.
+    let at_end =
+        (finishing > 0 && exit != Exit::Done).then(|| format!("pytest {} in pytest_sessionfinish", describe(exit)));
+    teardowns.chain(at_end).map(Entry::Problem).collect()
 }
 
 pub fn call<'a>(run: &mut Execution<'a, '_>, tests: &[&'a Planned]) -> Result<Exit> {
     let stage = run.task.stage;
-    let (exchange, args) = install(&stage.recipe.source.targets)?;
+    let (exchange, mut args) = install(&stage.recipe.source.targets)?;
     let candidates = run.supply.candidates();
     let ids: Vec<&str> = tests.iter().chain(&candidates).map(|test| &*test.id).collect();
     let units = plan::units_of(tests, |test| test.group.as_deref()).len();
     let workers = run.workers().min(units + candidates.len());
-    exchange.write(
-        "shardyard-job.json",
-        json!({ "tests": ids, "workers": workers, "by_file": !stage.collected }).to_string(),
-    )?;
+    if workers > 1 {
+        // pytest-cov looks for this before our plug-in is loaded.
+        args.insert(0, format!("--numprocesses={workers}").into());
+    }
+    // Where another program listed the tests, the shards must still agree among themselves.
+    let hash_seed = stage.environment.get(HASH_SEED).cloned().unwrap_or_else(usual_hash_seed);
+    let randomly_seed = stage.environment.get(RANDOMLY_SEED).and_then(|seed| seed.parse().ok());
+    let job = json!({
+        "tests": ids,
+        "workers": workers,
+        "by_file": !stage.collected,
+        "hash_seed": hash_seed,
+        "randomly_seed": randomly_seed.unwrap_or_else(usual_randomly_seed),
+    });
+    exchange.write("shardyard-job.json", job.to_string())?;
 
     let batches = exchange.write("batches.jsonl", "")?;
     let send = |tests: &[&Planned]| {
@@ -89,11 +219,13 @@ pub fn call<'a>(run: &mut Execution<'a, '_>, tests: &[&'a Planned]) -> Result<Ex
 
     let (paths, events) = (run.paths(tests)?, exchange.path("events.jsonl"));
     run.lend_journal(&events)?;
-    let (mut events, mut sent) = (Tail::new(events), 1);
+    let (mut events, mut told, mut sent) = (Tail::new(events), Vec::new(), 1);
     // A free worker waits for us only where there may be another claim.
     let pause = Duration::from_millis(if candidates.is_empty() { 50 } else { 10 });
-    let exit = run.supervise(run.dress(run.program.with(&args), &paths), pause, |run| {
+    let spec = run.program.with(&args).envs(&stage.environment).env(HASH_SEED, &hash_seed);
+    let exit = run.supervise(run.dress(spec, &paths), pause, |run| {
         let lines = events.read();
+        told.extend(&lines);
         let is_stopped = run.is_stopped();
         // What fails while it is being stopped fails because of that.
         let counts = |entry: &Entry| {
@@ -111,6 +243,9 @@ pub fn call<'a>(run: &mut Execution<'a, '_>, tests: &[&'a Planned]) -> Result<Ex
         }
         Ok(())
     })?;
+    if !run.is_stopped() {
+        run.record(deaths_outside_tests(&told, exit));
+    }
     // Every module may have skipped itself. A test with no result is noticed all the same.
     Ok(if exit.code() == NO_TESTS { Exit::Done } else { exit })
 }

@@ -20,7 +20,7 @@ def noted(request):
 "#;
 
 /// Runs `check` with each pytest, in a project whose one module is `module`.
-fn with_each_pytest(module: &str, check: impl Fn(Sandbox) + Sync) {
+pub(super) fn with_each_pytest(module: &str, check: impl Fn(Sandbox) + Sync) {
     let with = |variable| {
         let Some(ci) = Sandbox::new().in_build("soc", "7").with_pytest(variable) else { return };
         ci.write("conftest.py", CONFTEST);
@@ -33,7 +33,7 @@ fn with_each_pytest(module: &str, check: impl Fn(Sandbox) + Sync) {
 }
 
 /// The names of the tests that have run, in order.
-fn names(ci: &Sandbox) -> Vec<String> {
+pub(super) fn names(ci: &Sandbox) -> Vec<String> {
     ci.lines("ran").iter().map(|line| line.split_once("::test_").unwrap().1.to_owned()).collect()
 }
 

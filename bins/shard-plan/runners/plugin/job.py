@@ -1,0 +1,88 @@
+"""The job that shard-plan gives, and how to answer it."""
+
+import io
+import json
+import os
+import time
+from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, Dict, List, Optional
+
+HERE = Path(__file__).resolve().parent
+JOB_FILE = HERE / "shardyard-job.json"
+IS_EMBEDDED = JOB_FILE.exists()
+LONGEST_MESSAGE = 2000
+LONGEST_DETAIL = 8000
+# Taken now, since tests patch these while we run between their steps. Neither freezegun nor time-machine fakes this
+# clock.
+REAL = SimpleNamespace(
+    clock=partial(time.clock_gettime, time.CLOCK_MONOTONIC),
+    sleep=time.sleep,
+    open=io.FileIO,
+    loads=json.loads,
+    dumps=json.dumps,
+)
+# Added to that clock, this gives the seconds since 1970.
+CLOCK_TO_WALL = time.clock_gettime(time.CLOCK_REALTIME) - REAL.clock()
+
+
+class Job:
+    """What shard-plan wants of this process."""
+
+    def __init__(self, facts: Dict[str, Any]) -> None:
+        # Whether somebody else listed the tests, so that they may lie where pytest would not look by itself.
+        self.by_file: bool = facts.get("by_file", False)
+        self.inventory: Optional[str] = facts.get("inventory")
+        self.workers: int = facts.get("workers", 1)
+        # The plan's seeds. A carried copy is given none.
+        self.hash_seed: Optional[str] = facts.get("hash_seed")
+        self.randomly_seed: int = facts.get("randomly_seed", 0)
+        # Every test that may come. Which of them do is in `batches`: a list of [id, group] on each line, then null.
+        self.tests: List[str] = facts.get("tests", [])
+        self.batches = HERE / "batches.jsonl" if IS_EMBEDDED else None
+        self.events = Path(facts.get("events", HERE / "events.jsonl"))
+
+    def tell(self, **event: object) -> None:
+        # One write to a file that is closed at once: lines never mix, and an NFS server has them if we are killed.
+        with REAL.open(self.events, "a") as file:
+            file.write(REAL.dumps(event).encode() + b"\n")
+
+
+def embedded_job() -> Job:
+    return Job(json.loads(JOB_FILE.read_text(encoding="utf-8")))
+
+
+def find_job(config: Any) -> Optional[Job]:
+    if IS_EMBEDDED:
+        return embedded_job()
+    if config.getoption("shardyard_planned", False):
+        return None
+    if config.option.shardyard_collect:
+        return Job({"inventory": config.option.shardyard_collect})
+    # A pytest that a test starts inherits the variables, but not the job.
+    is_nested = "SHARDYARD_PYTEST_ACTIVE" in os.environ and not hasattr(config, "workerinput")
+    if is_nested or not os.environ.get("SHARDYARD_TESTS") or not os.environ.get("SHARDYARD_RESULTS"):
+        return None
+    if hasattr(config, "workerinput") and "shardyard" not in config.workerinput:
+        return None
+    os.environ["SHARDYARD_PYTEST_ACTIVE"] = "1"
+    tests = Path(os.environ["SHARDYARD_TESTS"]).read_text(encoding="utf-8").split("\n")
+    events = os.path.join(os.environ["SHARDYARD_RESULTS"], "events.jsonl")
+    workers = int(os.environ.get("SHARDYARD_WORKERS", "1"))
+    return Job({"tests": [test for test in tests if test], "events": events, "workers": workers})
+
+
+def text(value: object, longest: int) -> str:
+    """Valid Unicode, with its middle left out if it is too long."""
+    whole = str(value).encode("utf-8", "replace").decode()
+    return whole if len(whole) <= longest else f"{whole[: longest // 2]}\n[...]\n{whole[-longest // 2 :]}"
+
+
+def message_of(report: Any) -> str:
+    if isinstance(report.longrepr, tuple):
+        return text(report.longrepr[-1], LONGEST_MESSAGE)
+    crash = getattr(report.longrepr, "reprcrash", None)
+    lines = str(report.longrepr).strip().splitlines() or [""]
+    marked = [line[1:].strip() for line in lines if line.startswith("E ")]
+    return text(crash.message if crash else (marked or lines)[-1], LONGEST_MESSAGE)

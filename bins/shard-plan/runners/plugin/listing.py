@@ -1,0 +1,75 @@
+"""The inventory."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any, Dict, List, Optional
+
+import pytest
+
+from .groups import groups_of
+from .job import HERE, IS_EMBEDDED, message_of
+from .seeds import own_hash_seed
+
+
+def pin_of(item: Any) -> Optional[int]:
+    mark = item.get_closest_marker("shard")
+    if mark is None:
+        return None
+    number = next(iter([*mark.args, *mark.kwargs.values()]), None)
+    if not isinstance(number, int) or isinstance(number, bool) or number < 0:
+        raise pytest.UsageError(f"{item.nodeid}: the marker shard needs a number from 0, not {number!r}")
+    return number + 1
+
+
+def clash_among(items: List[Any]) -> Optional[str]:
+    """Says so if two tests have one id, since only one of them could run. Overlapping paths merely repeat a test."""
+    firsts: Dict[str, Any] = {}
+    for item in items:
+        first = firsts.setdefault(item.nodeid, item)
+        files = [getattr(it, "path", None) or it.fspath for it in (first, item)]
+        is_twin = first is not item and first.parent is item.parent and not isinstance(item, pytest.Function)
+        if is_twin or files[0] != files[1]:
+            remedy = "rename one" if is_twin else "give pytest a --rootdir that holds both"
+            return f"two tests have the id {item.nodeid}, in {files[0]} and {files[1]}: {remedy}"
+    return None
+
+
+class Lister:
+    def __init__(self, config: Any, path: str, dist: str) -> None:
+        self.config, self.path, self.dist = config, os.path.abspath(path), dist
+        self.skipped: Dict[str, str] = {}
+        self.coverage_floor = None
+
+    def pytest_collectreport(self, report: Any) -> None:
+        if report.skipped:
+            self.skipped[report.nodeid or "."] = message_of(report)
+
+    def pytest_collection_finish(self) -> None:
+        # A listing covers next to nothing, so pytest-cov must neither judge nor report it.
+        coverage = self.config.pluginmanager.get_plugin("_cov")
+        if coverage and not coverage.options.no_cov:
+            self.coverage_floor = coverage.options.cov_fail_under
+            coverage.options.cov_fail_under, coverage.options.cov_report = None, {}
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: Any) -> None:
+        if session.testsfailed:
+            raise session.Interrupted("tests that cannot be collected would be left out of the plan")
+        clash = clash_among(session.items)
+        if clash:
+            raise pytest.UsageError(clash)
+        groups, lines = groups_of(self.config, session.items, self.dist), []
+        for item in session.items:
+            tags = sorted({mark.name for mark in item.iter_markers()})
+            test = {"id": item.nodeid, "tags": tags or None, "group": groups.get(item.nodeid), "pin": pin_of(item)}
+            lines.append(json.dumps({key: value for key, value in test.items() if value is not None}) + "\n")
+        Path(self.path).write_text("".join(lines), encoding="utf-8")
+        if IS_EMBEDDED:
+            notes = {
+                "skipped": self.skipped,
+                "hash_seed": own_hash_seed(),
+                "uses_randomly": hasattr(self.config.option, "randomly_seed"),
+                "has_coverage_floor": bool(self.coverage_floor),
+            }
+            (HERE / "notes.json").write_text(json.dumps(notes), encoding="utf-8")

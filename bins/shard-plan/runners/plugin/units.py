@@ -1,0 +1,107 @@
+"""The list from which workers take their tests."""
+
+import fcntl
+import os
+from pathlib import Path
+from typing import Any, Dict, List, Optional, Set, Tuple
+
+from .job import REAL, Job
+
+# The workers' cursor file holds their place in eight bytes. A ninth tells them to stop, as after --maxfail.
+STOP_AT = 8
+
+
+class Units:
+    """The list from which workers take tests. `shared` is a directory that holds the place which they have reached."""
+
+    def __init__(self, job: Job, items: Dict[str, Any], skipped: Dict[str, str], shared: Optional[Path]) -> None:
+        # `skipped` has the modules and directories that skipped themselves, each with its reason.
+        self.job, self.items, self.skipped, self.shared = job, items, skipped, shared
+        self.cursor = os.open(shared / "cursor", os.O_RDWR) if shared else None
+        self.place = self.offset = self.batches = 0
+        self.units: List[List[str]] = []
+        self.waited = 0.0
+        self.is_complete = job.batches is None
+        self.grouped: Set[str] = set()
+
+    def add(self, batch: List[Tuple[str, Optional[str]]]) -> None:
+        groups: Dict[str, List[str]] = {}
+        self.grouped.update(test for test, group in batch if group is not None)
+        for test, group in batch:
+            if group is None or self.shared is None or group not in groups:
+                self.units.append([])
+            unit = groups.setdefault(group, self.units[-1]) if group is not None and self.shared else self.units[-1]
+            unit.append(test)
+
+    def read(self) -> None:
+        if self.job.batches is None:
+            return
+        with REAL.open(self.job.batches) as file:
+            file.seek(self.offset)
+            whole_lines = file.readall().split(b"\n")[:-1]
+        for line in whole_lines:
+            self.offset += len(line) + 1
+            self.batches += 1
+            batch = REAL.loads(line)
+            self.is_complete = batch is None
+            self.add(batch or [])
+
+    def advance(self) -> Optional[List[str]]:
+        if self.cursor is not None:
+            fcntl.flock(self.cursor, fcntl.LOCK_EX)
+        try:
+            if self.cursor is not None:
+                self.place = int.from_bytes(os.pread(self.cursor, 8, 0), "little")
+            if self.place >= len(self.units) and not self.is_complete:
+                self.read()
+            if self.place >= len(self.units):
+                return None
+            self.place += 1
+            if self.cursor is not None:
+                os.pwrite(self.cursor, self.place.to_bytes(8, "little"), 0)
+            return self.units[self.place - 1]
+        finally:
+            if self.cursor is not None:
+                fcntl.flock(self.cursor, fcntl.LOCK_UN)
+
+    def items_of(self, unit: List[str]) -> List[Any]:
+        for test in (test for test in unit if test not in self.items):
+            for holder, reason in self.skipped.items():
+                if test.startswith((f"{holder}::", f"{holder}/")):
+                    self.job.tell(result={"id": test, "outcome": "skipped", "message": reason})
+        return [self.items[test] for test in unit if test in self.items]
+
+    def take(self) -> List[Any]:
+        """The next unit's items, asking shard-plan for another claim if need be; none at the end."""
+        asked, began = None, REAL.clock()
+        while self.cursor is None or not os.pread(self.cursor, 1, STOP_AT):
+            unit = self.advance()
+            items = self.items_of(unit or [])
+            if items or (unit is None and self.is_complete):
+                self.waited += REAL.clock() - began
+                return items
+            if unit is None and asked != self.batches:
+                asked = self.batches
+                self.job.tell(want=asked)
+            elif unit is None:
+                REAL.sleep(min(0.1, 0.002 + (REAL.clock() - began) / 10))
+        return []
+
+
+class NextUnit:
+    """Stands for pytest's `nextitem`. The next unit is taken only when teardown asks which fixtures are to stay."""
+
+    def __init__(self, units: Units) -> None:
+        self._units = units
+        self._unit: Optional[List[Any]] = None
+
+    def taken(self) -> List[Any]:
+        if self._unit is None:
+            self._unit = self._units.take()
+        return self._unit
+
+    def __bool__(self) -> bool:
+        return bool(self.taken())
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.taken()[0] if self else None, name)
