@@ -2,20 +2,24 @@
 
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
+use std::process::ExitStatus;
 use std::sync::mpsc;
+use std::time::{Duration, Instant};
 
 use common::{Error, Exit, IoContext, Result, settings};
 use plan::config::{self, Recipe};
 use plan::{Plan, Stage};
 use store::builds::BuildDir;
-use sys::child::Spec;
+use sys::child::{Child, GRACE, Spec};
 use timing::verdict::{self, Status};
 
-use crate::execute::Task;
+use crate::execute::{Task, cleanup};
 use crate::relay::Relay;
 
 /// A shard stops its own tree and runs its `cleanup`, which we must not cut short.
-const PATIENCE: std::time::Duration = std::time::Duration::from_secs(600);
+const PATIENCE: Duration = cleanup::LONGEST_LIMIT.saturating_add(Duration::from_secs(60));
+/// By this long after a signal, a shard has stopped its tests and recorded its end.
+const UNTIL_CLEANUP: Duration = GRACE.saturating_add(Duration::from_secs(2));
 
 pub fn run(
     build: &BuildDir,
@@ -97,7 +101,21 @@ fn run_one(build: &BuildDir, name: &str, command: &[OsString], is_alone: bool) -
     } else {
         Relay::tap(spec, &format!("[{name}] ")).map(|(spec, relay)| (spec, Some(relay)))?
     };
-    let status = spec.spawn().map_err(|why| Error::spawn(&us, why))?.wait();
-    relay.map(Relay::finish);
+    let status = wait(spec.spawn().map_err(|why| Error::spawn(&us, why))?);
+    relay.map(|relay| relay.finish(|| sys::signal::received().is_some()));
     Ok(status.into())
+}
+
+/// Only our first signal is passed on to a shard, so after a second we end its `cleanup` ourselves.
+fn wait(mut shard: Child) -> ExitStatus {
+    let mut signalled = None;
+    loop {
+        if let Some(status) = shard.wait_for(Duration::from_millis(200)) {
+            return status;
+        }
+        signalled = signalled.or_else(|| sys::signal::received().map(|_| Instant::now()));
+        if sys::signal::count() > 1 && signalled.is_some_and(|at| at.elapsed() >= UNTIL_CLEANUP) {
+            return shard.kill();
+        }
+    }
 }

@@ -98,6 +98,11 @@ impl<'a> Execution<'a, '_> {
         })
     }
 
+    /// Creates a directory for the reports of this call's test `number` alone.
+    pub fn own_results(&self, number: usize) -> Result<PathBuf> {
+        persist(|| self.dir.dir(&format!("running-{}-{number}", self.calls)))
+    }
+
     /// Gives a command the run's variables, and ties it to the run's leases.
     pub fn dress(&self, spec: Spec, paths: &Paths) -> Spec {
         let spec =
@@ -168,7 +173,7 @@ impl<'a> Execution<'a, '_> {
         let paths = self.paths(&[])?;
         let (spec, relay) = Relay::tap(self.dress(Spec::shell(text), &paths), "")?;
         let exit = self.supervise(spec, Duration::from_millis(100), |_| Ok(()))?;
-        Ok((exit, relay.finish()))
+        Ok((exit, relay.finish(|| self.is_stopped() || signal::received().is_some())))
     }
 
     pub fn is_stopped(&self) -> bool {

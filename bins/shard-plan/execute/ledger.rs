@@ -4,8 +4,13 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use common::{Exit, output};
 use plan::Planned;
-use timing::Outcome;
 use timing::results::{Entry, Finished, State};
+use timing::{Outcome, durations};
+
+/// After this many starts in a row that a new test has crashed, the last test goes first. Neighbours often crash alike,
+/// and this tells them from a runner that can run nothing.
+const CRASHES_BEFORE_PROBE: u32 = 3;
+const MOST_CRASHES: u32 = 6;
 
 /// What is retried together: a group, or a test alone.
 fn unit_of(test: &Planned) -> (bool, &str) {
@@ -19,6 +24,8 @@ struct Call<'a> {
     outcomes: HashMap<&'a str, Option<Outcome>>,
     running: BTreeSet<&'a str>,
     has_crash: bool,
+    /// A test has crashed on its first try, and none has run to its end since.
+    ends_in_new_crash: bool,
     has_problem: bool,
     /// The runner itself has said that it cannot run some of its tests here.
     is_unfit: bool,
@@ -29,6 +36,8 @@ pub struct Ledger<'a> {
     tests: HashMap<&'a str, (&'a Planned, State)>,
     retried: HashMap<(bool, &'a str), u32>,
     call: Call<'a>,
+    /// The calls that have ended in a new crash since a test last ran to its end.
+    crashes: u32,
     pub problems: Vec<String>,
     /// Over the tests that have a time: their estimates, and their real seconds.
     pub estimated: f64,
@@ -54,8 +63,9 @@ impl<'a> Ledger<'a> {
     }
 
     /// Takes in an entry, and gives what the journal is to hold for it.
-    pub fn note(&mut self, entry: Entry) -> Option<Entry> {
-        match &entry {
+    pub fn note(&mut self, mut entry: Entry) -> Option<Entry> {
+        self.call.is_unfit |= matches!(entry, Entry::Cut(_));
+        match &mut entry {
             Entry::Start(id) => {
                 self.call.running.extend(self.call.outcomes.get_key_value(id.as_str()).map(|(id, _)| *id))
             }
@@ -65,8 +75,14 @@ impl<'a> Ledger<'a> {
                 else {
                     return self.note(Entry::Problem(format!("it ran {id}, which it was not given")));
                 };
+                if self.call.running.remove(id) && finished.seconds.is_none() {
+                    self.call.has_crash = true;
+                    self.call.ends_in_new_crash |= *state == State::Missing;
+                } else if finished.outcome != Outcome::Skipped {
+                    (self.crashes, self.call.ends_in_new_crash) = (0, false);
+                }
                 (*outcome, *state) = (Some(finished.outcome), state.after(finished.outcome));
-                self.call.has_crash |= self.call.running.remove(id) && finished.seconds.is_none();
+                finished.seconds = finished.seconds.and_then(|seconds| durations::check(seconds).ok());
                 if let Some(seconds) = finished.seconds {
                     (self.estimated, self.measured) =
                         (self.estimated + plan::seconds(test.micros), self.measured + seconds);
@@ -74,7 +90,6 @@ impl<'a> Ledger<'a> {
             }
             Entry::Problem(problem) | Entry::Cut(problem) => {
                 self.call.has_problem = true;
-                self.call.is_unfit |= matches!(entry, Entry::Cut(_));
                 // Each of xdist's workers reports a module that cannot be imported.
                 if self.problems.contains(problem) {
                     return None;
@@ -124,10 +139,20 @@ impl<'a> Ledger<'a> {
         self.call.is_unfit
     }
 
+    /// Follows a call's findings. Says why the runner is not to be started again, if it keeps crashing.
+    pub fn count_crashes(&mut self) -> Option<String> {
+        self.crashes += u32::from(std::mem::take(&mut self.call.ends_in_new_crash));
+        (self.crashes >= MOST_CRASHES)
+            .then(|| format!("giving up, since the runner crashed in {MOST_CRASHES} tests in a row and finished none"))
+    }
+
     /// Ends the call, and gives the tests for another: failed units that have retries left, and what a crash or a retried
     /// failure kept from running. Each such call has fewer tests or fewer retries left, so they come to an end.
     pub fn again(&mut self, retries: u32) -> Vec<&'a Planned> {
         let Call { given, outcomes, has_crash, .. } = std::mem::take(&mut self.call);
+        if self.crashes >= MOST_CRASHES {
+            return Vec::new();
+        }
         let failed: HashSet<_> = given
             .iter()
             .filter(|test| outcomes[&*test.id] == Some(Outcome::Failed))
@@ -140,10 +165,14 @@ impl<'a> Ledger<'a> {
         };
         let retried: HashSet<_> = failed.into_iter().filter(&mut has_retry).collect();
         let goes_on = has_crash || !retried.is_empty();
-        given
-            .into_iter()
-            .filter(|test| retried.contains(&unit_of(test)) || (goes_on && outcomes[&*test.id].is_none()))
-            .collect()
+        let is_unrun = |test: &Planned| outcomes[&*test.id].is_none();
+        let mut again: Vec<&Planned> =
+            given.into_iter().filter(|test| retried.contains(&unit_of(test)) || (goes_on && is_unrun(test))).collect();
+        if self.crashes >= CRASHES_BEFORE_PROBE {
+            let probe = again.iter().copied().rfind(|test| is_unrun(test)).map(unit_of);
+            again.sort_by_key(|test| Some(unit_of(test)) != probe);
+        }
+        again
     }
 
     /// Sorted.
@@ -162,11 +191,6 @@ impl<'a> Ledger<'a> {
     pub fn is_blank(&self) -> bool {
         !self.tests.is_empty() && self.tests.values().all(|(_, state)| *state == State::Missing)
     }
-}
-
-/// Whether a command could not start or was killed, by its own status or by that of a shell around it.
-pub fn is_crash(exit: Exit) -> bool {
-    exit.code() >= 126
 }
 
 /// The end of a sentence about a command.

@@ -1,6 +1,7 @@
 //! One run from start to end: a shard, or an agent's session on a queue. Only where the tests come from differs.
 
 pub mod call;
+pub mod cleanup;
 pub mod ledger;
 mod logs;
 pub mod watch;
@@ -14,6 +15,7 @@ use plan::config::OnFailure;
 use plan::{Plan, Planned, Stage};
 use store::builds::{BuildDir, Journal, RunDir};
 use sys::child::Spec;
+use timing::junit::weigh::FailedCases;
 use timing::results::{Cancellation, End, Entry, Run, State};
 
 use crate::runners::{self, Program};
@@ -88,6 +90,7 @@ pub struct Execution<'a, 's> {
     logs: PathBuf,
     watch: Watch<'a>,
     ledger: Ledger<'a>,
+    pub failed_cases: FailedCases,
     /// The current call's journal and all its lines, and whether the runner writes that file itself.
     journal: Option<Journal>,
     lines: Vec<u8>,
@@ -177,7 +180,7 @@ impl<'a, 's> Execution<'a, 's> {
         };
         let (name, dir) = (run.name(), task.build.begin(&run)?);
         let (logs, watch) = (dir.dir("logs")?, Watch::new(task.build, recipe, &name, lock)?);
-        let (ledger, journal, lines) = Default::default();
+        let (ledger, failed_cases, journal, lines) = Default::default();
         let (is_linked, calls, start_up, status, breakdown, began) = (false, 0, 0.0, Exit::Done, None, Instant::now());
         Ok(Self {
             task,
@@ -189,6 +192,7 @@ impl<'a, 's> Execution<'a, 's> {
             logs,
             watch,
             ledger,
+            failed_cases,
             journal,
             lines,
             is_linked,
@@ -275,6 +279,10 @@ impl<'a, 's> Execution<'a, 's> {
             }
             self.status = if exit == Exit::Done { self.status } else { exit };
             self.record(findings);
+            if let Some(why) = self.ledger.count_crashes() {
+                self.breakdown = Some(Breakdown::Crashed);
+                self.record([Entry::Cut(why)]);
+            }
         }
         self.settle_timeout()?;
         self.seal()?;
@@ -316,6 +324,7 @@ impl<'a, 's> Execution<'a, 's> {
             logs::keep(&self.task.stage.recipe.logs, &self.logs, self.task.build.path())
                 .unwrap_or_else(|error| error.log());
         }
+        self.dir.share();
         let seconds = self.began.elapsed().as_secs_f64();
         self.tell(outcome, cancelled.as_deref(), seconds);
         self.run.end =
@@ -365,15 +374,10 @@ impl<'a, 's> Execution<'a, 's> {
     /// Runs `cleanup`, whatever has happened. Its failure is only a warning: there may have been nothing to clear.
     fn clean_up(&self) {
         let Some(cleanup) = &self.task.stage.recipe.cleanup else { return };
-        match Spec::shell(cleanup)
-            .envs(self.variables())
-            .despite_signals()
-            .spawn()
-            .map(|mut child| Exit::from(child.wait()))
-        {
-            Ok(Exit::Done) => {}
-            Ok(exit) => log::warn!("{}: `cleanup` {}", self.name, ledger::describe(exit)),
-            Err(why) => log::warn!("{}: cannot run `cleanup`: {why}", self.name),
+        let spec = Spec::shell(cleanup).envs(self.variables());
+        if let Err(what) = cleanup::run(spec, self.task.stage.recipe.timeout_seconds) {
+            log::warn!("{}: `cleanup` {what}", self.name);
         }
+        self.dir.share();
     }
 }

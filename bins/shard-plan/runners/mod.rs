@@ -53,7 +53,7 @@ pub fn means_failed_tests(runner: Option<Runner>, exit: Exit) -> bool {
         Some(Runner::Pytest) => matches!(exit.code(), 1 | 2),
         Some(Runner::Bazel) => matches!(exit.code(), 1 | 3),
         Some(Runner::Nextest) => exit.code() == 100,
-        Some(Runner::Each) | None => !crate::execute::ledger::is_crash(exit),
+        Some(Runner::Each) | None => !timing::junit::weigh::is_crash(exit),
     }
 }
 
@@ -63,15 +63,19 @@ pub fn takes_claims_while_running(runner: Option<Runner>) -> bool {
 
 /// Runs `tests`, records what the runner says of them, and gives its status.
 pub fn call<'a>(run: &mut Execution<'a, '_>, tests: &[&'a Planned]) -> Result<Exit> {
+    let runner = run.task.stage.recipe.source.runner;
     let in_turn = |run: &mut Execution<'a, '_>, call: fn(&mut Execution<'a, '_>, &[&'a Planned]) -> Result<Exit>| {
         let mut status = Exit::Done;
         for part in tests.chunks(if tests[0].group.is_some() { 1 } else { tests.len() }) {
             let exit = if run.must_stop().is_some() { Exit::Done } else { call(run, part)? };
-            status = if exit == Exit::Done { status } else { exit };
+            // One member's failure must not explain another's odd status.
+            if exit != Exit::Done && (status == Exit::Done || means_failed_tests(runner, status)) {
+                status = exit;
+            }
         }
         Ok(status)
     };
-    match run.task.stage.recipe.source.runner {
+    match runner {
         Some(Runner::Pytest) => pytest::call(run, tests),
         Some(Runner::Each) => each::call(run, tests),
         Some(Runner::Bazel) => in_turn(run, bazel::call),

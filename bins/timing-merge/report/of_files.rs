@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use common::output::count;
 use common::progress::Progress;
 use common::{Error, Result};
-use store::reports::{self, Source};
+use store::reports::Source;
 use timing::Outcome;
 use timing::history::DEFAULT_SECTION;
 use timing::junit::Case;
@@ -40,10 +40,13 @@ fn add_file(summary: &mut Summary, path: &Path, platform: &str) -> Result<()> {
     let (name, mut counts) = (path.display().to_string(), Counts::default());
     let reading = source.junit(|case| add_case(summary, &name, &mut counts, case))?;
     let (status, why) = match (counts.failed, reading.complete) {
+        (0, true) if reading.interrupted => {
+            (Status::Unfinished, "ends in the middle of a test, so any later results are missing".to_owned())
+        }
         (0, true) => (Status::Passed, String::new()),
         (failed, true) => (Status::Failed, format!("has {}", count(failed, "failed test"))),
         (failed, false) => {
-            log::warn!("{}", reports::cut_short(path, reading));
+            log::warn!("{}", reading.cut_short(&name));
             let status = if failed > 0 { Status::Failed } else { Status::Unfinished };
             (status, "is truncated, so any later results are missing".to_owned())
         }

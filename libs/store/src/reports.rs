@@ -8,6 +8,7 @@ use common::digest::Hasher;
 use common::{Error, IoContext, Result, text};
 use timing::durations::{self, Refusal, Timings};
 use timing::history::{Lesson, Times};
+use timing::junit::weigh::Weighing;
 use timing::junit::{self, Case, Reading};
 
 /// A timing file is read whole. A JUnit report streams, and has no limit.
@@ -73,7 +74,22 @@ pub fn read_junit(path: &Path, each: impl FnMut(Case)) -> Result<Reading> {
 }
 
 fn junit_from(input: impl Read, path: &Path, each: impl FnMut(Case)) -> Result<Reading> {
-    junit::read(text::utf8(input).on("read", path)?, &path.display().to_string(), each)
+    let name = path.display().to_string();
+    let reading = junit::read(text::utf8(input).on("read", path)?, &name, each)?;
+    if let Some(warning) = reading.dropped_times(&name) {
+        log::warn!("{warning}");
+    }
+    Ok(reading)
+}
+
+/// Gives `weighing` each of `reports`; `place` says whose a case is.
+pub fn weigh(reports: Result<Vec<PathBuf>>, weighing: &mut Weighing, place: impl Fn(&Case) -> Option<usize>) {
+    for path in reports.map_err(|error| weighing.add_unreadable(error.message)).unwrap_or_default() {
+        match read_junit(&path, |case| weighing.add_case(place(&case), case)) {
+            Ok(reading) => weighing.add_report(&path.display().to_string(), &reading),
+            Err(error) => weighing.add_unreadable(error.message),
+        }
+    }
 }
 
 /// The files that a user means by `path`: itself, or a directory's JUnit reports, or else FINN's sidecars there.
@@ -132,7 +148,7 @@ impl<'a> Source<'a> {
             let mut times = Times::default();
             let reading = junit_from(&mut input, path, |case| times.add_case(&case))?;
             if !reading.complete {
-                log::warn!("{}", cut_short(path, reading));
+                log::warn!("{}", reading.cut_short(&path.display().to_string()));
             }
             Timings::Foreign(times)
         };
@@ -143,11 +159,6 @@ impl<'a> Source<'a> {
             Timings::History(history) => history.into_sections().map(lesson).collect(),
         })
     }
-}
-
-/// What to say about a report that is not complete.
-pub fn cut_short(path: &Path, reading: Reading) -> String {
-    format!("{path:?} is truncated after {}", common::output::count(reading.cases, "whole test case"))
 }
 
 fn timings_from(input: impl Read, path: &Path, size: u64) -> Result<Result<Timings, Refusal>> {

@@ -1,15 +1,20 @@
 //! Directories that several users and machines share.
 
-use std::ffi::OsString;
+use std::ffi::{CStr, OsString};
 use std::fs::{self, File, Metadata, OpenOptions, Permissions};
 use std::io;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag, RenameFlags, renameat2};
+use nix::libc;
 
 use crate::atomic;
+
+const SETGID: u32 = 0o2000;
+const STICKY: u32 = 0o1000;
 
 /// The directory that holds `path`; `.` for a bare name.
 pub fn parent(path: &Path) -> &Path {
@@ -83,13 +88,75 @@ pub fn list(dir: &Path) -> io::Result<Vec<OsString>> {
 /// Gives something new the group and the permissions of the directory that holds it. This is best effort: some file
 /// systems have no modes, and we may not belong to the group.
 pub(crate) fn share(new: &File, parent: &Metadata, is_dir: bool) {
-    const SETGID: u32 = 0o2000;
     if parent.mode() & SETGID == 0 && parent.gid() != nix::unistd::getegid().as_raw() {
         let _ = std::os::unix::fs::fchown(new, None, Some(parent.gid()));
     }
     // Never the sticky bit: it would stop one user from clearing away what another left.
     let mode = if is_dir { parent.mode() & (SETGID | 0o077) | 0o700 } else { parent.mode() & 0o064 | 0o600 };
     let _ = new.set_permissions(Permissions::from_mode(mode));
+}
+
+/// The permissions that those who may write in a directory of this mode need on everything below it.
+fn rights_of_writers(mode: u32) -> u32 {
+    [(0o020, 0o070), (0o002, 0o007)].iter().filter(|(write, _)| mode & write != 0).map(|(_, all)| all).sum()
+}
+
+/// Makes what other programs create in `dir` open to those who may write there, whatever the umask, so that it can be
+/// removed even if nobody lives to call [`share_tree`]. This takes a default ACL, which NFSv4 and some others lack.
+pub fn share_future_content(dir: &Path) {
+    const DEFAULT_ACL: &CStr = c"system.posix_acl_default";
+    let Ok((file, mode)) = open_dir(dir).and_then(|file| file.metadata().map(|it| (file, it.mode()))) else { return };
+    if rights_of_writers(mode) == 0 {
+        return;
+    }
+    if mode & SETGID == 0 {
+        let _ = file.set_permissions(Permissions::from_mode(mode | SETGID));
+    }
+    // The kernel's format: a version, then a tag, the permissions and an unused id for the owner, the group and others.
+    let entries = [(0x01_u16, mode >> 6), (0x04, mode >> 3), (0x20, mode)];
+    let entries = entries.map(|(tag, bits)| [tag, (bits & 7) as u16, u16::MAX, u16::MAX].map(u16::to_le_bytes));
+    let acl = [&2_u32.to_le_bytes(), entries.as_flattened().as_flattened()].concat();
+    // SAFETY: the name is a C string, a size of 0 asks only for the length, and `acl` is as long as we say.
+    unsafe {
+        // One that the site has set stays.
+        if libc::fgetxattr(file.as_raw_fd(), DEFAULT_ACL.as_ptr(), std::ptr::null_mut(), 0) <= 0 {
+            libc::fsetxattr(file.as_raw_fd(), DEFAULT_ACL.as_ptr(), acl.as_ptr().cast(), acl.len(), 0);
+        }
+    }
+}
+
+/// Lets those who may write in `dir` read and remove what other programs have left below it. This is best effort. It
+/// follows no link, enters no other file system, and leaves alone a file that has another name elsewhere.
+pub fn share_tree(dir: &Path) {
+    if let Some(top) = fs::metadata(dir).ok().filter(|top| rights_of_writers(top.mode()) != 0) {
+        share_below(dir, &top, 0);
+    }
+}
+
+fn share_below(dir: &Path, top: &Metadata, depth: usize) {
+    const DEEPEST: usize = 200;
+    let rights = rights_of_writers(top.mode());
+    for name in list(dir).unwrap_or_default() {
+        // Every change goes through the descriptor, so a link that is swapped in meanwhile leads nowhere.
+        let flags = (OFlag::O_PATH | OFlag::O_NOFOLLOW).bits();
+        let Ok(file) = OpenOptions::new().read(true).custom_flags(flags).open(dir.join(name)) else { continue };
+        let (found, wanted) = match file.metadata() {
+            Ok(found) if found.dev() != top.dev() => continue,
+            Ok(found) if found.is_dir() => (found, 0o700 | rights),
+            Ok(found) if found.is_file() && found.nlink() == 1 => (found, rights & 0o044),
+            _ => continue,
+        };
+        let handle = PathBuf::from(format!("/proc/self/fd/{}", file.as_raw_fd()));
+        if found.gid() != top.gid() {
+            let _ = std::os::unix::fs::chown(&handle, None, Some(top.gid()));
+        }
+        if found.mode() & (wanted | STICKY) != wanted {
+            let _ = fs::set_permissions(&handle, Permissions::from_mode(found.mode() & 0o777 | wanted));
+        }
+        if found.is_dir() && depth < DEEPEST {
+            share_below(&handle, top, depth + 1);
+        }
+    }
 }
 
 /// Creates one directory with the group and permissions of its parent. It fails if the name is taken, and for an

@@ -2,7 +2,7 @@
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
+use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 use std::{io, mem, ptr};
 
@@ -23,6 +23,12 @@ const CAUGHT: [Signal; 4] = [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP, Si
 static FIRST: AtomicI32 = AtomicI32::new(0);
 /// The first signal that did not come from the keyboard, which reaches our commands by itself.
 static FIRST_SENT: AtomicI32 = AtomicI32::new(0);
+/// The signals from others, and those from our parent, which may only be passing on what our whole group was sent.
+static COUNTS: [AtomicU32; 2] = [const { AtomicU32::new(0) }; 2];
+/// In milliseconds of [`clock::monotonic`].
+static LAST_AT: AtomicU64 = AtomicU64::new(0);
+/// Signals as close as this are one: `timeout` signals its command, and then its group.
+const SAME_WITHIN_MILLIS: u64 = 50;
 static BELL: OnceLock<Option<Bell>> = OnceLock::new();
 
 /// A pipe that nobody reads, so that from the first signal on it wakes every thread that polls it.
@@ -34,7 +40,12 @@ struct Bell {
 
 extern "C" fn record(signal: c_int, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
     // SAFETY: with SA_SIGINFO the kernel passes a valid `info`.
-    let typed = matches!(signal, libc::SIGINT | libc::SIGQUIT) && unsafe { (*info).si_code } == libc::SI_KERNEL;
+    let (code, sender) = unsafe { ((*info).si_code, (*info).si_pid()) };
+    let now = clock::monotonic().as_millis() as u64;
+    if now.saturating_sub(LAST_AT.swap(now, SeqCst)) >= SAME_WITHIN_MILLIS {
+        COUNTS[usize::from(sender == nix::unistd::getppid().as_raw())].fetch_add(1, SeqCst);
+    }
+    let typed = matches!(signal, libc::SIGINT | libc::SIGQUIT) && code == libc::SI_KERNEL;
     if !typed {
         let _ = FIRST_SENT.compare_exchange(0, signal, SeqCst, SeqCst);
     }
@@ -59,7 +70,7 @@ fn is_ignored(signal: Signal) -> bool {
 }
 
 fn handle(signal: Signal, handler: SigHandler) {
-    // SAFETY: the only handler is `record`, which uses atomics and `write` alone.
+    // SAFETY: the only handler is `record`, which uses atomics, `clock_gettime`, `getppid` and `write` alone.
     let _ = unsafe { sigaction(signal, &SigAction::new(handler, SaFlags::SA_RESTART, SigSet::empty())) };
 }
 
@@ -80,6 +91,11 @@ pub fn catch() {
 /// The first signal since [`catch`]. It stays set.
 pub fn received() -> Option<i32> {
     Some(FIRST.load(SeqCst)).filter(|&signal| signal != 0)
+}
+
+/// How often this process has been told to stop since [`catch`]. A signal that reaches it by two ways counts once.
+pub fn count() -> u32 {
+    COUNTS[0].load(SeqCst).max(COUNTS[1].load(SeqCst))
 }
 
 /// As [`received`], but not Ctrl-C or Ctrl-\, which the terminal gives to our commands as well.

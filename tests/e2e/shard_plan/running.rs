@@ -169,3 +169,42 @@ fn a_need_reaches_through_a_stage_that_is_empty_or_in_another_set() {
     ci.sh("shard-plan make --set pr; shard-plan run --all --jobs 2").fails_with(Exit::No);
     assert_eq!(statuses(&report(&ci, Exit::No)["shards"]), "lint-1 failed, empty-1 passed, last-1 cancelled");
 }
+
+#[test]
+fn a_slow_reader_gets_all_of_the_output() {
+    // The test ends while its last lines are still in the pipes.
+    let ci = planned("a", "[[stage]]\nname = 's'\ncommand = 'seq 20000; touch printed'");
+    ci.sh("shard-plan run | (until [ -e printed ]; do sleep 0.1; done; sleep 4; wc -l)").stdout_is("20000\n");
+}
+
+#[test]
+fn another_user_of_the_group_reads_and_prunes_what_a_test_has_left() {
+    let user = |id: u32| format!("setpriv --reuid {id} --regid {id} --groups 60000");
+    let leave =
+        r#"umask 077; for d in "$SHARDYARD_LOGS" "$SHARDYARD_RESULTS"; do mkdir -p $d/a/b; echo x >$d/a/b/log; done"#;
+    let closed = r#"chmod -R go= "$SHARDYARD_LOGS/a"; ln -s "$PWD/private" "$SHARDYARD_LOGS/link"; exit 1"#;
+    for is_killed in [false, true] {
+        let ci = super::project("a", "");
+        if ci.sh(&format!("{} true", user(60001))).code() != 0 {
+            return crate::harness::missing("the right to act as other users");
+        }
+        let end = if is_killed { "touch left; sleep 600" } else { closed };
+        ci.script("bin/one-test", &format!("{leave}; : >private; {end}"));
+        ci.sh(r#"cp "$(command -v shard-plan)" "$(command -v prune)" bin; chgrp 60000 . root; chmod 770 . root"#)
+            .succeeds();
+        let mut shard = ci.start_sh(&format!("{0} shard-plan make; exec {0} shard-plan run", user(60001)));
+        if is_killed {
+            ci.wait_for("left");
+            shard.kill();
+        } else {
+            shard.wait().fails_with(Exit::No);
+        }
+        ci.sh(&format!("{} find root -name log -exec cat {{}} +", user(60002))).succeeds().stdout_is("x\nx\n");
+        ci.sh("stat -c %a private").stdout_is("600\n");
+        // A killed run keeps its build in use for a lease, so there `rm` shows the rights that `prune` needs.
+        let remove = if is_killed { "rm -r root/builds" } else { "prune --tree builds --keep 1 --days 1" };
+        let newer = format!("SHARDYARD_BUILD=8 {} shard-plan make", user(60001));
+        ci.sh(&format!("{newer}; find root -exec touch -h -d @1000 {{}} +; {} {remove}", user(60002))).succeeds();
+        ci.sh("find root -name log").stdout_is("");
+    }
+}

@@ -126,3 +126,40 @@ fn a_shard_rides_out_an_outage_of_the_storage() {
     shard.wait().succeeds();
     assert_eq!(counts(&report(&ci, Exit::Done)), [2, 0, 0, 0, 0]);
 }
+
+const HANGING_CLEANUP: &str = "[[stage]]\nname = 's'\ncleanup = 'SHARDYARD_TEST=cleanup one-test'";
+
+#[test]
+fn a_cleanup_that_hangs_is_stopped_at_its_limit() {
+    let ci = planned("a", &format!("{HANGING_CLEANUP}\ntimeout = '10s'"));
+    ci.sh("touch hold.cleanup; shard-plan run").succeeds().stderr_has("`cleanup` was stopped at its limit");
+    assert!(!is_alive(held(&ci, "cleanup")));
+}
+
+#[test]
+fn a_second_signal_ends_a_cleanup_that_hangs() {
+    for command in ["run", "run --all"] {
+        let ci = planned("a", HANGING_CLEANUP);
+        ci.sh("touch hold.a hold.cleanup").succeeds();
+        let mut shard = ci.start_sh(&format!("exec shard-plan {command}"));
+        held(&ci, "a");
+        shard.signal("TERM");
+        let child = held(&ci, "cleanup");
+        // Signals that follow each other at once count as one.
+        assert!(ci.sh("sleep 0.2").code() == 0 && !shard.has_ended());
+        shard.signal("TERM");
+        shard.wait().fails_with(Exit::Signal(15));
+        crate::harness::wait_until("the cleanup's tree is gone", || !is_alive(child));
+    }
+}
+
+#[test]
+fn one_signal_that_reaches_a_shard_by_two_ways_spares_its_cleanup() {
+    let ci = planned("a", "[[stage]]\nname = 's'\ncleanup = 'sleep 1; touch cleaned'");
+    ci.write("hold.a", "");
+    let all = ci.start_sh("exec shard-plan run --all");
+    held(&ci, "a");
+    all.signal_group("TERM");
+    all.wait().fails_with(Exit::Signal(15));
+    assert!(ci.exists("cleaned"));
+}

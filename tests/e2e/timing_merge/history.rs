@@ -100,8 +100,7 @@ fn bad_input_is_named_and_leaves_the_history_untouched() {
     ci.write("good.xml", passes(&[("m::b", 1.0)]));
     let before = ci.read(HISTORY);
     for (content, complaint) in [
-        (passes(&[("m::a", -1.0)]), "bad:3: -1.0 is not a possible time"),
-        (passes(&[("m::a", f64::INFINITY)]), "bad:3: inf is not a possible time"),
+        ("{\"a\": -1.0}".to_owned(), "-1.0 is not a possible time"),
         ("{\"a\": 1,\n\"b\": NaN}".to_owned(), "bad:2: a time is not a finite number"),
         ("{\"a\": \"slow\"}".to_owned(), "bad:1: "),
         ("{\"a\": 1".to_owned(), "not valid JSON"),
@@ -116,6 +115,16 @@ fn bad_input_is_named_and_leaves_the_history_untouched() {
     ci.sh("timing-merge update good.xml home").fails_with(Exit::NotFound).stderr_has("no JUnit report");
     ci.sh("timing-merge update").fails_with(Exit::NotFound).stderr_has("no plan");
     assert_eq!(ci.read(HISTORY), before);
+}
+
+#[test]
+fn an_impossible_time_in_a_report_is_named_and_not_learned() {
+    for (seconds, complaint) in [(-1.0, "r.xml:3: -1.0 is not a possible"), (f64::INFINITY, "r.xml:3: inf is not a")] {
+        let ci = Sandbox::new();
+        ci.write("r.xml", passes(&[("m::a", seconds), ("m::b", 2.0)]));
+        ci.sh("timing-merge update r.xml").succeeds().stderr_has(complaint);
+        assert_eq!(estimates(&ci, ""), json!({"m::b": 2.0}));
+    }
 }
 
 #[test]

@@ -69,10 +69,17 @@ impl RunDir {
         record::write(&self.path.join(RECORD), run)
     }
 
-    /// Creates a directory inside, and gives its path.
+    /// Creates a directory inside, for commands to write in, and gives its path.
     pub fn dir(&self, name: &str) -> Result<PathBuf> {
         let dir = self.path.join(name);
-        sys::dir::create_below(&self.path, &dir).on("create", &dir).map(|()| dir)
+        sys::dir::create_below(&self.path, &dir).on("create", &dir)?;
+        sys::dir::share_future_content(&dir);
+        Ok(dir)
+    }
+
+    /// Lets the root's other users read and prune what commands have written here.
+    pub fn share(&self) {
+        sys::dir::share_tree(&self.path);
     }
 
     /// Starts a journal, which is read after all the earlier ones.

@@ -1,28 +1,30 @@
 //! A streaming reader of JUnit XML, whose memory does not grow with the report.
 //!
-//! Only `<testcase>` elements count, at any depth: the totals of suites are often wrong. A case is given out once it is
-//! closed, so a report that was cut short yields what was whole, and says that it was cut.
+//! `<testcase>` elements count at any depth, and [`weigh`] says what their status and their suites' totals add. A case is
+//! given out once it is closed, so a report that was cut short yields what was whole, and says that it was cut.
 
 mod excerpt;
 mod markup;
+mod tag;
 #[cfg(test)]
 mod tests;
+pub mod weigh;
 
 use std::io::BufRead;
 use std::path::Path;
 
-use common::{Error, Result, units};
-use quick_xml::events::attributes::Attributes;
+use common::{Error, Result, output, units};
 
-use crate::{Outcome, durations, spelling};
+use crate::{Outcome, spelling};
 use excerpt::Excerpt;
-use markup::{LONGEST_TAG, Markup, Token, lossy, unescape};
+use markup::{LONGEST_TAG, Markup, Token, lossy};
+use tag::{case_of, message_of, shortened, suite_of};
+use weigh::status::Status;
+use weigh::totals::Totals;
 
 const DEEPEST: usize = 100;
 const LONGEST_ELEMENT_NAME: usize = 1000;
-/// Bytes of a failure's message that are kept.
-const LONGEST_MESSAGE: usize = 1000;
-/// The name of the case that stands for an `<error>` or `<failure>` of a suite itself.
+/// The name of the case that stands for a failure of a suite itself: its own `<error>`, or one in its totals.
 pub const OUTSIDE_ANY_TEST: &str = "(outside any test)";
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -36,7 +38,7 @@ pub struct Case {
     pub message: String,
     /// The start and end of a failure's text, or else of its captured output.
     pub detail: String,
-    /// It has an `<error>`, so its time says nothing about the test.
+    /// It has an `<error>` or could not start, so its time says nothing about the test.
     pub crashed: bool,
     /// It passed on one of the runner's own retries.
     pub flaky: bool,
@@ -63,11 +65,29 @@ impl Case {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Reading {
     /// False if the report was cut short. Such a one must never pass.
     pub complete: bool,
+    /// The runner ended in the middle of a test, for which pytest writes a case with no name. This must not pass either.
+    pub interrupted: bool,
     pub cases: usize,
+    bad_times: usize,
+    /// The line of the first, and what is wrong with it.
+    first_bad_time: Option<(usize, String)>,
+}
+
+impl Reading {
+    /// What to say about the report `name` if it is not complete.
+    pub fn cut_short(&self, name: &str) -> String {
+        format!("{name:?} is truncated after {}", output::count(self.cases, "whole test case"))
+    }
+
+    /// What to say about the times that were dropped from the report `name`, if any were.
+    pub fn dropped_times(&self, name: &str) -> Option<String> {
+        let (line, why) = self.first_bad_time.as_ref()?;
+        Some(format!("{name}:{line}: {why}; dropping {}, and no outcome", output::count(self.bad_times, "time")))
+    }
 }
 
 /// Gives `each` every closed case of the UTF-8 stream `input`, which messages call `file`.
@@ -84,7 +104,7 @@ pub fn read(input: impl BufRead, file: &str, each: impl FnMut(Case)) -> Result<R
                 (has_begun, report.awaits_root) = (true, true);
                 Ok(())
             }
-            Token::Declaration { is_whole: false } => return Ok(Reading { complete: false, cases: report.cases }),
+            Token::Declaration { is_whole: false } => return Ok(report.reading),
             Token::TooLong => {
                 Err(format!("a tag is longer than the limit of {}", units::show_size(LONGEST_TAG as u64)))
             }
@@ -93,12 +113,16 @@ pub fn read(input: impl BufRead, file: &str, each: impl FnMut(Case)) -> Result<R
                 let is_root = |cut: &[u8]| !cut.is_empty() && cut.iter().zip(b"<testsuite").all(|(a, b)| a == b);
                 if has_begun || report.has_root || cut.is_some_and(is_root) {
                     let complete = cut.is_none() && report.open.is_empty() && !report.awaits_root;
-                    return Ok(Reading { complete, cases: report.cases });
+                    return Ok(Reading { complete, ..report.reading });
                 }
                 return Err(Error::at(file, 1, "this is not a JUnit report: it has no <testsuite>"));
             }
         };
         step.map_err(|why| Error::at(file, markup.line(), why))?;
+        if let Some(why) = report.bad_time.take() {
+            report.reading.bad_times += 1;
+            report.reading.first_bad_time.get_or_insert_with(|| (markup.line(), why));
+        }
     }
 }
 
@@ -140,10 +164,19 @@ enum Role {
     /// A failure of a suite, which makes a case of its own.
     Stray,
     Output,
+    SuiteOutput,
     Other,
 }
 
 type Step = std::result::Result<(), String>;
+
+/// A suite that is open.
+struct Suite {
+    name: String,
+    counted: Totals,
+    shown: Totals,
+    output: Excerpt,
+}
 
 struct Report<F> {
     each: F,
@@ -152,11 +185,14 @@ struct Report<F> {
     names: Vec<u8>,
     has_root: bool,
     awaits_root: bool,
-    suite: String,
+    suites: Vec<Suite>,
     case: Option<Case>,
+    status: Status,
+    /// Why the time of the case that has just been opened was dropped.
+    bad_time: Option<String>,
     failure: Excerpt,
     output: Excerpt,
-    cases: usize,
+    reading: Reading,
 }
 
 impl<F: FnMut(Case)> Report<F> {
@@ -167,11 +203,13 @@ impl<F: FnMut(Case)> Report<F> {
             names: Vec::new(),
             has_root: false,
             awaits_root: false,
-            suite: String::new(),
+            suites: Vec::new(),
             case: None,
+            status: Status::default(),
+            bad_time: None,
             failure: Excerpt::default(),
             output: Excerpt::default(),
-            cases: 0,
+            reading: Reading::default(),
         }
     }
 
@@ -179,6 +217,9 @@ impl<F: FnMut(Case)> Report<F> {
         match self.open.last() {
             Some((Role::Failure | Role::Stray, _)) => self.failure.push(piece, is_literal),
             Some((Role::Output, _)) => self.output.push(piece, is_literal),
+            Some((Role::SuiteOutput, _)) => {
+                self.suites.last_mut().into_iter().for_each(|suite| suite.output.push(piece, is_literal));
+            }
             _ => {}
         }
     }
@@ -193,34 +234,40 @@ impl<F: FnMut(Case)> Report<F> {
         }
         let role = match (local(name), self.open.last().map(|&(role, _)| role), &mut self.case) {
             (name, _, None) if is_suite(name) => {
-                self.suite = attribute(tag, "name")?.unwrap_or_default();
+                let (name, counted) = suite_of(tag)?;
+                self.suites.push(Suite { name, counted, shown: Totals::default(), output: Excerpt::default() });
                 (self.has_root, self.awaits_root) = (true, false);
                 Role::Suite
             }
             (_, None, _) => return Err(format!("this is not a JUnit report: its root is <{}>", lossy(name))),
             (b"testcase", _, Some(_)) => return Err("a <testcase> is inside another".to_owned()),
             (b"testcase", _, None) => {
-                self.case = Some(case_of(tag)?);
+                let (case, status, bad_time) = case_of(tag)?;
+                (self.case, self.status, self.bad_time) = (Some(case), status, bad_time);
                 Role::Case
             }
             (name @ (b"failure" | b"error"), Some(Role::Case), Some(case)) => {
                 fail(case, tag, name == b"error")?;
+                self.show(Totals::of_one(name == b"error"));
                 Role::Failure
             }
-            (b"failure" | b"error", Some(Role::Suite), slot @ None) => {
-                let case = Case { classname: self.suite.clone(), name: OUTSIDE_ANY_TEST.to_owned(), ..Case::default() };
-                fail(slot.insert(case), tag, true)?;
+            (name @ (b"failure" | b"error"), Some(Role::Suite), slot @ None) => {
+                let suite = self.suites.last().map_or("", |suite| &suite.name);
+                fail(slot.insert(outside_any_test(suite)), tag, true)?;
+                self.show(Totals::of_one(name == b"error"));
                 Role::Stray
             }
             (b"skipped", Some(Role::Case), Some(case)) if case.outcome == Outcome::Passed => {
                 (case.outcome, case.message) = (Outcome::Skipped, message_of(tag)?);
                 Role::Other
             }
-            (b"flakyFailure" | b"flakyError", Some(Role::Case), Some(case)) => {
+            (name @ (b"flakyFailure" | b"flakyError"), Some(Role::Case), Some(case)) => {
                 case.flaky = true;
+                self.show(Totals::of_one(name == b"flakyError"));
                 Role::Other
             }
             (b"system-out" | b"system-err", Some(Role::Case), _) => Role::Output,
+            (b"system-out" | b"system-err", Some(Role::Suite), _) => Role::SuiteOutput,
             _ => Role::Other,
         };
         if is_empty {
@@ -243,14 +290,32 @@ impl<F: FnMut(Case)> Report<F> {
         Ok(())
     }
 
+    /// Notes failures that the innermost suite has shown.
+    fn show(&mut self, failures: Totals) {
+        if let Some(suite) = self.suites.last_mut() {
+            suite.shown += failures;
+        }
+    }
+
     fn leave(&mut self, role: Role) {
         match role {
             Role::Failure => self.failure.push(b"\n", false),
             Role::Output => self.output.push(b"\n", false),
-            _ => {}
+            Role::Case | Role::Stray => self.leave_case(),
+            Role::Suite => self.leave_suite(),
+            Role::SuiteOutput | Role::Other => {}
         }
-        let Some(mut case) = self.case.take_if(|_| matches!(role, Role::Case | Role::Stray)) else { return };
+    }
+
+    fn leave_case(&mut self) {
+        let Some(mut case) = self.case.take() else { return };
+        let had_failed = case.outcome == Outcome::Failed;
+        std::mem::take(&mut self.status).apply(&mut case);
         if case.outcome == Outcome::Failed {
+            if !had_failed {
+                // Its suite may count it as either.
+                self.show(Totals { failures: 1, errors: 1 });
+            }
             case.detail = self.failure.text();
             if case.message.is_empty() {
                 case.message = shortened(case.detail.lines().next().unwrap_or_default()).to_owned();
@@ -262,38 +327,31 @@ impl<F: FnMut(Case)> Report<F> {
         case.flaky &= case.outcome == Outcome::Passed;
         self.failure.clear();
         self.output.clear();
-        self.cases += 1;
+        if case.outcome == Outcome::Passed && case.name.is_empty() && case.classname.is_empty() {
+            self.reading.interrupted = true;
+        } else {
+            self.give(case);
+        }
+    }
+
+    fn leave_suite(&mut self) {
+        let Some(Suite { name, counted, shown, output }) = self.suites.pop() else { return };
+        self.show(shown);
+        if let Some(message) = counted.unexplained_by(shown) {
+            self.show(Totals::of_one(true));
+            let (outcome, detail) = (Outcome::Failed, output.text());
+            self.give(Case { outcome, message, detail, crashed: true, ..outside_any_test(&name) });
+        }
+    }
+
+    fn give(&mut self, case: Case) {
+        self.reading.cases += 1;
         (self.each)(case);
     }
 }
 
-/// Gives `each` the name and the raw value of every attribute.
-fn attributes(tag: &[u8], mut each: impl FnMut(&str, &str) -> Step) -> Step {
-    let text = lossy(&tag[name_of(tag).len()..]);
-    for attribute in Attributes::new(&text, 0).with_checks(false) {
-        let attribute = attribute.map_err(|_| "this is not well-formed XML: an attribute must read name=\"value\"")?;
-        each(attribute.key.as_ref(), &attribute.value)?;
-    }
-    Ok(())
-}
-
-fn attribute(tag: &[u8], wanted: &str) -> std::result::Result<Option<String>, String> {
-    let mut found = None;
-    attributes(tag, |name, value| {
-        if name == wanted {
-            found = Some(unescape(shortened(value)));
-        }
-        Ok(())
-    })?;
-    Ok(found)
-}
-
-fn shortened(text: &str) -> &str {
-    &text[..text.floor_char_boundary(LONGEST_MESSAGE)]
-}
-
-fn message_of(tag: &[u8]) -> std::result::Result<String, String> {
-    Ok(attribute(tag, "message")?.unwrap_or_default().trim().replace("\r\n", "\n"))
+fn outside_any_test(suite: &str) -> Case {
+    Case { classname: suite.to_owned(), name: OUTSIDE_ANY_TEST.to_owned(), ..Case::default() }
 }
 
 fn fail(case: &mut Case, tag: &[u8], crashed: bool) -> Step {
@@ -302,42 +360,4 @@ fn fail(case: &mut Case, tag: &[u8], crashed: bool) -> Step {
     }
     case.crashed |= crashed;
     Ok(())
-}
-
-fn case_of(tag: &[u8]) -> std::result::Result<Case, String> {
-    let mut case = Case::default();
-    attributes(tag, |name, value| {
-        match name {
-            "classname" => case.classname = unescape(value),
-            "name" => case.name = unescape(value),
-            "file" if !value.is_empty() => case.file = Some(unescape(value)),
-            "time" => case.seconds = seconds_of(value)?,
-            _ => {}
-        }
-        Ok(())
-    })?;
-    Ok(case)
-}
-
-fn seconds_of(text: &str) -> std::result::Result<Option<f64>, String> {
-    let number = text.trim();
-    if number.is_empty() {
-        return Ok(None);
-    }
-    let seconds = number.parse().ok().or_else(|| without_commas(number).parse().ok());
-    let seconds =
-        seconds.ok_or_else(|| format!("time={:?} is not a number of seconds like 1234.5", shortened(text)))?;
-    durations::check(seconds).map(Some)
-}
-
-/// A comma separates thousands, as in `1,234.5`, unless it cannot: in `0,25` and `1.234,5` it is the decimal point.
-fn without_commas(number: &str) -> String {
-    let mut groups = number.split('.').next().unwrap_or_default().split(',');
-    let leads = groups.next().is_some_and(|first| (1..=3).contains(&first.len()) && !first.starts_with('0'));
-    let is_last = number.rsplit_once(',').is_some_and(|(_, rest)| !rest.contains('.'));
-    match leads && groups.all(|group| group.len() == 3) && !(is_last && number.contains('.')) {
-        true => number.replace(',', ""),
-        false if is_last => number.replace('.', "").replace(',', "."),
-        false => number.to_owned(),
-    }
 }

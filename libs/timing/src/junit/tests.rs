@@ -2,6 +2,7 @@ use std::io::{BufReader, Read};
 
 use proptest::prelude::*;
 
+use super::tag::LONGEST_MESSAGE;
 use super::*;
 
 const REPORT: &str = r#"<?xml version="1.0"?><!-- <testcase name="no"/> -->
@@ -87,7 +88,10 @@ fn times_read_as_each_locale_writes_them() {
     }
     assert_eq!(time(""), Ok(None));
     for text in ["-1", "NaN", "inf", "1e999", "soon", "1,2,3", "1,2.5"] {
-        assert!(time(text).unwrap_err().message.starts_with("r.xml:2: "), "{text}");
+        assert_eq!(time(text), Ok(None), "{text}");
+        let xml = format!("<testsuite>\n<testcase name='a' time='{text}'/></testsuite>");
+        let reading = read(xml.as_bytes(), "r.xml", drop).unwrap();
+        assert!(reading.dropped_times("r.xml").unwrap().starts_with("r.xml:2: "), "{text}");
     }
 }
 

@@ -1,0 +1,190 @@
+//! What a runner's reports prove. Whatever says "failed" outweighs whatever says "passed".
+//!
+//! The reader applies [`status`] to each case and [`totals`] to each suite, so every user of a report sees the same
+//! cases. A [`Weighing`] then holds the cases of one start of a command against its exit status and the earlier tries.
+
+pub(super) mod status;
+#[cfg(test)]
+mod tests;
+pub(super) mod totals;
+
+use std::collections::{BTreeMap, HashMap};
+
+use common::{Exit, output};
+
+use super::{Case, OUTSIDE_ANY_TEST, Reading};
+use crate::Outcome;
+use crate::results::{Entry, Finished};
+
+const MOST_PROBLEMS: usize = 100;
+
+/// Whether a command could not start or was killed, by its own status or by that of a shell around it.
+pub fn is_crash(exit: Exit) -> bool {
+    exit.code() >= 126
+}
+
+/// For each id, its cases that have failed and not passed since. An id that names a file or a class has many cases, and
+/// a retry in which only the others pass clears nothing.
+#[derive(Default)]
+pub struct FailedCases(HashMap<String, BTreeMap<String, FailedCase>>);
+
+struct FailedCase {
+    message: String,
+    /// It may stand for a file that could not be loaded, and so be absent from a good retry.
+    crashed: bool,
+}
+
+/// What the reports say of one id.
+struct Found {
+    finished: Finished,
+    /// The id names a file or a class, which may have more cases than were reported.
+    has_parts: bool,
+    is_flaky: bool,
+}
+
+/// The reports of one start of a command.
+pub struct Weighing<'a> {
+    ids: Vec<&'a str>,
+    /// We stopped the command, so what it left unfinished is not its fault.
+    is_stopped: bool,
+    earlier: &'a mut FailedCases,
+    /// The failed cases of these reports, each with the place of its id.
+    failed: Vec<(usize, String, FailedCase)>,
+    found: Vec<Option<Found>>,
+    strangers: Vec<String>,
+    problems: Vec<String>,
+    is_partial: bool,
+    is_interrupted: bool,
+}
+
+impl<'a> Weighing<'a> {
+    pub fn new(ids: Vec<&'a str>, is_stopped: bool, earlier: &'a mut FailedCases) -> Self {
+        let found = ids.iter().map(|_| None).collect();
+        let (failed, strangers, problems, is_partial, is_interrupted) = Default::default();
+        Self { ids, is_stopped, earlier, failed, found, strangers, problems, is_partial, is_interrupted }
+    }
+
+    /// `place` is that of the case's id, if it has one.
+    pub fn add_case(&mut self, place: Option<usize>, case: Case) {
+        let has_failed = case.outcome == Outcome::Failed;
+        match place {
+            _ if self.is_stopped && has_failed && (case.crashed || case.message.contains("SIG")) => {}
+            Some(at) => {
+                self.follow(at, &case);
+                self.found[at] = Some(merge(self.found[at].take(), self.ids[at], case));
+            }
+            None if has_failed => {
+                self.problems.push(format!("{} failed outside any planned test: {}", case.id(), case.message));
+            }
+            // Some runners list what they were told to leave out as skipped.
+            None if case.outcome == Outcome::Skipped || case.id().is_empty() => {}
+            None => self.strangers.push(case.id()),
+        }
+    }
+
+    fn follow(&mut self, at: usize, case: &Case) {
+        match (case.outcome, self.earlier.0.get_mut(self.ids[at])) {
+            (Outcome::Failed, _) if case.name != OUTSIDE_ANY_TEST => {
+                self.failed.push((at, case.id(), FailedCase { message: case.message.clone(), crashed: case.crashed }));
+            }
+            (Outcome::Passed, Some(cases)) => drop(cases.remove(&case.id())),
+            // It is a test after all, and so has to pass.
+            (Outcome::Skipped, Some(cases)) => cases.get_mut(&case.id()).into_iter().for_each(|it| it.crashed = false),
+            _ => {}
+        }
+    }
+
+    /// Follows the cases of the report `name`.
+    pub fn add_report(&mut self, name: &str, reading: &Reading) {
+        self.is_interrupted |= reading.interrupted;
+        if !reading.complete {
+            self.add_unreadable(reading.cut_short(name));
+        }
+    }
+
+    pub fn add_unreadable(&mut self, why: String) {
+        self.is_partial = true;
+        self.problems.extend((!self.is_stopped).then_some(why));
+    }
+
+    /// What a command that was given a list has proven: a result for each id that has cases, and what else went wrong.
+    pub fn of_list(mut self, exit: Exit) -> Vec<Entry> {
+        if let Some((first, others)) = self.strangers.split_first() {
+            let (count, others) = (output::count(self.strangers.len(), "test"), output::some(others, 20));
+            self.problems.push(format!("it ran {count} not its own, such as {first}{others}"));
+        }
+        let is_short = exit != Exit::Done && self.found.iter().any(Option::is_none);
+        let ended_early = self.is_stopped || self.is_partial || self.is_interrupted || is_crash(exit) || is_short;
+        self.settle(exit);
+        let (mut entries, found) = (Vec::new(), self.found.into_iter().flatten());
+        for Found { finished, has_parts, is_flaky } in found {
+            entries.extend(is_flaky.then(|| flake(&finished.id)));
+            entries.extend(match finished.outcome {
+                _ if !(has_parts && ended_early) => Some(Entry::Result(finished)),
+                Outcome::Failed => Some(Entry::Result(Finished { seconds: None, ..finished })),
+                _ => None,
+            });
+        }
+        entries.extend(self.problems.into_iter().take(MOST_PROBLEMS).map(Entry::Problem));
+        entries
+    }
+
+    /// What a command that ran the only id has proven. `own` is the result by its exit status, and needs no report.
+    pub fn of_one(mut self, exit: Exit, mut own: Finished) -> Vec<Entry> {
+        self.settle(exit);
+        let found = self.found.pop().flatten();
+        let is_flaky = found.as_ref().is_some_and(|found| found.is_flaky);
+        match (found.map(|found| found.finished), self.problems.into_iter().next()) {
+            (Some(Finished { outcome: Outcome::Failed, message, detail, .. }), _) => {
+                let detail = [detail.trim_end(), &own.detail].join("\n").trim().to_owned();
+                own = Finished { outcome: Outcome::Failed, message, detail, ..own };
+            }
+            _ if own.outcome == Outcome::Failed => {}
+            (_, Some(message)) => own = Finished { outcome: Outcome::Failed, message, ..own },
+            (Some(Finished { outcome, message, .. }), None) => own = Finished { outcome, message, ..own },
+            (None, None) => {}
+        }
+        if own.outcome != Outcome::Failed {
+            own.detail.clear();
+        }
+        let flake = (is_flaky && own.outcome == Outcome::Passed).then(|| flake(&own.id));
+        flake.into_iter().chain([Entry::Result(own)]).collect()
+    }
+
+    /// Fails each id that has not made up for an earlier try, and remembers this try's failures for the next.
+    fn settle(&mut self, exit: Exit) {
+        if self.is_interrupted && exit == Exit::Done && !self.is_stopped {
+            self.problems.push("the runner ended in the middle of a test, although it exited with status 0".to_owned());
+        }
+        for Found { finished, .. } in self.found.iter_mut().flatten() {
+            let cases = self.earlier.0.get(&finished.id).filter(|_| finished.outcome == Outcome::Passed);
+            if let Some((case, failure)) = cases.into_iter().flatten().find(|(_, failure)| !failure.crashed) {
+                let message = format!("{case} failed, and the retry did not run it: {}", failure.message);
+                *finished = Finished::failed(&finished.id, message);
+            }
+        }
+        for (at, case, failure) in self.failed.drain(..) {
+            self.earlier.0.entry(self.ids[at].to_owned()).or_default().insert(case, failure);
+        }
+    }
+}
+
+fn flake(id: &str) -> Entry {
+    Entry::Result(Finished::failed(id, "it failed, and passed on the runner's own retry"))
+}
+
+/// An id that names a file or a class fails if any of its cases does, and takes the sum of their times.
+fn merge(earlier: Option<Found>, id: &str, case: Case) -> Found {
+    let seconds = case.seconds.filter(|_| !case.crashed);
+    let has_parts = !id.ends_with(&case.name);
+    let is_named = has_parts && case.outcome == Outcome::Failed;
+    let message = if is_named { format!("{}: {}", case.name, case.message) } else { case.message };
+    let new = Finished { message, detail: case.detail, ..Finished::new(id, case.outcome, seconds) };
+    let Some(Found { finished: earlier, is_flaky, .. }) = earlier else {
+        return Found { finished: new, has_parts, is_flaky: case.flaky };
+    };
+    let weight = |outcome| [Outcome::Skipped, Outcome::Passed, Outcome::Failed].iter().position(|&it| it == outcome);
+    let seconds = [earlier.seconds, seconds].into_iter().flatten().reduce(|a, b| a + b);
+    let worse = if weight(new.outcome) > weight(earlier.outcome) { new } else { earlier };
+    Found { finished: Finished { seconds, ..worse }, has_parts: true, is_flaky: is_flaky || case.flaky }
+}
