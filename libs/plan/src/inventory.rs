@@ -9,6 +9,8 @@ use serde::Deserialize;
 use crate::{LeftOut, pytest_listing};
 
 pub const LARGEST_FILE: u64 = 1 << 30;
+/// The tag of Bazel's tests that no wildcard takes.
+pub const MANUAL: &str = "manual";
 const MOST_TESTS: usize = 5_000_000;
 const LONGEST_ID: usize = 1 << 16;
 
@@ -28,9 +30,12 @@ pub struct Traits {
     pub suite: Option<String>,
     pub env: Option<String>,
     pub setup: Option<String>,
+    /// Bazel runs it although it is tagged [`MANUAL`], since the targets name it or a suite that has it.
+    pub overrules_manual: bool,
 }
 
-static NO_TRAITS: Traits = Traits { tags: Vec::new(), group: None, pin: None, suite: None, env: None, setup: None };
+static NO_TRAITS: Traits =
+    Traits { tags: Vec::new(), group: None, pin: None, suite: None, env: None, setup: None, overrules_manual: false };
 
 impl Test {
     pub fn new(id: &str, traits: Traits) -> Self {
@@ -61,6 +66,7 @@ impl Test {
         own.tags.extend(other.tags.iter().cloned());
         own.tags.sort();
         own.tags.dedup();
+        own.overrules_manual |= other.overrules_manual;
         agree("group", &mut own.group, &other.group)?;
         agree("pin", &mut own.pin, &other.pin)?;
         agree("suite", &mut own.suite, &other.suite)?;
@@ -136,7 +142,8 @@ fn read_line(text: &str) -> Result<Test> {
     }
     let named = |text: Option<String>| text.filter(|text| !text.is_empty());
     let (group, suite, env, setup) = (named(line.group), named(line.suite), named(line.env), named(line.setup));
-    Ok(Test::new(&line.id, Traits { tags: line.tags.unwrap_or_default(), group, pin: line.pin, suite, env, setup }))
+    let tags = line.tags.unwrap_or_default();
+    Ok(Test::new(&line.id, Traits { tags, group, pin: line.pin, suite, env, setup, overrules_manual: false }))
 }
 
 fn check_id(id: &str) -> Result<()> {

@@ -7,7 +7,7 @@ use common::{Error, Result, output};
 use globset::GlobSet;
 
 use crate::config::{self, Config, Narrowing, Runner, Stage, suggest};
-use crate::inventory::{self, Test};
+use crate::inventory::{self, MANUAL, Test};
 use crate::variants;
 
 /// Which of a configuration's stages a command line asks for.
@@ -57,15 +57,17 @@ impl Pool {
         if let [only] = &mut lists[..] {
             return Ok(Self { collections: vec![vec![true; only.len()]], tests: std::mem::take(only), of_stage });
         }
-        let lengths: Vec<usize> = lists.iter().map(Vec::len).collect();
         let (tests, places) = inventory::without_repeats(lists.concat()).map_err(|(_, error)| error)?;
         let mut places = places.into_iter();
-        let members = |length: usize| {
+        let members = |list: &Vec<Test>| {
             let mut has = vec![false; tests.len()];
-            places.by_ref().take(length).for_each(|place| has[place as usize] = true);
+            for (own, place) in list.iter().zip(places.by_ref()) {
+                // A manual test that some targets name belongs to those, and not to another stage's wildcard.
+                has[place as usize] = own.traits().overrules_manual == tests[place as usize].traits().overrules_manual;
+            }
             has
         };
-        Ok(Self { collections: lengths.into_iter().map(members).collect(), tests, of_stage })
+        Ok(Self { collections: lists.iter().map(members).collect(), tests, of_stage })
     }
 }
 
@@ -118,7 +120,9 @@ pub fn select(config: &Config, choice: &Choice, pool: &Pool) -> Result<Selection
         matchers.iter().any(sees)
     };
     let excluded_by = |at: usize| {
-        let is_excluded = |tag: &&String| config.exclude.contains(tag) || (*tag == "manual" && from_bazel(at));
+        let is_excluded = |tag: &&String| {
+            config.exclude.contains(tag) || (*tag == MANUAL && !tests[at].traits().overrules_manual && from_bazel(at))
+        };
         tests[at].traits().tags.iter().filter(is_excluded).min()
     };
     let is_candidate = |&at: &usize| {
