@@ -3,6 +3,8 @@
 //! Each test appends a line with its name to the file `$NOTES` when it runs. It may keep files in the directory `$STATE`.
 //! Both paths are absolute and the same for every run in a sandbox, and both are empty when a run starts.
 
+mod bazel;
+mod nextest;
 mod pytest;
 mod shape;
 
@@ -74,6 +76,16 @@ pub fn compare(ci: &Sandbox, suite: &Suite, place: usize, samples: usize) {
         let faults = [faults, differences(suite, shape, &plain, &seen)].concat();
         assert!(faults.is_empty(), "{} with {shape:?}:\n{}\n\n{}", suite.name, faults.join("\n"), seen.output);
     }
+}
+
+/// Compares every suite, each after `prepare` has written its files, and fails only at the end.
+pub fn compare_each<T>(ci: &Sandbox, suites: &[(T, Suite)], samples: usize, prepare: impl Fn(&T)) {
+    let fails = |(place, (files, suite)): &(usize, &(T, Suite))| {
+        prepare(files);
+        std::panic::catch_unwind(|| compare(ci, suite, *place, samples)).is_err()
+    };
+    let failed: Vec<&str> = suites.iter().enumerate().filter(fails).map(|(_, (_, suite))| suite.name).collect();
+    assert!(failed.is_empty(), "these suites differ: {failed:?}");
 }
 
 /// Runs shell text, and gives whether it failed, and all that it printed.
