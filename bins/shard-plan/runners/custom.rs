@@ -31,16 +31,18 @@ pub fn collect(collect: &str, targets: &[String]) -> Result<Inventory> {
 pub fn call<'a>(run: &mut Execution<'a, '_>, tests: &[&'a Planned]) -> Result<Exit> {
     let paths = run.paths(tests)?;
     // A carried copy of the pytest plug-in writes this.
-    let (mut events, mut has_events) = (Tail::new(paths.results.join("events.jsonl")), false);
+    let (mut events, mut told) = (Tail::new(paths.results.join("events.jsonl")), Vec::new());
     let exit = run.supervise(run.dress(run.program.with(&[]), &paths), Duration::from_millis(200), |run| {
         let lines = events.read();
-        has_events |= !lines.is_empty();
+        told.extend(&lines);
         run.record(results::entries(&lines));
         Ok(())
     })?;
-    if !has_events {
+    if told.is_empty() {
         let matcher = Matcher::new(tests.iter().map(|test| &*test.id));
         read_reports(run, tests, exit, &paths.results, |case| matcher.find(case));
+    } else if !run.is_stopped() {
+        run.record(super::pytest::deaths_outside_tests(&told, exit));
     }
     Ok(exit)
 }
