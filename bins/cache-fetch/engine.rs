@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::io::{self, BufRead, ErrorKind, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::{Output, Stdio};
 use std::str::FromStr;
@@ -48,7 +49,7 @@ impl Id {
         &self.0
     }
 
-    fn bare(&self) -> &str {
+    pub fn bare(&self) -> &str {
         self.0.strip_prefix("sha256:").unwrap_or(&self.0)
     }
 }
@@ -57,6 +58,18 @@ impl PartialEq for Id {
     fn eq(&self, other: &Self) -> bool {
         self.bare() == other.bare()
     }
+}
+
+/// What "the same engine" means: two callers have it if their engines give one name here. Two engines that give one
+/// name only wait for each other needlessly.
+///
+/// The caller's own host name says nothing, since containers share an engine. Nor does Docker's `ID`, which every
+/// machine made from one disk image has.
+pub enum Identity {
+    /// The host that the engine says it runs on; for Podman, which needs no daemon, also its store on this kernel.
+    Names(Vec<String>),
+    /// It did not say, so it may be any other caller's engine.
+    Unknown,
 }
 
 impl Engine {
@@ -77,6 +90,32 @@ impl Engine {
         }
     }
 
+    pub fn identity(self) -> Identity {
+        const OF_DOCKER: &str = "host={{.Name}} store=";
+        const OF_PODMAN: &str = "host={{.Host.Hostname}} store={{.Store.GraphRoot}}";
+        // Podman may be installed as `docker`.
+        let formats = if self == Self::Docker { &[OF_DOCKER, OF_PODMAN][..] } else { &[OF_PODMAN] };
+        let names = formats.iter().find_map(|format| {
+            let printed = self.answer(&["info", "--format", format]).ok()?;
+            let (host, store) = printed.lines().find_map(|line| line.strip_prefix("host=")?.split_once(" store="))?;
+            let store = std::fs::metadata(store).ok().map(|found| {
+                let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+                format!("store {}:{} of {}", found.dev(), found.ino(), boot.trim())
+            });
+            (!host.is_empty()).then(|| store.into_iter().chain([host.to_owned()]).collect())
+        });
+        names.map_or(Identity::Unknown, Identity::Names)
+    }
+
+    /// The versions that `repository` has, each with its image.
+    pub fn versions(self, repository: &str) -> Result<Vec<(String, Id)>> {
+        let printed =
+            self.answer(&["images", "--no-trunc", "--format", "{{.Repository}}:{{.Tag}} {{.ID}}", repository])?;
+        // Podman also lists the other names of these images.
+        let rows = printed.lines().filter_map(|line| line.strip_prefix(repository)?.strip_prefix(':')?.split_once(' '));
+        Ok(rows.filter_map(|(version, id)| Some((version.to_owned(), Id::parse(id)?))).collect())
+    }
+
     /// The id of the image with this name or id, if the engine has it.
     pub fn find(self, name: &str) -> Result<Option<Id>> {
         let output = self.ask(&["image", "inspect", "--format", "{{.Id}}", name])?;
@@ -95,8 +134,7 @@ impl Engine {
     }
 
     pub fn tag(self, id: &Id, tag: &str) -> Result<()> {
-        let output = self.ask(&["tag", id.as_str(), tag])?;
-        if output.status.success() { Ok(()) } else { Err(self.failed("tag", &String::from_utf8_lossy(&output.stderr))) }
+        self.answer(&["tag", id.as_str(), tag]).map(drop)
     }
 
     /// Takes a name from an image, and says whether it did. Docker cannot without deleting an image that has no other.
@@ -104,17 +142,52 @@ impl Engine {
         self == Self::Podman && self.ask(&["untag", id.as_str(), tag]).is_ok_and(|output| output.status.success())
     }
 
+    /// Takes a name from an image. Docker deletes one that has no other, and refuses that while a container uses it.
+    pub fn release(self, id: &Id, tag: &str) -> Result<()> {
+        match self {
+            Self::Docker => self.answer(&["rmi", tag]).map(drop),
+            Self::Podman => self.answer(&["untag", id.as_str(), tag]).map(drop),
+        }
+    }
+
     /// Writes the image, compressed. It is saved by id, so the stream holds no tag, and loading it moves none.
     pub fn save(self, id: &Id, label: &str, out: &mut dyn Write) -> Result<()> {
+        self.read_saved(id, format!("saving {label}"), |stream| {
+            let mut out = archive::compressor(out)?;
+            let bytes = archive::pour(stream, &mut out)?;
+            out.finish().map(|_| bytes)
+        })
+    }
+
+    /// Whether `digest` is that of a part of the image, such as its configuration. Only the saved image says so.
+    pub fn has_part(self, id: &Id, digest: &Id, label: &str) -> Result<bool> {
+        let mut has_it = false;
+        self.read_saved(id, format!("checking {label}"), |stream| {
+            let mut members = tar::Archive::new(stream);
+            let mut bytes = 0;
+            for member in members.entries()? {
+                let member = member?;
+                has_it |= member.path()?.file_stem().is_some_and(|name| name == digest.bare());
+                bytes += member.size();
+            }
+            Ok(bytes + members.into_inner().read_to_end(&mut Vec::new())? as u64)
+        })?;
+        Ok(has_it)
+    }
+
+    /// Gives what `save` writes to `consume`, which says how many bytes it read.
+    fn read_saved(
+        self,
+        id: &Id,
+        doing: String,
+        consume: impl FnOnce(&mut dyn BufRead) -> io::Result<u64>,
+    ) -> Result<()> {
         let started = self.spec(&["save", id.as_str()]).stdin(Stdio::null()).stdout(Stdio::piped()).spawn();
         let mut child = started.map_err(|why| self.unreachable(why))?;
         let stream = child.stdout.take().expect("the output is piped");
-        let mut progress = Progress::bytes(format!("saving {label}"), None);
-        let poured = archive::compressor(out).and_then(|mut out| {
-            let bytes = archive::pour(&mut archive::buffered(progress.reader(stream)), &mut out)?;
-            out.finish().map(|_| bytes)
-        });
-        let bytes = poured.map_err(|why| self.failed("save", &why.to_string()))?;
+        let mut progress = Progress::bytes(doing, None);
+        let consumed = consume(&mut archive::buffered(progress.reader(stream)));
+        let bytes = consumed.map_err(|why| self.failed("save", &why.to_string()))?;
         match Exit::from(child.wait()) {
             Exit::Done if bytes > 0 => Ok(()),
             exit => Err(self.failed("save", &format!("it wrote {bytes} bytes and exited {}", exit.code()))),
@@ -150,6 +223,15 @@ impl Engine {
 
     fn ask(self, args: &[&str]) -> Result<Output> {
         self.spec(args).capture(ANSWER_WITHIN).map_err(|why| self.unreachable(why))
+    }
+
+    /// What a command printed, if it succeeded.
+    fn answer(self, args: &[&str]) -> Result<String> {
+        let output = self.ask(args)?;
+        if !output.status.success() {
+            return Err(self.failed(args[0], &String::from_utf8_lossy(&output.stderr)));
+        }
+        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     }
 
     fn unreachable(self, why: io::Error) -> Error {

@@ -1,6 +1,6 @@
 //! `cache-fetch image`: the key's image in this machine's engine, already there, loaded, or built once and saved.
 //!
-//! A tag says nothing about what it names, so the entry records the image's id. On one machine, callers take turns at
+//! A tag says nothing about what it names, so the entry records the image's id. The callers of one engine take turns at
 //! a tag from before the build until its id has been read; each then prints the id, which no later caller can move.
 
 use std::fs;
@@ -14,11 +14,11 @@ use common::{Error, Exit, IoContext, Result, output, units};
 use store::cache::{Entry, Key, Kind, Record, repository};
 use sys::place::Staged;
 
-use crate::engine::{Engine, Id};
+use crate::engine::{Engine, Id, Identity};
 use crate::locks::{self, Patience};
 use crate::obtain::{Goal, Outcome, obtain};
 use crate::tiers::Tier;
-use crate::{command, key, tiers};
+use crate::{command, kept, key, tiers};
 
 /// Put a container image in the local engine, and print its id. On a miss one caller runs the command after --, which
 /// builds or pulls TAG; the others wait and load it.
@@ -56,21 +56,44 @@ fn parse_tag(text: &str) -> Result<String, String> {
 pub fn run(args: Args, build: Tail) -> Result<Exit> {
     let (patience, key) = (Patience::new(args.lease, args.wait)?, key::of_image(&args.tag, &args.key_file)?);
     let (engine, tiers) = (Engine::choose(args.engine, &build)?, tiers::available());
-    let mut image = Image { engine, tag: &args.tag, key: &key, build, id: None };
-    let id = match image.already_tagged(&tiers)? {
+    let id = match already_tagged(engine, &args.tag, &key, &tiers)? {
         Some(id) => id,
-        None => image.bring(&tiers, patience)?,
+        None => {
+            let (identity, tag, key, tiers) = (engine.identity(), &args.tag, &key, &tiers);
+            Image { engine, identity, tag, key, tiers, patience, build, found: None, has_warned: false }.bring()?
+        }
     };
     output::print(&format!("{}\n", id.as_str())).map(|()| Exit::Done)
 }
 
+/// The usual case, which needs no lock: the tag names the cached image.
+fn already_tagged(engine: Engine, tag: &str, key: &Key, tiers: &[Tier]) -> Result<Option<Id>> {
+    let entries: Vec<Entry> = tiers.iter().map(|tier| Entry::at(&tier.root, key.relative())).collect();
+    let tagged = engine.find(tag)?;
+    let Some(cached) = entries.first().and_then(|entry| id_in(&entry.look().ok()??)) else { return Ok(None) };
+    let is_cached = |id: &Id| *id == cached || kept::find(engine, &cached).as_ref() == Some(id);
+    Ok(tagged.filter(is_cached).inspect(|_| entries.iter().for_each(Entry::mark_used)))
+}
+
 struct Image<'a> {
     engine: Engine,
+    identity: Identity,
     tag: &'a str,
     key: &'a Key,
+    tiers: &'a [Tier],
+    patience: Patience,
     build: Tail,
     /// The image, once the engine has it.
-    id: Option<Id>,
+    found: Option<Found>,
+    /// That images cannot be kept.
+    has_warned: bool,
+}
+
+/// Docker's classic store and Podman know an image by its configuration's digest, and Docker's containerd store by its
+/// manifest's, so one image may have two ids.
+struct Found {
+    in_engine: Id,
+    in_cache: Id,
 }
 
 fn id_in(record: &Record) -> Option<Id> {
@@ -78,27 +101,37 @@ fn id_in(record: &Record) -> Option<Id> {
 }
 
 impl Image<'_> {
-    /// The usual case, which needs no lock: the tag names the cached image.
-    fn already_tagged(&self, tiers: &[Tier]) -> Result<Option<Id>> {
-        let entries: Vec<Entry> = tiers.iter().map(|tier| Entry::at(&tier.root, self.key.relative())).collect();
-        let tagged = self.engine.find(self.tag)?;
-        let cached = entries.first().and_then(|entry| id_in(&entry.look().ok()??));
-        Ok(tagged.filter(|id| Some(id) == cached.as_ref()).inspect(|_| entries.iter().for_each(Entry::mark_used)))
-    }
-
-    fn bring(&mut self, tiers: &[Tier], patience: Patience) -> Result<Id> {
-        let _turn = locks::tag(tiers, self.tag, patience)?;
-        match obtain(tiers, self.key, patience, self)? {
-            Outcome::Hit(_) | Outcome::Miss => {}
+    fn bring(mut self) -> Result<Id> {
+        let _turn = locks::tag(self.tiers, self.tag, &self.identity, self.patience)?;
+        match obtain(self.tiers, self.key, self.patience, &mut self)? {
+            Outcome::Hit(_) => {}
+            // Whatever was loaded came from a damaged entry.
+            Outcome::Miss => self.found = None,
             Outcome::Stored => log::info!("{} is cached now", self.tag),
             Outcome::Unstored(_) => log::warn!("{} was built, but could not be cached", self.tag),
             Outcome::Unpackable(error) => log::warn!("{} was built, but could not be cached: {error}", self.tag),
         }
-        let id = self.id.take().ok_or_else(|| Error::new(Exit::No, format!("{} is not cached", self.tag)))?;
-        if self.engine.find(self.tag)?.as_ref() != Some(&id) {
-            self.engine.tag(&id, self.tag)?;
+        let found = self.found.take().ok_or_else(|| Error::new(Exit::No, format!("{} is not cached", self.tag)))?;
+        self.keep(&found.in_engine, Some(&found.in_cache));
+        if self.engine.find(self.tag)?.as_ref() != Some(&found.in_engine) {
+            let _moving = locks::tag_move(self.tiers, self.tag, &self.identity, self.patience)?;
+            self.keep_what_is_tagged()?;
+            self.engine.tag(&found.in_engine, self.tag)?;
         }
-        Ok(id)
+        Ok(found.in_engine)
+    }
+
+    /// Keeps the image that is about to lose the tag, and gives it. Its id may have been printed a moment ago.
+    fn keep_what_is_tagged(&mut self) -> Result<Option<Id>> {
+        Ok(self.engine.find(self.tag)?.inspect(|id| self.keep(id, None)))
+    }
+
+    fn keep(&mut self, image: &Id, cached: Option<&Id>) {
+        if let Err(error) = kept::keep(self.engine, self.tag, image, cached)
+            && !std::mem::replace(&mut self.has_warned, true)
+        {
+            log::warn!("{error}; an image may be lost when {} is built for another key", self.tag);
+        }
     }
 
     /// Runs the build, and gives the id that it wrote to `SHARDYARD_OUT`, or else the one that it gave the tag.
@@ -109,28 +142,42 @@ impl Image<'_> {
         // Our standard output is the id alone.
         command::make(&self.build, self.key, &out, |spec| spec.stdout(io::stderr()).leave_daemons())?;
         let written = fs::read_to_string(out).ok().and_then(|text| Id::parse(&text));
-        self.engine.find(written.as_ref().map_or(self.tag, Id::as_str))?.ok_or_else(|| {
-            let (program, engine) = (&self.build[0], self.engine.name());
-            Error::bad_input(format!("{program:?} succeeded, but gave {engine} no image {}", self.tag))
-                .hint(format!("build with -t {}, in the engine that --engine names", self.tag))
-        })
+        if let Some(id) = written.as_ref().map(|id| self.engine.find(id.as_str())).transpose()?.flatten() {
+            return Ok(id);
+        }
+        let (program, engine, tag) = (&self.build[0], self.engine.name(), self.tag);
+        let problem = match (self.engine.find(tag)?, written) {
+            (None, _) => format!("gave {engine} no image {tag}"),
+            // `--iidfile` may hold the configuration's digest, by which the containerd store finds nothing.
+            (Some(tagged), Some(written)) if !self.engine.has_part(&tagged, &written, tag)? => {
+                format!("{engine} has no image {}, and {tag} is another one", written.as_str())
+            }
+            (Some(tagged), _) => return Ok(tagged),
+        };
+        Err(Error::bad_input(format!("{program:?} succeeded, but {problem}"))
+            .hint(format!("build with -t {tag}, in the engine that --engine names")))
     }
 }
 
 impl Goal for Image<'_> {
     fn is_met_by(&mut self, record: &Record) -> Result<bool> {
-        self.id = id_in(record).map(|id| self.engine.find(id.as_str())).transpose()?.flatten();
-        Ok(self.id.is_some())
+        self.found = None;
+        let Some(in_cache) = id_in(record) else { return Ok(false) };
+        let in_engine = self.engine.find(in_cache.as_str())?.or_else(|| kept::find(self.engine, &in_cache));
+        self.found = in_engine.map(|in_engine| Found { in_engine, in_cache });
+        Ok(self.found.is_some())
     }
 
     fn take(&mut self, record: &Record, content: &mut dyn BufRead) -> Result<()> {
         log::info!("loading {} ({})", self.tag, units::show_size(record.bytes));
         let reported = self.engine.load(content)?;
-        // Docker's two image stores give one image different ids, so the engine's own word is the second choice.
+        // In another kind of store, only the engine's own word gives the id.
         if !self.is_met_by(record)? {
-            self.id = reported.map(|id| self.engine.find(id.as_str())).transpose()?.flatten();
+            let in_engine = reported.map(|id| self.engine.find(id.as_str())).transpose()?.flatten();
+            self.found = in_engine.zip(id_in(record)).map(|(in_engine, in_cache)| Found { in_engine, in_cache });
         }
-        self.id.as_ref().map(drop).ok_or_else(|| self.engine.failed("load", "the cached image is not there after it"))
+        let missing = || self.engine.failed("load", "the cached image is not there after it");
+        self.found.as_ref().map(drop).ok_or_else(missing)
     }
 
     fn can_make(&self) -> bool {
@@ -138,8 +185,9 @@ impl Goal for Image<'_> {
     }
 
     fn make(&mut self) -> Result<()> {
+        let _moving = locks::tag_move(self.tiers, self.tag, &self.identity, self.patience)?;
+        let before = self.keep_what_is_tagged()?;
         // A build that sets no tag would leave a stale image under it, to be cached for every machine.
-        let before = self.engine.find(self.tag)?;
         let is_untagged = before.as_ref().is_some_and(|id| self.engine.untag(id, self.tag));
         let built = self.run_build();
         match (&before, &built) {
@@ -149,11 +197,14 @@ impl Goal for Image<'_> {
             }
             _ => {}
         }
-        built.map(|id| self.id = Some(id))
+        let id = built?;
+        self.keep(&id, Some(&id));
+        self.found = Some(Found { in_engine: id.clone(), in_cache: id });
+        Ok(())
     }
 
     fn pack(&mut self, out: &mut dyn Write) -> Result<Kind> {
-        let id = self.id.as_ref().expect("the image is made before it is packed");
+        let id = &self.found.as_ref().expect("the image is made before it is packed").in_engine;
         self.engine.save(id, self.tag, out).map(|()| Kind::Image { id: id.as_str().to_owned() })
     }
 }

@@ -1,8 +1,9 @@
-//! The locks that cache-fetch takes, in the order tag, origin, mirror.
+//! The locks that cache-fetch takes, in the order tag, origin, then either mirror or the move of a tag.
 //!
 //! All ride out an outage, and no command is stopped for losing one: the worst that follows is a second fill, which is
 //! harmless. Signals are caught from the first lock on, so that a cancelled job lets go at once.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 
@@ -11,6 +12,7 @@ use lease::{Held, Lock, Mode, Wait};
 use store::cache::{Entry, Record};
 use store::{Root, in_use};
 
+use crate::engine::Identity;
 use crate::tiers::{self, Tier};
 
 /// Reading less than this takes no longer than a lock does. If `prune` wins that race, the reader sees a miss.
@@ -49,25 +51,42 @@ pub fn reading(entry: &Entry, record: &Record, patience: Patience) -> Option<Hel
     (record.bytes >= WORTH_A_LOCK).then(|| shared(entry, Patience { wait: Wait::No, ..patience }).ok())?
 }
 
-/// This machine's turn at an image's tag. Jobs that share an engine may differ in their user or in their root, so it is
-/// taken both in the user's own root and in the shared one.
-pub fn tag(tiers: &[Tier], tag: &str, patience: Patience) -> Result<Vec<Held>> {
+/// The turn at an image's tag among the callers of one engine. It is also taken under this machine's name, which is all
+/// that earlier releases know.
+pub fn tag(tiers: &[Tier], tag: &str, engine: &Identity, patience: Patience) -> Result<Vec<Held>> {
+    // Sorted, so that no two callers each hold what the other waits for.
+    let mut places = BTreeSet::from([sys::host::name()]);
+    if let Identity::Names(names) = engine {
+        places.extend(names.iter().cloned());
+    }
+    at_tag(tiers, tag, &Vec::from_iter(places), &Mode::Exclusive, patience)
+}
+
+/// For building or moving a tag, with the turn at it. An unknown engine may be anybody's, so its caller does that alone.
+pub fn tag_move(tiers: &[Tier], tag: &str, engine: &Identity, patience: Patience) -> Result<Vec<Held>> {
+    let mode = if matches!(engine, Identity::Unknown) { Mode::Exclusive } else { Mode::Shared };
+    at_tag(tiers, tag, &["any engine".to_owned()], &mode, patience)
+}
+
+/// Jobs that share an engine may differ in their user or in their root, so each lock is taken both in the user's own
+/// root and in the shared one.
+fn at_tag(tiers: &[Tier], tag: &str, places: &[String], mode: &Mode, patience: Patience) -> Result<Vec<Held>> {
     // An engine has several spellings for one tag, which differ only before the last slash.
     let short = tag.rsplit('/').next().unwrap_or(tag);
-    let relative = Path::new("tags").join(names::component(&format!("{short} on {}", sys::host::name())));
     let mut roots: Vec<Root> = Root::local().into_iter().chain(tiers.first().map(|tier| tier.root.clone())).collect();
     roots.dedup_by(|a, b| tiers::is_same(a, b));
     let (mut held, mut failure) = (Vec::new(), None);
-    for root in &roots {
-        let lock = in_use::prepared(root, &relative).map(|lock| lock.named(format!("the tag {tag} on this machine")));
-        match lock.and_then(|lock| patience.take(lock)) {
+    for (root, place) in roots.iter().flat_map(|root| places.iter().map(move |place| (root, place))) {
+        let relative = Path::new("tags").join(names::component(&format!("{short} on {place}")));
+        let lock = in_use::prepared(root, &relative).map(|lock| lock.named(format!("the tag {tag} on {place}")));
+        match lock.and_then(|lock| patience.take(lock.mode(mode.clone()))) {
             Ok(turn) => held.push(turn),
             Err(error) if is_final(error.exit) => return Err(error),
             Err(error) => failure = Some(error),
         }
     }
     if let Some(error) = failure.filter(|_| held.is_empty()) {
-        log::warn!("{error}; another build of {tag} on this machine could be taken for ours");
+        log::warn!("{error}; another build of {tag} in this engine could be taken for ours");
     }
     Ok(held)
 }

@@ -7,6 +7,7 @@ mod download;
 mod engine;
 mod get;
 mod image;
+mod kept;
 mod key;
 mod list;
 mod locks;

@@ -17,6 +17,7 @@ STREAM_BYTES = 400 << 20
 ENGINE = """#!/bin/sh
 case $1 in
 image) [ -e present ] && echo 0123456789abcdef ;;
+info) echo host=bench store= ;;
 save) exec cat image.tar ;;
 load) cat >/dev/null && : >present ;;
 esac

@@ -1,8 +1,8 @@
-//! `image`, with real Podman on stores of the test's own, and with a script that stands in for Docker.
+//! `image`, with real Podman on stores of the test's own.
 
 use common::Exit;
 
-use super::{damage, entries};
+use super::{damage, entries, has_own_host_names, start_on_host};
 use crate::harness::{Ran, Sandbox, have};
 
 const TAG: &str = "soc:ci";
@@ -106,31 +106,27 @@ fn an_id_that_the_build_writes_counts_whoever_moves_the_tag() {
     assert_eq!([id_of(&ci, "a", &ci.read("id")), id_of(&ci, "a", TAG)], [&id[..]; 2]);
 }
 
-/// Answers as Docker's command line does, from the directory `$STORE`. `$SALT` stands for another kind of image store.
-const DOCKER: &str = r#"mkdir -p "$STORE"; cd "$STORE"
-    add() { cat >new; id=sha256:$( (cat new; echo "$SALT") | sha256sum | cut -c-64); mv new "$id"; echo "$id" >"$id.id"; }
-    case $1 in
-    "$FAIL") echo half; echo 'Cannot connect to the Docker daemon' >&2; exit 1 ;;
-    build) echo building; echo "$4" | { add; echo "$id" >"$3.id"; } ;;
-    image) cat "$5.id" 2>/dev/null || { echo "Error response from daemon: No such image: $5" >&2; exit 1; } ;;
-    save) cat "$2" ;;
-    load) add; echo "Loaded image ID: $id" ;;
-    tag) cp "$2.id" "$3.id" ;;
-    *) exit 125 ;;
-    esac"#;
-
 #[test]
-fn with_dockers_command_line_failures_are_told_from_misses() {
-    let ci = Sandbox::new();
-    ci.script("bin/docker", DOCKER);
-    let image = |settings: &str| ci.sh(&format!("{settings} cache-fetch image {TAG} -- docker build -t {TAG} layers"));
-    image("STORE=a FAIL=image").fails_with(Exit::Unavailable).stderr_has("Cannot connect").never_says("building");
-    let id = image("STORE=a FAIL=save").succeeds().stderr_has("could not be cached").stdout;
-    assert!(id.starts_with("sha256:") && entries(&ci).is_empty());
-    image("STORE=a").succeeds().stdout_is(&id).stderr_has("left soc:ci as it was");
-    image("STORE=b FAIL=load").fails_with(Exit::Unavailable).never_says("set aside");
-    image("STORE=b").succeeds().stdout_is(&id).never_says("building");
-    let other = image("STORE=c SALT=containerd").succeeds().never_says("building").stdout;
-    assert!(other != id && other == ci.read("c/soc:ci.id"));
-    ci.sh("cache-fetch image soc --engine rocket").fails_with(Exit::Usage);
+fn two_containers_that_share_a_store_take_turns() {
+    let Some(ci) = with_podman() else { return };
+    if !has_own_host_names(&ci) {
+        return;
+    }
+    let start = |host: &str, version: &str, then: &str| {
+        let image = format!("cache-fetch image {TAG} --key-file {version} -- sh -c 'build {version}; {then}'");
+        start_on_host(&ci, host, &format!("STORE=a {image}"))
+    };
+    let first = start("one", "v1", ": >built; until [ -e go ]; do sleep 0.05; done");
+    ci.wait_for("built");
+    let second = start("two", "v2", "true");
+    second.wait_for_stderr("the tag soc:ci on store");
+    ci.write("go", "");
+    let ids = [first, second].map(|caller| caller.wait().succeeds().never_says("warning").stdout);
+    let kept =
+        ci.sh("STORE=a podman images --no-trunc --format '{{.Repository}} {{.ID}}' | grep shardyard-kept").stdout;
+    assert!(ids[0] != ids[1] && ids.iter().all(|id| kept.contains(id)) && kept.lines().count() == 2, "{kept}");
+
+    // Using an image again replaces its second tag.
+    start("one", "v1", "false").wait().succeeds().stdout_is(&ids[0]);
+    ci.sh("STORE=a podman images | grep -c shardyard-kept").stdout_is("2\n");
 }

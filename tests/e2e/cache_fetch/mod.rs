@@ -1,6 +1,7 @@
 //! cache-fetch, with real curl and Podman, and a web server on loopback.
 
 mod content;
+mod docker;
 mod download;
 mod image;
 mod server;
@@ -11,7 +12,7 @@ mod upkeep;
 use std::fs;
 use std::path::PathBuf;
 
-use crate::harness::{Random, Sandbox};
+use crate::harness::{Random, Running, Sandbox, missing};
 
 /// A source that counts its runs in `runs`, and makes a file that says `made`.
 const MAKE: &str = r#"-- sh -c 'echo run >>runs; echo made >"$SHARDYARD_OUT"'"#;
@@ -51,4 +52,20 @@ fn nothing_is_left_over(ci: &Sandbox) {
 
 fn entries(ci: &Sandbox) -> Vec<serde_json::Value> {
     ci.sh("cache-fetch list --json").succeeds().json()["entries"].as_array().unwrap().clone()
+}
+
+/// Starts shell text as in a container: with a host name and a home directory of its own.
+fn start_on_host(ci: &Sandbox, host: &str, text: &str) -> Running {
+    // Podman would take a user namespace for a rootless installation, so root does without one.
+    let unshare = if sys::host::uid() == 0 { "unshare --uts" } else { "unshare --uts --map-root-user" };
+    let text = format!("hostname {host}; export HOME=$PWD/home/{host}; mkdir -p $HOME; {text}");
+    ci.start(&[unshare.split(' ').collect(), vec!["sh", "-ec", &text]].concat())
+}
+
+fn has_own_host_names(ci: &Sandbox) -> bool {
+    let has_them = start_on_host(ci, "probe", "uname -n").wait().stdout == "probe\n";
+    if !has_them {
+        missing("a UTS namespace");
+    }
+    has_them
 }
