@@ -51,9 +51,22 @@ pub fn reading(entry: &Entry, record: &Record, patience: Patience) -> Option<Hel
     (record.bytes >= WORTH_A_LOCK).then(|| shared(entry, Patience { wait: Wait::No, ..patience }).ok())?
 }
 
+/// Locks at a tag. Each container brings a new host name, so the last caller to leave removes their directories.
+#[derive(Default)]
+pub struct Turn(Vec<(Held, Lock)>);
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        for (held, lock) in self.0.drain(..).rev() {
+            drop(held);
+            lock.retire();
+        }
+    }
+}
+
 /// The turn at an image's tag among the callers of one engine. It is also taken under this machine's name, which is all
 /// that earlier releases know.
-pub fn tag(tiers: &[Tier], tag: &str, engine: &Identity, patience: Patience) -> Result<Vec<Held>> {
+pub fn tag(tiers: &[Tier], tag: &str, engine: &Identity, patience: Patience) -> Result<Turn> {
     // Sorted, so that no two callers each hold what the other waits for.
     let mut places = BTreeSet::from([sys::host::name()]);
     if let Identity::Names(names) = engine {
@@ -63,32 +76,32 @@ pub fn tag(tiers: &[Tier], tag: &str, engine: &Identity, patience: Patience) -> 
 }
 
 /// For building or moving a tag, with the turn at it. An unknown engine may be anybody's, so its caller does that alone.
-pub fn tag_move(tiers: &[Tier], tag: &str, engine: &Identity, patience: Patience) -> Result<Vec<Held>> {
+pub fn tag_move(tiers: &[Tier], tag: &str, engine: &Identity, patience: Patience) -> Result<Turn> {
     let mode = if matches!(engine, Identity::Unknown) { Mode::Exclusive } else { Mode::Shared };
     at_tag(tiers, tag, &["any engine".to_owned()], &mode, patience)
 }
 
 /// Jobs that share an engine may differ in their user or in their root, so each lock is taken both in the user's own
 /// root and in the shared one.
-fn at_tag(tiers: &[Tier], tag: &str, places: &[String], mode: &Mode, patience: Patience) -> Result<Vec<Held>> {
+fn at_tag(tiers: &[Tier], tag: &str, places: &[String], mode: &Mode, patience: Patience) -> Result<Turn> {
     // An engine has several spellings for one tag, which differ only before the last slash.
     let short = tag.rsplit('/').next().unwrap_or(tag);
     let mut roots: Vec<Root> = Root::local().into_iter().chain(tiers.first().map(|tier| tier.root.clone())).collect();
     roots.dedup_by(|a, b| tiers::is_same(a, b));
-    let (mut held, mut failure) = (Vec::new(), None);
+    let (mut turn, mut failure) = (Turn::default(), None);
     for (root, place) in roots.iter().flat_map(|root| places.iter().map(move |place| (root, place))) {
         let relative = Path::new("tags").join(names::component(&format!("{short} on {place}")));
         let lock = in_use::prepared(root, &relative).map(|lock| lock.named(format!("the tag {tag} on {place}")));
-        match lock.and_then(|lock| patience.take(lock.mode(mode.clone()))) {
-            Ok(turn) => held.push(turn),
+        match lock.and_then(|lock| Ok((patience.take(lock.clone().mode(mode.clone()))?, lock))) {
+            Ok(taken) => turn.0.push(taken),
             Err(error) if is_final(error.exit) => return Err(error),
             Err(error) => failure = Some(error),
         }
     }
-    if let Some(error) = failure.filter(|_| held.is_empty()) {
+    if let Some(error) = failure.filter(|_| turn.0.is_empty()) {
         log::warn!("{error}; another build of {tag} in this engine could be taken for ours");
     }
-    Ok(held)
+    Ok(turn)
 }
 
 /// Whether a failure is not the storage's, so that doing without that storage is no answer: a signal, `--wait`, or a

@@ -142,3 +142,18 @@ fn an_image_from_the_other_kind_of_store_is_loaded_once_for_each_content() {
         run(&ci, to, &image(&ci, &target, "b").succeeds().stdout).stdout_is("new\n");
     }
 }
+
+#[test]
+fn a_crowd_of_containers_each_get_their_own_image_and_leave_no_lock_at_the_tag() {
+    let ci = with_docker().with("STORE", "containerd");
+    if !has_own_host_names(&ci) {
+        return;
+    }
+    let keys = ["a", "b", "c", "d", "e", "f"];
+    let callers = keys.map(|key| start_on_host(&ci, key, &asking(key, "")));
+    let ids = callers.map(|caller| caller.wait().succeeds().never_says("warning").stdout);
+    for (key, id) in keys.iter().zip(&ids) {
+        run(&ci, "containerd", id).stdout_is(&format!("{key}\n"));
+    }
+    ci.sh("find . -path '*/locks/tags/*'").succeeds().stdout_is("");
+}
