@@ -47,7 +47,7 @@ pub fn run(args: Args) -> Result<Exit> {
         let files = output::count(dropped.len(), "file");
         log::warn!("this replaces an earlier run of {shard:?}, and drops {files} that it staged, such as {first:?}");
     }
-    if writer.is_published(&slot) {
+    if writer.is_published(&slot)? {
         log::warn!("{slot} of {id} is already published, and will not change");
     }
     Ok(Exit::Done)

@@ -6,7 +6,7 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use common::progress::Progress;
 use common::{Error, IoContext, Result};
@@ -18,6 +18,8 @@ use tar::{Builder, EntryType, Header};
 const BUFFER: usize = 256 << 10;
 /// More threads than this outrun any network, and each needs about 10 MB.
 const MOST_THREADS: usize = 8;
+/// A tar header has only whole seconds. This pax record has the rest, and a reader that does not know it skips it.
+const EXACT_TIME: &str = "mtime";
 
 pub fn buffered<R: Read>(source: R) -> BufReader<R> {
     BufReader::with_capacity(BUFFER, source)
@@ -121,6 +123,9 @@ fn append(
     header.set_mode(found.mode() & 0o777);
     header.set_mtime(found.mtime().max(0) as u64);
     header.set_size(0);
+    if first_name.is_none() && (found.mtime_nsec() != 0 || found.mtime() < 0) {
+        archive.append_pax_extensions([(EXACT_TIME, show_time(found.modified()?).as_bytes())])?;
+    }
     if let Some(first_name) = first_name {
         header.set_entry_type(EntryType::Link);
         archive.append_link(&mut header, name, first_name)
@@ -140,6 +145,26 @@ fn append(
         header.set_size(found.len());
         archive.append_data(&mut header, name, progress.reader(Unchanged::open(path, found)?))
     }
+}
+
+/// Seconds from 1970, with nine decimals.
+fn show_time(time: SystemTime) -> String {
+    let (sign, span) =
+        time.duration_since(UNIX_EPOCH).map_or_else(|before| ("-", before.duration()), |span| ("", span));
+    format!("{sign}{}.{:09}", span.as_secs(), span.subsec_nanos())
+}
+
+fn parse_time(text: &str) -> Option<SystemTime> {
+    let (seconds, decimals) = text.trim_start_matches('-').split_once('.')?;
+    let nanoseconds = Duration::from_nanos(format!("{decimals:0<9.9}").parse().ok()?);
+    let span = Duration::from_secs(seconds.parse().ok()?).checked_add(nanoseconds)?;
+    if text.starts_with('-') { UNIX_EPOCH.checked_sub(span) } else { UNIX_EPOCH.checked_add(span) }
+}
+
+fn modified(entry: &mut tar::Entry<impl Read>) -> io::Result<Option<SystemTime>> {
+    let record = entry.pax_extensions()?.into_iter().flatten().flatten().find(|record| record.key() == Ok(EXACT_TIME));
+    let exact = record.and_then(|record| parse_time(record.value().ok()?));
+    Ok(exact.or_else(|| UNIX_EPOCH.checked_add(Duration::from_secs(entry.header().mtime().ok()?))))
 }
 
 /// A file whose last read fails if somebody wrote to it meanwhile: a torn copy would be served for ever.
@@ -182,13 +207,13 @@ pub fn unpack_tree(content: &mut dyn BufRead, top: &Path) -> Result<(), Failure>
     let mut tree = Unpacker::create(top, Links::Anywhere)?;
     for entry in archive.entries().map_err(Failure::Read)? {
         let mut entry = entry.map_err(Failure::Read)?;
+        let modified = modified(&mut entry).map_err(Failure::Read)?;
         let (header, name) = (entry.header(), entry.path().map_err(Failure::Read)?.into_owned());
-        let modified = header.mtime().ok().and_then(|seconds| UNIX_EPOCH.checked_add(Duration::from_secs(seconds)));
         let attributes = Attributes { mode: header.mode().ok(), modified };
         let target = || entry.link_name().and_then(|to| to.ok_or(ErrorKind::InvalidData.into())).map_err(Failure::Read);
         match header.entry_type() {
             EntryType::Directory => tree.dir(&name, attributes)?,
-            EntryType::Symlink => tree.symlink(&name, &target()?)?,
+            EntryType::Symlink => tree.symlink(&name, &target()?, modified)?,
             EntryType::Link => tree.hard_link(&name, &target()?)?,
             EntryType::Regular => tree.file(&name, attributes, &mut entry)?,
             _ => return Err(Failure::Refused(format!("the entry {name:?} is not a file, a directory or a link"))),

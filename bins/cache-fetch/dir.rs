@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use argh::{ArgsInfo, FromArgs};
 use common::cli::Tail;
-use common::{Error, Exit, Result, output, settings, units};
+use common::{Error, Exit, IoContext, Result, output, settings, units};
 use lease::Held;
 use store::Root;
 use store::cache::{Entry, Key, Tree};
@@ -57,7 +57,8 @@ fn open(root: &Root, key: &Key, patience: Patience) -> Result<(PathBuf, Held)> {
     let entry = Entry::at(root, key.relative());
     let held = locks::shared(&entry, patience)?;
     entry.create()?;
-    let files = root.create_dir(key.relative().join("files"))?;
+    let files = entry.dir().join("files");
+    sys::dir::create_own_below(entry.dir(), &files).on("create", &files)?;
     entry.mark_used();
     Ok((files, held))
 }

@@ -26,7 +26,7 @@ pub fn all() -> Result<Vec<Tier>> {
 fn local() -> Result<Option<Root>> {
     let Some(path) = settings::path("SHARDYARD_LOCAL_CACHE") else { return Ok(None) };
     if !path.is_dir() {
-        fs::create_dir_all(&path).on("create SHARDYARD_LOCAL_CACHE", &path)?;
+        sys::dir::create_all(&path).on("create SHARDYARD_LOCAL_CACHE", &path)?;
     }
     Root::at(&path).map(Some)
 }

@@ -26,7 +26,7 @@ pub fn keep(record: &Record, job: &str, error: Option<&Error>) {
     let said = error.map(|error| ("lsf-submit".to_owned(), format!("{error}\n").into_bytes()));
     for (name, bytes) in logs.chain(said).filter(|(_, bytes)| !bytes.is_empty()) {
         let path = dir.join(format!("lsf-{job}.{}.log", name.trim_end_matches(".log")));
-        if let Err(why) = fs::create_dir_all(&dir).and_then(|()| atomic::write(&path, &bytes, Access::Shared)) {
+        if let Err(why) = sys::dir::create_all(&dir).and_then(|()| atomic::write(&path, &bytes, Access::Shared)) {
             return log::warn!("{}", Error::io("keep the job's log in", &path, why));
         }
     }

@@ -139,7 +139,7 @@ fn take_scrap(root: &Root, item: &Item) -> Result<Taken> {
         }
         (What::JobRecord, _) => hide(&path),
         // If its writer lives after all, it fails to find the directory, instead of showing half of it.
-        (What::Temporary { .. }, _) if path.is_dir() => hide(&path),
+        (What::Temporary { .. }, _) if sys::dir::is_dir(&path).on("look at", &path)? => hide(&path),
         _ => Ok(Taken::OutOfSight(path)),
     }
 }
@@ -214,5 +214,15 @@ fn look_again(root: &Root, item: &Item) -> Result<Option<Taken>> {
     if stamp > item.modified {
         return Ok(Some(Taken::Kept(Keep::Changed)));
     }
-    Ok(locks::held_inside(item).map(Taken::Kept))
+    Ok(reason_inside(root, item)?.map(Taken::Kept))
+}
+
+/// What in `item` says that it must stay.
+fn reason_inside(root: &Root, item: &Item) -> Result<Option<Keep>> {
+    if !item.has_closed_dir {
+        return Ok(locks::held_inside(item));
+    }
+    let path = root.path().join(&item.path);
+    let item = scan::with_inside(root, item.clone(), remove::open_up_and_survey(&path).on("look at", &path)?.inside)?;
+    Ok(item.guard.clone().or_else(|| locks::held_inside(&item)))
 }

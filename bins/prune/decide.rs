@@ -26,6 +26,8 @@ pub struct Item {
     pub what: What,
     /// The locks that users keep in it. To remove one that is held would let a second holder in.
     pub locks: Vec<PathBuf>,
+    /// Whether it has a directory of our own that we can see into only by changing its mode.
+    pub has_closed_dir: bool,
     /// Why it must stay whatever the policy says.
     pub guard: Option<Keep>,
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use common::{Result, names};
+use common::{IoContext, Result, names};
 use lease::{Lock, Party};
 use store::{builds, in_use};
 use sys::{dir, host, pool};
@@ -19,16 +19,19 @@ const LOCKS: &str = "locks";
 /// The items were listed first. So a temporary file in a build that nobody uses now has no writer any more.
 pub fn guard(scan: &mut Scan, trees: &[Tree]) -> Result<()> {
     let root = scan.root;
-    let found: Vec<(Tree, PathBuf)> = Tree::ALL.into_iter().flat_map(|tree| locked_paths(scan, tree)).collect();
+    let mut unknown = Vec::new();
+    let found: Vec<(Tree, PathBuf)> =
+        Tree::ALL.into_iter().flat_map(|tree| locked_paths(scan, tree, &mut unknown)).collect();
     let locks: Vec<Lock> = found.iter().map(|(_, path)| in_use::lock(root, path)).collect();
     let inner = scan.items.iter().flat_map(|item| &item.locks).map(Lock::at);
     Lock::watch_all(&locks.iter().cloned().chain(inner).collect::<Vec<_>>())?;
-    let users = pool::map(&locks, pool::threads_for(root.path()), |lock| match lock.users() {
-        Ok(users) => in_use_by(&users),
-        Err(why) => Some(Keep::Unreadable(why.message)),
-    });
+    let users = pool::map(&locks, pool::threads_for(root.path()), guard_of);
     let guards: BTreeMap<&Path, Keep> =
         found.iter().zip(users).filter_map(|((_, path), guard)| Some((&**path, guard?))).collect();
+    let guard_at = |path: &Path| {
+        let own = Path::new(LOCKS).join(path);
+        guards.get(path).or_else(|| unknown.iter().find(|(dir, _)| own.starts_with(dir)).map(|(_, why)| why)).cloned()
+    };
 
     for item in &mut scan.items {
         let build = item.path.ancestors().find(|above| scan::is_item_path(Tree::Artifacts, above));
@@ -36,10 +39,10 @@ pub fn guard(scan: &mut Scan, trees: &[Tree]) -> Result<()> {
         let plan = build.and_then(scan::names_of).map(|(job, build)| Path::new(builds::TREE).join(job).join(build));
         match &mut item.what {
             What::Temporary { is_writer_dead } => {
-                *is_writer_dead = build.is_some_and(|build| build != item.path && !guards.contains_key(build));
+                *is_writer_dead = build.is_some_and(|build| build != item.path && guard_at(build).is_none());
             }
             What::Build { .. } | What::Entry { .. } if item.guard.is_none() => {
-                item.guard = guards.get(&*item.path).or_else(|| guards.get(plan.as_deref()?)).cloned();
+                item.guard = guard_at(&item.path).or_else(|| guard_at(plan.as_deref()?));
                 item.guard = item.guard.take().or_else(|| held_inside(item));
             }
             _ => {}
@@ -60,7 +63,12 @@ pub fn guard(scan: &mut Scan, trees: &[Tree]) -> Result<()> {
 
 /// Who holds or awaits a lock that lies in `item`.
 pub fn held_inside(item: &Item) -> Option<Keep> {
-    item.locks.iter().find_map(|lock| in_use_by(&Lock::at(lock).users().ok()?))
+    item.locks.iter().find_map(|lock| guard_of(&Lock::at(lock)))
+}
+
+/// A lock that cannot be read may be held.
+fn guard_of(lock: &Lock) -> Option<Keep> {
+    lock.users().map_or_else(|why| Some(Keep::Unreadable(why.message)), |users| in_use_by(&users))
 }
 
 pub fn in_use_by(users: &[Party]) -> Option<Keep> {
@@ -74,13 +82,19 @@ pub fn subject(own: &Path) -> Option<PathBuf> {
 }
 
 /// The items of `tree` that have a lock. Users may keep their own locks in `locks/` too, so the name must be one of ours.
-fn locked_paths(scan: &mut Scan, tree: Tree) -> Vec<(Tree, PathBuf)> {
+/// The directories of locks that cannot be listed are added to `unknown`.
+fn locked_paths(scan: &mut Scan, tree: Tree, unknown: &mut Vec<(PathBuf, Keep)>) -> Vec<(Tree, PathBuf)> {
     let (top, levels) = scan::layout(tree);
     let mut paths = vec![Path::new(LOCKS).join(top)];
     paths[0].ancestors().for_each(|above| dir::refresh(&scan.root.path().join(above)));
     for _ in 0..levels {
-        paths.retain(|path| scan.root.path().join(path).is_dir());
-        paths = paths.iter().flat_map(|path| scan.list(path)).collect();
+        for path in std::mem::take(&mut paths) {
+            let full = scan.root.path().join(&path);
+            let names = dir::is_dir(&full).and_then(|is_dir| if is_dir { dir::list(&full) } else { Ok(Vec::new()) });
+            let names = names.on("list", &full);
+            unknown.extend(names.as_ref().err().map(|why| (path.clone(), Keep::Unreadable(why.message.clone()))));
+            paths.extend(scan.or_note(names).iter().map(|name| path.join(name)));
+        }
     }
     let is_ours = |path: &PathBuf| {
         let name = path.file_name().unwrap_or_default().to_string_lossy();

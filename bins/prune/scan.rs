@@ -1,6 +1,7 @@
 //! Looks through the root, and says what each thing in the five trees is.
 
 use std::fs;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -9,6 +10,7 @@ use store::builds::{self, BuildDir};
 use store::cache::{self, Fault};
 use store::packages::{self, Job, Slot};
 use store::{Root, trash};
+use sys::remove::Inside;
 use sys::{atomic, dir, pool, remove};
 
 use crate::decide::{Item, Keep, Leftover, What};
@@ -78,7 +80,8 @@ impl Scan<'_> {
         let (top, root) = (Path::new(top), self.root);
         top.ancestors().for_each(|above| dir::refresh(&root.path().join(above)));
         if !self.is_own(top) {
-            if root.path().join(top).is_dir() {
+            let full = root.path().join(top);
+            if self.or_note(dir::is_dir(&full).on("look at", &full)) {
                 log::warn!("{top:?} lies behind a symbolic link or on another file system, and is left alone");
                 self.items.push(bare(Some(tree), top, What::Unknown, Some(Keep::Elsewhere(top.to_owned()))));
             }
@@ -104,7 +107,35 @@ impl Scan<'_> {
 }
 
 pub fn bare(tree: Option<Tree>, path: &Path, what: What, guard: Option<Keep>) -> Item {
-    Item { tree, path: path.to_owned(), modified: UNIX_EPOCH, bytes: 0, what, locks: Vec::new(), guard }
+    Item {
+        tree,
+        path: path.to_owned(),
+        modified: UNIX_EPOCH,
+        bytes: 0,
+        what,
+        locks: Vec::new(),
+        has_closed_dir: false,
+        guard,
+    }
+}
+
+/// Adds what a survey found in `item`. What we may not see keeps it whole; any other failure is also an error.
+pub fn with_inside(root: &Root, item: Item, inside: Inside) -> Result<Item> {
+    Ok(match inside {
+        Inside::Seen { mut locks, has_closed_dir } => {
+            let builds_own = root.path().join(&item.path).join(builds::LOCKS);
+            locks.retain(|lock| matches!(item.what, What::Entry { .. }) || !lock.starts_with(&builds_own));
+            Item { locks, has_closed_dir, ..item }
+        }
+        Inside::Mount(place) => Item { guard: Some(Keep::Elsewhere(place)), ..item },
+        // Its removal has begun, so there is no whole left to keep.
+        Inside::Unknown(..) if item.what == What::Leftover(Leftover::Trash) => item,
+        Inside::Unknown(place, why) if why.kind() == ErrorKind::PermissionDenied => {
+            let why = format!("we may not look into {place:?}, where a lock may be held; run prune as its owner");
+            Item { guard: Some(Keep::Unreadable(why)), ..item }
+        }
+        Inside::Unknown(place, why) => return Err(Error::io("look into", &place, why)),
+    })
 }
 
 /// What the name of `path` alone shows it to be.
@@ -121,9 +152,8 @@ pub fn surveyed(root: &Root, tree: Option<Tree>, path: &Path, what: What) -> Res
         Err(why) if dir::is_absent(&why) => return Ok(None),
         other => other.on("look at", &full)?,
     };
-    let guard = survey.mount.map(Keep::Elsewhere);
-    let locks = survey.locks.into_iter().filter(|lock| !lock.starts_with(full.join(builds::LOCKS))).collect();
-    Ok(Some(Item { modified: survey.modified, bytes: survey.bytes, locks, ..bare(tree, path, what, guard) }))
+    let item = Item { modified: survey.modified, bytes: survey.bytes, ..bare(tree, path, what, None) };
+    with_inside(root, item, survey.inside).map(Some)
 }
 
 /// When `path` itself was last modified, as the server has it. `None` if it is gone.
@@ -162,12 +192,11 @@ fn identify(root: &Root, tree: Tree, path: &Path) -> Result<Option<Item>> {
         let Some(entry) = cache::item(root, path)? else { return unknown(Keep::Unrecognised) };
         let is_whole = tree == Tree::Agents || entry.is_set_aside || !matches!(entry.record, Ok(None));
         let what = What::Entry { series: entry.repository().map(str::to_owned), is_whole };
-        let guard = match entry.record {
-            Err(Fault::Unusable(error)) => return Err(error),
-            _ => entry.mount.map(Keep::Elsewhere),
-        };
-        let (modified, bytes, locks) = (entry.last_used, entry.bytes, entry.locks);
-        return Ok(Some(Item { modified, bytes, locks, ..bare(Some(tree), path, what, guard) }));
+        if let Err(Fault::Unusable(error)) = entry.record {
+            return Err(error);
+        }
+        let item = Item { modified: entry.last_used, bytes: entry.bytes, ..bare(Some(tree), path, what, None) };
+        return with_inside(root, item, entry.inside).map(Some);
     }
     // The stamp comes first, so that whatever is published after our look shows as a change.
     let Some(changed) = stamp(root, path)? else { return Ok(None) };

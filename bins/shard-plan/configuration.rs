@@ -9,7 +9,7 @@ use plan::config::{self, Config};
 /// neither the configuration is empty.
 pub fn read(flag: Option<&Path>) -> Result<(Config, Vec<Error>)> {
     let path = flag.unwrap_or(Path::new(config::FILE_NAME));
-    if flag.is_none() && path.symlink_metadata().is_err() {
+    if flag.is_none() && path.symlink_metadata().is_err_and(|why| sys::dir::is_absent(&why)) {
         return Ok(Default::default());
     }
     Ok(config::parse(&text::read("the configuration", path, config::LARGEST_FILE)?, &path.display().to_string()))

@@ -20,7 +20,7 @@ pub fn history(timings: Option<&Path>, name: Option<&str>) -> Result<Place> {
 }
 
 fn configured_name() -> Result<Option<String>> {
-    if !Path::new(FILE_NAME).exists() {
+    if matches!(sys::dir::find(Path::new(FILE_NAME)), Ok(None)) {
         return Ok(None);
     }
     let (config, problems) =

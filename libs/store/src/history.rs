@@ -126,7 +126,7 @@ impl Place {
         }
         match &self.root {
             Some(root) => drop(root.create_dir(TREE)?),
-            None => fs::create_dir_all(sys::dir::parent(&path)).on("create", sys::dir::parent(&path))?,
+            None => sys::dir::create_all(sys::dir::parent(&path)).on("create", sys::dir::parent(&path))?,
         }
         let lock = Lock::at(&path).named(format!("the timing history {:?}", self.path));
         let held = lock.wait()?;

@@ -45,7 +45,7 @@ impl Root {
         let cache = settings::path("XDG_CACHE_HOME").or_else(|| Some(settings::path("HOME")?.join(".cache")));
         let cache = cache.ok_or_else(|| Error::unavailable("neither SHARDYARD_ROOT nor HOME is set"))?;
         let path = std::path::absolute(cache.join("shardyard")).on("find", &cache)?;
-        fs::create_dir_all(&path).on("create", &path)?;
+        sys::dir::create_all(&path).on("create", &path)?;
         Ok(Self { path, is_set: false })
     }
 

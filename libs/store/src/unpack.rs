@@ -95,12 +95,15 @@ impl Unpacker {
         apply(&file, attributes, 0).and_then(|()| sys::place::close(file)).map_err(failed)
     }
 
-    pub fn symlink(&mut self, name: &Path, target: &Path) -> Result<(), Failure> {
+    pub fn symlink(&mut self, name: &Path, target: &Path, modified: Option<SystemTime>) -> Result<(), Failure> {
         if self.links == Links::Inside && !link_stays_inside(name, target) {
             return Err(refuse(name, &format!("is a link to {target:?}, which may lie outside the destination")));
         }
         let path = self.make_way(name)?;
-        std::os::unix::fs::symlink(target, &path).map_err(|why| write_failure(name, &path, why))
+        std::os::unix::fs::symlink(target, &path).map_err(|why| write_failure(name, &path, why))?;
+        // Some file systems keep no time for a link.
+        let _ = modified.map(|time| sys::dir::set_link_modified(&path, time));
+        Ok(())
     }
 
     /// A second name for the file that an earlier entry called `first`.
@@ -190,8 +193,8 @@ mod tests {
         let outside = scratch.path().join("outside");
         fs::write(&outside, "old").unwrap();
         let mut tree = Unpacker::create(&scratch.path().join("top"), Links::Anywhere).unwrap();
-        tree.symlink("up".as_ref(), "..".as_ref()).unwrap();
-        tree.symlink("out".as_ref(), &outside).unwrap();
+        tree.symlink("up".as_ref(), "..".as_ref(), None).unwrap();
+        tree.symlink("out".as_ref(), &outside, None).unwrap();
         for name in
             ["../outside", "a/../../outside", outside.to_str().unwrap(), "up/outside", "up/a/b", "out", "", "a\0"]
         {

@@ -4,10 +4,13 @@
 //! linked into place. A crash at any step leaves at most that hidden file, which [`is_temp`] recognises.
 
 use std::ffi::OsStr;
-use std::fs::{self, File, OpenOptions, Permissions};
+use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+
+use nix::fcntl::{OFlag, openat};
+use nix::sys::stat::Mode;
 
 use crate::{dir, host};
 
@@ -16,11 +19,12 @@ const TEMP_PREFIX: &str = ".shardyard-tmp.";
 /// Who may use a new file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
-    /// Whoever may use its directory, whatever the umask: for everything under the root.
+    /// Whoever may use its directory, whatever the umask: for everything under the root. If root makes it, it
+    /// belongs to the directory's owner.
     Shared,
     /// As the umask says: for files in the user's own directories.
     Umask,
-    /// Exactly these permission bits.
+    /// Exactly these permission bits. It stays ours, so its owner says who wrote it.
     Mode(u32),
 }
 
@@ -37,11 +41,13 @@ pub fn is_temp(name: &OsStr) -> bool {
 /// Creates a file that must not exist yet. It is visible at once, so this suits logs and not records.
 pub fn create(path: &Path, access: Access) -> io::Result<File> {
     let first_mode = if access == Access::Umask { 0o666 } else { 0o600 };
-    let file = OpenOptions::new().read(true).write(true).create_new(true).mode(first_mode).open(path)?;
+    let (above, name) = dir::open_parent(path)?;
+    let flags = OFlag::O_RDWR | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
+    let file = File::from(openat(&above, name, flags, Mode::from_bits_truncate(first_mode))?);
     match access {
         Access::Umask => {}
         Access::Mode(mode) => file.set_permissions(Permissions::from_mode(mode))?,
-        Access::Shared => dir::share(&file, &fs::metadata(dir::parent(path))?, false),
+        Access::Shared => dir::share(&file, &above.metadata()?, false, dir::Owner::OfParent),
     }
     Ok(file)
 }

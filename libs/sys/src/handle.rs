@@ -33,7 +33,8 @@ fn as_bytes(path: &str) -> OsString {
     OsString::from_vec(text.bytes().chain(bytes.chars().map(|byte| byte as u8)).collect())
 }
 
-/// Every `name` is relative to the directory. What is created takes the directory's group and permissions.
+/// Every `name` is relative to the directory. What is created takes the directory's group and permissions, and
+/// its owner if we are root.
 pub struct Handle {
     dir: File,
     metadata: std::fs::Metadata,
@@ -100,9 +101,22 @@ impl Handle {
         Ok(bytes)
     }
 
+    /// For root in a user's directory: the first directory in `name`, opened without following a link, and the rest of
+    /// the name. Otherwise that user could lead us elsewhere, and be given what we make there.
+    fn step_down<'a>(&self, name: &'a str) -> io::Result<Option<(Self, &'a str)>> {
+        let Some((first, rest)) = name.split_once('/').filter(|_| dir::is_root_in_users_dir(&self.metadata)) else {
+            return Ok(None);
+        };
+        let dir = self.open_at(first, DIRECTORY)?;
+        Ok(Some((Self { dir, metadata: self.metadata.clone(), is_nfs: self.is_nfs.clone() }, rest)))
+    }
+
     /// Creates a file that must not exist, and flushes any content to the server.
     pub fn create(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
-        if bytes.is_empty() {
+        if let Some((below, rest)) = self.step_down(name)? {
+            return below.create(rest, bytes);
+        }
+        if bytes.is_empty() && !dir::is_root_in_users_dir(&self.metadata) {
             // With no open and close, this is one call to the server in place of three.
             let mode = Mode::from_bits_truncate(self.metadata.mode() & 0o664);
             match stat::mknodat(&self.dir, name, stat::SFlag::S_IFREG, mode, 0) {
@@ -117,16 +131,21 @@ impl Handle {
     }
 
     pub fn mkdir(&self, name: &str) -> io::Result<()> {
+        if let Some((below, rest)) = self.step_down(name)? {
+            return below.mkdir(rest);
+        }
         stat::mkdirat(&self.dir, name, Mode::from_bits_truncate(self.metadata.mode() & 0o777 | 0o700))?;
         self.share(&self.open_at(name, DIRECTORY)?, true);
         Ok(())
     }
 
-    /// Changes the permissions only if the umask or the group made that necessary: it is a call to the server.
+    /// Changes the permissions only if the umask, the group or the owner made that necessary: it is a call to the server.
     fn share(&self, new: &File, is_dir: bool) {
         let wanted = self.metadata.mode() & if is_dir { 0o777 } else { 0o444 };
-        if !new.metadata().is_ok_and(|new| new.mode() & wanted == wanted && new.gid() == self.metadata.gid()) {
-            dir::share(new, &self.metadata, is_dir);
+        if dir::is_root_in_users_dir(&self.metadata)
+            || !new.metadata().is_ok_and(|new| new.mode() & wanted == wanted && new.gid() == self.metadata.gid())
+        {
+            dir::share(new, &self.metadata, is_dir, dir::Owner::OfParent);
         }
     }
 

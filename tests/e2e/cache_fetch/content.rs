@@ -43,6 +43,18 @@ fn a_tree_keeps_modes_times_links_odd_names_and_empty_directories_and_replaces_d
 }
 
 #[test]
+fn a_tree_keeps_its_times_to_the_nanosecond() {
+    let ci = Sandbox::new();
+    ci.sh(r#"mkdir -p tree/dir; cd tree; long=dir/$(printf %0200d 0); ln -s $long link
+        touch -d @1000000000.1 target; touch -d @1000000000.6 source; touch -d @1000000000 whole; touch -d @-1.25 early
+        touch -d @1000000000.000000001 $long; ln $long twin; touch -h -d @1000000000.999999999 link dir
+        cd ..; cache-fetch put k tree; cache-fetch get k dest; test dest/source -nt dest/target"#)
+        .succeeds();
+    let times = |dir: &str| ci.sh(&format!("cd {dir}; find . -printf '%p %l %T@\n' | sort")).succeeds().stdout;
+    assert_eq!(times("dest"), times("tree"));
+}
+
+#[test]
 fn any_text_is_a_key_of_its_own() {
     let ci = Sandbox::new();
     let long = "k".repeat(100_000);

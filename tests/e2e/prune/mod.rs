@@ -4,6 +4,7 @@ mod hardship;
 mod policy;
 mod property;
 mod safety;
+mod users;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};

@@ -147,7 +147,7 @@ impl BuildDir {
     pub fn create(&self) -> Result<()> {
         match &self.place {
             Place::Under(root) => sys::dir::create_below(root.path(), &self.path),
-            _ => fs::create_dir_all(&self.path),
+            _ => sys::dir::create_all(&self.path),
         }
         .on("create the build directory", &self.path)?;
         let names = self.names("")?;

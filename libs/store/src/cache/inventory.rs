@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use common::{Error, IoContext, Result, names};
 use sys::dir;
-use sys::remove::Survey;
+use sys::remove::{Inside, Survey};
 
 use super::{DAMAGED, Entry, Fault, Kind, Record, Tree, repository};
 use crate::Root;
@@ -20,10 +20,7 @@ pub struct Item {
     /// By the server's clock.
     pub last_used: SystemTime,
     pub bytes: u64,
-    /// A place in it where another file system is mounted.
-    pub mount: Option<PathBuf>,
-    /// The locks that users keep in it.
-    pub locks: Vec<PathBuf>,
+    pub inside: Inside,
     /// Whether this was set aside as damaged.
     pub is_set_aside: bool,
     /// `Ok(None)` for an unfinished fill, an agent's directory, and what was set aside.
@@ -64,7 +61,7 @@ pub fn item(root: &Root, relative: &Path) -> Result<Option<Item>> {
         true => Ok(Some((found.modified()?, sys::remove::survey(entry.dir())?))),
         false => Ok(None),
     });
-    let (stamped, Survey { bytes, modified, mount, locks }) = match looked {
+    let (stamped, Survey { bytes, modified, inside }) = match looked {
         Ok(Some(looked)) => looked,
         Err(why) if !dir::is_absent(&why) => return Err(Error::io("look at", entry.dir(), why)),
         _ => return Ok(None),
@@ -73,7 +70,7 @@ pub fn item(root: &Root, relative: &Path) -> Result<Option<Item>> {
     let last_used = if tree == Tree::Agents { modified } else { stamped };
     let record = if is_set_aside || tree == Tree::Agents { Ok(None) } else { entry.look() };
     let label = if let Ok(Some(record)) = &record { record.key.clone() } else { readable.to_owned() };
-    Ok(Some(Item { tree, relative: relative.to_owned(), label, last_used, bytes, mount, locks, is_set_aside, record }))
+    Ok(Some(Item { tree, relative: relative.to_owned(), label, last_used, bytes, inside, is_set_aside, record }))
 }
 
 fn recognise(relative: &Path) -> Option<(Tree, &str, bool)> {

@@ -127,7 +127,10 @@ impl Record {
         let dir = root.path().join(DIR);
         let names = dir::list(&dir).on("list", &dir)?;
         let records = names.iter().filter_map(|name| Self::at(&dir.join(name)));
-        Ok(records.filter(|record| record.path.symlink_metadata().is_ok_and(|found| found.is_dir())).collect())
+        // One that we cannot look at counts, so that reading it gives the error.
+        let may_be_dir =
+            |path: &Path| path.symlink_metadata().map_or_else(|why| !dir::is_absent(&why), |it| it.is_dir());
+        Ok(records.filter(|record| may_be_dir(&record.path)).collect())
     }
 
     pub fn path(&self) -> &Path {
@@ -203,7 +206,10 @@ pub fn finished(root: &Root, now: SystemTime) -> Result<Vec<Finished>> {
     for record in Record::all(root)? {
         let stamp = |path: &Path| path.symlink_metadata().and_then(|found| found.modified()).ok();
         // A live lease's directory is stamped at each renewal.
-        let names = dir::list(&record.path).unwrap_or_default();
+        let Ok(names) = dir::list(&record.path) else {
+            log::debug!("{:?} cannot be listed, so its job may still run", record.path);
+            continue;
+        };
         let stamps = names.iter().filter_map(|name| stamp(&record.path.join(name)));
         let Some(changed) = stamps.max().or_else(|| stamp(&record.path)) else { continue };
         let is_abandoned = now.duration_since(changed).is_ok_and(|idle| idle >= ABANDONED_AFTER);

@@ -197,7 +197,7 @@ pub fn unpack(file: &File, path: &Path, sha256: Option<&str>, top: &Path) -> Res
         } else if entry.is_symlink() {
             let mut target = Vec::new();
             let read = entry.take(LONGEST_LINK).read_to_end(&mut target).map_err(Failure::Read);
-            read.and_then(|_| tree.symlink(name.as_ref(), OsStr::from_bytes(&target).as_ref()))
+            read.and_then(|_| tree.symlink(name.as_ref(), OsStr::from_bytes(&target).as_ref(), None))
         } else {
             tree.file(name.as_ref(), attributes, &mut progress.reader(&mut entry))
         };

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use common::versioned::Format;
-use common::{Error, IoContext, Result, names};
+use common::{Error, Exit, IoContext, Result, names};
 use serde::{Deserialize, Serialize};
 
 use super::{Build, Package, Slot, TREE, newest_first};
@@ -41,7 +41,12 @@ impl Format for Outdated {
 /// The names in `dir` that a job or a build can have. FINN's may also start with `_` or `-`.
 fn visible_names(dir: &Path) -> Result<Vec<String>> {
     let names = sys::dir::list(dir).on("list", dir)?.into_iter().filter_map(|name| name.into_string().ok());
-    Ok(names.filter(|name| !name.starts_with('.') && dir.join(name).is_dir()).collect())
+    let mut visible = Vec::new();
+    for name in names.filter(|name| !name.starts_with('.')) {
+        let path = dir.join(&name);
+        visible.extend(sys::dir::is_dir(&path).on("look at", &path)?.then_some(name));
+    }
+    Ok(visible)
 }
 
 /// FINN's directory for a job: each run of unusual characters becomes `_`, and dots at the ends go.
@@ -106,7 +111,7 @@ impl Job {
         for name in self.build_names()? {
             builds.extend(self.build(&name)?.filter(|build| match &build.origin {
                 Ok(Some(origin)) => names::component(&origin.build) == name,
-                Ok(None) => build.rank.is_numbered() || !build.dir.exists(),
+                Ok(None) => build.rank.is_numbered() || matches!(sys::dir::find(&build.dir), Ok(None)),
                 Err(_) => true,
             }));
         }
@@ -139,18 +144,42 @@ impl Job {
             Err(why) => return going.iter().map(|&name| (name, why.clone())).collect(),
         };
         let mut staying = Vec::new();
-        // What cannot be read cannot be resolved either, so there is no answer to keep.
-        let slots: BTreeSet<Slot> = builds.iter().filter_map(|build| build.marked().ok()).flatten().collect();
+        // Damage stops every reader, so there is no answer to keep. But another user may see what we cannot.
+        let is_unknown = |why: &Error| why.exit != Exit::BadInput;
+        let mut slots = BTreeSet::new();
+        for (newer, build) in builds.iter().enumerate() {
+            match build.marked() {
+                Ok(marked) => slots.extend(marked),
+                Err(why) if is_unknown(&why) => staying.extend(last_witnesses(&builds[..newer], going, &why)),
+                Err(_) => {}
+            }
+        }
         for slot in slots {
-            if let Ok(Some(Resolved { build, lacking: Some(by), .. })) = Resolved::among(&builds, &slot)
-                && let Some(&name) = going.get(&*names::component(&by)).or(going.get(&*by))
-                && let Err(why) = record::write(&outdated_path(&build, &slot), &Outdated { by })
-            {
-                staying.push((name, why));
+            match Resolved::among(&builds, &slot) {
+                Ok(Some(Resolved { build, lacking: Some(by), .. })) => {
+                    if let Some(&name) = going.get(&*names::component(&by)).or(going.get(&*by))
+                        && let Err(why) = record::write(&outdated_path(&build, &slot), &Outdated { by })
+                    {
+                        staying.push((name, why));
+                    }
+                }
+                Err(why) if is_unknown(&why) => staying.extend(last_witnesses(&builds, going, &why)),
+                _ => {}
             }
         }
         staying
     }
+}
+
+/// Those of `going` that are the newest of `builds` to have ended some kind. They may be all that shows a package that
+/// we cannot see to be outdated.
+fn last_witnesses<'a>(builds: &[Build], going: &BTreeSet<&'a str>, why: &Error) -> Vec<(&'a str, Error)> {
+    let mut kinds = BTreeSet::new();
+    let witnesses = builds.iter().filter(|build| {
+        let before = kinds.len();
+        build.ended_kinds().map(|ended| kinds.extend(ended)).is_err() || kinds.len() > before
+    });
+    witnesses.filter_map(|build| Some((*going.get(&*build.rank.name)?, why.clone()))).collect()
 }
 
 fn outdated_path(build: &Build, slot: &Slot) -> PathBuf {

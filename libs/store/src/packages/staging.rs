@@ -93,7 +93,8 @@ impl Writer {
         Ok(files.map(|(path, _)| path).filter(|path| !part.entries.contains_key(*path)).cloned().collect())
     }
 
-    pub fn is_published(&self, slot: &Slot) -> bool {
-        self.build.zip_path(slot).exists()
+    pub fn is_published(&self, slot: &Slot) -> Result<bool> {
+        let zip = self.build.zip_path(slot);
+        Ok(sys::dir::find(&zip).on("look for", &zip)?.is_some())
     }
 }

@@ -8,7 +8,7 @@ mod survey;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind};
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -22,7 +22,7 @@ use nix::sys::stat::{Mode, fstat};
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use crate::{atomic, dir, pool};
-pub use survey::{Survey, is_own_dir, survey};
+pub use survey::{Inside, Survey, is_own_dir, open_up_and_survey, survey};
 
 /// A thread holds a descriptor for each level above it. Deeper directories are moved to the top instead.
 const DEEPEST: usize = 32;
@@ -130,8 +130,7 @@ impl Opened<'_> {
         }
         if found.st_mode & 0o700 != 0o700 {
             // A directory that cannot be read has no descriptor that `fchmod` takes.
-            let handle = format!("/proc/self/fd/{}", file.as_raw_fd());
-            let _ = fs::set_permissions(handle, Permissions::from_mode(found.st_mode & 0o7777 | 0o700));
+            let _ = fs::set_permissions(dir::path_of(&file), Permissions::from_mode(found.st_mode & 0o7777 | 0o700));
         }
         Ok(file)
     }
