@@ -48,6 +48,10 @@ pub fn files_below(top: &Path, ending: &str) -> Result<Vec<PathBuf>> {
             match fs::metadata(&path) {
                 Ok(found) if found.is_dir() => pending.push((path, depth + 1)),
                 Ok(found) if !found.is_file() => {}
+                // We may list `dir` but not enter it, so this could be a directory of reports.
+                Err(why) if why.kind() == std::io::ErrorKind::PermissionDenied && !path.is_symlink() => {
+                    return Err(Error::io("look at", &path, why));
+                }
                 _ if name.as_encoded_bytes().to_ascii_lowercase().ends_with(ending.as_bytes()) => files.push(path),
                 _ => {}
             }

@@ -158,3 +158,14 @@ fn root_makes_nothing_through_a_link_in_a_users_lock() {
     assert!(mine.create("link/file", b"").is_err() && mine.mkdir("link/dir").is_err());
     ci.sh("find elsewhere -printf '%p %U'").stdout_is("elsewhere 0");
 }
+
+#[test]
+fn reports_below_a_directory_that_we_may_list_but_not_enter_are_not_passed_over() {
+    let Some(ci) = sandbox("timing-merge") else { return };
+    for name in ["reports/a.xml", "reports/closed/deeper/b.xml"] {
+        ci.write(name, r#"<testsuite name="s"><testcase classname="c" name="t" time="1"/></testsuite>"#);
+    }
+    ci.sh(&format!("chmod -R a+rX reports; chmod 744 reports/closed; {B} timing-merge report reports"))
+        .fails_with(Exit::Io)
+        .stderr_has("closed/deeper");
+}
