@@ -10,6 +10,7 @@ use common::{Error, Exit, units};
 use lease::{Sign, Watcher};
 use lsf::{Cause, JobId, State};
 use store::jobs::{self, Outcome, Reason, Run, Start};
+use sys::process::Life;
 use sys::{clock, signal};
 
 use crate::judge::{self, Judge, Pulse, Verdict};
@@ -134,7 +135,7 @@ impl Follower<'_> {
     fn pulse(&self) -> Pulse {
         match &self.runner {
             None => Pulse::NotStarted,
-            Some((start, _)) if self.ended.is_some() || start.runner.is_gone() => Pulse::Stopped,
+            Some((start, _)) if self.ended.is_some() || start.runner.life() == Life::Gone => Pulse::Stopped,
             Some((_, lease)) if matches!(lease.sign(), Sign::Lapsed | Sign::Gone) => Pulse::Stopped,
             Some(_) => Pulse::Beating,
         }

@@ -7,6 +7,7 @@ use argh::{ArgsInfo, FromArgs};
 use common::{Error, Exit, Result, settings, units};
 use store::Root;
 use store::jobs::{Record, Start};
+use sys::process::Life;
 use sys::{clock, signal};
 
 use crate::{environment, job, logs};
@@ -72,11 +73,14 @@ pub fn post_exec() -> Result<Exit> {
     let Some(record) = our_record() else { return Ok(Exit::Done) };
     // After a requeue the job may be running again already, even here.
     let runs = record.runs().unwrap_or_default().into_iter();
-    for (run, start) in runs.filter(|(_, start)| start.runner.is_gone()) {
-        kill_survivors(&start);
+    for (run, start) in runs.filter(|(_, start)| start.runner.life() == Life::Gone) {
+        // A run that recorded its end had stopped its tree. Otherwise what we cannot see may still use the scratch space.
+        let is_in_doubt = kill_survivors(&start) == Life::Unknown && !matches!(run.end(), Ok(Some(_)));
         let failed = !matches!(run.end(), Ok(Some(end)) if job::exit_of(&end) == Exit::Done);
-        if let Some(scratch) = &start.scratch {
-            logs::clear_scratch(&run, scratch, failed);
+        match &start.scratch {
+            Some(scratch) if is_in_doubt => logs::keep_scratch_logs(&run, scratch),
+            Some(scratch) => logs::clear_scratch(&run, scratch, failed),
+            None => {}
         }
         if failed && std::env::var_os("LSB_JOBPEND").is_none() {
             logs::keep(&record, &start.job, None);
@@ -85,10 +89,14 @@ pub fn post_exec() -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-fn kill_survivors(start: &Start) {
+fn kill_survivors(start: &Start) -> Life {
     let give_up = clock::monotonic() + PATIENCE;
-    while !start.runner.tree_is_gone() && clock::monotonic() < give_up {
-        for process in start.runner.survivors().unwrap_or_default() {
+    loop {
+        let tree = start.runner.tree();
+        if tree.life == Life::Gone || clock::monotonic() >= give_up {
+            return tree.life;
+        }
+        for process in tree.to_stop {
             process.signal(signal::KILL);
         }
         std::thread::sleep(Duration::from_millis(50));

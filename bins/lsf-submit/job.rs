@@ -17,7 +17,7 @@ use argh::{ArgsInfo, FromArgs};
 use common::{Error, Exit, IoContext, Result, settings, units};
 use lease::{Lease, Sign, Watcher};
 use store::jobs::{Command, End, Job, Outcome, Record, Run, Start, Stream};
-use sys::process::Identity;
+use sys::process::{Identity, Life};
 use sys::{clock, host, signal};
 
 use crate::{environment, logs, poll, relay, shim};
@@ -218,7 +218,7 @@ struct Owner {
 impl Owner {
     fn is_gone(&self) -> bool {
         let revoked = match self.watcher.sign() {
-            _ if self.job.owner.is_gone() => self.watcher.revoke_now(),
+            _ if self.job.owner.life() == Life::Gone => self.watcher.revoke_now(),
             Sign::Lapsed => self.watcher.revoke(),
             _ => self.watcher.is_gone(),
         };

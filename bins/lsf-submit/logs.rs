@@ -42,8 +42,17 @@ pub fn shell_output(record: &Record) -> Option<String> {
 
 /// Removes a run's scratch directory. If it failed, the `*.log` files there go to its record first.
 pub fn clear_scratch(run: &Run, scratch: &Path, failed: bool) {
+    if failed {
+        keep_scratch_logs(run, scratch);
+    }
+    if let Err(why) = sys::remove::tree(scratch) {
+        log::warn!("cannot remove {scratch:?}: {why}");
+    }
+}
+
+pub fn keep_scratch_logs(run: &Run, scratch: &Path) {
     let (mut dirs, mut kept) = (vec![scratch.to_owned()], 0);
-    while let Some(dir) = dirs.pop().filter(|_| failed) {
+    while let Some(dir) = dirs.pop() {
         for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
             let (path, Ok(kind)) = (entry.path(), entry.file_type()) else { continue };
             if kind.is_dir() {
@@ -54,8 +63,5 @@ pub fn clear_scratch(run: &Run, scratch: &Path, failed: bool) {
                 kept += usize::from(bytes.and_then(|bytes| run.keep_log(&name, &bytes)).is_ok());
             }
         }
-    }
-    if let Err(why) = sys::remove::tree(scratch) {
-        log::warn!("cannot remove {scratch:?}: {why}");
     }
 }

@@ -14,8 +14,7 @@ use lsf::{Client, JobId, Row, State};
 use serde::{Deserialize, Serialize};
 use store::Root;
 use store::jobs::Polls;
-use sys::clock;
-use sys::process::Identity;
+use sys::{clock, host};
 
 /// With the pending reasons in every second period, at most nine calls a minute.
 const DEFAULT_PERIOD: Duration = Duration::from_secs(12);
@@ -46,10 +45,9 @@ pub fn period() -> Result<Duration> {
 
 /// Answers to questions that were asked from now on. They come from a thread, since bjobs may hang.
 pub fn answers(root: &Root, client: Client, period: Duration) -> Receiver<Answer> {
-    let us = Identity::current();
+    let host::Machine { name, boot } = host::Machine::current();
     let cluster = settings::var("LSF_ENVDIR").unwrap_or_default();
-    let machine = if us.boot.is_empty() { &us.host } else { &us.boot };
-    let key = digest::of(format!("{machine} {} {period:?} {cluster}", us.uid).as_bytes());
+    let key = digest::of(format!("{name} {boot} {} {period:?} {cluster}", host::uid()).as_bytes());
     let polls = Polls::new(root, &key[..32]);
     let (sender, receiver) = mpsc::channel();
     let mut heard = clock::monotonic();

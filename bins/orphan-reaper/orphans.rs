@@ -8,6 +8,7 @@ use store::Root;
 use store::builds::BuildDir;
 use store::jobs::{Job, Kind, Member, Reason, Record};
 use sys::host;
+use sys::process::Life;
 
 use crate::report::Report;
 
@@ -47,7 +48,7 @@ impl Orphan {
     /// Makes the judgement final, and says whether it stands: an owner that renews its lease even now keeps its work.
     pub fn condemn(&self) -> Result<bool> {
         let stands = match self.reason {
-            Reason::OwnerGone if self.job.owner.is_gone() => self.lease.revoke_now()?,
+            Reason::OwnerGone if self.job.owner.life() == Life::Gone => self.lease.revoke_now()?,
             Reason::OwnerGone => self.lease.revoke()?,
             Reason::Cancelled | Reason::Aborted => true,
         };
@@ -60,7 +61,7 @@ impl Orphan {
 
     /// Whether the owner will start nothing more, and no longer needs the record.
     pub fn is_abandoned(&self) -> bool {
-        (self.job.owner.is_gone() && self.lease.revoke_now() == Ok(true)) || self.lease.revoke() == Ok(true)
+        (self.job.owner.life() == Life::Gone && self.lease.revoke_now() == Ok(true)) || self.lease.revoke() == Ok(true)
     }
 }
 
@@ -79,7 +80,7 @@ pub fn find(root: &Root, scope: &Scope, report: &Report) -> Result<Found> {
     let has_own_jobs = open.iter().any(|(_, job, uid)| matches!(job.kind, Kind::Lsf { .. }) && *uid == host::uid());
 
     // An owner that is known to be gone needs no watching.
-    let is_watched = |job: &Job| matches!(scope, Scope::Orphans) && !job.owner.is_gone();
+    let is_watched = |job: &Job| matches!(scope, Scope::Orphans) && job.owner.life() != Life::Gone;
     let (watched, settled): (Vec<_>, Vec<_>) = open.into_iter().partition(|(_, job, _)| is_watched(job));
     let mut leases: Vec<Watcher> = watched.iter().map(|(record, job, _)| record.watch(&job.lease)).collect();
     let signs = lease::watch_all(&mut leases);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use common::{Error, Exit};
 use lsf::Force;
 use store::jobs::Kind;
-use sys::process::{self, Process};
+use sys::process::{Life, Process, Tree};
 use sys::{clock, signal};
 
 use crate::orphans::Orphan;
@@ -16,8 +16,12 @@ const TICK: Duration = Duration::from_millis(100);
 /// A process that outlasts this after KILL is stuck in the kernel.
 const AFTER_KILL: Duration = Duration::from_secs(5);
 
+fn tree(orphan: &Orphan) -> Tree {
+    orphan.job.owner.marked(&orphan.job.lease, orphan.uid)
+}
+
 fn processes(orphan: &Orphan) -> Vec<Process> {
-    process::marked(&orphan.job.lease, orphan.uid)
+    tree(orphan).to_stop
 }
 
 pub fn reap(mut orphans: Vec<Orphan>, grace: Duration, report: &Report) {
@@ -45,10 +49,14 @@ pub fn reap(mut orphans: Vec<Orphan>, grace: Duration, report: &Report) {
         }
     }
     for orphan in orphans {
-        match processes(&orphan).first() {
+        let left = tree(&orphan);
+        match left.to_stop.first() {
             Some(Process { pid, name, .. }) => {
                 let error = Error::new(Exit::Busy, format!("process {pid} ({name}) lives on after KILL"));
                 report.fail(error.hint("it is probably waiting for storage that does not answer"));
+            }
+            None if left.life == Life::Unknown => {
+                log::debug!("keeping {:?}: processes that we cannot see may be its own", orphan.record.path());
             }
             None if orphan.is_abandoned() => orphan.record.remove().unwrap_or_else(|error| log::debug!("{error}")),
             None => {}

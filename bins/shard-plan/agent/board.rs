@@ -7,7 +7,7 @@ use common::Result;
 use lease::{Sign, Watcher};
 use plan::queue::{self, Change, Event, Queue};
 use store::builds::{Owner, QueueDir};
-use sys::process::Identity;
+use sys::process::{Identity, Life};
 
 use super::closing::{self, Leaving};
 use crate::execute::Task;
@@ -127,7 +127,7 @@ impl<'a> Board<'a> {
             self.watched.insert(id.to_owned(), Watched { watcher, owner, next_look: Instant::now() });
         }
         let Some(Watched { watcher, owner, next_look }) = self.watched.get_mut(id) else { return Ok(false) };
-        if owner.as_ref().is_some_and(Identity::tree_is_gone) {
+        if owner.as_ref().is_some_and(|owner| owner.tree().life == Life::Gone) {
             return watcher.revoke_now();
         }
         if Instant::now() < *next_look {

@@ -5,7 +5,7 @@ use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use common::{IoContext, Result};
-use sys::process::Identity;
+use sys::process::{Identity, Life};
 
 const PARENT: &str = ".shardyard-run";
 const OWNER: &str = "owner.json";
@@ -58,7 +58,7 @@ impl Drop for Exchange {
 fn remove_abandoned(parent: &Path) {
     for dir in sys::dir::list(parent).unwrap_or_default().into_iter().map(|name| parent.join(name)) {
         let owner = fs::read(dir.join(OWNER)).ok().and_then(|bytes| serde_json::from_slice::<Identity>(&bytes).ok());
-        if owner.is_some_and(|owner| owner.tree_is_gone()) {
+        if owner.is_some_and(|owner| owner.tree().life == Life::Gone) {
             let _ = sys::remove::tree(&dir);
         }
     }

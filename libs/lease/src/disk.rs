@@ -117,11 +117,11 @@ impl World for Disk {
     }
 
     fn has_died(&self, entry: &Entry) -> bool {
-        let Some(left) = entry.owner.as_ref().and_then(|owner| owner.survivors()) else { return false };
+        let Some(tree) = entry.owner.as_ref().map(|owner| owner.tree()) else { return false };
         // The wrapper and its guardian were killed together. We finish their work, and the next look confirms it.
-        for process in left.iter().filter(|_| !entry.rides_out) {
+        for process in tree.to_stop.iter().filter(|_| !entry.rides_out) {
             process.signal(sys::signal::KILL);
         }
-        left.is_empty()
+        tree.life == sys::process::Life::Gone
     }
 }

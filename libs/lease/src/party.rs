@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use common::settings::BuildId;
 use common::units::show_duration;
-use sys::process::Identity;
+use sys::process::{Identity, Life};
 
 use crate::disk::Disk;
 use crate::protocol::state::{Entry, Mode, State};
@@ -83,7 +83,7 @@ pub(crate) async fn read(disk: &Disk) -> io::Result<Vec<Party>> {
     let mut live = Vec::new();
     for entry in &state.entries {
         if let Some(seen) = watch::watch(disk, &entry.lease, false).await?
-            && !entry.owner.as_ref().is_some_and(Identity::tree_is_gone)
+            && !entry.owner.as_ref().is_some_and(|owner| owner.tree().life == Life::Gone)
         {
             live.push((entry, seen));
         }

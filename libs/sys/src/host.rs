@@ -2,8 +2,48 @@
 
 use std::fs::File;
 use std::io::Read;
+use std::sync::OnceLock;
 
 use nix::libc;
+
+/// What "the same machine" means, everywhere: the same boot of a kernel, under the same host name. Clones of a running
+/// machine share the boot id, and machines of one name do not. Clones that share both cannot be told apart.
+#[derive(Debug)]
+pub struct Machine {
+    pub name: String,
+    /// The kernel's boot id; empty if /proc could not tell, and then no record is known to be of this machine.
+    pub boot: String,
+}
+
+impl Machine {
+    pub fn current() -> &'static Self {
+        static CURRENT: OnceLock<Machine> = OnceLock::new();
+        CURRENT.get_or_init(|| {
+            let boot = read_small("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+            Self { name: name(), boot: boot.trim().to_owned() }
+        })
+    }
+
+    /// Whether a record with this host name and boot id is known to be of this machine.
+    pub fn is(&self, name: &str, boot: &str) -> bool {
+        !self.boot.is_empty() && self.name == name && self.boot == boot
+    }
+
+    /// 16 hexadecimal digits that stand for this machine in a file's name; `None` if its boot is unknown.
+    pub fn key(&self) -> Option<String> {
+        // FNV-1a, which every release computes alike.
+        let mix = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+        let hash = self.boot.bytes().chain(self.name.bytes()).fold(0xcbf2_9ce4_8422_2325, mix);
+        (!self.boot.is_empty()).then(|| format!("{hash:016x}"))
+    }
+}
+
+/// A small file of /proc, in fewer calls than `fs::read` takes.
+pub(crate) fn read_small(path: &str) -> Option<String> {
+    let mut bytes = [0; 2048];
+    let length = File::open(path).ok()?.read(&mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes[..length]).into_owned())
+}
 
 pub fn name() -> String {
     nix::unistd::gethostname().map_or_else(|_| "unknown".to_owned(), |name| name.to_string_lossy().into_owned())

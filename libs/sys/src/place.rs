@@ -45,7 +45,8 @@ impl Staged {
     pub fn beside(dest: &Path) -> io::Result<Self> {
         let (wants_dir, dest) = (dest.as_os_str().as_encoded_bytes().ends_with(b"/"), check(dest)?);
         let parent = dir::parent(&dest);
-        let ours = format!("{PREFIX}{}.", this_boot());
+        // A `flock` on a directory reaches no further than this machine.
+        let ours = format!("{PREFIX}{}.", host::Machine::current().key().unwrap_or_else(host::random_id));
         match fs::read_dir(parent) {
             Ok(entries) => sweep(entries, &ours),
             Err(_) => fs::create_dir_all(parent)?,
@@ -55,7 +56,7 @@ impl Staged {
             fs::create_dir(&names.own)?;
             // Until it is locked the directory looks abandoned, and another caller may sweep it.
             match File::open(&names.own) {
-                Ok(lock) if !matches!(lock.try_lock(), Err(fs::TryLockError::WouldBlock)) && exists(&names.own) => {
+                Ok(lock) if !matches!(lock.try_lock(), Err(fs::TryLockError::WouldBlock)) && exists(&names.own)? => {
                     return Ok(Self { dest, wants_dir, names, _lock: lock });
                 }
                 Err(why) if !dir::is_absent(&why) => return Err(why),
@@ -150,9 +151,12 @@ impl Names {
     }
 
     fn clear_away(&self) -> io::Result<()> {
-        if let Some(name) = fs::read_link(self.note()).ok().as_deref().and_then(Path::file_name) {
+        if exists(&self.old)?
+            && exists(&self.note())?
+            && let Some(name) = fs::read_link(self.note())?.file_name()
+        {
             let dest = self.own.with_file_name(name);
-            if exists(&self.new) && exists(&self.old) && !exists(&dest) {
+            if exists(&self.new)? && !exists(&dest)? {
                 rename(&self.old, &dest)?;
             }
         }
@@ -198,8 +202,8 @@ fn refusal(why: &str) -> io::Error {
     io::Error::new(ErrorKind::InvalidInput, why)
 }
 
-fn exists(path: &Path) -> bool {
-    fs::symlink_metadata(path).is_ok()
+fn exists(path: &Path) -> io::Result<bool> {
+    fs::symlink_metadata(path).map(|_| true).or_else(|why| if dir::is_absent(&why) { Ok(false) } else { Err(why) })
 }
 
 fn is_taken(why: &io::Error) -> bool {
@@ -207,13 +211,7 @@ fn is_taken(why: &io::Error) -> bool {
 }
 
 fn remove_any(path: &Path) -> io::Result<()> {
-    if exists(path) { remove::tree(path) } else { Ok(()) }
-}
-
-/// Names the running kernel, which is as far as a `flock` on a directory reaches.
-fn this_boot() -> String {
-    let id = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_else(|_| host::random_id());
-    id.chars().filter(char::is_ascii_hexdigit).take(16).collect()
+    if exists(path)? { remove::tree(path) } else { Ok(()) }
 }
 
 /// Clears away what this user's killed callers left.

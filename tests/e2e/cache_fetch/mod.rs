@@ -1,5 +1,6 @@
 //! cache-fetch, with real curl and Podman, and a web server on loopback.
 
+mod clones;
 mod content;
 mod docker;
 mod download;

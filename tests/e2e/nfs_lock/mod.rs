@@ -6,6 +6,7 @@ mod kills;
 mod queue;
 mod recovery;
 mod terminal;
+mod unseen;
 
 use serde_json::Value;
 

@@ -2,6 +2,7 @@
 
 mod builds;
 mod jobs;
+mod unseen;
 
 use crate::farm::Farm;
 use crate::harness::Running;

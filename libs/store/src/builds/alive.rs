@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use common::Result;
 use lease::{Lock, Sign, Watcher};
 use plan::Plan;
+use sys::process::Life;
 
 use super::{BuildDir, visible_names};
 
@@ -13,7 +14,7 @@ impl BuildDir {
     pub fn alive<'a>(&self, shards: &[&'a str], sessions: &[&'a str]) -> Result<HashSet<&'a str>> {
         let locks = shards.iter().map(|shard| self.shard_lock(shard)).collect::<Result<Vec<Lock>>>()?;
         Lock::watch_all(&locks)?;
-        let is_gone = |id: &str| self.session_owner(id).is_some_and(|owner| owner.tree_is_gone());
+        let is_gone = |id: &str| self.session_owner(id).is_some_and(|owner| owner.tree().life == Life::Gone);
         let sessions: Vec<&str> = sessions.iter().copied().filter(|id| !is_gone(id)).collect();
         let dir = self.sessions()?;
         let mut watchers: Vec<Watcher> = sessions.iter().map(|id| Watcher::new(dir.join(id))).collect();

@@ -27,6 +27,7 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{self, ForkResult};
 
 use super::Deadline;
+use crate::process::descendants::{self, Descendant};
 use crate::process::send;
 use crate::process::table::{self, Stat};
 use crate::{clock, signal};
@@ -239,9 +240,12 @@ impl<'a> Watch<'a> {
 
     /// The whole tree, not only our children: a process that is stuck in its exit keeps its own from us.
     fn tree(&self, spare_guardians: bool) -> Vec<u32> {
-        let spared = |process: &Stat| spare_guardians && process.is_guardian() && process.pid != self.command;
-        let found = table::below(std::process::id(), |process| !spared(process));
-        let others = found.iter().filter(|process| !process.dead && !spared(process)).map(|process| process.pid);
+        let spared = |process: &Descendant| {
+            spare_guardians && process.stat.as_ref().is_some_and(Stat::is_guardian) && process.pid != self.command
+        };
+        let found = descendants::find(|process| !spared(process));
+        let may_live = |process: &Descendant| process.stat.as_ref().is_none_or(|stat| !stat.dead);
+        let others = found.iter().filter(|process| may_live(process) && !spared(process)).map(|process| process.pid);
         let command = self.status.is_none().then_some(self.command);
         command.into_iter().chain(others.filter(|&pid| Some(pid) != command)).collect()
     }
@@ -251,7 +255,7 @@ impl<'a> Watch<'a> {
         let overdue = self.kill_at.map_or(Duration::ZERO, |kill_at| clock::monotonic().saturating_sub(kill_at));
         // Inner guardians get a moment to clear up and to give up their wrappers' locks, but not at our own lock's cost.
         let tree = self.tree(!self.lost && overdue < PATIENCE / 2);
-        let killed = tree.into_iter().filter(|&pid| send(pid, signal::KILL).is_ok()).count();
+        let killed = tree.iter().filter(|&&pid| send(pid, signal::KILL).is_ok()).count();
         if overdue < PATIENCE {
             return true;
         }
@@ -259,8 +263,8 @@ impl<'a> Watch<'a> {
         if self.lost || self.orders.deadlines.iter().all(|deadline| !deadline.is_set()) {
             self.report(true);
         }
-        // What remains belongs to another user, as after `sudo`.
-        killed > 0 || self.status.is_none()
+        // Only what we have found and may not signal is given up: it belongs to another user, as after `sudo`.
+        killed > 0 || tree.is_empty() || self.status.is_none()
     }
 
     /// Collects the dead, and says whether any child is left.

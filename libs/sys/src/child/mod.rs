@@ -125,7 +125,7 @@ impl Spec {
         Self { despite_signals: true, ..self }
     }
 
-    /// Adds a mark, with no comma in it, by which [`crate::process::marked`] finds this command's tree.
+    /// Adds a mark, with no comma in it, by which [`Identity::marked`] finds this command's tree.
     pub fn mark(mut self, mark: impl Into<String>) -> Self {
         self.marks.push(mark.into());
         self

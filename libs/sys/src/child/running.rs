@@ -5,19 +5,25 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{self, ChildStderr, ChildStdin, ChildStdout, Command, ExitStatus};
-use std::sync::{Mutex, PoisonError, RwLock};
+use std::sync::{Mutex, MutexGuard, PoisonError, RwLock};
 use std::time::Duration;
 
 use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::Pid;
 
 use super::guardian::Report;
+use crate::process::descendants::{self, Descendant};
 use crate::process::send;
-use crate::process::table::{self, Stat};
 use crate::{clock, signal};
 
-/// Read-locked while a new guardian has no name yet, and could be taken for an orphan.
+/// Read-locked while a new guardian is not yet in [`guardians`], and could be taken for an orphan.
 static STARTING: RwLock<()> = RwLock::new(());
+
+/// The pids of our guardians that have not been reaped.
+fn guardians() -> MutexGuard<'static, Vec<u32>> {
+    static GUARDIANS: Mutex<Vec<u32>> = Mutex::new(Vec::new());
+    GUARDIANS.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// While one of these lives, orphans come to us. At other times a daemon that a command leaves is none of ours to reap.
 struct Adopting;
@@ -64,7 +70,7 @@ impl Child {
         let adopting = adopts.then(Adopting::new);
         let mut guardian = {
             let _starting = STARTING.read().unwrap_or_else(PoisonError::into_inner);
-            command.spawn()?
+            command.spawn().inspect(|guardian| guardians().push(guardian.id()))?
         };
         let (stdin, stdout, stderr) = (guardian.stdin.take(), guardian.stdout.take(), guardian.stderr.take());
         Ok(Self {
@@ -151,22 +157,30 @@ impl Child {
             }
         };
         if !report.lingers {
-            let _ = self.guardian.wait();
+            self.reap_guardian();
         }
         self.adopting = None;
         Some(report)
     }
 
-    /// The guardian was killed, so its tree comes to us. Older children are daemons that other commands left.
-    fn kill_orphans(&mut self) {
-        let since = Stat::of(self.guardian.id()).map_or(u64::MAX, |guardian| guardian.start);
+    fn reap_guardian(&mut self) {
         let _ = self.guardian.wait();
-        let (us, give_up) = (process::id(), clock::monotonic() + Duration::from_secs(5));
-        let guardian = table::guardian_name(us);
-        let is_orphan = |process: &Stat| process.start >= since && process.name != guardian;
+        guardians().retain(|&pid| pid != self.guardian.id());
+    }
+
+    /// The guardian was killed, so its tree comes to us. Children that are seen to be older are daemons that other
+    /// commands left.
+    fn kill_orphans(&mut self) {
+        let start = |process: &Descendant| process.stat.as_ref().map(|stat| stat.start);
+        let since = descendants::find(|_| false).iter().find(|child| child.pid == self.guardian.id()).and_then(start);
+        self.reap_guardian();
+        let give_up = clock::monotonic() + Duration::from_secs(5);
+        let is_orphan = |process: &Descendant| {
+            (start(process).is_none() || start(process) >= since) && !guardians().contains(&process.pid)
+        };
         while clock::monotonic() < give_up {
             let _none_starting = STARTING.write().unwrap_or_else(PoisonError::into_inner);
-            let orphans: Vec<Stat> = table::below(us, is_orphan).into_iter().filter(is_orphan).collect();
+            let orphans: Vec<Descendant> = descendants::find(is_orphan).into_iter().filter(is_orphan).collect();
             if orphans.is_empty() {
                 return;
             }

@@ -41,10 +41,11 @@ fn a_tree_that_ignores_term_is_killed_and_its_neighbour_is_not() {
     let stubborn = || Spec::shell("trap '' TERM; (env -i setsid sleep 600 & echo $!); sleep 600").grace(Duration::ZERO);
     let mark = crate::host::random_id();
     let ((mut first, one), (second, two)) = (start(stubborn().mark(&mark)), start(stubborn()));
-    assert!(!crate::process::marked(&mark, crate::host::uid()).is_empty());
+    let marked = || Identity::current().marked(&mark, crate::host::uid()).to_stop;
+    assert!(!marked().is_empty());
     assert_eq!(first.stop().signal(), Some(signal::KILL));
     assert!(!is_alive(one) && is_alive(two) && !first.is_lost());
-    assert_eq!(crate::process::marked(&mark, crate::host::uid()), []);
+    assert_eq!(marked(), []);
     drop(second);
     assert!(!is_alive(two));
 }

@@ -1,23 +1,52 @@
 //! Who a process is, whether it is known to be gone, and what it left running.
 //!
 //! A guardian stops its command's tree when the wrapper dies. For the case that both are killed at once, every command
-//! carries *marks* in `SHARDYARD_TREE`, which its descendants inherit: [`marked`] finds them by one.
+//! carries *marks* in `SHARDYARD_TREE`, which its descendants inherit: [`Identity::marked`] finds them by one.
+//!
+//! Every answer is a [`Life`], in which what we cannot see is not gone.
 
+pub(crate) mod descendants;
+mod search;
 pub(crate) mod table;
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::sync::OnceLock;
 
 use nix::errno::Errno;
 use nix::libc;
 use serde::{Deserialize, Serialize};
 
-use crate::host;
+use crate::host::{self, Machine};
+use search::Search;
 use table::Stat;
 
 /// The variable that holds a command's marks, outermost first, with commas between them.
 pub const MARKS: &str = "SHARDYARD_TREE";
+
+/// What this machine shows of a process, or of a tree of them.
+#[must_use = "only `Gone` allows taking over or deleting; `Unknown` must wait for the lease, or keep the data"]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Life {
+    Alive,
+    Gone,
+    /// It is on another machine or in another namespace, or /proc is missing, hides it or is closed to us.
+    Unknown,
+}
+
+/// What a process started.
+#[must_use = "there may be more than `to_stop`: see `life`"]
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Tree {
+    pub life: Life,
+    /// Those that are known to be part of it. That there are none does not say that it is gone.
+    pub to_stop: Vec<Process>,
+}
+
+impl Tree {
+    fn with_none_to_stop(life: Life) -> Self {
+        Self { life, to_stop: Vec::new() }
+    }
+}
 
 /// One process, among all machines and for all time. It is part of stored formats.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,39 +71,49 @@ impl Identity {
                 let link = fs::read_link(format!("/proc/self/ns/{kind}")).unwrap_or_default();
                 link.to_string_lossy().chars().filter(char::is_ascii_digit).collect::<String>()
             };
-            let own = Stat::own();
-            let boot = own.as_ref().and_then(|_| table::read_small("/proc/sys/kernel/random/boot_id"));
+            let (own, machine) = (Stat::own(), Machine::current());
             Self {
-                host: host::name(),
+                host: machine.name.clone(),
                 pid: std::process::id(),
                 uid: host::uid(),
-                start: own.map_or(0, |own| own.start),
-                boot: boot.unwrap_or_default().trim().to_owned(),
+                start: own.as_ref().map_or(0, |own| own.start),
+                // Without its start, nobody here could know this process again.
+                boot: own.map(|_| machine.boot.clone()).unwrap_or_default(),
                 namespace: format!("{}.{}", inode("pid"), inode("time")),
             }
         })
     }
 
-    /// Whether its pid means here what it meant there. Clones of a snapshot share a boot id, so the name counts too.
+    /// Whether its pid means here what it meant there: it is of this [`Machine`], and of our namespaces.
     pub fn is_local(&self) -> bool {
         let us = Self::current();
-        !us.boot.is_empty() && (&self.boot, &self.host, &self.namespace) == (&us.boot, &us.host, &us.namespace)
+        let knows_namespace = !us.boot.is_empty() && !us.namespace.starts_with('.');
+        knows_namespace && Machine::current().is(&self.host, &self.boot) && self.namespace == us.namespace
     }
 
-    /// Whether the process is known to have ended. One on another machine never is.
-    pub fn is_gone(&self) -> bool {
-        self.is_local()
-            && match Stat::of(self.pid) {
-                Some(found) => found.dead || found.start != self.start,
-                // /proc may hide other users' processes.
-                None => send(self.pid, 0) == Err(Errno::ESRCH),
-            }
+    /// Whether /proc would show it under its pid.
+    fn is_in_sight(&self) -> bool {
+        static DEPTH: OnceLock<Option<usize>> = OnceLock::new();
+        self.is_local() && *DEPTH.get_or_init(table::depth) == Some(0)
     }
 
-    /// Whether the process is our parent, or its parent, and so on.
+    /// Of this process alone.
+    pub fn life(&self) -> Life {
+        if !self.is_in_sight() {
+            return Life::Unknown;
+        }
+        match Stat::of(self.pid) {
+            Some(found) if found.dead || found.start != self.start => Life::Gone,
+            Some(_) => Life::Alive,
+            None if send(self.pid, 0) == Err(Errno::ESRCH) => Life::Gone,
+            None => Life::Unknown,
+        }
+    }
+
+    /// Whether the process is known to be our parent, or its parent, and so on.
     pub fn is_ancestor(&self) -> bool {
         let mut line = std::iter::successors(Stat::own(), |process| Stat::of(process.parent)).skip(1).take(1000);
-        self.is_local() && line.any(|process| (process.pid, process.start) == (self.pid, self.start))
+        self.is_in_sight() && line.any(|process| (process.pid, process.start) == (self.pid, self.start))
     }
 
     /// The mark on every command that this process starts, except those that may leave daemons.
@@ -82,23 +121,26 @@ impl Identity {
         format!("{}.{}.{}", self.pid, self.start, self.namespace)
     }
 
-    /// What is left of a process that is gone, and whose guardians are too: normally nothing. `None` while one of them
-    /// may still live. This reads environments, so it can hang with a process that is stuck on storage.
-    pub fn survivors(&self) -> Option<Vec<Process>> {
-        let sees_all = self.uid == host::uid() || Stat::of(1).is_some();
-        if !sees_all || !self.is_gone() {
-            return None;
+    /// The process and everything that it started. There is nothing to stop while it or one of its guardians may live.
+    /// This reads environments, so it can hang with a process that is stuck on storage.
+    pub fn tree(&self) -> Tree {
+        let life = self.life();
+        if life != Life::Gone {
+            return Tree::with_none_to_stop(life);
         }
         // A guardian takes its name, then checks that its wrapper lives, and only then starts the command. So one that
         // this later look misses will start nothing.
-        let (everyone, guardian) = (table::all(), table::guardian_name(self.pid));
-        let guarded = everyone.iter().any(|process| !process.dead && process.name == guardian);
-        (!guarded).then(|| marked_among(everyone, &self.mark(), self.uid))
+        match Search::new(self, self.uid) {
+            None => Tree::with_none_to_stop(Life::Unknown),
+            Some(search) if search.sees_a_guardian() => Tree::with_none_to_stop(Life::Alive),
+            Some(search) => search.find(&self.mark()),
+        }
     }
 
-    /// Whether the process and everything that it started are known to have ended.
-    pub fn tree_is_gone(&self) -> bool {
-        self.survivors().is_some_and(|left| left.is_empty())
+    /// What this process, dead or alive, started with `mark` as the user `uid`, and their descendants of that user, which
+    /// may have cleared their environment. Never the caller, and no guardian: it ends by itself.
+    pub fn marked(&self, mark: &str, uid: u32) -> Tree {
+        Search::new(self, uid).map_or(Tree::with_none_to_stop(Life::Unknown), |search| search.find(mark))
     }
 }
 
@@ -112,39 +154,11 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn is_alive(&self) -> bool {
-        Stat::of(self.pid).is_some_and(|found| found.start == self.start && !found.dead)
-    }
-
-    /// Sends a signal, unless the pid now belongs to another process, and says whether it did.
+    /// Sends a signal, unless the pid may now belong to another process, and says whether it did.
     pub fn signal(&self, signal: i32) -> bool {
-        self.is_alive() && send(self.pid, signal).is_ok()
+        Stat::of(self.pid).is_some_and(|found| found.start == self.start && !found.dead)
+            && send(self.pid, signal).is_ok()
     }
-}
-
-/// The live processes of the user `uid` that carry `mark`, and their descendants of that user, which may have cleared
-/// their environment. Never this process, and no guardian: it ends by itself. Only root sees another user's marks.
-pub fn marked(mark: &str, uid: u32) -> Vec<Process> {
-    marked_among(Stat::own().map(|_| table::all()).unwrap_or_default(), mark, uid)
-}
-
-fn marked_among(mut rest: Vec<Stat>, mark: &str, uid: u32) -> Vec<Process> {
-    let carries = |process: &mut Stat| {
-        let environment = fs::read(format!("/proc/{}/environ", process.pid)).unwrap_or_default();
-        let marks = |variable: &[u8]| Some(variable.strip_prefix(MARKS.as_bytes())?.strip_prefix(b"=")?.to_vec());
-        let marks = environment.split(|&byte| byte == 0).find_map(marks).unwrap_or_default();
-        !mark.is_empty() && String::from_utf8_lossy(&marks).split(',').any(|found| found == mark)
-    };
-    let is_owned = |pid: u32| fs::metadata(format!("/proc/{pid}")).is_ok_and(|found| found.uid() == uid);
-    rest.retain(|process| !process.dead && process.pid != std::process::id() && is_owned(process.pid));
-    let mut found: Vec<Stat> = rest.extract_if(.., carries).collect();
-    let mut next = 0;
-    while let Some(parent) = found.get(next).map(|process| process.pid) {
-        found.extend(rest.extract_if(.., |process| process.parent == parent));
-        next += 1;
-    }
-    found.retain(|process| !process.is_guardian());
-    found.into_iter().map(|Stat { pid, name, start, .. }| Process { pid, name, start }).collect()
 }
 
 /// Whether this process descends from a command that was given `mark`.
@@ -167,9 +181,14 @@ mod tests {
     fn only_a_process_of_this_machine_can_be_known_gone() {
         let us = Identity::current();
         let earlier = Identity { start: us.start - 1, ..us.clone() };
-        assert!(!us.is_gone() && earlier.is_gone());
-        assert!(!Identity { host: "elsewhere".into(), ..earlier.clone() }.is_gone());
-        assert!(!Identity { namespace: "1.1".into(), ..earlier.clone() }.is_gone());
-        assert!(!Identity { pid: 0, ..earlier }.is_gone());
+        assert_eq!((us.life(), earlier.life()), (Life::Alive, Life::Gone));
+        for other in [
+            Identity { host: "a clone".into(), ..earlier.clone() },
+            Identity { boot: "another".into(), ..earlier.clone() },
+            Identity { namespace: "1.1".into(), ..earlier.clone() },
+            Identity { pid: 0, ..earlier },
+        ] {
+            assert_eq!((other.life(), other.tree().life), (Life::Unknown, Life::Unknown), "{other:?}");
+        }
     }
 }

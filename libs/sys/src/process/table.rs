@@ -1,11 +1,20 @@
-//! The process table. Only `stat` and `children` are read here: `environ` and `cmdline` can hang with their process.
+//! The process table. Neither `environ` nor `cmdline` is read here: they can hang with their process.
+//!
+//! /proc may be missing, may number processes as an outer pid namespace does, and may hide some (`hidepid`). So a
+//! process that it does not show is not thereby gone: only ESRCH and ECHILD prove that.
 
 use std::fs;
-use std::io::Read;
-use std::path::Path;
+use std::io;
+
+use crate::host::read_small;
 
 /// A guardian's process name is this and its wrapper's pid, which together fit the kernel's 15 bytes.
 const GUARDIAN: &str = "syguard:";
+/// Flags in `stat`.
+const EXITING: u64 = 0x4;
+const KERNEL_THREAD: u64 = 0x20_0000;
+/// No kernel gives out a pid as high as this.
+const PID_LIMIT: u32 = 1 << 22;
 
 pub(crate) fn guardian_name(wrapper: u32) -> String {
     format!("{GUARDIAN}{wrapper}")
@@ -20,25 +29,23 @@ pub(crate) struct Stat {
     pub start: u64,
     /// A zombie with no thread left.
     pub dead: bool,
+    /// A kernel thread, or a process whose last thread is in its exit: it will run none of a user's code.
+    pub is_only_in_kernel: bool,
+    /// It was started with no variable at all. Not so while it is in `exec`, or is closed to us.
+    pub has_empty_environment: bool,
     /// Where its command line lies in its memory.
     pub arguments: std::ops::Range<u64>,
 }
 
-/// A small file of /proc, in fewer calls than `fs::read` takes.
-pub(super) fn read_small(path: &str) -> Option<String> {
-    let mut bytes = [0; 2048];
-    let length = fs::File::open(path).ok()?.read(&mut bytes).ok()?;
-    Some(String::from_utf8_lossy(&bytes[..length]).into_owned())
-}
-
 impl Stat {
+    /// `None` says only that it cannot be seen.
     pub fn of(pid: u32) -> Option<Self> {
         Self::parse(&read_small(&format!("/proc/{pid}/stat"))?)
     }
 
-    /// `None` if /proc is missing or shows another pid namespace, so that nothing in it may be trusted.
+    /// Its `pid` and `parent` are in /proc's numbering; see [`depth`].
     pub fn own() -> Option<Self> {
-        Self::parse(&read_small("/proc/self/stat")?).filter(|own| own.pid == std::process::id())
+        Self::parse(&read_small("/proc/self/stat")?)
     }
 
     fn parse(text: &str) -> Option<Self> {
@@ -53,6 +60,8 @@ impl Stat {
             parent: number(4)? as u32,
             start: number(22)?,
             dead: matches!(fields[0], "Z" | "X") && number(20)? <= 1,
+            is_only_in_kernel: number(9)? & KERNEL_THREAD != 0 || number(9)? & EXITING != 0 && number(20)? <= 1,
+            has_empty_environment: number(50) == number(51) && number(51) != Some(0),
             arguments: number(48).unwrap_or(0)..number(49).unwrap_or(0),
         })
     }
@@ -62,42 +71,34 @@ impl Stat {
     }
 }
 
-fn numbers_in(dir: &str) -> Vec<u32> {
-    let entries = fs::read_dir(dir).into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+pub(super) fn numbers_in(dir: &str) -> io::Result<Vec<u32>> {
+    let number = |entry: fs::DirEntry| entry.file_name().to_str()?.parse().ok();
+    fs::read_dir(dir)?.filter_map(|entry| entry.map(number).transpose()).collect()
 }
 
-/// Every process that we can see.
-pub(crate) fn all() -> Vec<Stat> {
-    numbers_in("/proc").into_iter().filter_map(Stat::of).collect()
+/// A process's pids, from /proc's namespace inwards to its own. Empty before Linux 4.1.
+pub(super) fn pids_of(process: impl std::fmt::Display) -> Option<Vec<u32>> {
+    let status = fs::read(format!("/proc/{process}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    let pids = status.lines().find_map(|line| line.strip_prefix("NSpid:")).unwrap_or_default();
+    pids.split_whitespace().map(|pid| pid.parse().ok()).collect()
 }
 
-/// The descendants of `root`, parents first. `descend` says whether to look below a process.
-pub(crate) fn below(root: u32, descend: impl Fn(&Stat) -> bool) -> Vec<Stat> {
-    let Some(own) = Stat::own() else { return Vec::new() };
-    // Not every kernel is built with the `children` files.
-    let everyone = (!Path::new(&format!("/proc/self/task/{}/children", own.pid)).exists()).then(all);
-    let children = |parent: u32| -> Vec<Stat> {
-        let listed = everyone.clone().unwrap_or_else(|| {
-            let of_thread = |thread| fs::read_to_string(format!("/proc/{parent}/task/{thread}/children")).ok();
-            let pids: String = numbers_in(&format!("/proc/{parent}/task")).into_iter().filter_map(of_thread).collect();
-            pids.split(' ').filter_map(|pid| Stat::of(pid.parse().ok()?)).collect()
-        });
-        // An orphan moves up to `root`. Any other parent means that the pid has been given out again.
-        listed
-            .into_iter()
-            .filter(|child| child.parent == parent || everyone.is_none() && child.parent == root)
-            .collect()
-    };
-    let mut found = children(root);
-    let mut next = 0;
-    while let Some(process) = found.get(next) {
-        if descend(process) {
-            found.extend(children(process.pid));
-        }
-        next += 1;
-    }
-    found
+/// How many pid namespaces ours lies below that of /proc: at 0 its pids are ours. `None` if it does not show us.
+pub(super) fn depth() -> Option<usize> {
+    pids_of("self")?.len().checked_sub(1).or_else(|| (Stat::own()?.pid == std::process::id()).then_some(0))
+}
+
+/// Whether /proc may hide processes. With `hidepid` it hides even our own user's, if they are not dumpable.
+pub(super) fn may_hide() -> bool {
+    let Ok(mounts) = fs::read("/proc/self/mounts") else { return true };
+    let mounts = String::from_utf8_lossy(&mounts);
+    mounts.lines().any(|line| line.split(' ').nth(1) == Some("/proc") && line.contains("hidepid="))
+}
+
+/// Every pid is below this.
+pub(super) fn pid_limit() -> u32 {
+    read_small("/proc/sys/kernel/pid_max").and_then(|text| text.trim().parse().ok()).unwrap_or(PID_LIMIT)
 }
 
 #[cfg(test)]

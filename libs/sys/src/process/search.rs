@@ -1,0 +1,148 @@
+//! Searching the machine for what a process left running, by the mark in its environment.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::Duration;
+
+use nix::errno::Errno;
+
+use super::table::{self, Stat};
+use super::{Identity, Life, MARKS, Process, Tree, send};
+use crate::host;
+
+/// One look at the processes, for those that `owner` started as the user `uid`.
+pub(super) struct Search<'a> {
+    owner: &'a Identity,
+    uid: u32,
+    /// The live processes that are no older than the owner, except for this one.
+    young: Vec<Stat>,
+    /// Listed, but not readable.
+    unread: Vec<u32>,
+}
+
+enum Marked {
+    Yes,
+    No,
+    Unknown,
+}
+
+impl<'a> Search<'a> {
+    /// `None` if /proc cannot show the owner's processes.
+    pub fn new(owner: &'a Identity, uid: u32) -> Option<Self> {
+        if !owner.is_in_sight() {
+            return None;
+        }
+        let (mut young, mut unread) = (Vec::new(), Vec::new());
+        for pid in table::numbers_in("/proc").ok()?.into_iter().filter(|&pid| pid != std::process::id()) {
+            match Stat::of(pid) {
+                Some(process) => young.extend((!process.dead && process.start >= owner.start).then_some(process)),
+                None => unread.push(pid),
+            }
+        }
+        Some(Self { owner, uid, young, unread })
+    }
+
+    pub fn sees_a_guardian(&self) -> bool {
+        let guardian = table::guardian_name(self.owner.pid);
+        self.young.iter().any(|process| process.name == guardian)
+    }
+
+    pub fn find(&self, mark: &str) -> Tree {
+        let (mut found, mut rest, mut is_in_doubt) = (Vec::new(), Vec::new(), false);
+        for process in &self.young {
+            let uid = fs::metadata(format!("/proc/{}", process.pid)).map(|found| found.uid());
+            match (uid.map(|uid| uid == self.uid), marked(process.pid, mark)) {
+                (Ok(true), Marked::Yes) => found.push(process),
+                (Ok(true), Marked::No) => rest.push(process),
+                (Ok(true), Marked::Unknown) => {
+                    is_in_doubt |= self.may_be_an_orphan(process);
+                    rest.push(process);
+                }
+                // After `sudo`, or if the owner had a user namespace. It is not ours to signal.
+                (Ok(false), Marked::Yes) => is_in_doubt = true,
+                (Ok(false), Marked::No | Marked::Unknown) => {}
+                (Err(_), _) => is_in_doubt |= self.is_hidden(process.pid),
+            }
+        }
+        let mut next = 0;
+        while let Some(parent) = found.get(next).map(|process| process.pid) {
+            found.extend(rest.extract_if(.., |process| process.parent == parent));
+            next += 1;
+        }
+        found.retain(|process| !process.is_guardian());
+        let life = match found.is_empty() {
+            false => Life::Alive,
+            true if is_in_doubt || self.misses_any() => Life::Unknown,
+            true => Life::Gone,
+        };
+        let process = |it: &Stat| Process { pid: it.pid, name: it.name.clone(), start: it.start };
+        Tree { life, to_stop: found.into_iter().map(process).collect() }
+    }
+
+    /// Only an ancestor of the owner adopts its orphans. So the child of a younger process is whatever its parent is.
+    fn may_be_an_orphan(&self, process: &Stat) -> bool {
+        !self.young.iter().any(|parent| parent.pid == process.parent && parent.start > self.owner.start)
+    }
+
+    /// Whether a process that may be the user's has this pid, though /proc does not show it.
+    fn is_hidden(&self, pid: u32) -> bool {
+        let may_be_theirs = || match send(pid, 0) {
+            Err(Errno::ESRCH) => false,
+            Err(Errno::EPERM) => self.uid != host::uid(),
+            _ => true,
+        };
+        // Asked twice, since it may just have ended.
+        may_be_theirs() && Stat::of(pid).is_none() && may_be_theirs()
+    }
+
+    /// Whether a process that we cannot see at all may be one of the owner's.
+    fn misses_any(&self) -> bool {
+        /// A waiter asks again and again, and trying every pid takes up to a second.
+        static LAST_HIDDEN: AtomicU32 = AtomicU32::new(0);
+        if !table::may_hide() {
+            return self.unread.iter().any(|&pid| self.is_hidden(pid));
+        }
+        let pids = pids_given_out_after(self.owner.pid);
+        let last = Some(LAST_HIDDEN.load(Relaxed)).filter(|pid| pids.contains(pid));
+        let hidden = last.into_iter().chain(pids).find(|&pid| self.is_hidden(pid));
+        hidden.inspect(|&pid| LAST_HIDDEN.store(pid, Relaxed)).is_some()
+    }
+}
+
+/// The pids that a younger process than `pid` can have: any, once the kernel may have gone through them all.
+fn pids_given_out_after(pid: u32) -> std::ops::Range<u32> {
+    let limit = table::pid_limit();
+    let in_order = || {
+        let totals = fs::read_to_string("/proc/stat").ok()?;
+        let forks: u64 = totals.lines().find_map(|line| line.strip_prefix("processes "))?.parse().ok()?;
+        let last: u32 = host::read_small("/proc/loadavg")?.split_whitespace().last()?.parse().ok()?;
+        (forks < limit.into() && pid <= last).then(|| pid + 1..last + 1)
+    };
+    in_order().unwrap_or(1..limit)
+}
+
+fn marked(pid: u32, mark: &str) -> Marked {
+    // During `exec` an environment reads as empty for a moment.
+    for _ in 0..5 {
+        let environment = fs::read(format!("/proc/{pid}/environ"));
+        if let Ok(environment @ [_, ..]) = environment.as_deref() {
+            return if holds(environment, mark) { Marked::Yes } else { Marked::No };
+        }
+        match Stat::of(pid) {
+            None if send(pid, 0) == Err(Errno::ESRCH) => return Marked::No,
+            Some(now) if now.is_only_in_kernel || environment.is_ok() && now.has_empty_environment => {
+                return Marked::No;
+            }
+            _ if environment.is_err() => break,
+            _ => std::thread::sleep(Duration::from_millis(2)),
+        }
+    }
+    Marked::Unknown
+}
+
+fn holds(environment: &[u8], mark: &str) -> bool {
+    let mut variables = environment.split(|&byte| byte == 0);
+    let marks = variables.find_map(|variable| variable.strip_prefix(MARKS.as_bytes())?.strip_prefix(b"="));
+    !mark.is_empty() && marks.is_some_and(|marks| marks.split(|&byte| byte == b',').any(|it| it == mark.as_bytes()))
+}
