@@ -98,10 +98,9 @@ impl Engine {
         let names = formats.iter().find_map(|format| {
             let printed = self.answer(&["info", "--format", format]).ok()?;
             let (host, store) = printed.lines().find_map(|line| line.strip_prefix("host=")?.split_once(" store="))?;
-            let store = std::fs::metadata(store).ok().map(|found| {
-                let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-                format!("store {}:{} of {}", found.dev(), found.ino(), boot.trim())
-            });
+            // Containers with host names of their own can share a store, so only the kernel counts here.
+            let boot = &sys::host::Machine::current().boot;
+            let store = std::fs::metadata(store).ok().map(|it| format!("store {}:{} of {boot}", it.dev(), it.ino()));
             (!host.is_empty()).then(|| store.into_iter().chain([host.to_owned()]).collect())
         });
         names.map_or(Identity::Unknown, Identity::Names)
