@@ -6,8 +6,8 @@ use argh::{ArgsInfo, FromArgs};
 use common::names::Name;
 use common::{Error, Exit, Result, settings};
 use plan::config;
+use results::journal::Cancellation;
 use store::builds::BuildDir;
-use timing::results::Cancellation;
 
 /// Stop the build's running shards, and keep the others from starting.
 #[derive(FromArgs, ArgsInfo)]

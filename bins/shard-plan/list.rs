@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use argh::{ArgsInfo, FromArgs};
 use common::{Exit, Result, output, units};
+use results::journal::State;
+use results::verdict::{self, Session, SessionState, ShardVerdict, Status};
 use serde::Serialize;
 use store::builds::BuildDir;
-use timing::results::State;
-use timing::verdict::{self, Session, SessionState, ShardVerdict, Status};
 
 /// List the shards, or one shard's tests.
 #[derive(FromArgs, ArgsInfo)]
@@ -66,7 +66,7 @@ pub fn run(args: Args) -> Result<Exit> {
     let plans = build.required_plans()?;
     if args.commit {
         let reruns = build.reruns()?;
-        let commit = timing::provenance::newest(&plans, &reruns, |_| true).and_then(|it| it.commit.as_deref());
+        let commit = results::provenance::newest(&plans, &reruns, |_| true).and_then(|it| it.commit.as_deref());
         return commit.map_or(Ok(()), output::say).map(|()| Exit::Done);
     }
     let only = args

@@ -6,13 +6,13 @@ use std::time::Duration;
 use argh::{ArgsInfo, FromArgs};
 use common::names::Name;
 use common::{Error, Exit, Result, output, settings, units};
+use history::estimates;
+use history::times::History;
 use plan::config::{self, Config, Narrowing, Runner, Shards};
 use plan::inventory::Test;
 use plan::select::{self, Choice, Selection};
 use plan::{Estimates, Plan, Request};
 use store::builds::BuildDir;
-use timing::estimates;
-use timing::history::History;
 
 use crate::{collect, configuration, keep, summary};
 

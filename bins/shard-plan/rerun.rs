@@ -9,9 +9,9 @@ use common::revision::Revision;
 use common::{Exit, Result, checkout, output, settings};
 use plan::config::Narrowing;
 use plan::{Plan, Rerun, Stage};
+use results::provenance;
+use results::verdict::{self, ShardVerdict, Status};
 use store::builds::BuildDir;
-use timing::provenance;
-use timing::verdict::{self, ShardVerdict, Status};
 
 /// Plan again what failed or never ran, and keep the other results.
 #[derive(FromArgs, ArgsInfo)]

@@ -8,9 +8,9 @@ use common::names::Name;
 use common::{Error, Exit, Result, output, settings, units};
 use plan::config::Narrowing;
 use plan::{Plan, Stage};
+use results::journal::Run;
+use results::verdict::{self, Status};
 use store::builds::{BuildDir, Owner};
-use timing::results::Run;
-use timing::verdict::{self, Status};
 
 use crate::execute::watch::Stop;
 use crate::execute::{Execution, Task};

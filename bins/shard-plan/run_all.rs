@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 use common::{Error, Exit, IoContext, Result, settings};
 use plan::config::{self, Recipe};
 use plan::{Plan, Stage};
+use results::verdict::{self, Status};
 use store::builds::BuildDir;
 use sys::child::{Child, GRACE, Spec};
-use timing::verdict::{self, Status};
 
 use crate::execute::{Task, cleanup};
 use crate::relay::Relay;

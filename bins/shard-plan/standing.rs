@@ -3,10 +3,10 @@
 use common::{Error, Exit, Result, checkout, settings};
 use plan::config::{self, Recipe};
 use plan::{Plan, Stage};
+use results::journal::Run;
+use results::provenance::{self, Provenance};
+use results::verdict::{self, Status};
 use store::builds::BuildDir;
-use timing::provenance::{self, Provenance};
-use timing::results::Run;
-use timing::verdict::{self, Status};
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Needs {

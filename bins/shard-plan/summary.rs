@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use common::{output, units};
+use history::estimates::Estimated;
 use plan::{Micros, Plan, Stage};
-use timing::estimates::Estimated;
 
 /// A longer table is cut; `list` has all of it.
 const MOST_ROWS: usize = 300;

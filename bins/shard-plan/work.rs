@@ -10,8 +10,8 @@ use common::{Error, Exit, Result, output, settings};
 use lease::Lock;
 use plan::config::{self, Narrowing};
 use plan::{Plan, Round};
+use results::verdict::{self, Status};
 use store::builds::BuildDir;
-use timing::verdict::{self, Status};
 
 use crate::agent::{self, Board};
 use crate::execute::Task;

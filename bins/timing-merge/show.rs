@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use argh::{ArgsInfo, FromArgs};
 use common::{Error, Exit, Result, escape, output, units};
-use timing::history::{DEFAULT_SECTION, History};
+use history::times::{DEFAULT_SECTION, History};
 
 use crate::place;
 

@@ -8,13 +8,13 @@ use common::names::Name;
 use common::output::count;
 use common::progress::Progress;
 use common::{Exit, Result, settings};
-use plan::queue::Change;
+use history::times::{DEFAULT_SECTION, Learned, Lesson, Times};
+use results::Outcome;
+use results::journal::Run;
+use results::queue::Change;
+use results::verdict::{self, Facts, ShardVerdict, Status};
 use store::builds::BuildDir;
 use store::reports::Source;
-use timing::Outcome;
-use timing::history::{DEFAULT_SECTION, Learned, Lesson, Times};
-use timing::results::Run;
-use timing::verdict::{self, Facts, ShardVerdict, Status};
 
 use crate::{place, report};
 

@@ -5,12 +5,12 @@ use std::time::Instant;
 
 use common::Result;
 use lease::{Sign, Watcher};
-use plan::queue::{self, Change, Event, Queue};
+use results::queue::{self, Change, Event, Queue};
 use store::builds::{Owner, QueueDir};
 use sys::process::{Identity, Life};
 
-use super::closing::{self, Leaving};
 use crate::execute::Task;
+use results::closing::{self, Leaving};
 
 pub struct Board<'a> {
     pub task: Task<'a>,

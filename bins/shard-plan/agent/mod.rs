@@ -1,10 +1,9 @@
-//! An agent of the dynamic queue. `plan::queue` has the log's rules; this keeps to them on the shared directory.
+//! An agent of the dynamic queue. `results::queue` has the log's rules; this keeps to them on the shared directory.
 //!
 //! A session takes a lease, claims units through the log, writes results into its own journals, and closes itself with a
 //! last event. If its lease lapses, another agent writes that event for it, from the journals as they stand then.
 
 mod board;
-mod closing;
 mod session;
 
 pub use board::Board;

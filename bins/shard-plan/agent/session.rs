@@ -5,13 +5,13 @@ use std::time::Instant;
 use common::{Error, Exit, Result, output, settings};
 use lease::Lease;
 use plan::Planned;
-use plan::queue::{self, Appetite, Change};
+use results::queue::{self, Appetite, Change};
 use sys::child::Spec;
 
 use super::board::Board;
-use super::closing::Leaving;
 use crate::execute::watch::{Stop, persist};
 use crate::execute::{Breakdown, Execution, Outcome, Supply, Want};
+use results::closing::Leaving;
 
 /// What a claim costs besides its round trips: a worker's question and our answer each wait for a poll.
 const LATENCY: f64 = 0.015;

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use common::{Error, Exit, IoContext, Result};
 use plan::Planned;
+use results::journal::Entry;
 use sys::atomic::{self, Access};
 use sys::child::{Child, Spec};
 use sys::signal;
-use timing::results::Entry;
 
 use super::watch::{Stop, persist};
 use super::{Execution, Want};

@@ -6,7 +6,7 @@ use common::{Exit, units};
 use sys::child::Spec;
 use sys::signal;
 
-use super::ledger;
+use results::ledger;
 
 const SHORTEST_LIMIT: Duration = Duration::from_secs(10);
 pub const LONGEST_LIMIT: Duration = Duration::from_secs(600);

@@ -2,24 +2,23 @@
 
 pub mod call;
 pub mod cleanup;
-pub mod ledger;
 mod logs;
 pub mod watch;
 
 use std::path::PathBuf;
 use std::time::Instant;
 
+use ::runners::junit::weigh::FailedCases;
 use common::{Exit, Result, output, settings, units};
 use lease::Held;
 use plan::config::OnFailure;
 use plan::{Plan, Planned, Stage};
+use results::journal::{Cancellation, End, Entry, Run, State};
 use store::builds::{BuildDir, Journal, RunDir};
 use sys::child::Spec;
-use timing::junit::weigh::FailedCases;
-use timing::results::{Cancellation, End, Entry, Run, State};
 
 use crate::runners::{self, Program};
-use ledger::{Ending, Ledger};
+use results::ledger::{self, Ending, Ledger};
 use watch::{Stop, Watch, persist};
 
 /// What a free runner can say about its next claim.

@@ -19,8 +19,8 @@ use argh::{ArgsInfo, FromArgs};
 use common::names::Name;
 use common::{Error, Exit, Result, output, settings};
 use plan::config::{self, MOST_SHARDS};
+use results::verdict::{self, Status};
 use store::builds::BuildDir;
-use timing::verdict::{self, Status};
 
 use crate::configuration;
 pub use pipeline::Edition;

@@ -4,13 +4,13 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::time::Duration;
 
+use ::runners::junit::Case;
+use ::runners::junit::weigh::Weighing;
+use ::runners::matching::Matcher;
 use common::{Exit, IoContext, Result, text};
 use plan::Planned;
 use plan::inventory::{self, Inventory};
-use timing::junit::Case;
-use timing::junit::weigh::Weighing;
-use timing::matching::Matcher;
-use timing::results;
+use results::journal;
 
 use super::exchange::{Exchange, Tail};
 use super::program::{Program, listing};
@@ -35,7 +35,7 @@ pub fn call<'a>(run: &mut Execution<'a, '_>, tests: &[&'a Planned]) -> Result<Ex
     let exit = run.supervise(run.dress(run.program.with(&[]), &paths), Duration::from_millis(200), |run| {
         let lines = events.read();
         told.extend(&lines);
-        run.record(results::entries(&lines));
+        run.record(journal::entries(&lines));
         Ok(())
     })?;
     if told.is_empty() {

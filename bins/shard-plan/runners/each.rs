@@ -10,17 +10,18 @@ use std::process::Stdio;
 use std::sync::{OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
+use ::runners::junit::weigh::Weighing;
 use common::{Error, Exit, IoContext, Result, units};
 use plan::Planned;
+use results::Outcome;
+use results::journal::{Entry, Finished};
 use sys::child::Spec;
-use timing::Outcome;
-use timing::junit::weigh::Weighing;
-use timing::results::{Entry, Finished};
 
+use crate::execute::Execution;
 use crate::execute::call::halt;
 use crate::execute::watch::{Stop, persist};
-use crate::execute::{Execution, ledger};
 use crate::relay::Relay;
+use results::ledger;
 
 const PAUSE: Duration = Duration::from_millis(50);
 

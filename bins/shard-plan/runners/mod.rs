@@ -53,7 +53,7 @@ pub fn means_failed_tests(runner: Option<Runner>, exit: Exit) -> bool {
         Some(Runner::Pytest) => matches!(exit.code(), 1 | 2),
         Some(Runner::Bazel) => matches!(exit.code(), 1 | 3),
         Some(Runner::Nextest) => exit.code() == 100,
-        Some(Runner::Each) | None => !timing::junit::weigh::is_crash(exit),
+        Some(Runner::Each) | None => !::runners::junit::weigh::is_crash(exit),
     }
 }
 

@@ -10,7 +10,7 @@ use plan::config::{Recipe, Runner, Source};
 use sys::child::Spec;
 
 use super::exchange::Exchange;
-use crate::execute::ledger::describe;
+use results::ledger::describe;
 
 #[derive(Clone, Debug)]
 pub enum Program {

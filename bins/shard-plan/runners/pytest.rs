@@ -11,15 +11,15 @@ use common::{Error, Exit, IoContext, Result, settings, text};
 use plan::config::Source;
 use plan::inventory::{self, Inventory};
 use plan::{LeftOut, Planned};
+use results::Outcome;
+use results::journal::{self, Entry};
 use serde::Deserialize;
 use serde_json::json;
-use timing::Outcome;
-use timing::results::{self, Entry};
 
 use super::exchange::{Exchange, Tail};
 use super::program::{Program, listing};
 use crate::execute::Execution;
-use crate::execute::ledger::describe;
+use results::ledger::describe;
 
 /// The plug-in's modules, each after those that it imports.
 const MODULES: [&str; 9] = [
@@ -233,7 +233,7 @@ pub fn call<'a>(run: &mut Execution<'a, '_>, tests: &[&'a Planned]) -> Result<Ex
                 || entry.finished().is_some_and(|it| it.outcome != Outcome::Failed)
                 || matches!(entry, Entry::Start(_))
         };
-        run.record(results::entries(&lines).filter(counts));
+        run.record(journal::entries(&lines).filter(counts));
         let hungers = lines.split(|&byte| byte == b'\n').filter(|line| line.starts_with(b"{\"want\""));
         let idle =
             hungers.filter(|line| serde_json::from_slice::<Hunger>(line).is_ok_and(|it| it.want == sent)).count();

@@ -14,8 +14,8 @@ use std::str::FromStr;
 use argh::{ArgsInfo, FromArgs};
 use common::names::Name;
 use common::{Error, Exit, Result, output};
+use results::verdict::{self, Status, Verdict};
 use store::builds::BuildDir;
-use timing::verdict::{self, Status, Verdict};
 
 use crate::place;
 use summary::Summary;

@@ -4,10 +4,11 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use common::revision::Revision;
+use history::spelling;
 use plan::config::distinct;
-use timing::results::{Entry, State};
-use timing::verdict::{Facts, Recorded, Session, SessionState, ShardVerdict, Status, TestVerdict, Verdict};
-use timing::{provenance, spelling};
+use results::journal::{Entry, State};
+use results::provenance;
+use results::verdict::{Facts, Recorded, Session, SessionState, ShardVerdict, Status, TestVerdict, Verdict};
 
 use super::causes::Reported;
 use super::logs::{self, LogErrors};

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use common::output::count;
 use common::progress::Progress;
 use common::{Error, Result};
+use history::times::DEFAULT_SECTION;
+use results::Outcome;
+use results::journal::State;
+use results::verdict::Status;
+use runners::junit::Case;
 use store::reports::Source;
-use timing::Outcome;
-use timing::history::DEFAULT_SECTION;
-use timing::junit::Case;
-use timing::results::State;
-use timing::verdict::Status;
 
 use super::causes::Reported;
 use super::summary::{Counts, Mention, Platform, Shard, Summary, Test};

@@ -2,9 +2,9 @@
 
 use std::ops::AddAssign;
 
+use results::journal::State;
+use results::verdict::Status;
 use serde::Serialize;
-use timing::results::State;
-use timing::verdict::Status;
 
 use super::causes::Failures;
 use super::timeline::Timeline;
@@ -104,7 +104,7 @@ pub struct Agent {
     pub name: String,
     pub host: String,
     pub stage: String,
-    pub state: timing::verdict::SessionState,
+    pub state: results::verdict::SessionState,
     pub seconds: Option<f64>,
     pub claims: usize,
     pub coordination_seconds: Option<f64>,

@@ -4,9 +4,9 @@
 
 use std::collections::HashSet;
 
-use timing::Outcome;
-use timing::results::{Entry, Finished};
-use timing::verdict::{Facts, Recorded, SessionState, ShardVerdict, Status, Verdict};
+use results::Outcome;
+use results::journal::{Entry, Finished};
+use results::verdict::{Facts, Recorded, SessionState, ShardVerdict, Status, Verdict};
 
 /// More workers than this share lanes.
 const MOST_LANES: usize = 256;

@@ -8,7 +8,6 @@ pub mod inventory;
 mod make;
 pub mod nextest;
 mod pytest_listing;
-pub mod queue;
 pub mod select;
 mod shape;
 pub mod tags;

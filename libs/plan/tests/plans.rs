@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use plan::config::{self, Narrowing};
 use plan::inventory::{Test, Traits};
-use plan::queue::{self, Appetite, Change, Closing, Event};
 use plan::select::{self, Pool};
 use plan::{Micros, Plan, Request};
 use proptest::prelude::*;
+use results::queue::{self, Appetite, Change, Closing, Event};
 
 #[derive(Clone, Debug)]
 struct Case {

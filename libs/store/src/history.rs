@@ -9,10 +9,10 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use common::{Error, Exit, IoContext, Result, names, settings};
+use history::durations::{Refusal, Timings};
+use history::times::{DEFAULT_SECTION, History, Learned, Lesson};
 use lease::Lock;
 use sys::atomic::{Access, Draft};
-use timing::durations::{Refusal, Timings};
-use timing::history::{DEFAULT_SECTION, History, Learned, Lesson};
 
 use crate::Root;
 use crate::reports::{self, Source};

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use common::digest::Hasher;
 use common::{Error, IoContext, Result, text};
-use timing::durations::{self, Refusal, Timings};
-use timing::history::{Lesson, Times};
-use timing::junit::weigh::Weighing;
-use timing::junit::{self, Case, Reading};
+use history::durations::{self, Refusal, Timings};
+use history::times::{Lesson, Times};
+use runners::junit::weigh::Weighing;
+use runners::junit::{self, Case, Reading};
 
 /// A timing file is read whole. A JUnit report streams, and has no limit.
 const LARGEST_JSON: u64 = 1 << 30;
@@ -150,7 +150,14 @@ impl<'a> Source<'a> {
             timings_from(&mut input, path, size)??
         } else {
             let mut times = Times::default();
-            let reading = junit_from(&mut input, path, |case| times.add_case(&case))?;
+            let reading = junit_from(&mut input, path, |case| {
+                times.add_reported(
+                    &case.id(),
+                    case.file.as_deref(),
+                    case.outcome,
+                    case.seconds.filter(|_| !case.crashed),
+                )
+            })?;
             if !reading.complete {
                 log::warn!("{}", reading.cut_short(&path.display().to_string()));
             }

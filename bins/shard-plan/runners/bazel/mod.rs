@@ -11,9 +11,9 @@ use std::time::Duration;
 use common::{Exit, Result};
 pub use inventory::collect;
 use plan::Planned;
+use results::Outcome;
+use results::journal::{Entry, Finished};
 use serde_json::Value;
-use timing::Outcome;
-use timing::results::{Entry, Finished};
 
 use super::exchange::{Exchange, Tail};
 use crate::execute::Execution;

@@ -1,7 +1,7 @@
 //! For scripts. The field names are an interface.
 
+use results::verdict::Status;
 use serde::Serialize;
-use timing::verdict::Status;
 
 use crate::report::causes::Failure;
 use crate::report::summary::{Agent, Counts, Mention, OfCommit, Platform, Shard, Summary};

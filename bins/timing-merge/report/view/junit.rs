@@ -4,9 +4,9 @@
 use std::io::{self, Write};
 
 use common::escape;
-use timing::junit::OUTSIDE_ANY_TEST;
-use timing::results::State;
-use timing::verdict::Status;
+use results::journal::State;
+use results::verdict::Status;
+use runners::junit::OUTSIDE_ANY_TEST;
 
 use crate::report::summary::{Shard, Summary, Test};
 

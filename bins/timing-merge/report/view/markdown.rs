@@ -1,7 +1,7 @@
 //! For a job summary, an annotation or a comment on a pull request.
 
 use common::escape;
-use timing::verdict::Status;
+use results::verdict::Status;
 
 use super::page::{self, Block, Cause, Cell, Limits, Table};
 use crate::report::summary::Summary;

@@ -6,7 +6,7 @@ use common::output::count;
 use common::revision::short;
 use common::units::show_seconds;
 use plan::config::distinct;
-use timing::verdict::Status;
+use results::verdict::Status;
 
 use super::clipped;
 use crate::report::causes::Failure;

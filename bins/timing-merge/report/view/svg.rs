@@ -4,7 +4,7 @@
 use common::escape::xml;
 use common::output::count;
 use common::units::show_seconds;
-use timing::verdict::Status;
+use results::verdict::Status;
 
 use super::clipped;
 use crate::report::timeline::{Bar, Kind, Row, Timeline};

@@ -1,8 +1,8 @@
 //! Cancellations. One is lifted by a second file, so that copying an older directory over a newer one cannot bring it back.
 
 use common::{IoContext, Result};
+use results::journal::Cancellation;
 use sys::atomic::{self, Access};
-use timing::results::Cancellation;
 
 use super::BuildDir;
 use crate::record;

@@ -31,10 +31,10 @@ use common::versioned::Format;
 use common::{Error, IoContext, Result};
 use lease::{Held, Lock};
 pub use queue::{Owner, QueueDir};
+use results::verdict::{self, Facts, Status};
 pub use runs::{Journal, RunDir};
 use serde::{Deserialize, Serialize};
 use sys::atomic::{self, Access};
-use timing::verdict::{self, Facts, Status};
 
 use crate::{Root, in_use, record};
 

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use common::Result;
 use common::names::Name;
 use common::versioned::Format;
-use plan::queue::Event;
+use results::queue::Event;
+use results::verdict::QueueLog;
 use serde::{Deserialize, Serialize};
 use sys::process::Identity;
-use timing::verdict::QueueLog;
 
 use super::{BuildDir, visible_names};
 use crate::record;

@@ -5,9 +5,9 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use common::{IoContext, Result};
+use results::journal::{self, Run};
+use results::verdict::Recorded;
 use sys::atomic::{self, Access};
-use timing::results::{self, Run};
-use timing::verdict::Recorded;
 
 use super::{BuildDir, visible_names};
 use crate::record;
@@ -34,7 +34,7 @@ impl BuildDir {
         let Some(run) = record::read::<Run>(&dir.join(RECORD))? else { return Ok(None) };
         let mut entries = Vec::new();
         for path in visible_names(&dir)?.iter().filter(|name| name.ends_with(".jsonl")).map(|name| dir.join(name)) {
-            entries.extend(results::entries(&sys::dir::read_fresh(&path).on("read", &path)?.unwrap_or_default()));
+            entries.extend(journal::entries(&sys::dir::read_fresh(&path).on("read", &path)?.unwrap_or_default()));
         }
         Ok(Some(Recorded { run, entries, logs: dir.join("logs") }))
     }

@@ -7,15 +7,15 @@ mod stage;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use crate::queue::Event;
 use common::names::Name;
 use common::{Error, Result};
 use plan::config::{self, Recipe};
-use plan::queue::Event;
 use plan::{Plan, Rerun};
 use serde::Serialize;
 pub use session::{Session, SessionState};
 
-use crate::results::{Cancellation, Entry, Finished, Run, State};
+use crate::journal::{Cancellation, Entry, Finished, Run, State};
 
 /// Everything in a build directory.
 #[derive(Debug, Default)]

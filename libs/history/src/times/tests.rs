@@ -116,14 +116,7 @@ fn a_platform_has_its_own_times_and_falls_back_on_the_default() {
 fn a_file_gets_the_cases_that_name_it() {
     let (mut story, mut times) = (Story::default(), Times::default());
     for name in ["adds", "subtracts"] {
-        let file = Some("src/sum.test.js".to_owned());
-        times.add_case(&Case {
-            classname: "sum".into(),
-            name: name.into(),
-            file,
-            seconds: Some(2.0),
-            ..Case::default()
-        });
+        times.add_reported(&format!("sum::{name}"), Some("src/sum.test.js"), Outcome::Passed, Some(2.0));
     }
     story.learn(&[Lesson { section: DEFAULT_SECTION.to_owned(), source: "r".to_owned(), times }]);
     assert_eq!(estimate(&story.history, DEFAULT_SECTION, &[("src/sum.test.js", None)]).micros, [4_000_000]);

@@ -1,7 +1,7 @@
 //! What a case's `status` and `result` attributes add to its children.
 
-use crate::Outcome;
 use crate::junit::Case;
+use results::Outcome;
 
 const FAILED: [&str; 9] =
     ["fail", "failed", "failure", "error", "panicked", "aborted", "interrupted", "timeout", "timedout"];

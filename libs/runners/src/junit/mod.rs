@@ -15,9 +15,10 @@ use std::path::Path;
 
 use common::{Error, Result, output, units};
 
-use crate::{Outcome, spelling};
 use excerpt::Excerpt;
+use history::spelling;
 use markup::{LONGEST_TAG, Markup, Token, lossy};
+use results::Outcome;
 use tag::{case_of, message_of, shortened, suite_of};
 use weigh::status::Status;
 use weigh::totals::Totals;

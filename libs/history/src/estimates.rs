@@ -6,9 +6,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::history::{History, Times};
 use crate::keys::KeyMap;
 use crate::spelling::{bare_names, canonical, holders, kin, names_a_file, without_group};
+use crate::times::{History, Times};
 
 /// Every test's time when nothing is known, which balances by count.
 pub const COLD_MICROS: u64 = 1_000_000;
@@ -202,7 +202,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::Outcome;
+    use results::Outcome;
 
     fn history(times: &[(&str, u64)]) -> History {
         let mut all = Times::default();

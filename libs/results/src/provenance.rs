@@ -6,7 +6,7 @@ use common::settings::BuildId;
 use common::{Error, Result};
 use plan::{Plan, Rerun};
 
-use crate::results::Run;
+use crate::journal::Run;
 
 #[derive(Clone, Copy)]
 pub struct Provenance<'a> {

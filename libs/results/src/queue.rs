@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use common::versioned::Format;
 use serde::{Deserialize, Serialize};
 
-use crate::{Micros, Planned, Round, Stage, units_of};
+use plan::{Micros, Planned, Round, Stage, units_of};
 
 /// A unit that was running when this many agents died is not handed out again.
 const MOST_STRIKES: u8 = 2;

@@ -7,10 +7,10 @@ mod tests;
 
 use std::collections::{BTreeMap, HashSet};
 
-use crate::junit::Case;
+use crate::durations;
 use crate::keys::{KeyMap, Keys};
 use crate::spelling::{canonical, names_a_file, without_group};
-use crate::{Outcome, durations};
+use results::Outcome;
 pub(crate) use samples::Samples;
 
 /// The section of tests that have no platform. Every other falls back on it.
@@ -73,21 +73,20 @@ impl Times {
     pub fn add(&mut self, id: &str, outcome: Outcome, seconds: Option<f64>) {
         let samples = self.tests.entry(id);
         if let Some(seconds) =
-            seconds.filter(|&seconds| outcome != Outcome::Skipped && durations::check(seconds).is_ok())
+            seconds.filter(|&seconds| outcome != Outcome::Skipped && results::check_seconds(seconds).is_ok())
         {
             samples.add(durations::micros(seconds), outcome == Outcome::Failed);
         }
     }
 
     /// As [`Times::add`], for a case of a report that no plan explains.
-    pub fn add_case(&mut self, case: &Case) {
-        let id = case.id();
-        let id = without_group(&id);
+    pub fn add_reported(&mut self, id: &str, file: Option<&str>, outcome: Outcome, seconds: Option<f64>) {
+        let id = without_group(id);
         if id.is_empty() {
             return;
         }
-        self.add(id, case.outcome, case.seconds.filter(|_| !case.crashed));
-        if let Some(file) = case.file.as_deref().filter(|file| !id.starts_with(file)) {
+        self.add(id, outcome, seconds);
+        if let Some(file) = file.filter(|file| !id.starts_with(file)) {
             self.tests.entry(id).file = self.files.add(file) as u32 + 1;
         }
     }

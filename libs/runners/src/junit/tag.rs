@@ -6,7 +6,6 @@ use super::markup::{lossy, unescape};
 use super::weigh::status::Status;
 use super::weigh::totals::Totals;
 use super::{Case, Step, name_of};
-use crate::durations;
 
 /// Bytes of a failure's message that are kept.
 pub const LONGEST_MESSAGE: usize = 1000;
@@ -73,7 +72,7 @@ fn seconds_of(text: &str) -> Result<Option<f64>, String> {
     let seconds = number.parse().ok().or_else(|| without_commas(number).parse().ok());
     let seconds =
         seconds.ok_or_else(|| format!("time={:?} is not a number of seconds like 1234.5", shortened(text)))?;
-    durations::check(seconds).map(Some)
+    results::check_seconds(seconds).map(Some)
 }
 
 /// A comma separates thousands, as in `1,234.5`, unless it cannot: in `0,25` and `1.234,5` it is the decimal point.

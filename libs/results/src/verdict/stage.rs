@@ -2,13 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
+use crate::queue::{self, Queue};
 use common::output;
 use common::revision::Revision;
-use plan::queue::{self, Queue};
 use plan::{Plan, Planned, Stage};
 
 use super::{Facts, QueueLog, Recorded, ShardVerdict, Status, TestVerdict};
-use crate::results::{Entry, Finished, State};
+use crate::journal::{Entry, Finished, State};
 use crate::{Outcome, provenance};
 
 const GIVEN_UP: &str = "two agents died while they ran this, so it was not handed out again";

@@ -6,7 +6,7 @@ use foldhash::fast::FixedState;
 use hashbrown::HashTable;
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Keys {
+pub struct Keys {
     text: String,
     ends: Vec<usize>,
     /// Half of a key's hash, so that growing never reads the text, and its number.
@@ -54,7 +54,7 @@ impl Keys {
 
 /// A value for each of some [`Keys`].
 #[derive(Clone, Debug, Default)]
-pub(crate) struct KeyMap<T> {
+pub struct KeyMap<T> {
     pub keys: Keys,
     pub values: Vec<T>,
 }

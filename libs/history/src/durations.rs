@@ -11,20 +11,12 @@ use serde::de::{self, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use crate::history::{History, Samples, Times};
+use results::{LONGEST_SECONDS, check_seconds};
+
 use crate::spelling::{names_a_file, without_group};
+use crate::times::{History, Samples, Times};
 
-/// About 116 days. A million such times still add up within 64 bits.
-const LONGEST_SECONDS: f64 = 1e7;
 pub(crate) const LONGEST_MICROS: u64 = LONGEST_SECONDS as u64 * 1_000_000;
-
-/// `seconds`, if a test can have taken that long.
-pub fn check(seconds: f64) -> Result<f64, String> {
-    match (0.0..=LONGEST_SECONDS).contains(&seconds) {
-        true => Ok(seconds.abs()),
-        false => Err(format!("{seconds:?} is not a possible time: it must be from 0 to {LONGEST_SECONDS} seconds")),
-    }
-}
 
 pub(crate) fn micros(seconds: f64) -> u64 {
     (seconds * 1e6 + 0.5) as u64
@@ -186,7 +178,7 @@ impl Visitor<'_> for Time {
     }
 
     fn visit_f64<E: de::Error>(self, seconds: f64) -> Result<Self, E> {
-        Ok(Self { micros: micros(check(seconds).map_err(E::custom)?), ..self })
+        Ok(Self { micros: micros(check_seconds(seconds).map_err(E::custom)?), ..self })
     }
 
     fn visit_u64<E: de::Error>(self, seconds: u64) -> Result<Self, E> {
@@ -374,7 +366,7 @@ mod tests {
                 Ok(Timings::Foreign(times)) => History::of(times).write(&mut Vec::new()).unwrap(),
                 Ok(Timings::History(mut history)) => {
                     let lessons = history.clone().into_sections();
-                    let lesson = |(section, times)| crate::history::Lesson { section, source: String::new(), times };
+                    let lesson = |(section, times)| crate::times::Lesson { section, source: String::new(), times };
                     history.learn(&lessons.map(lesson).collect::<Vec<_>>(), 1);
                 }
                 Err(refusal) => assert!(Error::from(refusal).message.contains("t.json")),

@@ -13,8 +13,8 @@ use std::collections::{BTreeMap, HashMap};
 use common::{Exit, output};
 
 use super::{Case, OUTSIDE_ANY_TEST, Reading};
-use crate::Outcome;
-use crate::results::{Entry, Finished};
+use results::Outcome;
+use results::journal::{Entry, Finished};
 
 const MOST_PROBLEMS: usize = 100;
 

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use crate::Outcome;
+use crate::journal::{Entry, Finished, State};
 use common::{Exit, output};
 use plan::Planned;
-use timing::results::{Entry, Finished, State};
-use timing::{Outcome, durations};
 
 /// After this many starts in a row that a new test has crashed, the last test goes first. Neighbours often crash alike,
 /// and this tells them from a runner that can run nothing.
@@ -82,7 +82,7 @@ impl<'a> Ledger<'a> {
                     (self.crashes, self.call.ends_in_new_crash) = (0, false);
                 }
                 (*outcome, *state) = (Some(finished.outcome), state.after(finished.outcome));
-                finished.seconds = finished.seconds.and_then(|seconds| durations::check(seconds).ok());
+                finished.seconds = finished.seconds.and_then(|seconds| crate::check_seconds(seconds).ok());
                 if let Some(seconds) = finished.seconds {
                     (self.estimated, self.measured) =
                         (self.estimated + plan::seconds(test.micros), self.measured + seconds);

@@ -1,8 +1,8 @@
 //! Which planned test a reported case belongs to.
 
 use crate::junit::Case;
-use crate::keys::KeyMap;
-use crate::spelling::{canonical, holders, without_group};
+use history::keys::KeyMap;
+use history::spelling::{canonical, holders, without_group};
 
 /// The place of the one id with some spelling. Two ids that share a spelling get nothing by it: a guess could pass a
 /// test that never ran.

@@ -7,7 +7,7 @@ fn split_parameters(id: &str) -> (&str, &str) {
 }
 
 /// Puts the canonical form of `id` in `out`: `.py::`, `::`, `/`, `\`, `$` and `#` read as a dot. Parameters stay as they are.
-pub(crate) fn canonical<'a>(id: &str, out: &'a mut String) -> &'a str {
+pub fn canonical<'a>(id: &str, out: &'a mut String) -> &'a str {
     let (path, parameters) = split_parameters(id);
     let mut rest = path.strip_prefix("./").unwrap_or(path);
     out.clear();
@@ -45,7 +45,7 @@ pub fn class_and_name(id: &str) -> (String, &str) {
 }
 
 /// The function, classes, file and directories that hold a canonical id, the nearest first.
-pub(crate) fn holders(canonical: &str) -> impl Iterator<Item = &str> {
+pub fn holders(canonical: &str) -> impl Iterator<Item = &str> {
     let (path, parameters) = split_parameters(canonical);
     // In a Bazel label a dot is part of the target's name, and one target never holds another.
     let outer = if path.contains("..") && path.contains(':') { "" } else { path };

@@ -2,10 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
+use crate::Outcome;
+use crate::journal::{Entry, State};
+use crate::queue::{self, Closing, Queue};
 use plan::config::Recipe;
-use plan::queue::{self, Closing, Queue};
-use timing::Outcome;
-use timing::results::{Entry, State};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Leaving {
@@ -88,9 +88,9 @@ pub fn decide(queue: &Queue, session: &str, recipe: &Recipe, entries: &[Entry], 
 
 #[cfg(test)]
 mod tests {
-    use plan::queue::{Change, Event};
+    use crate::journal::Finished;
+    use crate::queue::{Change, Event};
     use plan::{Planned, Shard, Stage};
-    use timing::results::Finished;
 
     use super::*;
 

@@ -1,0 +1,7 @@
+//! What has been learned of tests. Nothing here reads a clock, the environment, a disk or a process.
+
+pub mod durations;
+pub mod estimates;
+pub mod keys;
+pub mod spelling;
+pub mod times;
