@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use common::{Error, Exit, IoContext, Result};
 use plan::Planned;
-use results::journal::Entry;
+use results::journal::JournalEntry;
 use sys::atomic::{self, Access};
 use sys::child::{Child, Spec};
 use sys::signal;
@@ -110,7 +110,7 @@ impl<'a> Execution<'a, '_> {
         self.supply.guard(self.watch.guard(spec))
     }
 
-    pub fn record(&mut self, entries: impl IntoIterator<Item = Entry>) {
+    pub fn record(&mut self, entries: impl IntoIterator<Item = JournalEntry>) {
         let from = self.lines.len();
         for entry in entries {
             self.lines.extend(self.ledger.note(entry).map(|entry| entry.line()).unwrap_or_default());

@@ -13,7 +13,7 @@ use common::{Exit, Result, output, settings, units};
 use lease::Held;
 use plan::config::OnFailure;
 use plan::{Plan, Planned, Stage};
-use results::journal::{Cancellation, End, Entry, Run, State};
+use results::journal::{Cancellation, End, JournalEntry, Run, State};
 use store::builds::{BuildDir, Journal, RunDir};
 use sys::child::Spec;
 
@@ -208,7 +208,7 @@ impl<'a, 's> Execution<'a, 's> {
         if let Err(error) = self.work() {
             error.log();
             (self.status, self.breakdown) = (error.exit, Some(Breakdown::Unfit));
-            self.record([Entry::Cut(error.message)]);
+            self.record([JournalEntry::Cut(error.message)]);
             self.seal().unwrap_or_else(|error| error.log());
         }
         let stop = self.watch.stop.clone();
@@ -270,7 +270,7 @@ impl<'a, 's> Execution<'a, 's> {
         if self.watch.stop.is_none() {
             let is_usual = runners::means_failed_tests(recipe.source.runner, exit);
             let findings = self.ledger.findings(Ending::Exited(exit, is_usual));
-            let is_cut = findings.iter().any(|entry| matches!(entry, Entry::Cut(_)));
+            let is_cut = findings.iter().any(|entry| matches!(entry, JournalEntry::Cut(_)));
             if self.ledger.is_unfit() || (is_cut && matches!(exit.code(), 126 | 127)) {
                 self.breakdown = Some(Breakdown::Unfit);
             } else if is_cut {
@@ -280,7 +280,7 @@ impl<'a, 's> Execution<'a, 's> {
             self.record(findings);
             if let Some(why) = self.ledger.count_crashes() {
                 self.breakdown = Some(Breakdown::Crashed);
-                self.record([Entry::Cut(why)]);
+                self.record([JournalEntry::Cut(why)]);
             }
         }
         self.settle_timeout()?;
@@ -308,7 +308,7 @@ impl<'a, 's> Execution<'a, 's> {
                 log::warn!("{}: {failure}; trying again", self.name);
             } else {
                 self.status = exit;
-                self.record([Entry::Problem(format!("{failure}\n{last_words}").trim_end().to_owned())]);
+                self.record([JournalEntry::Problem(format!("{failure}\n{last_words}").trim_end().to_owned())]);
             }
         }
         self.settle_timeout()

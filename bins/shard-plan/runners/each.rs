@@ -14,7 +14,7 @@ use ::runners::junit::weigh::Weighing;
 use common::{Error, Exit, IoContext, Result, units};
 use plan::Planned;
 use results::Outcome;
-use results::journal::{Entry, Finished};
+use results::journal::{Finished, JournalEntry};
 use sys::child::Spec;
 
 use crate::execute::Execution;
@@ -83,7 +83,7 @@ fn drive<'a, 's>(
             slots[worker].1 = true;
             started += 1;
             let (number, results) = (started, run.own_results(started)?);
-            run.record([Entry::Start(test.id.to_string())]);
+            run.record([JournalEntry::Start(test.id.to_string())]);
             let spec = run
                 .dress(run.program.with(&[]), &paths)
                 .env("SHARDYARD_RESULTS", &results)
@@ -122,7 +122,7 @@ fn record(run: &mut Execution, exit: Exit, finished: Finished, results: &Path) -
     let mut weighing = Weighing::new(vec![&id], false, &mut run.failed_cases);
     store::reports::weigh(reports, &mut weighing, |_| Some(0));
     let entries = weighing.of_one(exit, finished);
-    let failure = entries.last().and_then(Entry::finished).filter(|it| it.outcome == Outcome::Failed);
+    let failure = entries.last().and_then(JournalEntry::finished).filter(|it| it.outcome == Outcome::Failed);
     if let Some(Finished { seconds, message, .. }) = failure {
         log::error!("{id} failed after {}: {message}", units::show_seconds(seconds.unwrap_or_default()));
     }

@@ -12,7 +12,7 @@ use plan::config::Source;
 use plan::inventory::{self, Inventory};
 use plan::{LeftOut, Planned};
 use results::Outcome;
-use results::journal::{self, Entry};
+use results::journal::{self, JournalEntry};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -165,7 +165,7 @@ fn by_reason(skipped: BTreeMap<String, String>) -> Vec<LeftOut> {
 
 /// The problems of a pytest that died outside any test, from all of the plug-in's `events`. The ledger would blame the
 /// last test, or take the status for that of the failed ones, and a retry would clear either.
-pub fn deaths_outside_tests(events: &[u8], exit: Exit) -> Vec<Entry> {
+pub fn deaths_outside_tests(events: &[u8], exit: Exit) -> Vec<JournalEntry> {
     let (mut teardowns, mut finishing) = (BTreeSet::new(), 0);
     for line in events.split(|&byte| byte == b'\n') {
         match serde_json::from_slice(line) {
@@ -179,7 +179,7 @@ pub fn deaths_outside_tests(events: &[u8], exit: Exit) -> Vec<Entry> {
     // Some projects leave through `os._exit(0)` there, so that no thread keeps Python from ending.
     let at_end =
         (finishing > 0 && exit != Exit::Done).then(|| format!("pytest {} in pytest_sessionfinish", describe(exit)));
-    teardowns.chain(at_end).map(Entry::Problem).collect()
+    teardowns.chain(at_end).map(JournalEntry::Problem).collect()
 }
 
 pub fn call<'a>(run: &mut Execution<'a, '_>, tests: &[&'a Planned]) -> Result<Exit> {
@@ -228,10 +228,10 @@ pub fn call<'a>(run: &mut Execution<'a, '_>, tests: &[&'a Planned]) -> Result<Ex
         told.extend(&lines);
         let is_stopped = run.is_stopped();
         // What fails while it is being stopped fails because of that.
-        let counts = |entry: &Entry| {
+        let counts = |entry: &JournalEntry| {
             !is_stopped
                 || entry.finished().is_some_and(|it| it.outcome != Outcome::Failed)
-                || matches!(entry, Entry::Start(_))
+                || matches!(entry, JournalEntry::Start(_))
         };
         run.record(journal::entries(&lines).filter(counts));
         let hungers = lines.split(|&byte| byte == b'\n').filter(|line| line.starts_with(b"{\"want\""));

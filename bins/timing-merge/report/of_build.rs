@@ -6,7 +6,7 @@ use std::rc::Rc;
 use common::revision::Revision;
 use history::spelling;
 use plan::config::distinct;
-use results::journal::{Entry, State};
+use results::journal::{JournalEntry, State};
 use results::provenance;
 use results::verdict::{Facts, Recorded, Session, SessionState, ShardVerdict, Status, TestVerdict, Verdict};
 
@@ -179,9 +179,9 @@ fn in_flight(recorded: &Recorded) -> Vec<&str> {
     let mut started = HashSet::new();
     for entry in &recorded.entries {
         match entry {
-            Entry::Start(id) => started.insert(id.as_str()),
-            Entry::Result(finished) => started.remove(&*finished.id),
-            Entry::Problem(_) | Entry::Cut(_) => false,
+            JournalEntry::Start(id) => started.insert(id.as_str()),
+            JournalEntry::Result(finished) => started.remove(&*finished.id),
+            JournalEntry::Problem(_) | JournalEntry::Cut(_) => false,
         };
     }
     let mut started: Vec<&str> = started.into_iter().collect();

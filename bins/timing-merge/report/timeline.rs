@@ -5,7 +5,7 @@
 use std::collections::HashSet;
 
 use results::Outcome;
-use results::journal::{Entry, Finished};
+use results::journal::{Finished, JournalEntry};
 use results::verdict::{Facts, Recorded, SessionState, ShardVerdict, Status, Verdict};
 
 /// More workers than this share lanes.
@@ -126,7 +126,7 @@ fn idle_row(shard: &ShardVerdict) -> Row {
 
 /// Where the runner does not say when or on which worker, a test takes the worker that is free first.
 fn lanes(recorded: &Recorded) -> Vec<Vec<Bar>> {
-    let mut tries: Vec<&Finished> = recorded.entries.iter().filter_map(Entry::finished).collect();
+    let mut tries: Vec<&Finished> = recorded.entries.iter().filter_map(JournalEntry::finished).collect();
     if tries.iter().all(|it| it.started.is_some()) {
         tries.sort_by(|a, b| a.started.unwrap_or(0.0).total_cmp(&b.started.unwrap_or(0.0)));
     }

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::Outcome;
-use crate::journal::{Entry, State};
+use crate::journal::{JournalEntry, State};
 use crate::queue::{self, Closing, Queue};
 use plan::config::Recipe;
 
@@ -25,12 +25,12 @@ struct Tries<'a> {
     message: &'a str,
 }
 
-pub fn decide(queue: &Queue, session: &str, recipe: &Recipe, entries: &[Entry], leaving: Leaving) -> Closing {
+pub fn decide(queue: &Queue, session: &str, recipe: &Recipe, entries: &[JournalEntry], leaving: Leaving) -> Closing {
     let (mut tries, mut running) = (HashMap::<&str, Tries>::new(), HashSet::new());
     for entry in entries {
         match entry {
-            Entry::Start(id) => drop(running.insert(id.as_str())),
-            Entry::Result(finished) => {
+            JournalEntry::Start(id) => drop(running.insert(id.as_str())),
+            JournalEntry::Result(finished) => {
                 running.remove(finished.id.as_str());
                 let test = tries.entry(&finished.id).or_default();
                 test.state = test.state.after(finished.outcome);
@@ -38,7 +38,7 @@ pub fn decide(queue: &Queue, session: &str, recipe: &Recipe, entries: &[Entry], 
                     (test.failures, test.message) = (test.failures + 1, &finished.message);
                 }
             }
-            Entry::Problem(_) | Entry::Cut(_) => {}
+            JournalEntry::Problem(_) | JournalEntry::Cut(_) => {}
         }
     }
     let state = |id: &str| tries.get(id).map_or(State::Missing, |it| it.state);
@@ -64,9 +64,9 @@ pub fn decide(queue: &Queue, session: &str, recipe: &Recipe, entries: &[Entry], 
         returned.iter().copied().filter(|unit| ids(unit).any(|id| running.contains(id))).collect();
 
     let kept_failure = kept.iter().any(has_failure);
-    let problem = |entry: &Entry| match entry {
-        Entry::Problem(problem) => Some(problem.clone()),
-        Entry::Cut(problem) if leaving == Leaving::TimedOut && !kept_failure => Some(problem.clone()),
+    let problem = |entry: &JournalEntry| match entry {
+        JournalEntry::Problem(problem) => Some(problem.clone()),
+        JournalEntry::Cut(problem) if leaving == Leaving::TimedOut && !kept_failure => Some(problem.clone()),
         _ => None,
     };
     let mut problems: Vec<String> = entries.iter().filter_map(problem).collect();
@@ -107,9 +107,9 @@ mod tests {
         let claim = Event { session: "me".into(), change: Change::Claim(vec![(0, 3)]) };
         let queue = queue::replay(&stage, &stage.rounds(&[])[0], &["s-1".to_owned()].into(), &[claim]);
         let entry = |word: &str| match word.split_at(1) {
-            ("+", id) => Entry::Result(Finished::new(id, Outcome::Passed, Some(1.0))),
-            ("-", id) => Entry::Result(Finished::failed(id, "broke")),
-            (_, id) => Entry::Start(id.to_owned()),
+            ("+", id) => JournalEntry::Result(Finished::new(id, Outcome::Passed, Some(1.0))),
+            ("-", id) => JournalEntry::Result(Finished::failed(id, "broke")),
+            (_, id) => JournalEntry::Start(id.to_owned()),
         };
         let closing = decide(&queue, "me", &stage.recipe, &journal.split(' ').map(entry).collect::<Vec<_>>(), leaving);
         let ids = |units: &[u32]| {

@@ -78,7 +78,7 @@ pub struct End {
 /// A line of a journal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Entry {
+pub enum JournalEntry {
     Start(String),
     Result(Finished),
     /// Something failed outside any test. No later pass clears it.
@@ -118,7 +118,7 @@ impl Finished {
     }
 }
 
-impl Entry {
+impl JournalEntry {
     pub fn line(&self) -> Vec<u8> {
         let mut line = serde_json::to_vec(self).expect("an entry is JSON");
         line.push(b'\n');
@@ -135,7 +135,7 @@ impl Entry {
 }
 
 /// A line that a crash tore says nothing, and so its test has no result.
-pub fn entries(journal: &[u8]) -> impl Iterator<Item = Entry> {
+pub fn entries(journal: &[u8]) -> impl Iterator<Item = JournalEntry> {
     journal.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok())
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use crate::Outcome;
-use crate::journal::{Entry, Finished, State};
+use crate::journal::{Finished, JournalEntry, State};
 use common::{Exit, output};
 use plan::Planned;
 
@@ -63,17 +63,17 @@ impl<'a> Ledger<'a> {
     }
 
     /// Takes in an entry, and gives what the journal is to hold for it.
-    pub fn note(&mut self, mut entry: Entry) -> Option<Entry> {
-        self.call.is_unfit |= matches!(entry, Entry::Cut(_));
+    pub fn note(&mut self, mut entry: JournalEntry) -> Option<JournalEntry> {
+        self.call.is_unfit |= matches!(entry, JournalEntry::Cut(_));
         match &mut entry {
-            Entry::Start(id) => {
+            JournalEntry::Start(id) => {
                 self.call.running.extend(self.call.outcomes.get_key_value(id.as_str()).map(|(id, _)| *id))
             }
-            Entry::Result(finished) => {
+            JournalEntry::Result(finished) => {
                 let id = finished.id.as_str();
                 let (Some(outcome), Some((test, state))) = (self.call.outcomes.get_mut(id), self.tests.get_mut(id))
                 else {
-                    return self.note(Entry::Problem(format!("it ran {id}, which it was not given")));
+                    return self.note(JournalEntry::Problem(format!("it ran {id}, which it was not given")));
                 };
                 if self.call.running.remove(id) && finished.seconds.is_none() {
                     self.call.has_crash = true;
@@ -88,7 +88,7 @@ impl<'a> Ledger<'a> {
                         (self.estimated + plan::seconds(test.micros), self.measured + seconds);
                 }
             }
-            Entry::Problem(problem) | Entry::Cut(problem) => {
+            JournalEntry::Problem(problem) | JournalEntry::Cut(problem) => {
                 self.call.has_problem = true;
                 // Each of xdist's workers reports a module that cannot be imported.
                 if self.problems.contains(problem) {
@@ -101,15 +101,15 @@ impl<'a> Ledger<'a> {
     }
 
     /// What the ending says that the runner did not. Pass each to [`Ledger::note`].
-    pub fn findings(&self, ending: Ending) -> Vec<Entry> {
+    pub fn findings(&self, ending: Ending) -> Vec<JournalEntry> {
         let Call { outcomes, running, has_problem, .. } = &self.call;
         let blame =
-            |message: String| running.iter().map(move |id| Entry::Result(Finished::failed(id, message.clone())));
+            |message: String| running.iter().map(move |id| JournalEntry::Result(Finished::failed(id, message.clone())));
         let missing = outcomes.values().filter(|outcome| outcome.is_none()).count();
         let has_failure = outcomes.values().any(|&outcome| outcome == Some(Outcome::Failed));
         match ending {
             Ending::TimedOut(limit) => blame(format!("it was still running at the timeout of {limit}"))
-                .chain([Entry::Cut(format!("timed out after {limit}"))])
+                .chain([JournalEntry::Cut(format!("timed out after {limit}"))])
                 .collect(),
             Ending::Exited(exit, _) if !running.is_empty() => {
                 blame(format!("the runner {} while it ran", describe(exit))).collect()
@@ -119,17 +119,17 @@ impl<'a> Ledger<'a> {
                 .filter(|(id, outcome)| outcome.is_none() && self.tests[**id].1.is_good())
                 .map(|(id, _)| id)
                 .min()
-                .map(|id| Entry::Problem(format!("the retry of its group gave no result for {id}")))
+                .map(|id| JournalEntry::Problem(format!("the retry of its group gave no result for {id}")))
                 .into_iter()
                 .collect(),
             Ending::Exited(_, is_usual) if *has_problem || (has_failure && is_usual) => Vec::new(),
             Ending::Exited(exit, _) if missing > 0 => {
                 let tests = output::count(missing, "test");
-                vec![Entry::Cut(format!("the command {}, with no result for {tests}", describe(exit)))]
+                vec![JournalEntry::Cut(format!("the command {}, with no result for {tests}", describe(exit)))]
             }
             Ending::Exited(exit, _) => {
                 let doubt = if has_failure { "which no failed test explains" } else { "although no test failed" };
-                vec![Entry::Problem(format!("the command {}, {doubt}", describe(exit)))]
+                vec![JournalEntry::Problem(format!("the command {}, {doubt}", describe(exit)))]
             }
         }
     }

@@ -12,7 +12,7 @@ use common::{Exit, Result};
 pub use inventory::collect;
 use plan::Planned;
 use results::Outcome;
-use results::journal::{Entry, Finished};
+use results::journal::{Finished, JournalEntry};
 use serde_json::Value;
 
 use super::exchange::{Exchange, Tail};
@@ -62,7 +62,7 @@ pub fn call<'a>(run: &mut Execution<'a, '_>, tests: &[&'a Planned]) -> Result<Ex
                 detail: finished.detail.clone(),
                 ..Finished::failed(&finished.id, "Bazel says FLAKY")
             });
-            run.record(earlier.into_iter().chain([finished]).map(Entry::Result));
+            run.record(earlier.into_iter().chain([finished]).map(JournalEntry::Result));
         }
         Ok(())
     })?;

@@ -15,7 +15,7 @@ use plan::{Plan, Rerun};
 use serde::Serialize;
 pub use session::{Session, SessionState};
 
-use crate::journal::{Cancellation, Entry, Finished, Run, State};
+use crate::journal::{Cancellation, Finished, JournalEntry, Run, State};
 
 /// Everything in a build directory.
 #[derive(Debug, Default)]
@@ -31,7 +31,7 @@ pub struct Facts {
 #[derive(Debug)]
 pub struct Recorded {
     pub run: Run,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<JournalEntry>,
     /// Holds the tool logs that it kept, if it exists.
     pub logs: PathBuf,
 }

@@ -8,7 +8,7 @@ use common::revision::Revision;
 use plan::{Plan, Planned, Stage};
 
 use super::{Facts, QueueLog, Recorded, ShardVerdict, Status, TestVerdict};
-use crate::journal::{Entry, Finished, State};
+use crate::journal::{Finished, JournalEntry, State};
 use crate::{Outcome, provenance};
 
 const GIVEN_UP: &str = "two agents died while they ran this, so it was not handed out again";
@@ -81,11 +81,11 @@ impl<'a> Tally<'a> {
     }
 
     fn add_run(&mut self, recorded: &'a Recorded) {
-        recorded.entries.iter().filter_map(Entry::finished).for_each(|finished| self.add(finished, recorded));
+        recorded.entries.iter().filter_map(JournalEntry::finished).for_each(|finished| self.add(finished, recorded));
         self.runs.push(recorded);
         let (round, end) = (&mut self.round, recorded.run.end.as_ref());
-        round.problems.extend(recorded.entries.iter().filter_map(Entry::problem).map(str::to_owned));
-        round.cuts = recorded.entries.iter().filter(|entry| matches!(entry, Entry::Cut(_))).count();
+        round.problems.extend(recorded.entries.iter().filter_map(JournalEntry::problem).map(str::to_owned));
+        round.cuts = recorded.entries.iter().filter(|entry| matches!(entry, JournalEntry::Cut(_))).count();
         (round.begun, round.ended, round.seconds) = (true, end.is_some(), end.map(|end| end.seconds));
         round.cancelled = end.and_then(|end| end.cancelled.clone());
         round.failed = end.is_some_and(|end| !end.passed && end.cancelled.is_none());
@@ -230,9 +230,9 @@ fn add_queue<'a>(tallies: &mut [Tally<'a>], queue: Queue<'a>, log: &'a QueueLog,
     }
     // Where every agent has left, one whose runner broke is the reason why tests are left too.
     let last = last_claimer.filter(|_| queue.open_sessions().next().is_none());
-    let cut = last.into_iter().flat_map(|it| &it.entries).find(|entry| matches!(entry, Entry::Cut(_)));
+    let cut = last.into_iter().flat_map(|it| &it.entries).find(|entry| matches!(entry, JournalEntry::Cut(_)));
     for shard in shared {
-        if let Some(cut) = cut.and_then(Entry::problem).filter(|_| unsettled[shard] > 0) {
+        if let Some(cut) = cut.and_then(JournalEntry::problem).filter(|_| unsettled[shard] > 0) {
             let round = &mut tallies[shard].round;
             round.problems.push(cut.to_owned());
             (round.cuts, round.begun) = (round.cuts + 1, true);

@@ -14,7 +14,7 @@ use common::{Exit, output};
 
 use super::{Case, OUTSIDE_ANY_TEST, Reading};
 use results::Outcome;
-use results::journal::{Entry, Finished};
+use results::journal::{Finished, JournalEntry};
 
 const MOST_PROBLEMS: usize = 100;
 
@@ -108,7 +108,7 @@ impl<'a> Weighing<'a> {
     }
 
     /// What a command that was given a list has proven: a result for each id that has cases, and what else went wrong.
-    pub fn of_list(mut self, exit: Exit) -> Vec<Entry> {
+    pub fn of_list(mut self, exit: Exit) -> Vec<JournalEntry> {
         if let Some((first, others)) = self.strangers.split_first() {
             let (count, others) = (output::count(self.strangers.len(), "test"), output::some(others, 20));
             self.problems.push(format!("it ran {count} not its own, such as {first}{others}"));
@@ -120,17 +120,17 @@ impl<'a> Weighing<'a> {
         for Found { finished, has_parts, is_flaky } in found {
             entries.extend(is_flaky.then(|| flake(&finished.id)));
             entries.extend(match finished.outcome {
-                _ if !(has_parts && ended_early) => Some(Entry::Result(finished)),
-                Outcome::Failed => Some(Entry::Result(Finished { seconds: None, ..finished })),
+                _ if !(has_parts && ended_early) => Some(JournalEntry::Result(finished)),
+                Outcome::Failed => Some(JournalEntry::Result(Finished { seconds: None, ..finished })),
                 _ => None,
             });
         }
-        entries.extend(self.problems.into_iter().take(MOST_PROBLEMS).map(Entry::Problem));
+        entries.extend(self.problems.into_iter().take(MOST_PROBLEMS).map(JournalEntry::Problem));
         entries
     }
 
     /// What a command that ran the only id has proven. `own` is the result by its exit status, and needs no report.
-    pub fn of_one(mut self, exit: Exit, mut own: Finished) -> Vec<Entry> {
+    pub fn of_one(mut self, exit: Exit, mut own: Finished) -> Vec<JournalEntry> {
         self.settle(exit);
         let found = self.found.pop().flatten();
         let is_flaky = found.as_ref().is_some_and(|found| found.is_flaky);
@@ -148,7 +148,7 @@ impl<'a> Weighing<'a> {
             own.detail.clear();
         }
         let flake = (is_flaky && own.outcome == Outcome::Passed).then(|| flake(&own.id));
-        flake.into_iter().chain([Entry::Result(own)]).collect()
+        flake.into_iter().chain([JournalEntry::Result(own)]).collect()
     }
 
     /// Fails each id that has not made up for an earlier try, and remembers this try's failures for the next.
@@ -169,8 +169,8 @@ impl<'a> Weighing<'a> {
     }
 }
 
-fn flake(id: &str) -> Entry {
-    Entry::Result(Finished::failed(id, "it failed, and passed on the runner's own retry"))
+fn flake(id: &str) -> JournalEntry {
+    JournalEntry::Result(Finished::failed(id, "it failed, and passed on the runner's own retry"))
 }
 
 /// An id that names a file or a class fails if any of its cases does, and takes the sum of their times.
