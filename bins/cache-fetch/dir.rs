@@ -9,7 +9,7 @@ use common::cli::Tail;
 use common::{Error, Exit, IoContext, Result, output, settings, units};
 use lease::Held;
 use store::Root;
-use store::cache::{Entry, Key, Tree};
+use store::cache::{CacheEntry, Key, Tree};
 use sys::child::Spec;
 
 use crate::locks::{self, Patience};
@@ -42,7 +42,7 @@ pub fn run(args: Args, words: Tail) -> Result<Exit> {
         match root.and_then(|root| Ok((open(&root, &key, patience)?, root))) {
             Ok(((files, _held), root)) => {
                 let exit = use_it(files, &words);
-                Entry::at(&root, key.relative()).mark_used();
+                CacheEntry::at(&root, key.relative()).mark_used();
                 return exit;
             }
             Err(error) if locks::is_final(error.exit) => return Err(error),
@@ -54,7 +54,7 @@ pub fn run(args: Args, words: Tail) -> Result<Exit> {
 
 /// The user's files lie one level down, so that a tool that removes or backdates them cannot erase the record of use.
 fn open(root: &Root, key: &Key, patience: Patience) -> Result<(PathBuf, Held)> {
-    let entry = Entry::at(root, key.relative());
+    let entry = CacheEntry::at(root, key.relative());
     let held = locks::shared(&entry, patience)?;
     entry.create()?;
     let files = entry.dir().join("files");

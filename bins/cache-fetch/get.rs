@@ -13,7 +13,7 @@ use sys::place::Staged;
 
 use crate::download::Download;
 use crate::locks::Patience;
-use crate::obtain::{Goal, Outcome, obtain};
+use crate::obtain::{Goal, Obtained, obtain};
 use crate::tiers::Tier;
 use crate::{archive, command, key, tiers};
 
@@ -77,11 +77,11 @@ pub fn run(args: Args, words: Tail) -> Result<Exit> {
     let tiers = tiers::available();
     let mut goal = Get { key: &key, tiers: &tiers, dest: &args.dest, staged, source, sha256: args.sha256 };
     match obtain(&tiers, &key, patience, &mut goal)? {
-        Outcome::Hit(_) => log::debug!("{:?} is cached", key.label()),
-        Outcome::Stored => log::info!("{:?} is cached now", key.label()),
-        Outcome::Unstored(_) => log::warn!("{:?} was made, but could not be cached", key.label()),
-        Outcome::Unpackable(error) => return Err(error),
-        Outcome::Miss => return Err(Error::new(Exit::No, format!("{:?} is not cached", key.label()))),
+        Obtained::Hit(_) => log::debug!("{:?} is cached", key.label()),
+        Obtained::Stored => log::info!("{:?} is cached now", key.label()),
+        Obtained::Unstored(_) => log::warn!("{:?} was made, but could not be cached", key.label()),
+        Obtained::Unpackable(error) => return Err(error),
+        Obtained::Miss => return Err(Error::new(Exit::No, format!("{:?} is not cached", key.label()))),
     }
     if let Some(signal) = sys::signal::received() {
         return Ok(Exit::Signal(signal));

@@ -11,12 +11,12 @@ use std::time::Duration;
 use argh::{ArgsInfo, FromArgs};
 use common::cli::Tail;
 use common::{Error, Exit, IoContext, Result, output, units};
-use store::cache::{Entry, Key, Kind, Record, repository};
+use store::cache::{CacheEntry, Key, Kind, Record, repository};
 use sys::place::Staged;
 
 use crate::engine::{Engine, Id, Identity};
 use crate::locks::{self, Patience};
-use crate::obtain::{Goal, Outcome, obtain};
+use crate::obtain::{Goal, Obtained, obtain};
 use crate::tiers::Tier;
 use crate::{command, kept, key, tiers};
 
@@ -68,11 +68,11 @@ pub fn run(args: Args, build: Tail) -> Result<Exit> {
 
 /// The usual case, which needs no lock: the tag names the cached image.
 fn already_tagged(engine: Engine, tag: &str, key: &Key, tiers: &[Tier]) -> Result<Option<Id>> {
-    let entries: Vec<Entry> = tiers.iter().map(|tier| Entry::at(&tier.root, key.relative())).collect();
+    let entries: Vec<CacheEntry> = tiers.iter().map(|tier| CacheEntry::at(&tier.root, key.relative())).collect();
     let tagged = engine.find(tag)?;
     let Some(cached) = entries.first().and_then(|entry| id_in(&entry.look().ok()??)) else { return Ok(None) };
     let is_cached = |id: &Id| *id == cached || kept::find(engine, &cached).as_ref() == Some(id);
-    Ok(tagged.filter(is_cached).inspect(|_| entries.iter().for_each(Entry::mark_used)))
+    Ok(tagged.filter(is_cached).inspect(|_| entries.iter().for_each(CacheEntry::mark_used)))
 }
 
 struct Image<'a> {
@@ -104,12 +104,12 @@ impl Image<'_> {
     fn bring(mut self) -> Result<Id> {
         let _turn = locks::tag(self.tiers, self.tag, &self.identity, self.patience)?;
         match obtain(self.tiers, self.key, self.patience, &mut self)? {
-            Outcome::Hit(_) => {}
+            Obtained::Hit(_) => {}
             // Whatever was loaded came from a damaged entry.
-            Outcome::Miss => self.found = None,
-            Outcome::Stored => log::info!("{} is cached now", self.tag),
-            Outcome::Unstored(_) => log::warn!("{} was built, but could not be cached", self.tag),
-            Outcome::Unpackable(error) => log::warn!("{} was built, but could not be cached: {error}", self.tag),
+            Obtained::Miss => self.found = None,
+            Obtained::Stored => log::info!("{} is cached now", self.tag),
+            Obtained::Unstored(_) => log::warn!("{} was built, but could not be cached", self.tag),
+            Obtained::Unpackable(error) => log::warn!("{} was built, but could not be cached: {error}", self.tag),
         }
         let found = self.found.take().ok_or_else(|| Error::new(Exit::No, format!("{} is not cached", self.tag)))?;
         self.keep(&found.in_engine, Some(&found.in_cache));

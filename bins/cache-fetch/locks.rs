@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use common::{Exit, Result, names, settings};
 use lease::{Held, Lock, Mode, Wait};
-use store::cache::{Entry, Record};
+use store::cache::{CacheEntry, Record};
 use store::{Root, in_use};
 
 use crate::engine::Identity;
@@ -37,17 +37,17 @@ impl Patience {
 }
 
 /// For filling or repairing an entry.
-pub fn exclusive(entry: &Entry, patience: Patience) -> Result<Held> {
+pub fn exclusive(entry: &CacheEntry, patience: Patience) -> Result<Held> {
     patience.take(in_use::prepared(entry.root(), entry.relative())?)
 }
 
 /// Keeps `prune` away.
-pub fn shared(entry: &Entry, patience: Patience) -> Result<Held> {
+pub fn shared(entry: &CacheEntry, patience: Patience) -> Result<Held> {
     patience.take(in_use::prepared(entry.root(), entry.relative())?.mode(Mode::Shared))
 }
 
 /// Keeps `prune` away from a long read, if that can be had at once. A reader is right without it.
-pub fn reading(entry: &Entry, record: &Record, patience: Patience) -> Option<Held> {
+pub fn reading(entry: &CacheEntry, record: &Record, patience: Patience) -> Option<Held> {
     (record.bytes >= WORTH_A_LOCK).then(|| shared(entry, Patience { wait: Wait::No, ..patience }).ok())?
 }
 

@@ -7,7 +7,7 @@
 use std::io::{BufRead, Write};
 
 use common::{Error, Exit, IoContext, Result};
-use store::cache::{Entry, Fault, Key, Kind, Record};
+use store::cache::{CacheEntry, Fault, Key, Kind, Record};
 
 use crate::archive;
 use crate::locks::{self, Patience};
@@ -28,7 +28,7 @@ pub trait Goal {
     fn pack(&mut self, out: &mut dyn Write) -> Result<Kind>;
 }
 
-pub enum Outcome {
+pub enum Obtained {
     Hit(Record),
     Stored,
     /// It was made, but no tier took it. The reason has been logged.
@@ -52,14 +52,14 @@ fn unusable(side: Side) -> impl Fn(Error) -> Trouble {
     move |error| side(Fault::Unusable(error))
 }
 
-pub fn obtain(tiers: &[Tier], key: &Key, patience: Patience, goal: &mut dyn Goal) -> Result<Outcome> {
-    let entries = tiers.iter().map(|tier| Entry::at(&tier.root, key.relative())).collect();
+pub fn obtain(tiers: &[Tier], key: &Key, patience: Patience, goal: &mut dyn Goal) -> Result<Obtained> {
+    let entries = tiers.iter().map(|tier| CacheEntry::at(&tier.root, key.relative())).collect();
     Attempt { entries, key, patience, goal, failure: None }.run()
 }
 
 struct Attempt<'a> {
     /// The origin, then any mirror.
-    entries: Vec<Entry<'a>>,
+    entries: Vec<CacheEntry<'a>>,
     key: &'a Key,
     patience: Patience,
     goal: &'a mut dyn Goal,
@@ -68,7 +68,7 @@ struct Attempt<'a> {
 }
 
 impl Attempt<'_> {
-    fn run(mut self) -> Result<Outcome> {
+    fn run(mut self) -> Result<Obtained> {
         let mut rounds = 0;
         while !self.entries.is_empty() {
             rounds += 1;
@@ -87,10 +87,10 @@ impl Attempt<'_> {
             repaired.or_else(|error| self.leave_out(at, error))?;
         }
         if !self.goal.can_make() {
-            return self.failure.map_or(Ok(Outcome::Miss), Err);
+            return self.failure.map_or(Ok(Obtained::Miss), Err);
         }
         self.goal.make()?;
-        Ok(Outcome::Unstored(self.failure.map_or(Exit::Unavailable, |error| error.exit)))
+        Ok(Obtained::Unstored(self.failure.map_or(Exit::Unavailable, |error| error.exit)))
     }
 
     fn leave_out(&mut self, at: usize, error: Error) -> Result<()> {
@@ -103,21 +103,21 @@ impl Attempt<'_> {
     }
 
     /// `None` when a tier has changed, so that the next round can serve from it.
-    fn round(&mut self) -> Result<Option<Outcome>, Trouble> {
+    fn round(&mut self) -> Result<Option<Obtained>, Trouble> {
         match self.entries[0].look().map_err(Trouble::Origin)? {
             Some(record) => self.serve(record),
             // A filler makes the directory first, so without one there is nobody to wait for.
             None if !self.goal.can_make() && !self.entries.iter().any(|entry| entry.dir().is_dir()) => {
-                Ok(Some(Outcome::Miss))
+                Ok(Some(Obtained::Miss))
             }
             None => self.fill(),
         }
     }
 
-    fn serve(&mut self, record: Record) -> Result<Option<Outcome>, Trouble> {
-        self.entries.iter().for_each(Entry::mark_used);
+    fn serve(&mut self, record: Record) -> Result<Option<Obtained>, Trouble> {
+        self.entries.iter().for_each(CacheEntry::mark_used);
         if self.goal.is_met_by(&record).map_err(Trouble::Goal)? {
-            return Ok(Some(Outcome::Hit(record)));
+            return Ok(Some(Obtained::Hit(record)));
         }
         let origin = &self.entries[0];
         let (entry, stored, side): (_, _, Side) = match self.entries.get(1) {
@@ -137,11 +137,11 @@ impl Attempt<'_> {
         };
         let _reading = locks::reading(entry, &stored, self.patience);
         entry.read(&stored, |content| self.goal.take(&stored, content)).map_err(side)?.map_err(Trouble::Goal)?;
-        Ok(Some(Outcome::Hit(stored)))
+        Ok(Some(Obtained::Hit(stored)))
     }
 
-    fn fill(&mut self) -> Result<Option<Outcome>, Trouble> {
-        let origin = Entry::at(self.entries[0].root(), self.key.relative());
+    fn fill(&mut self) -> Result<Option<Obtained>, Trouble> {
+        let origin = CacheEntry::at(self.entries[0].root(), self.key.relative());
         let _held = locks::exclusive(&origin, self.patience).map_err(unusable(Trouble::Origin))?;
         if origin.look().map_err(Trouble::Origin)?.is_some() {
             return Ok(None);
@@ -151,7 +151,7 @@ impl Attempt<'_> {
         outcome
     }
 
-    fn fill_locked(&mut self) -> Result<Option<Outcome>, Trouble> {
+    fn fill_locked(&mut self) -> Result<Option<Obtained>, Trouble> {
         // What the origin has lost, or had no room for, need not be made again.
         if let [origin, mirror] = &self.entries[..]
             && let Some(record) = mirror.look().map_err(Trouble::Mirror)?
@@ -159,7 +159,7 @@ impl Attempt<'_> {
             return copy(&record, (mirror, Trouble::Mirror), (origin, Trouble::Origin)).map(|()| None);
         }
         if !self.goal.can_make() {
-            return Ok(Some(Outcome::Miss));
+            return Ok(Some(Obtained::Miss));
         }
         self.entries[0].create().map_err(unusable(Trouble::Origin))?;
         self.goal.make().map_err(Trouble::Goal)?;
@@ -167,7 +167,7 @@ impl Attempt<'_> {
     }
 
     /// Packs once, into the nearest tier that takes it, and copies from there.
-    fn store(&mut self) -> Result<Option<Outcome>> {
+    fn store(&mut self) -> Result<Option<Obtained>> {
         let origin = &self.entries[0];
         let stored = match self.entries.get(1) {
             None => pack(self.goal, self.key, origin, Trouble::Origin),
@@ -181,30 +181,34 @@ impl Attempt<'_> {
         match stored {
             // We were silent for so long that another caller took over. Everyone gets its result, and so do we.
             Ok(ours) if matches!(origin.look(), Ok(Some(first)) if !first.holds_the_same(&ours)) => Ok(None),
-            Ok(_) => Ok(Some(Outcome::Stored)),
-            Err(Trouble::Goal(error)) => Ok(Some(Outcome::Unpackable(error))),
+            Ok(_) => Ok(Some(Obtained::Stored)),
+            Err(Trouble::Goal(error)) => Ok(Some(Obtained::Unpackable(error))),
             Err(Trouble::Mirror(fault)) => self.leave_out(1, fault.into()).and_then(|()| self.store()),
             Err(Trouble::Origin(fault)) => {
                 self.leave_out(0, fault.into())?;
-                Ok(Some(if self.entries.is_empty() { Outcome::Unstored(Exit::Io) } else { Outcome::Stored }))
+                Ok(Some(if self.entries.is_empty() { Obtained::Unstored(Exit::Io) } else { Obtained::Stored }))
             }
         }
     }
 }
 
 /// The mirror's record, if it holds what the origin's does.
-fn mirrored(mirror: &Entry, record: &Record) -> Result<Option<Record>, Trouble> {
+fn mirrored(mirror: &CacheEntry, record: &Record) -> Result<Option<Record>, Trouble> {
     Ok(mirror.look().map_err(Trouble::Mirror)?.filter(|stored| stored.holds_the_same(record)))
 }
 
-fn pack(goal: &mut dyn Goal, key: &Key, entry: &Entry, side: Side) -> Result<Record, Trouble> {
+fn pack(goal: &mut dyn Goal, key: &Key, entry: &CacheEntry, side: Side) -> Result<Record, Trouble> {
     let mut writer = entry.writer().map_err(unusable(side))?;
     let packed = goal.pack(&mut writer);
     writer.failure().map_or(Ok(()), Err).map_err(unusable(side))?;
     writer.publish(key.label(), packed.map_err(Trouble::Goal)?).map_err(unusable(side))
 }
 
-fn copy(record: &Record, (from, source): (&Entry, Side), (to, target): (&Entry, Side)) -> Result<(), Trouble> {
+fn copy(
+    record: &Record,
+    (from, source): (&CacheEntry, Side),
+    (to, target): (&CacheEntry, Side),
+) -> Result<(), Trouble> {
     let mut writer = to.writer().map_err(unusable(target))?;
     let poured = from.read(record, |content| archive::pour(content, &mut writer)).map_err(source)?;
     writer.failure().map_or(poured.on("write in", to.dir()), Err).map_err(unusable(target))?;
@@ -213,7 +217,7 @@ fn copy(record: &Record, (from, source): (&Entry, Side), (to, target): (&Entry, 
 
 /// Sets an entry aside if it is damaged, and says how it was. Another caller may have made it again by now, or `prune`
 /// removed it, so the verdict is that of a second reading, under the lock.
-pub fn repair(entry: &Entry, patience: Patience) -> Result<Option<String>> {
+pub fn repair(entry: &CacheEntry, patience: Patience) -> Result<Option<String>> {
     let _held = locks::exclusive(entry, patience)?;
     match entry.verify() {
         Ok(_) => Ok(None),

@@ -10,7 +10,7 @@ use common::{Error, Exit, IoContext, Result, units};
 use store::cache::{Key, Kind, Record};
 
 use crate::locks::Patience;
-use crate::obtain::{Goal, Outcome, obtain};
+use crate::obtain::{Goal, Obtained, obtain};
 use crate::{archive, key, tiers};
 
 /// Store a file or a directory tree. A key that holds a sound entry keeps it.
@@ -42,13 +42,13 @@ pub fn run(args: Args) -> Result<Exit> {
         return Err(Error::usage(format!("cannot store {:?}: the cache itself lies in it", args.source)));
     }
     match obtain(&tiers, &key, patience, &mut Put { key: &key, source: &source })? {
-        Outcome::Hit(record) if differs(&source, &record)? => {
+        Obtained::Hit(record) if differs(&source, &record)? => {
             log::warn!("{:?} already holds other content, which stays; use a new key for new content", key.label());
         }
-        Outcome::Hit(_) => log::info!("{:?} is already cached, and stays as it is", key.label()),
-        Outcome::Stored | Outcome::Miss => {}
-        Outcome::Unstored(exit) => return Err(Error::new(exit, format!("{:?} could not be cached", key.label()))),
-        Outcome::Unpackable(error) => return Err(error),
+        Obtained::Hit(_) => log::info!("{:?} is already cached, and stays as it is", key.label()),
+        Obtained::Stored | Obtained::Miss => {}
+        Obtained::Unstored(exit) => return Err(Error::new(exit, format!("{:?} could not be cached", key.label()))),
+        Obtained::Unpackable(error) => return Err(error),
     }
     Ok(Exit::Done)
 }

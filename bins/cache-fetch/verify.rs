@@ -3,7 +3,7 @@
 use argh::{ArgsInfo, FromArgs};
 use common::progress::Progress;
 use common::{Exit, Result, output};
-use store::cache::{self, Entry, Fault, Tree};
+use store::cache::{self, CacheEntry, Fault, Tree};
 
 use crate::list::{Listing, Row, Status};
 use crate::locks::Patience;
@@ -33,7 +33,7 @@ pub fn run(args: Args) -> Result<Exit> {
     let mut entries = Vec::new();
     for (tier, item) in items.iter().take_while(|_| sys::signal::received().is_none()) {
         let mut row = Row::of(tier, item);
-        (row.status, row.problem) = check(&Entry::at(&tier.root, &item.relative), args.dry_run, patience);
+        (row.status, row.problem) = check(&CacheEntry::at(&tier.root, &item.relative), args.dry_run, patience);
         entries.push(row);
         progress.add(1);
     }
@@ -55,7 +55,7 @@ pub fn run(args: Args) -> Result<Exit> {
     })
 }
 
-fn check(entry: &Entry, dry_run: bool, patience: Patience) -> (Status, Option<String>) {
+fn check(entry: &CacheEntry, dry_run: bool, patience: Patience) -> (Status, Option<String>) {
     let damage = match entry.verify() {
         Ok(_) => None,
         Err(Fault::Unusable(error)) => return (Status::Unreadable, Some(error.to_string())),

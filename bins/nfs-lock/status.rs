@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use common::units::show_duration;
 use common::{Exit, IoContext, Result, output};
-use lease::{Lock, Mode, Party, Sign};
+use lease::{Lock, Mode, Participant, Sign};
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -40,7 +40,8 @@ pub fn show(path: &Path, json: bool) -> Result<Exit> {
     // A mistyped path or a failed mount must not read as a free lock.
     let parent = sys::dir::parent(lock.dir());
     std::fs::metadata(parent).on("find the directory", parent)?;
-    let (holders, waiters): (Vec<Party>, Vec<Party>) = lock.parties()?.into_iter().partition(Party::holds);
+    let (holders, waiters): (Vec<Participant>, Vec<Participant>) =
+        lock.participants()?.into_iter().partition(Participant::holds);
     if json {
         let (holders, waiters) = (holders.iter().map(row).collect(), waiters.iter().map(row).collect());
         output::json(&Status { lock: path, holders, waiters })?;
@@ -54,34 +55,34 @@ pub fn show(path: &Path, json: bool) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-fn row(party: &Party) -> Row<'_> {
+fn row(participant: &Participant) -> Row<'_> {
     let seconds = |time: Option<Duration>| time.map(|time| time.as_millis() as f64 / 1000.0);
-    let (owner, build) = (party.owner.as_ref(), party.build.as_ref());
+    let (owner, build) = (participant.owner.as_ref(), participant.build.as_ref());
     Row {
         host: owner.map(|owner| &*owner.host),
         pid: owner.map(|owner| owner.pid),
         uid: owner.map(|owner| owner.uid),
         job: build.map(|build| &*build.job),
         build: build.map(|build| &*build.build),
-        command: &party.command,
-        age: seconds(party.age),
-        mode: party.mode.name(),
-        slots: if let Mode::Slots(count) = party.mode { Some(count) } else { None },
-        pick: if let Mode::Pick(names) = &party.mode { Some(names) } else { None },
-        slot: party.slot.as_deref(),
-        token: party.token,
-        lease: seconds(party.length),
-        silence: seconds(party.silence),
-        stale: party.sign != Sign::Alive,
+        command: &participant.command,
+        age: seconds(participant.age),
+        mode: participant.mode.name(),
+        slots: if let Mode::Slots(count) = participant.mode { Some(count) } else { None },
+        pick: if let Mode::Pick(names) = &participant.mode { Some(names) } else { None },
+        slot: participant.slot.as_deref(),
+        token: participant.token,
+        lease: seconds(participant.length),
+        silence: seconds(participant.silence),
+        stale: participant.sign != Sign::Alive,
     }
 }
 
-fn line(party: &Party) -> Vec<String> {
-    let mut state = if party.holds() { "holding" } else { "waiting" }.to_owned();
-    if let Some(silence) = party.silence.filter(|_| party.sign != Sign::Alive) {
+fn line(participant: &Participant) -> Vec<String> {
+    let mut state = if participant.holds() { "holding" } else { "waiting" }.to_owned();
+    if let Some(silence) = participant.silence.filter(|_| participant.sign != Sign::Alive) {
         state += &format!(", silent for {}", show_duration(silence));
     }
-    let mode = match (&party.mode, &party.slot) {
+    let mode = match (&participant.mode, &participant.slot) {
         (Mode::Slots(count), Some(slot)) => format!("slot {slot} of {count}"),
         (_, Some(name)) => format!("picked {name}"),
         (mode, None) => mode.to_string(),
@@ -89,12 +90,15 @@ fn line(party: &Party) -> Vec<String> {
     let cells = [
         Some(state),
         Some(mode),
-        party.token.map(|token| token.to_string()),
-        party.owner.as_ref().map(|owner| owner.host.clone()),
-        party.owner.as_ref().map(|owner| owner.pid.to_string()),
-        party.build.as_ref().map(|build| build.to_string()),
-        party.age.map(show_duration),
-        Some(if party.owner.is_some() { &party.command } else { "(unknown: the lock's state was damaged)" }.to_owned()),
+        participant.token.map(|token| token.to_string()),
+        participant.owner.as_ref().map(|owner| owner.host.clone()),
+        participant.owner.as_ref().map(|owner| owner.pid.to_string()),
+        participant.build.as_ref().map(|build| build.to_string()),
+        participant.age.map(show_duration),
+        Some(
+            if participant.owner.is_some() { &participant.command } else { "(unknown: the lock's state was damaged)" }
+                .to_owned(),
+        ),
     ];
     cells.map(|cell| cell.map_or_else(|| "-".to_owned(), |cell| cell.replace(['\n', '\t'], " "))).to_vec()
 }

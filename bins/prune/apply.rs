@@ -133,7 +133,7 @@ fn take_scrap(root: &Root, item: &Item) -> Result<Taken> {
         (What::Leftover(Leftover::Lock), Some(subject)) => {
             // Taking it is what revokes the dead. If that fails for want of space, an empty lock can still go.
             if let Ok(Err(busy)) = in_use::try_exclusive(root, &subject) {
-                return Ok(Taken::Kept(locks::in_use_by(&busy.parties).unwrap_or(Keep::Changed)));
+                return Ok(Taken::Kept(locks::in_use_by(&busy.participants).unwrap_or(Keep::Changed)));
             }
             Ok(if in_use::lock(root, &subject).retire() { Taken::Gone } else { Taken::Kept(Keep::Changed) })
         }
@@ -163,7 +163,7 @@ enum Looked {
 fn lock_and_look(root: &Root, item: &Item) -> Result<Looked> {
     Ok(match in_use::try_exclusive(root, &item.path)? {
         Ok(held) => Looked::Locked(held, look_again(root, item)),
-        Err(busy) => Looked::InUse(locks::in_use_by(&busy.parties).ok_or(busy)?),
+        Err(busy) => Looked::InUse(locks::in_use_by(&busy.participants).ok_or(busy)?),
     })
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use common::{IoContext, Result, names};
-use lease::{Lock, Party};
+use lease::{Lock, Participant};
 use store::{builds, in_use};
 use sys::{dir, host, pool};
 
@@ -71,7 +71,7 @@ fn guard_of(lock: &Lock) -> Option<Keep> {
     lock.users().map_or_else(|why| Some(Keep::Unreadable(why.message)), |users| in_use_by(&users))
 }
 
-pub fn in_use_by(users: &[Party]) -> Option<Keep> {
+pub fn in_use_by(users: &[Participant]) -> Option<Keep> {
     let more = if users.len() > 1 { format!(" and {} more", users.len() - 1) } else { String::new() };
     Some(Keep::InUse(format!("{}{more}", users.first()?)))
 }

@@ -8,7 +8,7 @@ use common::names::Name;
 use common::output::count;
 use common::progress::Progress;
 use common::{Exit, Result, settings};
-use history::times::{DEFAULT_SECTION, Learned, Lesson, Times};
+use history::times::{DEFAULT_SECTION, Learned, MeasuredRun, Times};
 use results::Outcome;
 use results::journal::Run;
 use results::queue::Change;
@@ -40,16 +40,16 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Exit> {
-    let (lessons, name, noun) = if args.reports.is_empty() {
-        let (lessons, planned_with) = of_build(&BuildDir::current(args.build_dir)?, args.platform.as_ref())?;
-        (lessons, args.name.or(planned_with), "run")
+    let (measured_runs, name, noun) = if args.reports.is_empty() {
+        let (measured_runs, planned_with) = of_build(&BuildDir::current(args.build_dir)?, args.platform.as_ref())?;
+        (measured_runs, args.name.or(planned_with), "run")
     } else {
         let platform =
             args.platform.map_or_else(|| settings::parsed("SHARDYARD_PLATFORM", str::parse), |it| Ok(Some(it)))?;
         (of_reports(&args.reports, platform.as_deref().unwrap_or(DEFAULT_SECTION))?, args.name, "report")
     };
     let history = place::history(args.timings.as_deref(), name.as_deref())?;
-    let learned = history.update(&lessons)?;
+    let learned = history.update(&measured_runs)?;
     log::info!("{} in {:?}", describe(learned, noun), history.path());
     Ok(Exit::Done)
 }
@@ -62,18 +62,18 @@ fn describe(learned: Learned, noun: &str) -> String {
     parts.join("; ")
 }
 
-fn of_reports(named: &[PathBuf], section: &str) -> Result<Vec<Lesson>> {
+fn of_reports(named: &[PathBuf], section: &str) -> Result<Vec<MeasuredRun>> {
     let files = place::report_files(named)?;
-    let (mut lessons, mut progress) = (Vec::new(), Progress::items("reading reports", Some(files.len() as u64)));
+    let (mut measured_runs, mut progress) = (Vec::new(), Progress::items("reading reports", Some(files.len() as u64)));
     for path in &files {
-        lessons.extend(Source::open(path)?.lessons(section)?);
+        measured_runs.extend(Source::open(path)?.measured_runs(section)?);
         progress.add(1);
     }
-    Ok(lessons)
+    Ok(measured_runs)
 }
 
-/// A lesson for each run, and the name of the history that the plan was made from.
-fn of_build(build: &BuildDir, platform: Option<&Name>) -> Result<(Vec<Lesson>, Option<String>)> {
+/// A measured run for each run, and the name of the history that the plan was made from.
+fn of_build(build: &BuildDir, platform: Option<&Name>) -> Result<(Vec<MeasuredRun>, Option<String>)> {
     let _held = build.hold()?;
     let facts = build.facts()?;
     let mut verdict = verdict::judge(&facts)?;
@@ -81,10 +81,10 @@ fn of_build(build: &BuildDir, platform: Option<&Name>) -> Result<(Vec<Lesson>, O
         report::narrow(&mut verdict, platform)?;
     }
     let ripe = ripe_runs(build, &facts);
-    let mut lessons = BTreeMap::new();
-    verdict.shards.iter().for_each(|shard| teach(shard, &ripe, &mut lessons));
+    let mut measured_runs = BTreeMap::new();
+    verdict.shards.iter().for_each(|shard| teach(shard, &ripe, &mut measured_runs));
     let own = facts.plans.iter().find(|plan| platform.is_none_or(|platform| plan.platform == *platform));
-    Ok((lessons.into_values().collect(), own.map(|plan| plan.history.clone())))
+    Ok((measured_runs.into_values().collect(), own.map(|plan| plan.history.clone())))
 }
 
 /// A run counts once, so one that goes on is left for a later update. A cancelled one may have cut tests short.
@@ -101,12 +101,15 @@ fn ripe_runs<'a>(build: &BuildDir, facts: &'a Facts) -> HashSet<&'a str> {
     facts.runs.iter().map(|recorded| &recorded.run).filter(is_ripe).map(|run| &*run.id).collect()
 }
 
-fn teach<'a>(shard: &ShardVerdict<'a>, ripe: &HashSet<&str>, lessons: &mut BTreeMap<&'a str, Lesson>) {
+fn teach<'a>(shard: &ShardVerdict<'a>, ripe: &HashSet<&str>, measured_runs: &mut BTreeMap<&'a str, MeasuredRun>) {
     let mut add = |run: &'a Run, id: &str, outcome, seconds| {
         if ripe.contains(&*run.id) {
-            let new =
-                || Lesson { section: shard.recipe.history_section(), source: run.id.clone(), times: Times::default() };
-            lessons.entry(&run.id).or_insert_with(new).times.add(id, outcome, seconds);
+            let new = || MeasuredRun {
+                section: shard.recipe.history_section(),
+                source: run.id.clone(),
+                times: Times::default(),
+            };
+            measured_runs.entry(&run.id).or_insert_with(new).times.add(id, outcome, seconds);
         }
     };
     for (last, recorded) in shard.tests.iter().filter_map(|test| test.last.zip(test.run)) {

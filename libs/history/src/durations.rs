@@ -365,9 +365,9 @@ mod tests {
             match read(&text) {
                 Ok(Timings::Foreign(times)) => History::of(times).write(&mut Vec::new()).unwrap(),
                 Ok(Timings::History(mut history)) => {
-                    let lessons = history.clone().into_sections();
-                    let lesson = |(section, times)| crate::times::Lesson { section, source: String::new(), times };
-                    history.learn(&lessons.map(lesson).collect::<Vec<_>>(), 1);
+                    let measured_runs = history.clone().into_sections();
+                    let measured_run = |(section, times)| crate::times::MeasuredRun { section, source: String::new(), times };
+                    history.learn(&measured_runs.map(measured_run).collect::<Vec<_>>(), 1);
                 }
                 Err(refusal) => assert!(Error::from(refusal).message.contains("t.json")),
             }

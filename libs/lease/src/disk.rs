@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use sys::handle::Handle;
 
-use crate::protocol::state::Entry;
+use crate::protocol::state::QueueEntry;
 use crate::protocol::watch::Watches;
 use crate::protocol::{self, World, beat};
 
@@ -116,7 +116,7 @@ impl World for Disk {
         self.watches.as_ref().as_ref().unwrap_or(&WATCHES)
     }
 
-    fn has_died(&self, entry: &Entry) -> bool {
+    fn has_died(&self, entry: &QueueEntry) -> bool {
         let Some(tree) = entry.owner.as_ref().map(|owner| owner.tree()) else { return false };
         // The wrapper and its guardian were killed together. We finish their work, and the next look confirms it.
         for process in tree.to_stop.iter().filter(|_| !entry.rides_out) {

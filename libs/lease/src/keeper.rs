@@ -16,7 +16,7 @@ use crate::protocol::run;
 /// How long a release is awaited when it no longer matters much, or when we have been told to stop.
 const BRIEFLY: Duration = Duration::from_secs(1);
 
-struct Standing {
+struct RenewalState {
     renewed: Duration,
     gone: bool,
     /// The deadline follows the renewals.
@@ -26,7 +26,7 @@ struct Standing {
 }
 
 struct Shared {
-    standing: Mutex<Standing>,
+    renewal_state: Mutex<RenewalState>,
     changed: Condvar,
     deadline: Deadline,
     length: Duration,
@@ -38,46 +38,47 @@ pub struct Keeper {
 }
 
 impl Shared {
-    fn standing(&self) -> MutexGuard<'_, Standing> {
-        self.standing.lock().unwrap_or_else(PoisonError::into_inner)
+    fn renewal_state(&self) -> MutexGuard<'_, RenewalState> {
+        self.renewal_state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Waits for `event`, and says whether it came.
-    fn wait(&self, limit: Duration, event: impl Fn(&Standing) -> bool) -> bool {
-        let waited = self.changed.wait_timeout_while(self.standing(), limit, |standing| !event(standing));
+    fn wait(&self, limit: Duration, event: impl Fn(&RenewalState) -> bool) -> bool {
+        let waited =
+            self.changed.wait_timeout_while(self.renewal_state(), limit, |renewal_state| !event(renewal_state));
         event(&waited.unwrap_or_else(PoisonError::into_inner).0)
     }
 
-    fn update(&self, change: impl FnOnce(&mut Standing)) {
-        let mut standing = self.standing();
-        change(&mut standing);
+    fn update(&self, change: impl FnOnce(&mut RenewalState)) {
+        let mut renewal_state = self.renewal_state();
+        change(&mut renewal_state);
         // A deadline that has passed stays passed: a guardian may have acted on it.
         if !self.deadline.has_passed() {
             let now = clock::monotonic();
-            if standing.gone || standing.ending {
-                self.deadline.set(now, now + if standing.armed { BRIEFLY } else { sys::child::GRACE });
-            } else if standing.armed {
-                let (term_at, kill_at) = beat::deadlines(standing.renewed, self.length);
+            if renewal_state.gone || renewal_state.ending {
+                self.deadline.set(now, now + if renewal_state.armed { BRIEFLY } else { sys::child::GRACE });
+            } else if renewal_state.armed {
+                let (term_at, kill_at) = beat::deadlines(renewal_state.renewed, self.length);
                 self.deadline.set(term_at, kill_at);
             }
         }
-        drop(standing);
+        drop(renewal_state);
         self.changed.notify_all();
     }
 
     fn keep(&self, disk: &Disk, mut lease: Own) {
         let mut failing = false;
-        while !self.wait(lease.pause(failing), |standing| standing.ending) {
+        while !self.wait(lease.pause(failing), |renewal_state| renewal_state.ending) {
             let renewal = run(lease.renew(disk));
             failing = renewal.is_err();
             let gone = matches!(renewal, Ok(false));
-            self.update(|standing| (standing.renewed, standing.gone) = (lease.renewed, gone));
+            self.update(|renewal_state| (renewal_state.renewed, renewal_state.gone) = (lease.renewed, gone));
             if gone {
                 break;
             }
         }
         let _ = run(lease.release(disk));
-        self.update(|standing| standing.ended = true);
+        self.update(|renewal_state| renewal_state.ended = true);
     }
 }
 
@@ -85,9 +86,10 @@ impl Keeper {
     pub fn start(disk: &Disk, lease: Own) -> io::Result<Self> {
         let (disk, id) = (disk.clone(), lease.id.clone());
         let started = Deadline::new(disk.release_later(&id)).and_then(|deadline| {
-            let standing = Standing { renewed: lease.renewed, gone: false, armed: false, ending: false, ended: false };
-            let (standing, changed) = (Mutex::new(standing), Condvar::new());
-            let shared = Arc::new(Shared { standing, changed, deadline, length: lease.length() });
+            let renewal_state =
+                RenewalState { renewed: lease.renewed, gone: false, armed: false, ending: false, ended: false };
+            let (renewal_state, changed) = (Mutex::new(renewal_state), Condvar::new());
+            let shared = Arc::new(Shared { renewal_state, changed, deadline, length: lease.length() });
             let (kept, disk) = (shared.clone(), disk.clone());
             std::thread::Builder::new().spawn(move || kept.keep(&disk, lease)).map(|_| shared)
         });
@@ -97,7 +99,7 @@ impl Keeper {
 
     /// From now on the lease counts as lost if it is not renewed in time.
     pub fn arm(&self) {
-        self.shared.update(|standing| standing.armed = true);
+        self.shared.update(|renewal_state| renewal_state.armed = true);
     }
 
     pub fn deadline(&self) -> &Deadline {
@@ -111,7 +113,9 @@ impl Kept for Keeper {
     }
 
     fn renewed(&self) -> Option<Duration> {
-        Some(self.shared.standing()).filter(|standing| !standing.gone).map(|standing| standing.renewed)
+        Some(self.shared.renewal_state())
+            .filter(|renewal_state| !renewal_state.gone)
+            .map(|renewal_state| renewal_state.renewed)
     }
 }
 
@@ -119,9 +123,9 @@ impl Drop for Keeper {
     /// Waiting out a stall spares the others a whole lease. Past the deadline there is little left to spare them.
     fn drop(&mut self) {
         let shared = &self.shared;
-        shared.update(|standing| standing.ending = true);
-        let (worthless_at, _) = beat::deadlines(shared.standing().renewed, shared.length);
-        while !shared.wait(BRIEFLY, |standing| standing.ended)
+        shared.update(|renewal_state| renewal_state.ending = true);
+        let (worthless_at, _) = beat::deadlines(shared.renewal_state().renewed, shared.length);
+        while !shared.wait(BRIEFLY, |renewal_state| renewal_state.ended)
             && clock::monotonic() < worthless_at
             && sys::signal::received().is_none()
         {}

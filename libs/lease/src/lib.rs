@@ -9,13 +9,13 @@
 mod disk;
 mod keeper;
 mod lock;
-mod party;
+mod participant;
 mod plain;
 mod protocol;
 mod waiting;
 
 pub use lock::{Busy, Held, Lock, Wait};
-pub use party::Party;
+pub use participant::Participant;
 pub use plain::{Lease, Watcher, watch_all};
 pub use protocol::state::Mode;
 pub use protocol::watch::Sign;

@@ -11,9 +11,9 @@ use sys::process::Identity;
 
 use crate::disk::Disk;
 use crate::keeper::Keeper;
-use crate::party::{self, Party};
+use crate::participant::{self, Participant};
 use crate::protocol::queue::Kept;
-use crate::protocol::state::{Entry, Mode};
+use crate::protocol::state::{Mode, QueueEntry};
 use crate::protocol::watch::Sign;
 use crate::protocol::{head, run};
 use crate::{plain, waiting};
@@ -42,7 +42,7 @@ pub struct Lock {
     dir: PathBuf,
     name: Option<String>,
     length: Option<Duration>,
-    request: Entry,
+    request: QueueEntry,
 }
 
 impl Lock {
@@ -52,7 +52,7 @@ impl Lock {
         let path: PathBuf = path.as_ref().components().collect();
         let mut dir = path.clone().into_os_string();
         dir.push(".lease");
-        Self { path, dir: dir.into(), name: None, length: None, request: Entry::default() }
+        Self { path, dir: dir.into(), name: None, length: None, request: QueueEntry::default() }
     }
 
     pub fn mode(mut self, mode: Mode) -> Self {
@@ -143,7 +143,7 @@ impl Lock {
             Wait::Forever => Duration::MAX,
         };
         let mut request =
-            Entry { owner: Some(Identity::current().clone()), build: settings::build(), ..self.request.clone() };
+            QueueEntry { owner: Some(Identity::current().clone()), build: settings::build(), ..self.request.clone() };
         if request.command.is_empty() {
             request.command = our_name();
         }
@@ -161,19 +161,19 @@ impl Lock {
     }
 
     /// Who holds the lock and who waits, in order of arrival. It creates and removes nothing.
-    pub fn parties(&self) -> Result<Vec<Party>> {
-        match Disk::find(&self.dir).and_then(|disk| disk.map(|disk| run(party::read(&disk))).transpose()) {
+    pub fn participants(&self) -> Result<Vec<Participant>> {
+        match Disk::find(&self.dir).and_then(|disk| disk.map(|disk| run(participant::read(&disk))).transpose()) {
             Err(why) if !sys::dir::is_absent(&why) => Err(self.failure(why)),
-            parties => Ok(parties.ok().flatten().unwrap_or_default()),
+            participants => Ok(participants.ok().flatten().unwrap_or_default()),
         }
     }
 
-    /// The [`Lock::parties`] that have not lapsed. With none, an exclusive try would succeed.
-    pub fn users(&self) -> Result<Vec<Party>> {
-        Ok(self.parties()?.into_iter().filter(|party| party.sign != Sign::Lapsed).collect())
+    /// The [`Lock::participants`] that have not lapsed. With none, an exclusive try would succeed.
+    pub fn users(&self) -> Result<Vec<Participant>> {
+        Ok(self.participants()?.into_iter().filter(|participant| participant.sign != Sign::Lapsed).collect())
     }
 
-    /// Watches the suspect parties of all these locks together, until each has renewed or lapsed, so that a following
+    /// Watches the suspect participants of all these locks together, until each has renewed or lapsed, so that a following
     /// [`Lock::users`] or [`Wait::No`] need not count the dead. It returns at once if none looks old, and revokes
     /// nothing. Only a signal is an error: a lock that cannot be read is left for that later call to report.
     pub fn watch_all(locks: &[Self]) -> Result<()> {
@@ -181,9 +181,12 @@ impl Lock {
         plain::watch_suspects(|| {
             let mut lengths = Vec::new();
             locks.retain(|lock| {
-                let (before, parties) = (lengths.len(), lock.parties().unwrap_or_default());
+                let (before, participants) = (lengths.len(), lock.participants().unwrap_or_default());
                 lengths.extend(
-                    parties.iter().filter(|party| party.sign == Sign::Suspect).filter_map(|party| party.length),
+                    participants
+                        .iter()
+                        .filter(|participant| participant.sign == Sign::Suspect)
+                        .filter_map(|participant| participant.length),
                 );
                 lengths.len() > before
             });
@@ -214,19 +217,19 @@ fn our_name() -> String {
 #[derive(Clone, Debug)]
 pub struct Busy {
     /// Those in the way; none if the storage did not answer.
-    pub parties: Vec<Party>,
+    pub participants: Vec<Participant>,
     name: String,
     is_nested: bool,
 }
 
 impl Busy {
-    pub(crate) fn new(lock: &Lock, parties: Vec<Party>, is_nested: bool) -> Self {
-        Self { parties, name: lock.name(), is_nested }
+    pub(crate) fn new(lock: &Lock, participants: Vec<Participant>, is_nested: bool) -> Self {
+        Self { participants, name: lock.name(), is_nested }
     }
 
     /// "held by pid 7 on agent-2 in soc #41 (shard-plan run)".
     pub fn reason(&self) -> String {
-        party::describe(&self.parties)
+        participant::describe(&self.participants)
     }
 }
 

@@ -38,7 +38,7 @@ fn only_an_idle_lock_is_retired() {
     assert!(lock.users().unwrap().is_empty() && !lock.dir().exists());
     let held = (lock.wait().unwrap(), lock.wait().unwrap());
     let busy = lock.clone().mode(Mode::Exclusive).acquire(Wait::No).unwrap().err().unwrap();
-    assert_eq!((busy.parties.len(), lock.users().unwrap().len(), lock.retire()), (2, 2, false));
+    assert_eq!((busy.participants.len(), lock.users().unwrap().len(), lock.retire()), (2, 2, false));
     drop(held);
     assert!(lock.retire() && !lock.dir().exists());
 }

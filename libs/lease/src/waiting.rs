@@ -13,11 +13,11 @@ use sys::{clock, signal};
 use crate::disk::Disk;
 use crate::keeper::Keeper;
 use crate::lock::{Busy, Lock};
-use crate::party::{self, Party};
+use crate::participant::{self, Participant};
 use crate::protocol::beat::Own;
-use crate::protocol::queue::{self, Outcome, Waiter};
+use crate::protocol::queue::{self, QueueResult, Waiter};
 use crate::protocol::run;
-use crate::protocol::state::{Entry, Mode};
+use crate::protocol::state::{Mode, QueueEntry};
 
 /// With no sign of life for this long, the storage counts as hung. A healthy NFSv3 server may answer "try later", and
 /// Linux then waits 5 s; this allows for that twice.
@@ -27,7 +27,7 @@ const REMIND_EVERY: Duration = Duration::from_secs(300);
 /// How often the lock's directory may vanish, as when it is retired, before that is an error.
 const MOST_REOPENINGS: u32 = 20;
 
-type Verdict = Result<Result<(Keeper, Entry), Busy>>;
+type WaitResult = Result<Result<(Keeper, QueueEntry), Busy>>;
 
 struct Progress {
     /// When the storage last answered.
@@ -42,19 +42,19 @@ impl Progress {
 }
 
 /// `limit` is a time of [`clock::monotonic`].
-pub(crate) fn enter(lock: &Lock, request: Entry, length: Duration, limit: Duration) -> Verdict {
+pub(crate) fn enter(lock: &Lock, request: QueueEntry, length: Duration, limit: Duration) -> WaitResult {
     let progress = Arc::new(Progress { at: Mutex::new(clock::monotonic()), abandoned: AtomicBool::new(false) });
     let (tell, told) = mpsc::channel();
     let work = {
         let (lock, progress) = (lock.clone(), progress.clone());
-        // If nobody listens any more, the verdict is dropped, and with it the lock.
+        // If nobody listens any more, the result is dropped, and with it the lock.
         move || drop(tell.send(work(&lock, &progress, &request, length, limit)))
     };
     std::thread::Builder::new().spawn(work).map_err(|why| lock.failure(why))?;
     let mut warned = false;
     loop {
         match told.recv_timeout(Duration::from_millis(200)) {
-            Ok(verdict) => return verdict,
+            Ok(result) => return result,
             Err(mpsc::RecvTimeoutError::Timeout) => {}
             Err(why) => return Err(lock.failure(io::Error::other(why))),
         }
@@ -76,7 +76,7 @@ fn interrupted(lock: &Lock, signal: i32) -> Error {
     Error::new(Exit::Signal(signal), format!("interrupted while waiting for {}", lock.name()))
 }
 
-fn work(lock: &Lock, progress: &Arc<Progress>, request: &Entry, length: Duration, limit: Duration) -> Verdict {
+fn work(lock: &Lock, progress: &Arc<Progress>, request: &QueueEntry, length: Duration, limit: Duration) -> WaitResult {
     let mut reopenings = 0;
     let outcome = loop {
         let outcome = lock.open().and_then(|disk| {
@@ -92,15 +92,15 @@ fn work(lock: &Lock, progress: &Arc<Progress>, request: &Entry, length: Duration
         }
     };
     match (outcome, signal::received()) {
-        (Ok(Outcome::Entered(keeper, entry)), _) => {
+        (Ok(QueueResult::Entered(keeper, entry)), _) => {
             // Or a cached "no such file" beside the lock would hide the last holder's work.
             sys::dir::refresh(sys::dir::parent(lock.dir()));
             Ok(Ok((keeper, *entry)))
         }
         (_, Some(signal)) if limit > clock::monotonic() => Err(interrupted(lock, signal)),
-        (Ok(Outcome::GaveUp(rivals)), _) => {
+        (Ok(QueueResult::GaveUp(rivals)), _) => {
             let is_nested = rivals.iter().any(wraps_us);
-            let busy = Busy::new(lock, rivals.iter().map(Party::of).collect(), is_nested);
+            let busy = Busy::new(lock, rivals.iter().map(Participant::of).collect(), is_nested);
             if is_nested && limit == Duration::MAX {
                 Err(Error::from(busy).with_exit(Exit::Usage))
             } else {
@@ -112,7 +112,7 @@ fn work(lock: &Lock, progress: &Arc<Progress>, request: &Entry, length: Duration
 }
 
 /// Whether this holder waits for a command of which we are part, so that to wait for it is to wait for ever.
-fn wraps_us(entry: &Entry) -> bool {
+fn wraps_us(entry: &QueueEntry) -> bool {
     entry.token.is_some()
         && (sys::process::carries(&entry.lease)
             || entry.wraps && entry.owner.as_ref().is_some_and(Identity::is_ancestor))
@@ -128,7 +128,7 @@ struct Waiting<'a> {
 
 impl Waiting<'_> {
     /// Says what we wait for, unless waiting is futile.
-    fn announce(&self, rivals: &[&Entry]) -> bool {
+    fn announce(&self, rivals: &[&QueueEntry]) -> bool {
         if self.said_at.replace(Some(clock::monotonic())).is_none() {
             if rivals.iter().any(|rival| wraps_us(rival)) {
                 return false;
@@ -140,8 +140,8 @@ impl Waiting<'_> {
                 log::warn!("we ask for {name} as \"{ours}\" but another party as \"{theirs}\", so we take turns");
             }
         }
-        let parties: Vec<Party> = rivals.iter().map(|rival| Party::of(rival)).collect();
-        log::info!("waiting for {}: {}", self.lock.name(), party::describe(&parties));
+        let participants: Vec<Participant> = rivals.iter().map(|rival| Participant::of(rival)).collect();
+        log::info!("waiting for {}: {}", self.lock.name(), participant::describe(&participants));
         true
     }
 }
@@ -153,7 +153,7 @@ impl Waiter for Waiting<'_> {
         Keeper::start(self.disk, lease)
     }
 
-    async fn pause(&self, time: Duration, rivals: &[&Entry]) -> bool {
+    async fn pause(&self, time: Duration, rivals: &[&QueueEntry]) -> bool {
         *self.progress.at() = clock::monotonic() + time;
         let is_due = self.said_at.get().is_none_or(|at| clock::monotonic() > at + REMIND_EVERY);
         let goes_on = match rivals {

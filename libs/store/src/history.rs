@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use common::{Error, Exit, IoContext, Result, names, settings};
 use history::durations::{Refusal, Timings};
-use history::times::{DEFAULT_SECTION, History, Learned, Lesson};
+use history::times::{DEFAULT_SECTION, History, Learned, MeasuredRun};
 use lease::Lock;
 use sys::atomic::{Access, Draft};
 
@@ -75,11 +75,11 @@ impl Place {
                 Ok(History::default())
             }
             Found::Reports => {
-                let (mut history, mut lessons) = (History::default(), Vec::new());
+                let (mut history, mut measured_runs) = (History::default(), Vec::new());
                 for path in reports::expand(&self.path)? {
-                    lessons.extend(Source::open(&path)?.lessons(DEFAULT_SECTION)?);
+                    measured_runs.extend(Source::open(&path)?.measured_runs(DEFAULT_SECTION)?);
                 }
-                history.learn(&lessons, 0);
+                history.learn(&measured_runs, 0);
                 Ok(history)
             }
         }
@@ -117,8 +117,8 @@ impl Place {
         }
     }
 
-    /// Adds `lessons` to the history, under its lock.
-    pub fn update(&self, lessons: &[Lesson]) -> Result<Learned> {
+    /// Adds `measured_runs` to the history, under its lock.
+    pub fn update(&self, measured_runs: &[MeasuredRun]) -> Result<Learned> {
         // A link is followed, so that all who reach one file take one lock, and the link stays.
         let path = fs::canonicalize(&self.path).unwrap_or_else(|_| self.path.clone());
         if fs::metadata(&path).is_ok_and(|found| !found.is_file()) {
@@ -130,7 +130,7 @@ impl Place {
         }
         let lock = Lock::at(&path).named(format!("the timing history {:?}", self.path));
         let held = lock.wait()?;
-        let learned = self.rewrite(&path, lessons, || held.check());
+        let learned = self.rewrite(&path, measured_runs, || held.check());
         drop(held);
         if self.root.is_none() {
             lock.retire();
@@ -138,7 +138,12 @@ impl Place {
         learned
     }
 
-    fn rewrite(&self, path: &Path, lessons: &[Lesson], still_held: impl Fn() -> Result<()>) -> Result<Learned> {
+    fn rewrite(
+        &self,
+        path: &Path,
+        measured_runs: &[MeasuredRun],
+        still_held: impl Fn() -> Result<()>,
+    ) -> Result<Learned> {
         let (mut history, is_sound) = match self.look()? {
             Found::Reports => return Err(self.not_a_history()),
             Found::Nothing => (History::default(), false),
@@ -153,7 +158,7 @@ impl Place {
                 (History::default(), false)
             }
         };
-        let learned = history.learn(lessons, (sys::clock::wall().as_secs() / 86_400) as u32);
+        let learned = history.learn(measured_runs, (sys::clock::wall().as_secs() / 86_400) as u32);
         if learned.reports > 0 || !is_sound {
             let action = "write the timing history";
             let mut draft = Draft::new(sys::dir::parent(path), self.access(path)).on(action, path)?;

@@ -6,7 +6,7 @@
 use std::path::{Path, PathBuf};
 
 use common::Result;
-use lease::{Busy, Held, Lock, Mode, Party, Wait};
+use lease::{Busy, Held, Lock, Mode, Participant, Wait};
 
 use crate::Root;
 
@@ -40,7 +40,7 @@ pub fn try_exclusive(root: &Root, tree: impl AsRef<Path>) -> Result<Result<Held,
 }
 
 /// Who would make [`try_exclusive`] fail. Nothing is created or removed.
-pub fn users(root: &Root, tree: impl AsRef<Path>) -> Result<Vec<Party>> {
+pub fn users(root: &Root, tree: impl AsRef<Path>) -> Result<Vec<Participant>> {
     lock(root, tree).users()
 }
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use common::digest::Hasher;
 use common::{Error, IoContext, Result, text};
 use history::durations::{self, Refusal, Timings};
-use history::times::{Lesson, Times};
+use history::times::{MeasuredRun, Times};
 use runners::junit::weigh::Weighing;
 use runners::junit::{self, Case, Reading};
 
@@ -143,7 +143,7 @@ impl<'a> Source<'a> {
     }
 
     /// What the file teaches `section`. A history teaches each of its own sections.
-    pub fn lessons(self, section: &str) -> Result<Vec<Lesson>> {
+    pub fn measured_runs(self, section: &str) -> Result<Vec<MeasuredRun>> {
         let (path, is_json, size) = (self.path, self.is_json(), self.rest.metadata().on("read", self.path)?.len());
         let mut input = Hashed { inner: self.start.chain(self.rest), hasher: Hasher::default() };
         let timings = if is_json {
@@ -164,10 +164,10 @@ impl<'a> Source<'a> {
             Timings::Foreign(times)
         };
         let source = input.hasher.hex();
-        let lesson = |(section, times): (String, Times)| Lesson { section, source: source.clone(), times };
+        let measured_run = |(section, times): (String, Times)| MeasuredRun { section, source: source.clone(), times };
         Ok(match timings {
-            Timings::Foreign(times) => vec![lesson((section.to_owned(), times))],
-            Timings::History(history) => history.into_sections().map(lesson).collect(),
+            Timings::Foreign(times) => vec![measured_run((section.to_owned(), times))],
+            Timings::History(history) => history.into_sections().map(measured_run).collect(),
         })
     }
 }

@@ -109,7 +109,7 @@ fn read_tests<'de, D: Deserializer<'de>>(input: D) -> Result<Times, D::Error> {
 
         fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Times, A::Error> {
             let mut times = Times::default();
-            while let Some((Key(id), Entry(noted))) = map.next_entry()? {
+            while let Some((Key(id), StoredTest(noted))) = map.next_entry()? {
                 let Noted { seconds: Series(mut samples), provisional, missed, idle, file } = noted;
                 (samples.provisional, samples.missed, samples.idle) = (provisional, missed, idle);
                 times.set(&id, samples, file.as_deref());
@@ -122,15 +122,15 @@ fn read_tests<'de, D: Deserializer<'de>>(input: D) -> Result<Times, D::Error> {
 
 /// Either form of a test.
 #[derive(Default)]
-struct Entry(Noted<Series>);
+struct StoredTest(Noted<Series>);
 
-impl<'de> Deserialize<'de> for Entry {
+impl<'de> Deserialize<'de> for StoredTest {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         input.deserialize_any(Self::default())
     }
 }
 
-impl<'de> Visitor<'de> for Entry {
+impl<'de> Visitor<'de> for StoredTest {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {

@@ -47,7 +47,7 @@ pub struct Times {
 
 /// What one report or run teaches.
 #[derive(Clone, Debug)]
-pub struct Lesson {
+pub struct MeasuredRun {
     pub section: String,
     /// The same source counts once: a report's digest, or a run's id.
     pub source: String,
@@ -57,10 +57,10 @@ pub struct Lesson {
 /// What an update did.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Learned {
-    /// Lessons taken, and those that had been taken before.
+    /// Measured runs taken, and those that had been taken before.
     pub reports: usize,
     pub repeated: usize,
-    /// Times offered by the lessons taken.
+    /// Times offered by the measured runs taken.
     pub times: usize,
     /// Tests that are new to the history, and those that aged out.
     pub added: usize,
@@ -131,34 +131,36 @@ impl History {
         names.into_iter().filter_map(|wanted| self.sections().find(|&(name, _)| name == wanted)).collect()
     }
 
-    /// One update, on the day `today` counted from 1970. A test that the lessons lack keeps its times until it ages out.
-    pub fn learn(&mut self, lessons: &[Lesson], today: u32) -> Learned {
-        let mut by_section: BTreeMap<&str, Vec<&Lesson>> = BTreeMap::new();
-        lessons.iter().for_each(|lesson| by_section.entry(&lesson.section).or_default().push(lesson));
+    /// One update, on the day `today` counted from 1970. A test that the measured runs lack keeps its times until it ages out.
+    pub fn learn(&mut self, measured_runs: &[MeasuredRun], today: u32) -> Learned {
+        let mut by_section: BTreeMap<&str, Vec<&MeasuredRun>> = BTreeMap::new();
+        measured_runs
+            .iter()
+            .for_each(|measured_run| by_section.entry(&measured_run.section).or_default().push(measured_run));
         let mut learned = Learned::default();
-        for (name, lessons) in by_section {
-            self.sections.entry(name.to_owned()).or_default().learn(&lessons, today, &mut learned);
+        for (name, measured_runs) in by_section {
+            self.sections.entry(name.to_owned()).or_default().learn(&measured_runs, today, &mut learned);
         }
         learned
     }
 }
 
 impl Section {
-    fn learn(&mut self, lessons: &[&Lesson], today: u32, learned: &mut Learned) {
+    fn learn(&mut self, measured_runs: &[&MeasuredRun], today: u32, learned: &mut Learned) {
         let mut known: HashSet<String> = self.reports.iter().cloned().collect();
         let mut merger = Merger::new(std::mem::take(&mut self.times));
         let (before, mut taken) = (merger.seen.len(), 0);
-        for lesson in lessons {
-            let digest = common::digest::of(lesson.source.as_bytes())[..16].to_owned();
+        for measured_run in measured_runs {
+            let digest = common::digest::of(measured_run.source.as_bytes())[..16].to_owned();
             if known.insert(digest.clone()) {
                 self.reports.push(digest);
                 taken += 1;
-                merger.merge(&lesson.times, taken);
-                learned.times += lesson.times.estimates().count();
+                merger.merge(&measured_run.times, taken);
+                learned.times += measured_run.times.estimates().count();
             }
         }
         learned.reports += taken as usize;
-        learned.repeated += lessons.len() - taken as usize;
+        learned.repeated += measured_runs.len() - taken as usize;
         if taken == 0 {
             self.times = merger.times;
             return;
@@ -176,7 +178,7 @@ impl Section {
 /// A section during an update.
 struct Merger {
     times: Times,
-    /// For each test, the last lesson that had it, from 1.
+    /// For each test, the last measured run that had it, from 1.
     seen: Vec<u32>,
     /// The first test with each canonical spelling. It is filled only when an id is not found as it is written.
     spellings: KeyMap<Option<u32>>,
@@ -191,12 +193,12 @@ impl Merger {
         Self { times, seen, spellings: KeyMap::default(), spelled: 0, renamed: BTreeMap::new() }
     }
 
-    /// Two ids of one lesson are two tests, however alike they read. So exact matches are settled first.
-    fn merge(&mut self, lesson: &Times, stamp: u32) {
+    /// Two ids of one measured run are two tests, however alike they read. So exact matches are settled first.
+    fn merge(&mut self, measured_run: &Times, stamp: u32) {
         let mut others = Vec::new();
-        for (id, samples) in lesson.tests.iter() {
+        for (id, samples) in measured_run.tests.iter() {
             match self.times.tests.keys.find(id) {
-                Some(number) => self.extend(number, samples, lesson, stamp),
+                Some(number) => self.extend(number, samples, measured_run, stamp),
                 None => others.push((id, samples)),
             }
         }
@@ -219,15 +221,15 @@ impl Merger {
                 None => self.times.tests.add(id),
             };
             self.seen.resize(self.times.tests.values.len(), 0);
-            self.extend(number, samples, lesson, stamp);
+            self.extend(number, samples, measured_run, stamp);
         }
     }
 
-    fn extend(&mut self, number: usize, samples: &Samples, lesson: &Times, stamp: u32) {
+    fn extend(&mut self, number: usize, samples: &Samples, measured_run: &Times, stamp: u32) {
         self.seen[number] = stamp;
         let own = &mut self.times.tests.values[number];
         own.extend(samples);
-        if let Some(file) = lesson.file_of(samples) {
+        if let Some(file) = measured_run.file_of(samples) {
             own.file = self.times.files.add(file) as u32 + 1;
         }
     }

@@ -13,15 +13,15 @@ struct Story {
 }
 
 impl Story {
-    fn lesson(&mut self, section: &str, runs: &[(&str, Outcome, f64)]) -> Lesson {
+    fn measured_run(&mut self, section: &str, runs: &[(&str, Outcome, f64)]) -> MeasuredRun {
         let mut times = Times::default();
         runs.iter().for_each(|&(id, outcome, seconds)| times.add(id, outcome, Some(seconds)));
         self.updates += 1;
-        Lesson { section: section.to_owned(), source: self.updates.to_string(), times }
+        MeasuredRun { section: section.to_owned(), source: self.updates.to_string(), times }
     }
 
-    fn learn(&mut self, lessons: &[Lesson]) -> Learned {
-        let (learned, mut bytes) = (self.history.learn(lessons, self.day), Vec::new());
+    fn learn(&mut self, measured_runs: &[MeasuredRun]) -> Learned {
+        let (learned, mut bytes) = (self.history.learn(measured_runs, self.day), Vec::new());
         self.history.write(&mut bytes).unwrap();
         let Ok(Timings::History(read)) = durations::parse(str::from_utf8(&bytes).unwrap(), Path::new("h")) else {
             panic!("cannot read back {}", String::from_utf8_lossy(&bytes))
@@ -31,8 +31,8 @@ impl Story {
     }
 
     fn run(&mut self, runs: &[(&str, Outcome, f64)]) {
-        let lesson = self.lesson(DEFAULT_SECTION, runs);
-        self.learn(&[lesson]);
+        let measured_run = self.measured_run(DEFAULT_SECTION, runs);
+        self.learn(&[measured_run]);
     }
 
     fn pass(&mut self, ids: &[&str], seconds: f64) {
@@ -60,7 +60,7 @@ fn a_failure_teaches_only_until_a_pass_and_a_skip_never() {
 fn the_same_report_counts_once() {
     let mut story = Story::default();
     story.pass(&["a"], 1.0);
-    let slow = story.lesson(DEFAULT_SECTION, &[("a", Outcome::Passed, 50.0)]);
+    let slow = story.measured_run(DEFAULT_SECTION, &[("a", Outcome::Passed, 50.0)]);
     assert_eq!(story.learn(&[slow.clone(), slow.clone()]).repeated, 1);
     assert_eq!(story.learn(&[slow]), Learned { repeated: 1, ..Learned::default() });
     assert_eq!(story.known(), [("a", 1)]);
@@ -106,8 +106,8 @@ fn a_test_ages_out_by_days_but_not_in_one_long_pause() {
 fn a_platform_has_its_own_times_and_falls_back_on_the_default() {
     let mut story = Story::default();
     story.pass(&["a", "b"], 1.0);
-    let lesson = story.lesson("fpga", &[("a", Outcome::Passed, 7.0)]);
-    story.learn(&[lesson]);
+    let measured_run = story.measured_run("fpga", &[("a", Outcome::Passed, 7.0)]);
+    story.learn(&[measured_run]);
     let micros = |section| estimate(&story.history, section, &[("a", None), ("b", None)]).micros;
     assert_eq!([micros("fpga/again"), micros("gpu")], [[7_000_000, 1_000_000], [1_000_000, 1_000_000]]);
 }
@@ -118,6 +118,6 @@ fn a_file_gets_the_cases_that_name_it() {
     for name in ["adds", "subtracts"] {
         times.add_reported(&format!("sum::{name}"), Some("src/sum.test.js"), Outcome::Passed, Some(2.0));
     }
-    story.learn(&[Lesson { section: DEFAULT_SECTION.to_owned(), source: "r".to_owned(), times }]);
+    story.learn(&[MeasuredRun { section: DEFAULT_SECTION.to_owned(), source: "r".to_owned(), times }]);
     assert_eq!(estimate(&story.history, DEFAULT_SECTION, &[("src/sum.test.js", None)]).micros, [4_000_000]);
 }

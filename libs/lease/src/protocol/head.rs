@@ -222,7 +222,7 @@ pub async fn retire(world: &impl World) -> io::Result<()> {
         // Numbers start again with the lock, so only what was listed before the unlink is known to be old.
         let listed = world.list(".").await?;
         for stray in listed.iter().filter(|name| is_random_id(name)) {
-            // With no head to say that it never joined, the next party would take it for a holder's.
+            // With no head to say that it never joined, the next participant would take it for a holder's.
             if !sweep_lease(world, stray).await? {
                 return Ok(());
             }

@@ -14,7 +14,7 @@ use std::io::{self, ErrorKind};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use state::Entry;
+use state::QueueEntry;
 use watch::Watches;
 
 /// One directory on shared storage, as one machine sees it. Any call may fail although it worked, and `list` and
@@ -36,7 +36,7 @@ pub trait World {
     /// What this process has seen of others' leases.
     fn watches(&self) -> &Watches;
     /// Whether the owner ran on this machine, and it and its whole tree are known to have ended.
-    fn has_died(&self, entry: &Entry) -> bool;
+    fn has_died(&self, entry: &QueueEntry) -> bool;
 }
 
 /// Runs protocol code on real storage.

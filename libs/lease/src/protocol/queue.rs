@@ -1,4 +1,4 @@
-//! The loop that every party to a lock runs: read the state, drop the entries whose lease is gone, join, and enter
+//! The loop that every participant to a lock runs: read the state, drop the entries whose lease is gone, join, and enter
 //! when admitted. A free lock costs one commit, a wait two, and leaving none: the lease just goes.
 
 use std::io::{self, ErrorKind};
@@ -9,7 +9,7 @@ use sys::dir::is_absent;
 use super::World;
 use super::beat::{self, Own};
 use super::head::{self, Head, Snapshot};
-use super::state::{Entry, State, admit};
+use super::state::{QueueEntry, State, admit};
 use super::watch::{self, Sign};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
@@ -32,24 +32,24 @@ pub trait Waiter {
     type Kept: Kept;
     fn keep(&self, lease: Own) -> io::Result<Self::Kept>;
     /// Sleeps, and says whether to go on. `rivals` are those that we wait for; none if we only lost a race.
-    async fn pause(&self, time: Duration, rivals: &[&Entry]) -> bool;
+    async fn pause(&self, time: Duration, rivals: &[&QueueEntry]) -> bool;
 }
 
-pub enum Outcome<K> {
+pub enum QueueResult<K> {
     /// The entry has its token, and the lease was renewed less than half its length ago.
-    Entered(K, Box<Entry>),
+    Entered(K, Box<QueueEntry>),
     /// These were in the way.
-    GaveUp(Vec<Entry>),
+    GaveUp(Vec<QueueEntry>),
 }
 
 /// Waits for the lock until `limit` on the world's clock. With a limit that has passed, it tries once and never queues.
 pub async fn enter<W: Waiter>(
     world: &impl World,
     waiter: &W,
-    request: &Entry,
+    request: &QueueEntry,
     length: Duration,
     limit: Duration,
-) -> io::Result<Outcome<W::Kept>> {
+) -> io::Result<QueueResult<W::Kept>> {
     let now = world.now();
     let mut turn = Turn {
         world,
@@ -84,7 +84,7 @@ pub async fn enter<W: Waiter>(
 struct Turn<'a, S, W: Waiter> {
     world: &'a S,
     waiter: &'a W,
-    me: Entry,
+    me: QueueEntry,
     length: Duration,
     limit: Duration,
     lease: Option<W::Kept>,
@@ -106,7 +106,7 @@ struct Turn<'a, S, W: Waiter> {
 
 impl<S: World, W: Waiter> Turn<'_, S, W> {
     /// `known` is a state to go on from, without reading. Nobody can join ahead of us, so it serves for waiting.
-    async fn step(&mut self, known: &mut Option<Snapshot>) -> io::Result<Option<Outcome<W::Kept>>> {
+    async fn step(&mut self, known: &mut Option<Snapshot>) -> io::Result<Option<QueueResult<W::Kept>>> {
         let began = self.world.now();
         let is_fresh = known.is_none();
         if is_fresh {
@@ -156,7 +156,7 @@ impl<S: World, W: Waiter> Turn<'_, S, W> {
         }
         let rivals = state.rivals(&self.me.lease);
         if is_over || !self.waiter.pause(self.pause(began, rivals.len()), &rivals).await {
-            return Ok(Some(Outcome::GaveUp(rivals.into_iter().cloned().collect())));
+            return Ok(Some(QueueResult::GaveUp(rivals.into_iter().cloned().collect())));
         }
         Ok(None)
     }
@@ -191,14 +191,14 @@ impl<S: World, W: Waiter> Turn<'_, S, W> {
     }
 
     /// The state gives us a token. But if we have been frozen or cut off, we may have been revoked since.
-    async fn go_in(&mut self, granted: &Entry) -> Option<Outcome<W::Kept>> {
+    async fn go_in(&mut self, granted: &QueueEntry) -> Option<QueueResult<W::Kept>> {
         let is_recent = |renewed| self.world.now() < renewed + self.length / 2;
         if let Some(lease) = self.lease.take_if(|lease| lease.renewed().is_some_and(is_recent)) {
-            return Some(Outcome::Entered(lease, Box::new(granted.clone())));
+            return Some(QueueResult::Entered(lease, Box::new(granted.clone())));
         }
         let goes_on = self.world.now() < self.limit.saturating_add(self.length)
             && self.waiter.pause((self.length / 40).min(LONGEST_PAUSE), &[]).await;
-        (!goes_on).then(|| Outcome::GaveUp(Vec::new()))
+        (!goes_on).then(|| QueueResult::GaveUp(Vec::new()))
     }
 
     /// Drops entries that are gone: of all at first, later from the front until it is certain that we must wait.
@@ -222,13 +222,13 @@ impl<S: World, W: Waiter> Turn<'_, S, W> {
     }
 
     fn drop_the_gone(&self, state: &mut State) {
-        let is_gone = |entry: &Entry| {
+        let is_gone = |entry: &QueueEntry| {
             self.gone.iter().any(|(lease, joined)| *lease == entry.lease && *joined == entry.owner.is_some())
         };
         state.entries.retain(|entry| !is_gone(entry));
     }
 
-    async fn is_gone(&mut self, entry: &Entry) -> io::Result<bool> {
+    async fn is_gone(&mut self, entry: &QueueEntry) -> io::Result<bool> {
         let asked = self.world.now();
         let gone = beat::is_gone(self.world, &entry.lease).await?
             || self.world.has_died(entry) && beat::end(self.world, &entry.lease).await?;
@@ -238,7 +238,7 @@ impl<S: World, W: Waiter> Turn<'_, S, W> {
         Ok(self.note(entry, gone))
     }
 
-    fn note(&mut self, entry: &Entry, gone: bool) -> bool {
+    fn note(&mut self, entry: &QueueEntry, gone: bool) -> bool {
         if gone {
             self.gone.push((entry.lease.clone(), entry.owner.is_some()));
             self.moved_at = self.world.now();

@@ -7,7 +7,7 @@ use common::versioned::Format;
 use serde::{Deserialize, Serialize};
 use sys::process::Identity;
 
-/// Who may hold a lock together. Parties whose modes disagree take turns, as if they were exclusive.
+/// Who may hold a lock together. Participants whose modes disagree take turns, as if they were exclusive.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Mode {
@@ -16,7 +16,7 @@ pub enum Mode {
     Shared,
     /// Up to this many holders, each with a number from 1.
     Slots(u32),
-    /// One holder for each of these names. Parties may list different names.
+    /// One holder for each of these names. Participants may list different names.
     Pick(Vec<String>),
 }
 
@@ -50,7 +50,7 @@ impl Display for Mode {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Entry {
+pub struct QueueEntry {
     pub lease: String,
     pub mode: Mode,
     /// The owner rides out an outage, instead of stopping its command at a deadline.
@@ -71,7 +71,7 @@ pub struct Entry {
 /// The entries, in order of arrival.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct State {
-    pub entries: Vec<Entry>,
+    pub entries: Vec<QueueEntry>,
 }
 
 impl Format for State {
@@ -83,16 +83,16 @@ impl State {
     /// The safe reading of a lost state: every lease may be that of an exclusive holder.
     pub fn of_leases(names: Vec<String>) -> Self {
         let leases = names.into_iter().filter(|name| sys::host::is_random_id(name));
-        Self { entries: leases.map(|lease| Entry { lease, ..Entry::default() }).collect() }
+        Self { entries: leases.map(|lease| QueueEntry { lease, ..QueueEntry::default() }).collect() }
     }
 
-    pub fn find(&self, lease: &str) -> Option<&Entry> {
+    pub fn find(&self, lease: &str) -> Option<&QueueEntry> {
         self.entries.iter().find(|entry| entry.lease == lease)
     }
 
     /// Those whom `lease` must reckon with: all who are ahead of it, and all who are inside. One that has not joined
     /// yet is last.
-    pub fn rivals(&self, lease: &str) -> Vec<&Entry> {
+    pub fn rivals(&self, lease: &str) -> Vec<&QueueEntry> {
         let place = self.entries.iter().position(|entry| entry.lease == lease).unwrap_or(usize::MAX);
         let rivals =
             self.entries.iter().enumerate().filter(|&(at, entry)| at < place || at > place && entry.token.is_some());
@@ -100,8 +100,8 @@ impl State {
     }
 }
 
-/// Whether a party may enter past these rivals, and if so with which slot.
-pub fn admit(mode: &Mode, rivals: &[&Entry]) -> Option<Option<String>> {
+/// Whether a participant may enter past these rivals, and if so with which slot.
+pub fn admit(mode: &Mode, rivals: &[&QueueEntry]) -> Option<Option<String>> {
     if !rivals.iter().all(|rival| mode.mixes_with(&rival.mode)) {
         return None;
     }
@@ -129,12 +129,12 @@ mod tests {
         Mode::Pick(names.chars().map(String::from).collect())
     }
 
-    fn waiter(mode: Mode) -> Entry {
-        Entry { mode, ..Entry::default() }
+    fn waiter(mode: Mode) -> QueueEntry {
+        QueueEntry { mode, ..QueueEntry::default() }
     }
 
-    fn holder(mode: Mode, slot: &str) -> Entry {
-        Entry { token: Some(1), slot: Some(slot.into()), ..waiter(mode) }
+    fn holder(mode: Mode, slot: &str) -> QueueEntry {
+        QueueEntry { token: Some(1), slot: Some(slot.into()), ..waiter(mode) }
     }
 
     #[test]

@@ -11,8 +11,8 @@ use super::judge::Promise;
 use super::network::Machine;
 use super::{Flaw, Sim, Weather, ms};
 use crate::protocol::beat::{self, Own};
-use crate::protocol::queue::{self, Kept, Outcome, Waiter};
-use crate::protocol::state::Entry;
+use crate::protocol::queue::{self, Kept, QueueResult, Waiter};
+use crate::protocol::state::QueueEntry;
 use crate::protocol::watch::Watches;
 use crate::protocol::{World, head};
 
@@ -28,7 +28,7 @@ pub struct Process {
 }
 
 #[derive(Default)]
-struct Standing {
+struct RenewalState {
     renewed: Cell<Duration>,
     gone: Cell<bool>,
     ending: Cell<bool>,
@@ -37,7 +37,7 @@ struct Standing {
 pub struct Keeper {
     process: Rc<Process>,
     id: String,
-    standing: Rc<Standing>,
+    renewal_state: Rc<RenewalState>,
 }
 
 impl Process {
@@ -98,16 +98,20 @@ impl Process {
         let mut turns = 1 + dice.below(3);
         while turns > 0 {
             self.sleep(dice.time(dice.choose(&[ms(5), ms(1_000)]))).await;
-            let request =
-                Entry { mode: sim.mode(family), rides_out: self.rides_out, owner: owner.clone(), ..Entry::default() };
+            let request = QueueEntry {
+                mode: sim.mode(family),
+                rides_out: self.rides_out,
+                owner: owner.clone(),
+                ..QueueEntry::default()
+            };
             let limit =
                 dice.choose(&[Duration::ZERO, self.now() + ms(700), Duration::MAX, Duration::MAX, Duration::MAX]);
             match queue::enter(&*self, &self, &request, self.length, limit).await {
-                Ok(Outcome::Entered(keeper, entry)) => {
+                Ok(QueueResult::Entered(keeper, entry)) => {
                     self.hold(&keeper, *entry).await;
                     turns -= 1;
                 }
-                Ok(Outcome::GaveUp(_)) => {
+                Ok(QueueResult::GaveUp(_)) => {
                     sim.judge.require(limit != Duration::MAX, Promise::Progress, || "gave up".into())
                 }
                 Err(why) => sim.judge.require(sim.weather != Weather::Fair, Promise::Progress, || why.to_string()),
@@ -121,7 +125,7 @@ impl Process {
     }
 
     /// Runs a command that ignores TERM, so it lives until its work is done or until KILL.
-    async fn hold(&self, keeper: &Keeper, mut entry: Entry) {
+    async fn hold(&self, keeper: &Keeper, mut entry: QueueEntry) {
         let sim = &self.sim;
         if sim.flaw == Some(Flaw::TakesTokensFromItsClock) {
             entry.token = Some(self.now().as_nanos() as u64);
@@ -129,7 +133,7 @@ impl Process {
         sim.judge.enter(sim, self.number, entry);
         let mut end = self.now() + sim.dice.time(sim.dice.choose(&[ms(20), ms(300), ms(4_000)]));
         while self.now() < end {
-            let (term_at, kill_at) = beat::deadlines(keeper.standing.renewed.get(), self.length);
+            let (term_at, kill_at) = beat::deadlines(keeper.renewal_state.renewed.get(), self.length);
             let has_deadline = !self.rides_out && sim.flaw != Some(Flaw::HasNoDeadline);
             if has_deadline && self.now() >= term_at {
                 end = end.min(kill_at);
@@ -140,20 +144,20 @@ impl Process {
         sim.judge.leave(self.number);
     }
 
-    async fn renew(self: Rc<Self>, mut lease: Own, standing: Rc<Standing>) {
+    async fn renew(self: Rc<Self>, mut lease: Own, renewal_state: Rc<RenewalState>) {
         let (sim, mut failing) = (&self.sim, false);
         loop {
-            sim.tasks.sleep_unless(self.machine.really(lease.pause(failing)), || standing.ending.get()).await;
-            if standing.ending.get() || standing.gone.get() {
+            sim.tasks.sleep_unless(self.machine.really(lease.pause(failing)), || renewal_state.ending.get()).await;
+            if renewal_state.ending.get() || renewal_state.gone.get() {
                 break;
             }
             let renewal = lease.renew(&*self).await;
             failing = renewal.is_err();
-            standing.gone.set(matches!(renewal, Ok(false)));
+            renewal_state.gone.set(matches!(renewal, Ok(false)));
             let from_reply = sim.flaw == Some(Flaw::TimesFromTheReply) && matches!(renewal, Ok(true));
-            standing.renewed.set(if from_reply { self.now() } else { lease.renewed });
+            renewal_state.renewed.set(if from_reply { self.now() } else { lease.renewed });
             let may_lose = sim.weather != Weather::Fair && !(sim.weather == Weather::Outage && self.rides_out);
-            sim.judge.require(may_lose || !standing.gone.get(), Promise::DoubtIsNotDeath, || lease.id.clone());
+            sim.judge.require(may_lose || !renewal_state.gone.get(), Promise::DoubtIsNotDeath, || lease.id.clone());
         }
         let _ = lease.release(&*self).await;
     }
@@ -163,14 +167,14 @@ impl Waiter for Rc<Process> {
     type Kept = Keeper;
 
     fn keep(&self, lease: Own) -> io::Result<Keeper> {
-        let (id, standing) =
-            (lease.id.clone(), Rc::new(Standing { renewed: lease.renewed.into(), ..Standing::default() }));
+        let (id, renewal_state) =
+            (lease.id.clone(), Rc::new(RenewalState { renewed: lease.renewed.into(), ..RenewalState::default() }));
         self.leases.borrow_mut().push(id.clone());
-        self.sim.tasks.spawn(self.number, self.clone().renew(lease, standing.clone()));
-        Ok(Keeper { process: self.clone(), id, standing })
+        self.sim.tasks.spawn(self.number, self.clone().renew(lease, renewal_state.clone()));
+        Ok(Keeper { process: self.clone(), id, renewal_state })
     }
 
-    async fn pause(&self, time: Duration, _: &[&Entry]) -> bool {
+    async fn pause(&self, time: Duration, _: &[&QueueEntry]) -> bool {
         self.sleep(time).await;
         true
     }
@@ -182,13 +186,13 @@ impl Kept for Keeper {
     }
 
     fn renewed(&self) -> Option<Duration> {
-        (!self.standing.gone.get()).then(|| self.standing.renewed.get())
+        (!self.renewal_state.gone.get()).then(|| self.renewal_state.renewed.get())
     }
 }
 
 impl Drop for Keeper {
     fn drop(&mut self) {
-        self.standing.ending.set(true);
+        self.renewal_state.ending.set(true);
         self.process.sim.tasks.nudge(self.process.number);
     }
 }

@@ -4,13 +4,13 @@ use std::cell::RefCell;
 
 use super::{Sim, Weather};
 use crate::Mode;
-use crate::protocol::state::Entry;
+use crate::protocol::state::QueueEntry;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Promise {
     /// Commands run together only as their modes allow, each with a slot of its own.
     Exclusion,
-    /// Nobody enters past a live party that came earlier and that it cannot run beside.
+    /// Nobody enters past a live participant that came earlier and that it cannot run beside.
     Order,
     /// A token is higher than that of every earlier holder of the same thing.
     RisingTokens,
@@ -28,8 +28,8 @@ pub struct Broken {
 
 #[derive(Default)]
 pub struct Judge {
-    inside: RefCell<Vec<(usize, Entry)>>,
-    history: RefCell<Vec<Entry>>,
+    inside: RefCell<Vec<(usize, QueueEntry)>>,
+    history: RefCell<Vec<QueueEntry>>,
     broken: RefCell<Option<Broken>>,
 }
 
@@ -37,7 +37,7 @@ fn modes_clash(a: &Mode, b: &Mode) -> bool {
     *a == Mode::Exclusive || a != b && !matches!((a, b), (Mode::Pick(_), Mode::Pick(_)))
 }
 
-fn clash(a: &Entry, b: &Entry) -> bool {
+fn clash(a: &QueueEntry, b: &QueueEntry) -> bool {
     modes_clash(&a.mode, &b.mode) || a.mode != Mode::Shared && a.slot == b.slot
 }
 
@@ -48,11 +48,11 @@ impl Judge {
         }
     }
 
-    pub fn verdict(&self) -> Result<usize, Broken> {
+    pub fn result(&self) -> Result<usize, Broken> {
         self.broken.borrow().clone().map_or(Ok(self.history.borrow().len()), Err)
     }
 
-    pub fn enter(&self, sim: &Sim, process: usize, entry: Entry) {
+    pub fn enter(&self, sim: &Sim, process: usize, entry: QueueEntry) {
         let server = sim.server.borrow();
         let lives = |lease: &str| server.has_lease(lease);
         let against =
@@ -65,7 +65,7 @@ impl Judge {
         self.require(is_own_slot, Promise::Exclusion, || against(&"its own mode"));
 
         // One that rides out an outage may be revoked at any time, and overlap with its successor.
-        let counts = |entry: &Entry| !entry.rides_out || lives(&entry.lease);
+        let counts = |entry: &QueueEntry| !entry.rides_out || lives(&entry.lease);
         if !counts(&entry) {
             return;
         }
@@ -77,7 +77,7 @@ impl Judge {
             self.require(passed.is_none(), Promise::Order, || against(&passed));
         }
         for earlier in self.history.borrow().iter() {
-            let place = |entry: &Entry| server.arrivals.iter().position(|lease| *lease == entry.lease);
+            let place = |entry: &QueueEntry| server.arrivals.iter().position(|lease| *lease == entry.lease);
             let was_passed = modes_clash(&entry.mode, &earlier.mode) && place(&entry) < place(earlier);
             self.require(!was_passed || server.was_vandalised, Promise::Order, || against(earlier));
             let rises = if clash(&entry, earlier) { entry.token > earlier.token } else { entry.token != earlier.token };

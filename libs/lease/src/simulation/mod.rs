@@ -59,7 +59,7 @@ enum Weather {
     Storm,
     /// A storm, in which someone also damages the state and leaves junk.
     Vandals,
-    /// A storm, in which every party tries to retire the lock.
+    /// A storm, in which every participant tries to retire the lock.
     Retiring,
 }
 
@@ -126,13 +126,13 @@ fn run(seed: u64, flaw: Option<Flaw>, traces: bool) -> Result<usize, Broken> {
         Process::start(&sim, number + 1, &machines[number % machines.len()], family);
     }
     sim.tasks.spawn(0, sim.clone().fate(machines));
-    while sim.unfinished.get() > 0 && sim.judge.verdict().is_ok() {
+    while sim.unfinished.get() > 0 && sim.judge.result().is_ok() {
         if !sim.tasks.step() || sim.tasks.now() > END {
             sim.judge.require(false, Promise::Progress, || format!("{} never finished", sim.unfinished.get()));
         }
     }
     sim.tasks.clear();
-    sim.judge.verdict()
+    sim.judge.result()
 }
 
 fn setting(name: &str) -> Option<u64> {

@@ -11,7 +11,7 @@ use super::client::Process;
 use super::server::{Change, Handle, Place, TOP};
 use super::{Flaw, Sim, Weather, ms};
 use crate::protocol::World;
-use crate::protocol::state::{Entry, State};
+use crate::protocol::state::{QueueEntry, State};
 use crate::protocol::watch::Watches;
 
 pub struct Machine {
@@ -128,7 +128,7 @@ impl Process {
         Ok(reply?)
     }
 
-    /// The state that a party that jumps the queue would write.
+    /// The state that a participant that jumps the queue would write.
     fn spoil(&self, bytes: &[u8]) -> Option<Vec<u8>> {
         self.sim.flaw.filter(|&flaw| flaw == Flaw::JumpsTheQueue)?;
         let mut state = versioned::decode::<State>(bytes, "".as_ref()).ok()?;
@@ -233,7 +233,7 @@ impl World for Process {
         &self.watches
     }
 
-    fn has_died(&self, entry: &Entry) -> bool {
+    fn has_died(&self, entry: &QueueEntry) -> bool {
         entry.owner.as_ref().is_some_and(|owner| self.machine.dead.borrow().contains(&owner.pid))
     }
 }

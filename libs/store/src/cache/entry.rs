@@ -15,13 +15,13 @@ use crate::{Root, sparse};
 
 const RECORD: &str = "entry.json";
 
-pub struct Entry<'a> {
+pub struct CacheEntry<'a> {
     root: &'a Root,
     relative: &'a Path,
     dir: PathBuf,
 }
 
-impl<'a> Entry<'a> {
+impl<'a> CacheEntry<'a> {
     /// `relative` comes from a [`super::Key`] or an [`super::Item`].
     pub fn at(root: &'a Root, relative: &'a Path) -> Self {
         Self { root, relative, dir: root.path().join(relative) }

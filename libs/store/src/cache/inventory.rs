@@ -8,7 +8,7 @@ use common::{Error, IoContext, Result, names};
 use sys::dir;
 use sys::remove::{Inside, Survey};
 
-use super::{DAMAGED, Entry, Fault, Kind, Record, Tree, repository};
+use super::{CacheEntry, DAMAGED, Fault, Kind, Record, Tree, repository};
 use crate::Root;
 
 /// One directory that is surely ours. It goes whole or not at all, under the `in_use` lock of `relative`.
@@ -53,7 +53,7 @@ pub fn items(root: &Root, tree: Tree) -> Result<Vec<Item>> {
 /// One item as the server has it now; `None` if it is gone or not ours.
 pub fn item(root: &Root, relative: &Path) -> Result<Option<Item>> {
     let Some((tree, readable, is_set_aside)) = recognise(relative) else { return Ok(None) };
-    let entry = Entry::at(root, relative);
+    let entry = CacheEntry::at(root, relative);
     // Opening them makes an NFS client fetch the name and the time of last use again.
     dir::refresh(dir::parent(entry.dir()));
     dir::refresh(entry.dir());
@@ -93,7 +93,7 @@ mod tests {
         let top = tempfile::tempdir().unwrap();
         let root = Root::at(top.path()).unwrap();
         let key = Key::new(Tree::Images, "host:1/soc:ci", &["1"]);
-        let entry = Entry::at(&root, key.relative());
+        let entry = CacheEntry::at(&root, key.relative());
         for _ in 0..2 {
             entry.set_aside().unwrap();
             let mut writer = entry.writer().unwrap();

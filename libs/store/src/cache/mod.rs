@@ -23,7 +23,7 @@ use common::names;
 use serde::Serialize;
 
 pub use checked::Fault;
-pub use entry::{Entry, Writer};
+pub use entry::{CacheEntry, Writer};
 pub use inventory::{Item, inventory, item, items};
 pub use record::{Kind, Record};
 

@@ -9,15 +9,15 @@ use common::units::show_duration;
 use sys::process::{Identity, Life};
 
 use crate::disk::Disk;
-use crate::protocol::state::{Entry, Mode, State};
+use crate::protocol::state::{Mode, QueueEntry, State};
 use crate::protocol::watch::{self, Sign};
 use crate::protocol::{World, head, server_now};
 
 /// One who holds a lock, or waits for it.
 #[derive(Clone, Debug)]
-pub struct Party {
+pub struct Participant {
     pub mode: Mode,
-    /// `None` if the lock's state was lost, and only this party's lease is known. It then counts as a holder.
+    /// `None` if the lock's state was lost, and only this participant's lease is known. It then counts as a holder.
     pub owner: Option<Identity>,
     pub build: Option<BuildId>,
     pub command: String,
@@ -34,9 +34,9 @@ pub struct Party {
     pub sign: Sign,
 }
 
-impl Party {
-    pub(crate) fn of(entry: &Entry) -> Self {
-        let Entry { mode, owner, build, command, token, slot, .. } = entry.clone();
+impl Participant {
+    pub(crate) fn of(entry: &QueueEntry) -> Self {
+        let QueueEntry { mode, owner, build, command, token, slot, .. } = entry.clone();
         Self { mode, owner, build, command, token, slot, age: None, silence: None, length: None, sign: Sign::Alive }
     }
 
@@ -45,7 +45,7 @@ impl Party {
     }
 }
 
-impl Display for Party {
+impl Display for Participant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Some(owner) = &self.owner else { return f.write_str("an unknown party (the lock's state was damaged)") };
         write!(f, "pid {} on {}", owner.pid, owner.host)?;
@@ -60,11 +60,13 @@ impl Display for Party {
 }
 
 /// "held by A, B and 3 more, with 2 waiting ahead".
-pub(crate) fn describe(parties: &[Party]) -> String {
-    let (holders, waiters): (Vec<&Party>, Vec<&Party>) = parties.iter().partition(|party| party.holds());
-    let some = |parties: &[&Party]| {
-        let named = parties.iter().take(3).map(|party| party.to_string()).collect::<Vec<_>>().join(", ");
-        if parties.len() > 3 { format!("{named} and {} more", parties.len() - 3) } else { named }
+pub(crate) fn describe(participants: &[Participant]) -> String {
+    let (holders, waiters): (Vec<&Participant>, Vec<&Participant>) =
+        participants.iter().partition(|participant| participant.holds());
+    let some = |participants: &[&Participant]| {
+        let named =
+            participants.iter().take(3).map(|participant| participant.to_string()).collect::<Vec<_>>().join(", ");
+        if participants.len() > 3 { format!("{named} and {} more", participants.len() - 3) } else { named }
     };
     match (holders.len(), waiters.len()) {
         (0, 0) => "the storage does not answer".to_owned(),
@@ -74,8 +76,8 @@ pub(crate) fn describe(parties: &[Party]) -> String {
     }
 }
 
-/// The parties in order of arrival. Nothing is created or removed.
-pub(crate) async fn read(disk: &Disk) -> io::Result<Vec<Party>> {
+/// The participants in order of arrival. Nothing is created or removed.
+pub(crate) async fn read(disk: &Disk) -> io::Result<Vec<Participant>> {
     let state = match head::read(disk, false).await? {
         Some(current) => current.state,
         None => State::of_leases(disk.list(".").await?),
@@ -90,12 +92,12 @@ pub(crate) async fn read(disk: &Disk) -> io::Result<Vec<Party>> {
     }
     let now = if live.is_empty() { None } else { server_now(disk).await };
     let since = |then: Option<Duration>| Some(now?.saturating_sub(then?));
-    let mut parties = Vec::new();
+    let mut participants = Vec::new();
     for (entry, seen) in live {
         let (age, silence) =
             (since(entry.since.map(Duration::from_millis)), since(disk.stamp(&entry.lease).await.ok()));
         let (length, sign) = (Some(seen.beat.length()), seen.sign(!entry.rides_out, silence));
-        parties.push(Party { age, silence, length, sign, ..Party::of(entry) });
+        participants.push(Participant { age, silence, length, sign, ..Participant::of(entry) });
     }
-    Ok(parties)
+    Ok(participants)
 }
