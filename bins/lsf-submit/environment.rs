@@ -1,5 +1,5 @@
-//! The environment holds CI secrets, so it travels through LSF and is never stored. What LSF drops or changes on the
-//! way travels under another name.
+//! The environment holds CI secrets, so it travels through the scheduler and is never stored. What the scheduler drops
+//! or changes on the way travels under another name.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -14,14 +14,15 @@ pub const INSIDE: &str = "SHARDYARD_LSF_INSIDE";
 const RECORD: &str = "SHARDYARD_LSF_RECORD";
 /// With a number, holds `name=value` for a name that the job's shell would drop, such as a function's that bash exports.
 const ODD: &str = "SHARDYARD_LSF_ODD_";
-const CHANGED_BY_LSF: [&str; 6] = ["HOME", "USER", "LOGNAME", "TERM", "PATH", "LD_LIBRARY_PATH"];
+const CHANGED_ON_THE_WAY: [&str; 6] = ["HOME", "USER", "LOGNAME", "TERM", "PATH", "LD_LIBRARY_PATH"];
 
 /// Each variable's own name, and the one under which it travels.
 fn carried() -> impl Iterator<Item = (&'static str, String)> {
-    CHANGED_BY_LSF.into_iter().chain(lsf::SET_FOR_CLIENTS).map(|name| (name, format!("SHARDYARD_LSF_SENT_{name}")))
+    let overridden = scheduler::ALL.iter().flat_map(|scheduler| scheduler.description().overridden_variables).copied();
+    CHANGED_ON_THE_WAY.into_iter().chain(overridden).map(|name| (name, format!("SHARDYARD_LSF_SENT_{name}")))
 }
 
-/// What the submitter adds for bsub.
+/// What the submitter adds to its environment.
 pub fn to_send(record: &Path) -> Vec<(String, OsString)> {
     let values = carried().filter_map(|(name, alias)| Some((alias, std::env::var_os(name)?)));
     let is_odd = |name: &OsStr| !name.as_bytes().iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'_');

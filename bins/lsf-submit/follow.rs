@@ -1,4 +1,4 @@
-//! Following one submission to its end: its record often, and LSF rarely.
+//! Following one submission to its end: its record often, and the scheduler rarely.
 
 use std::io;
 use std::sync::Arc;
@@ -8,25 +8,25 @@ use std::time::Duration;
 
 use common::{Error, Exit, units};
 use lease::{Sign, Watcher};
-use lsf::{Cause, JobId, State};
-use store::jobs::{self, Outcome, Reason, Run, Start};
+use scheduler::{Cause, JobId, State};
+use store::jobs::{CommandStatus, JobRun, JobRunEnd, JobRunStart, Reason};
 use sys::process::Life;
 use sys::{clock, signal};
 
-use crate::judge::{self, Judge, Pulse, Verdict};
 use crate::poll::{self, Answer};
 use crate::relay::Relay;
-use crate::run::Order;
-use crate::submit::Submission;
+use crate::submission::Submission;
+use crate::submitter::Submitter;
+use crate::tracker::{self, Decision, JobTracker, RunnerState};
 use crate::{job, logs, withdraw};
 
 const QUICKEST: Duration = Duration::from_millis(20);
 const SLOWEST: Duration = Duration::from_millis(500);
-/// How long LSF may take to learn that a job has ended.
+/// How long the scheduler may take to learn that a job has ended.
 const SETTLE: Duration = Duration::from_secs(1);
 const SIGPIPE: i32 = 13;
 
-pub enum End {
+pub enum SubmissionEnd {
     /// The command's own.
     Exit(Exit),
     /// Another host might do better.
@@ -35,29 +35,29 @@ pub enum End {
 }
 
 struct Follower<'a> {
-    order: &'a Order,
+    submitter: &'a Submitter,
     submission: &'a Arc<Submission>,
     id: JobId,
-    judge: Judge,
+    tracker: JobTracker,
     /// The run whose output we show; it may not have started.
-    run: Run,
-    runner: Option<(Start, Watcher)>,
+    run: JobRun,
+    runner: Option<(JobRunStart, Watcher)>,
     relay: Relay,
     /// The run's result once it is there, and when we first saw it.
-    ended: Option<(jobs::End, Duration)>,
+    ended: Option<(JobRunEnd, Duration)>,
     last_news: Duration,
     next_look: Duration,
     direct_asks: u32,
     said: Vec<String>,
 }
 
-pub fn follow(order: &Order, submission: &Arc<Submission>, id: JobId) -> End {
+pub fn follow(submitter: &Submitter, submission: &Arc<Submission>, id: JobId) -> SubmissionEnd {
     let (now, record) = (clock::monotonic(), submission.record());
     let mut follower = Follower {
-        order,
+        submitter,
         submission,
         id,
-        judge: Judge::new(now, order.poll, order.options.lease, order.options.max_pending),
+        tracker: JobTracker::new(now, submitter.poll, submitter.options.lease, submitter.options.max_pending),
         run: record.run(1),
         runner: None,
         relay: Relay::default(),
@@ -67,7 +67,7 @@ pub fn follow(order: &Order, submission: &Arc<Submission>, id: JobId) -> End {
         direct_asks: 0,
         said: Vec::new(),
     };
-    let answers = poll::answers(&order.root, order.client, order.poll);
+    let answers = poll::answers(&submitter.root, submitter.client, submitter.poll);
     let end = loop {
         answers.try_iter().for_each(|answer| follower.hear(&answer));
         if let Some(end) = follower.step() {
@@ -100,44 +100,49 @@ impl Follower<'_> {
             Ok(rows) => rows,
             Err(why) => return self.say(format!("still waiting for {}, although {why}", self.job())),
         };
-        let is_ours = |row: &&lsf::Row| row.name == self.submission.name.as_str();
+        let is_ours = |row: &&scheduler::ListedJob| row.name == self.submission.name.as_str();
         // Until one of them claims the record, any unfinished job of our name may be the one.
         let twin = rows.iter().filter(is_ours).find(|row| self.runner.is_none() && !row.state.is_over());
         let row = twin.or_else(|| rows.iter().filter(is_ours).find(|row| row.id == self.id));
         self.id = row.map_or(self.id, |row| row.id);
-        if self.judge.listed(now, row.map(|row| row.state)) == Verdict::Ask {
+        if self.tracker.listed(now, row.map(|row| row.state)) == Decision::Ask {
             self.ask();
         }
-        let (state, lasted) = self.judge.state(now);
-        let job = self.job();
+        let (state, lasted) = self.tracker.state(now);
+        let (job, scheduler) = (self.job(), self.submitter.client.scheduler);
         match state {
-            Some(State::Pending) if row.is_some() && lasted >= self.order.poll && self.pulse() != Pulse::Beating => {
+            Some(State::Pending)
+                if row.is_some() && lasted >= self.submitter.poll && self.runner_state() != RunnerState::MayBeAlive =>
+            {
                 let refusals = self.submission.record().refusals().into_iter().map(|refusal| refusal.why);
-                let reason = answer.reasons.get(&self.id).map_or("LSF gives no reason yet", String::as_str);
-                for why in [reason.to_owned()].into_iter().chain(refusals) {
+                let reason =
+                    answer.reasons.get(&self.id).cloned().unwrap_or_else(|| format!("{scheduler} gives no reason yet"));
+                for why in [reason].into_iter().chain(refusals) {
                     self.say(format!("{job} is pending: {why}"));
                 }
             }
-            Some(State::Suspended) => self.say(format!("{job} is suspended; waiting for LSF to resume it")),
-            Some(State::Unknown) => self.say(format!("LSF has lost contact with {job}; waiting while it shows life")),
+            Some(State::Suspended) => self.say(format!("{job} is suspended; waiting for {scheduler} to resume it")),
+            Some(State::Unknown) => {
+                self.say(format!("{scheduler} has lost contact with {job}; waiting while it shows life"))
+            }
             _ => {}
         }
     }
 
     /// Asks about our job alone. Under its id there may be a stranger's by now.
     fn ask(&mut self) {
-        if let Ok(row) = self.order.client.look_up(self.id) {
+        if let Ok(row) = self.submitter.client.look_up(self.id) {
             let row = row.filter(|row| row.name.contains(self.submission.name.as_str()));
-            self.judge.hear(clock::monotonic(), row.map(|row| row.state));
+            self.tracker.hear(clock::monotonic(), row.map(|row| row.state));
         }
     }
 
-    fn pulse(&self) -> Pulse {
+    fn runner_state(&self) -> RunnerState {
         match &self.runner {
-            None => Pulse::NotStarted,
-            Some((start, _)) if self.ended.is_some() || start.runner.life() == Life::Gone => Pulse::Stopped,
-            Some((_, lease)) if matches!(lease.sign(), Sign::Lapsed | Sign::Gone) => Pulse::Stopped,
-            Some(_) => Pulse::Beating,
+            None => RunnerState::NotStarted,
+            Some((start, _)) if self.ended.is_some() || start.runner.life() == Life::Gone => RunnerState::Stopped,
+            Some((_, lease)) if matches!(lease.sign(), Sign::Lapsed | Sign::Gone) => RunnerState::Stopped,
+            Some(_) => RunnerState::MayBeAlive,
         }
     }
 
@@ -153,17 +158,22 @@ impl Follower<'_> {
         let run = if self.runner.is_some() { self.run.next() } else { self.run.clone() };
         if let Ok(Some(start)) = run.start() {
             if self.runner.is_some() {
-                log::warn!("LSF has started job {} over, on {}", self.id, start.runner.host);
+                log::warn!(
+                    "{} has started job {} over, on {}",
+                    self.submitter.client.scheduler,
+                    self.id,
+                    start.runner.host
+                );
             }
             self.id = start.job.parse().unwrap_or(self.id);
             let lease = self.submission.record().watch(&start.lease);
             (self.run, self.runner, self.ended, self.relay) = (run, Some((start, lease)), None, Relay::default());
             (self.last_news, self.direct_asks) = (now, 0);
-            self.judge.hear(now, Some(State::Running));
+            self.tracker.hear(now, Some(State::Running));
             return self.read(now);
         }
-        // Whether the runner lives matters only when LSF does not vouch for it.
-        let is_doubtful = !matches!(self.judge.state(now).0, Some(State::Running | State::Suspended));
+        // Whether the runner lives matters only when the scheduler does not vouch for it.
+        let is_doubtful = !matches!(self.tracker.state(now).0, Some(State::Running | State::Suspended));
         if let Some((_, lease)) = self.runner.as_mut().filter(|_| is_doubtful && now >= self.next_look) {
             let _ = lease.look();
             self.next_look = now + lease.interval();
@@ -171,12 +181,17 @@ impl Follower<'_> {
         Ok(())
     }
 
-    fn step(&mut self) -> Option<End> {
+    fn step(&mut self) -> Option<SubmissionEnd> {
         let (now, record) = (clock::monotonic(), self.submission.record());
         match self.read(now) {
-            Err(why) if why.kind() == io::ErrorKind::BrokenPipe => return Some(End::Exit(Exit::Signal(SIGPIPE))),
+            Err(why) if why.kind() == io::ErrorKind::BrokenPipe => {
+                return Some(SubmissionEnd::Exit(Exit::Signal(SIGPIPE)));
+            }
             Err(why) => {
-                return Some(End::Failed(Error::new(Exit::Io, format!("cannot write the job's output: {why}"))));
+                return Some(SubmissionEnd::Failed(Error::new(
+                    Exit::Io,
+                    format!("cannot write the job's output: {why}"),
+                )));
             }
             Ok(()) => {}
         }
@@ -184,81 +199,82 @@ impl Follower<'_> {
             return self.finished(&end, now - since);
         }
         if let Some(signal) = signal::received() {
-            return (self.pulse() != Pulse::Beating).then_some(End::Exit(Exit::Signal(signal)));
+            return (self.runner_state() != RunnerState::MayBeAlive)
+                .then_some(SubmissionEnd::Exit(Exit::Signal(signal)));
         }
         if matches!(record.stopped(), Some(Reason::Cancelled | Reason::Aborted)) {
             let words = format!("the build was cancelled, so orphan-reaper has ended {}", self.job());
-            return Some(End::Failed(Error::new(Exit::Cancelled, words)));
+            return Some(SubmissionEnd::Failed(Error::new(Exit::Cancelled, words)));
         }
         if self.submission.owned.is_lost() {
             let words = format!("our lease in {:?} was revoked, so {} is stopped", record.path(), self.job());
             let hint = "this machine was frozen or cut off from the storage for longer than SHARDYARD_LEASE";
-            return Some(End::Failed(Error::new(Exit::LeaseLost, words).hint(hint)));
+            return Some(SubmissionEnd::Failed(Error::new(Exit::LeaseLost, words).hint(hint)));
         }
         if let Some((end, since)) = self.ended.clone() {
             return self.interrupted(&end, now - since);
         }
-        match self.judge.verdict(now, self.pulse()) {
-            Verdict::Wait | Verdict::Ask => None,
-            Verdict::PendedTooLong => {
-                let limit = units::show_duration(self.order.options.max_pending);
-                let reason = self.order.client.pending_reasons(&[self.id]).remove(&self.id);
+        match self.tracker.decide(now, self.runner_state()) {
+            Decision::Wait | Decision::Ask => None,
+            Decision::PendedTooLong => {
+                let limit = units::show_duration(self.submitter.options.max_pending);
+                let reason = self.submitter.client.pending_reasons(&[self.id]).remove(&self.id);
                 let words =
                     format!("job {} has not started in {limit}: {}", self.id, reason.unwrap_or("no reason".into()));
-                Some(End::Failed(Error::new(Exit::Busy, words).hint("ask for less, or raise --max-pending")))
+                Some(SubmissionEnd::Failed(Error::new(Exit::Busy, words).hint("ask for less, or raise --max-pending")))
             }
-            Verdict::Over => self.silent_end(),
+            Decision::Over => self.silent_end(),
         }
     }
 
     /// The command ended by itself.
-    fn finished(&self, end: &jobs::End, since: Duration) -> Option<End> {
+    fn finished(&self, end: &JobRunEnd, since: Duration) -> Option<SubmissionEnd> {
         if self.relay.shown.iter().zip(end.lengths).any(|(&shown, length)| shown < length) {
             let words = format!("the output of {} is incomplete in {:?}", self.job(), self.submission.record().path());
-            return (since > self.order.options.lease).then(|| End::Failed(Error::new(Exit::Io, words)));
+            return (since > self.submitter.options.lease).then(|| SubmissionEnd::Failed(Error::new(Exit::Io, words)));
         }
         let exit = job::exit_of(end);
         Some(match &end.outcome {
-            Outcome::Error { message, .. } => End::Failed(Error::new(exit, message)),
-            Outcome::UnfitHost(why) => End::Lost(unfit(self.id, why)),
+            CommandStatus::Error { message, .. } => SubmissionEnd::Failed(Error::new(exit, message)),
+            CommandStatus::UnfitHost(why) => SubmissionEnd::Lost(unfit(self.id, why)),
             // At a memory limit the kernel may kill the command alone.
             _ if exit.code() == Exit::Signal(signal::KILL).code() => {
                 thread::sleep(SETTLE);
-                match self.order.client.ending(self.id).cause {
-                    Some(Cause::Killed(why)) => End::Failed(self.killed(exit, Some(why))),
-                    _ => End::Exit(exit),
+                match self.submitter.client.ending(self.id).cause {
+                    Some(Cause::Killed(why)) => SubmissionEnd::Failed(self.killed(exit, Some(why))),
+                    _ => SubmissionEnd::Exit(exit),
                 }
             }
-            _ => End::Exit(exit),
+            _ => SubmissionEnd::Exit(exit),
         })
     }
 
-    /// A signal stopped the job. LSF knows why, once it has caught up, and may start it again.
-    fn interrupted(&mut self, end: &jobs::End, since: Duration) -> Option<End> {
+    /// A signal stopped the job. The scheduler knows why, once it has caught up, and may start it again.
+    fn interrupted(&mut self, end: &JobRunEnd, since: Duration) -> Option<SubmissionEnd> {
         let now = clock::monotonic();
-        if self.direct_asks < 3 && since >= SETTLE.min(self.order.poll) * (1 << self.direct_asks) / 2 {
+        if self.direct_asks < 3 && since >= SETTLE.min(self.submitter.poll) * (1 << self.direct_asks) / 2 {
             self.direct_asks += 1;
             self.ask();
         }
-        let is_requeued = match self.judge.state(now).0 {
-            Some(State::Pending) => self.judge.verdict(now, Pulse::Stopped) == Verdict::Wait,
-            Some(State::Running | State::Suspended) => since < self.order.poll * 2 + SETTLE * 5,
+        let is_requeued = match self.tracker.state(now).0 {
+            Some(State::Pending) => self.tracker.decide(now, RunnerState::Stopped) == Decision::Wait,
+            Some(State::Running | State::Suspended) => since < self.submitter.poll * 2 + SETTLE * 5,
             _ => false,
         };
-        (!is_requeued).then(|| match self.order.client.ending(self.id).cause {
-            Some(Cause::HostFault(why)) => End::Lost(self.killed(job::exit_of(end), Some(why))),
-            Some(Cause::Killed(why)) => End::Failed(self.killed(job::exit_of(end), Some(why))),
-            None => End::Failed(self.killed(job::exit_of(end), None)),
+        (!is_requeued).then(|| match self.submitter.client.ending(self.id).cause {
+            Some(Cause::HostFault(why)) => SubmissionEnd::Lost(self.killed(job::exit_of(end), Some(why))),
+            Some(Cause::Killed(why)) => SubmissionEnd::Failed(self.killed(job::exit_of(end), Some(why))),
+            None => SubmissionEnd::Failed(self.killed(job::exit_of(end), None)),
         })
     }
 
     fn killed(&self, exit: Exit, why: Option<String>) -> Error {
         let why = why.unwrap_or_else(|| "it names no reason; a memory or run limit may have been reached".to_owned());
-        Error::new(exit, format!("error: LSF killed {}: {why}", self.job()))
+        Error::new(exit, format!("error: {} killed {}: {why}", self.submitter.client.scheduler, self.job()))
     }
 
-    /// LSF has finished with the job, and the record has no result.
-    fn silent_end(&mut self) -> Option<End> {
+    /// The scheduler has finished with the job, and the record has no result.
+    fn silent_end(&mut self) -> Option<SubmissionEnd> {
         let record = self.submission.record();
         // This fails while the storage is away, and otherwise makes NFS forget what it has cached of the directory.
         if sys::clock::server_now(record.path()).is_err_and(|why| sys::dir::is_absent(&why)) {
@@ -270,34 +286,41 @@ impl Follower<'_> {
             return None;
         }
         if let Some(refusal) = record.refusals().pop().filter(|_| !has_started) {
-            return Some(End::Failed(unfit(self.id, &refusal.why)));
+            return Some(SubmissionEnd::Failed(unfit(self.id, &refusal.why)));
         }
-        let state = self.judge.state(clock::monotonic()).0;
-        let (mut error, may_retry) =
-            judge::explain(&self.job(), state, has_started, &self.order.client.ending(self.id));
-        if let Some(output) = logs::shell_output(record) {
+        let state = self.tracker.state(clock::monotonic()).0;
+        let (mut error, may_retry) = tracker::explain(
+            self.submitter.client.scheduler,
+            &self.job(),
+            state,
+            has_started,
+            &self.submitter.client.ending(self.id),
+        );
+        if let Some(output) = logs::shell_output(self.submitter.client.scheduler, record) {
             error.message.push_str(&format!("\n{output}"));
         }
-        Some(if may_retry { End::Lost(error) } else { End::Failed(error) })
+        Some(if may_retry { SubmissionEnd::Lost(error) } else { SubmissionEnd::Failed(error) })
     }
 
     /// Leaves no job behind, and keeps the logs of one that failed.
-    fn clear_up(&self, end: &End) {
+    fn clear_up(&self, end: &SubmissionEnd) {
         let (submission, record) = (self.submission, self.submission.record());
         let has_result = self.ended.as_ref().is_some_and(|(end, _)| end.interrupted.is_none());
-        let is_over = has_result || self.judge.state(clock::monotonic()).0.is_some_and(State::is_over);
+        let is_over = has_result || self.tracker.state(clock::monotonic()).0.is_some_and(State::is_over);
         let is_clean = is_over && !submission.in_doubt.load(SeqCst);
         if is_clean {
             // In this order: an open record with no lease is an orphan's.
             record.close().unwrap_or_else(|error| log::debug!("{error}"));
             submission.withdrawn.get_or_init(|| submission.owned.release());
         } else {
-            withdraw::withdraw(self.order.client, submission);
+            withdraw::withdraw(self.submitter.client, submission);
         }
         match end {
-            End::Exit(Exit::Done) => record.remove_logs(),
-            End::Exit(_) => logs::keep(record, &self.id.to_string(), None),
-            End::Lost(error) | End::Failed(error) => logs::keep(record, &self.id.to_string(), Some(error)),
+            SubmissionEnd::Exit(Exit::Done) => record.remove_logs(),
+            SubmissionEnd::Exit(_) => logs::keep(record, &self.id.to_string(), None),
+            SubmissionEnd::Lost(error) | SubmissionEnd::Failed(error) => {
+                logs::keep(record, &self.id.to_string(), Some(error))
+            }
         }
     }
 }

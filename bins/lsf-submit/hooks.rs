@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use argh::{ArgsInfo, FromArgs};
 use common::{Error, Exit, Result, settings, units};
+use scheduler::HookCall;
 use store::Root;
-use store::jobs::{Record, Start};
+use store::jobs::{JobRunStart, Record};
 use sys::process::Life;
 use sys::{clock, signal};
 
@@ -14,8 +15,6 @@ use crate::{environment, job, logs};
 
 /// LSF would try for ever. After this many refusals the fault counts as lasting.
 const MOST_REFUSALS: usize = 10;
-/// The status with which a pre-exec command ends its job, unless `LSB_EXIT_PRE_ABORT` names another.
-const ABORT: u8 = 99;
 const PATIENCE: Duration = Duration::from_secs(3);
 
 /// For `bsub -E` or PRE_EXEC: refuse a host that lacks the storage, the working directory or the scratch space.
@@ -29,17 +28,18 @@ pub struct PreExecArgs {}
 pub struct PostExecArgs {}
 
 /// The variable alone proves nothing, since whatever a job submits inherits its environment.
-fn our_record() -> Option<Record> {
-    let name = settings::var("LSB_JOBNAME")?;
-    Record::at(&environment::record()?).filter(|record| name.contains(record.id()))
+fn our_record(call: &HookCall) -> Option<Record> {
+    Record::at(&environment::record()?).filter(|record| call.job_name.contains(record.id()))
+}
+
+fn hook_call() -> Option<HookCall> {
+    scheduler::ALL.iter().find_map(|scheduler| scheduler.hook_call())
 }
 
 pub fn pre_exec() -> Result<Exit> {
-    let Some(record) = our_record() else {
-        return if settings::var("LSB_JOBNAME").is_some() { Ok(Exit::Done) } else { check_by_hand() };
-    };
-    let abort =
-        settings::var("LSB_EXIT_PRE_ABORT").and_then(|code| code.parse().ok()).map_or(Exit::Code(ABORT), Exit::Code);
+    let Some(call) = hook_call() else { return check_by_hand() };
+    let Some(record) = our_record(&call) else { return Ok(Exit::Done) };
+    let abort = Exit::Code(call.abort_code);
     let jobs = sys::dir::parent(record.path());
     match record.job() {
         Ok(None) if matches!(sys::dir::open_fresh(jobs), Ok(Some(_))) => {
@@ -70,7 +70,8 @@ fn check_by_hand() -> Result<Exit> {
 
 /// The record says how each run ended. `LSB_JOBEXIT_STAT` does not: it is 0 also for a job that could not be set up.
 pub fn post_exec() -> Result<Exit> {
-    let Some(record) = our_record() else { return Ok(Exit::Done) };
+    let Some(call) = hook_call() else { return Ok(Exit::Done) };
+    let Some(record) = our_record(&call) else { return Ok(Exit::Done) };
     // After a requeue the job may be running again already, even here.
     let runs = record.runs().unwrap_or_default().into_iter();
     for (run, start) in runs.filter(|(_, start)| start.runner.life() == Life::Gone) {
@@ -82,14 +83,14 @@ pub fn post_exec() -> Result<Exit> {
             Some(scratch) => logs::clear_scratch(&run, scratch, failed),
             None => {}
         }
-        if failed && std::env::var_os("LSB_JOBPEND").is_none() {
+        if failed && !call.is_requeued {
             logs::keep(&record, &start.job, None);
         }
     }
     Ok(Exit::Done)
 }
 
-fn kill_survivors(start: &Start) -> Life {
+fn kill_survivors(start: &JobRunStart) -> Life {
     let give_up = clock::monotonic() + PATIENCE;
     loop {
         let tree = start.runner.tree();

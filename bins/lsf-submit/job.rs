@@ -1,7 +1,7 @@
-//! The job's side: what LSF runs on the execution host.
+//! The job's side: what the scheduler runs on the execution host.
 //!
 //! It checks that the submitter is still there, claims a run, starts the command, and stores its output and then its
-//! end. All the while it watches the submitter's lease. If it dies at any step, the submitter learns so from bjobs.
+//! end. All the while it watches the submitter's lease. If it dies at any step, the submitter learns so from the scheduler.
 
 use std::fs;
 use std::io;
@@ -16,7 +16,8 @@ use std::time::Duration;
 use argh::{ArgsInfo, FromArgs};
 use common::{Error, Exit, IoContext, Result, settings, units};
 use lease::{Lease, Sign, Watcher};
-use store::jobs::{Command, End, Job, Outcome, Record, Run, Start, Stream};
+use scheduler::Scheduler;
+use store::jobs::{Command, CommandStatus, Job, JobRun, JobRunEnd, JobRunStart, Kind, Record, Stream};
 use sys::process::{Identity, Life};
 use sys::{clock, host, signal};
 
@@ -46,6 +47,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     let record =
         Record::at(&args.record).ok_or_else(|| Error::usage(format!("{:?} is no job's record", args.record)))?;
     let job = wait_until_visible(&record)?;
+    let scheduler = scheduler_of(&job, &record)?;
     let mut owner = Owner { watcher: record.watch(&job.lease), record: record.clone(), job };
     let length = owner.wait_for_a_sign()?;
     let command = match record.command()? {
@@ -53,14 +55,14 @@ pub fn run(args: &Args) -> Result<Exit> {
         _ => return Err(Error::bad_input(format!("{:?} does not hold the command that was submitted", args.record))),
     };
     let lease = Lease::create(record.path(), length)?;
-    let (run, start) = claim(&record, &command, &lease)?;
+    let (run, start) = claim(scheduler, &record, &command, &lease)?;
     let is_unwanted = owner.watch(&run);
 
-    let mut end = End { outcome: Outcome::Code(0), interrupted: None, lengths: [0, 0] };
+    let mut end = JobRunEnd { outcome: CommandStatus::Code(0), interrupted: None, lengths: [0, 0] };
     end.outcome = match check_host(&command) {
         Ok(()) => execute(&record, &run, &start, &command, &lease, &is_unwanted, &mut end)
-            .unwrap_or_else(|error| Outcome::Error { code: error.exit.code(), message: error.message }),
-        Err(why) => Outcome::UnfitHost(why),
+            .unwrap_or_else(|error| CommandStatus::Error { code: error.exit.code(), message: error.message }),
+        Err(why) => CommandStatus::UnfitHost(why),
     };
     let code = exit_of(&end).code();
     if let Some(scratch) = &start.scratch {
@@ -70,16 +72,27 @@ pub fn run(args: &Args) -> Result<Exit> {
     Ok(Exit::Code(code))
 }
 
+fn scheduler_of(job: &Job, record: &Record) -> Result<&'static dyn Scheduler> {
+    let known = match &job.kind {
+        Kind::Scheduled { scheduler, .. } => scheduler::named(scheduler),
+        Kind::Tree { .. } => None,
+    };
+    known.ok_or_else(|| {
+        Error::bad_input(format!("{:?} is not for a scheduler that this release knows", record.path()))
+            .hint("install the submitter's release of lsf-submit on the execution hosts")
+    })
+}
+
 /// A command that was stopped from outside has not done its work, even if it exits 0.
-pub fn exit_of(end: &End) -> Exit {
+pub fn exit_of(end: &JobRunEnd) -> Exit {
     match (&end.outcome, end.interrupted) {
-        (Outcome::Code(0), Some(signal)) | (&Outcome::Signal(signal), Some(_)) => {
+        (CommandStatus::Code(0), Some(signal)) | (&CommandStatus::Signal(signal), Some(_)) => {
             Exit::Code(Exit::Signal(signal).code())
         }
-        (Outcome::Code(0), None) => Exit::Done,
-        (&(Outcome::Code(code) | Outcome::Error { code, .. }), _) => Exit::Code(code),
-        (&Outcome::Signal(signal), None) => Exit::Signal(signal),
-        (Outcome::UnfitHost(_), _) => Exit::Unavailable,
+        (CommandStatus::Code(0), None) => Exit::Done,
+        (&(CommandStatus::Code(code) | CommandStatus::Error { code, .. }), _) => Exit::Code(code),
+        (&CommandStatus::Signal(signal), None) => Exit::Signal(signal),
+        (CommandStatus::UnfitHost(_), _) => Exit::Unavailable,
     }
 }
 
@@ -100,7 +113,7 @@ pub fn invisible(record: &Record) -> Error {
         .hint("mount SHARDYARD_ROOT at the same path on every execution host")
 }
 
-/// Why this host cannot run the command. Without this, LSF would quietly run it in /tmp.
+/// Why this host cannot run the command. Without this, the scheduler would quietly run it in /tmp.
 pub fn check_host(command: &Command) -> Result<(), String> {
     let (host, dir) = (host::name(), Path::new(&command.dir.0));
     // Past any "no such directory" that NFS has cached.
@@ -122,10 +135,15 @@ pub fn check_scratch(dir: Option<&Path>, min_free: u64) -> Result<(), String> {
     }
 }
 
-/// Takes the next run, unless the command has had its turn. A second job for one record comes of a bsub that seemed to
-/// fail; a second start of one job, of LSF's own rerun or requeue.
-fn claim(record: &Record, command: &Command, lease: &Lease) -> Result<(Run, Start)> {
-    let job = settings::var("LSB_JOBID").unwrap_or_default();
+/// Takes the next run, unless the command has had its turn. A second job for one record comes of a submission that
+/// seemed to fail; a second start of one job, of the scheduler's own rerun or requeue.
+fn claim(
+    scheduler: &dyn Scheduler,
+    record: &Record,
+    command: &Command,
+    lease: &Lease,
+) -> Result<(JobRun, JobRunStart)> {
+    let job = settings::var(scheduler.description().job_id_variable).unwrap_or_default();
     let refuse = |why: &str| Err(Error::new(Exit::LeaseLost, format!("{why}, so this job runs nothing")));
     let run = match record.runs()?.pop() {
         None => record.run(1),
@@ -137,20 +155,20 @@ fn claim(record: &Record, command: &Command, lease: &Lease) -> Result<(Run, Star
     };
     let scratch = command.scratch.as_ref().and_then(|scratch| scratch.dir.as_ref());
     let scratch = scratch.map(|dir| dir.join(format!("shardyard-{}", lease.id())));
-    let start = Start { job, runner: Identity::current().clone(), lease: lease.id().to_owned(), scratch };
+    let start = JobRunStart { job, runner: Identity::current().clone(), lease: lease.id().to_owned(), scratch };
     if run.claim(&start)? { Ok((run, start)) } else { refuse("another job has the command") }
 }
 
 /// Runs the command, and fills in the rest of `end`.
 fn execute(
     record: &Record,
-    run: &Run,
-    start: &Start,
+    run: &JobRun,
+    start: &JobRunStart,
     command: &Command,
     lease: &Lease,
     is_unwanted: &AtomicBool,
-    end: &mut End,
-) -> Result<Outcome> {
+    end: &mut JobRunEnd,
+) -> Result<CommandStatus> {
     let dir = Path::new(&command.dir.0);
     let words: Vec<_> = command.words.iter().map(|word| word.0.clone()).collect();
     let mut spec = environment::restore(shim::behind(&words, environment::restored_path(), dir)?);
@@ -184,20 +202,20 @@ fn execute(
             None => {}
         }
     };
-    // LSF signals a job's processes one by one, so the command may die of a signal that has yet to reach us.
+    // The scheduler signals a job's processes one by one, so the command may die of a signal that has yet to reach us.
     let signalled = signal::sleep(if status.success() { Duration::ZERO } else { TICK });
     end.interrupted = signalled.or(end.interrupted).or(child.is_lost().then_some(signal::KILL));
     for (length, copier) in end.lengths.iter_mut().zip([out, err]) {
         *length = copier.join().expect("copying does not panic").on("store the job's output in", record.path())?;
     }
     Ok(match Exit::from(status) {
-        Exit::Signal(signal) => Outcome::Signal(signal),
-        other => Outcome::Code(other.code()),
+        Exit::Signal(signal) => CommandStatus::Signal(signal),
+        other => CommandStatus::Code(other.code()),
     })
 }
 
 /// Hours of work hang on this one file, so it rides out an outage, and for a while a full disk.
-fn finish(run: &Run, end: &End, is_unwanted: &AtomicBool) -> Result<()> {
+fn finish(run: &JobRun, end: &JobRunEnd, is_unwanted: &AtomicBool) -> Result<()> {
     let give_up = clock::monotonic() + poll::period()? * PATIENT_PERIODS;
     loop {
         let written = run.finish(end);
@@ -246,8 +264,8 @@ impl Owner {
         }
     }
 
-    /// The flag rises once the submitter is gone, or LSF has started the job again elsewhere.
-    fn watch(mut self, run: &Run) -> Arc<AtomicBool> {
+    /// The flag rises once the submitter is gone, or the scheduler has started the job again elsewhere.
+    fn watch(mut self, run: &JobRun) -> Arc<AtomicBool> {
         let is_unwanted = Arc::new(AtomicBool::new(false));
         let (flag, next) = (Arc::clone(&is_unwanted), run.next());
         thread::spawn(move || {

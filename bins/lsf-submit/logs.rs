@@ -5,7 +5,8 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use common::{Error, settings};
-use store::jobs::{Record, Run};
+use scheduler::Scheduler;
+use store::jobs::{JobRun, Record};
 use sys::atomic::{self, Access};
 
 /// Errors come last, so of a longer file the end is kept.
@@ -32,16 +33,16 @@ pub fn keep(record: &Record, job: &str, error: Option<&Error>) {
     }
 }
 
-/// What the job's shell printed, such as why it could not start us. It follows LSF's report.
-pub fn shell_output(record: &Record) -> Option<String> {
+/// What the job's shell printed, such as why it could not start us. It follows the scheduler's report.
+pub fn shell_output(scheduler: &dyn Scheduler, record: &Record) -> Option<String> {
     let report = end_of(sys::dir::open_fresh(&record.report()).ok()??, 1 << 16).ok()?;
     let report = String::from_utf8_lossy(&report);
-    let output = report.rsplit_once("The output (if any) follows:").map_or(&*report, |(_, output)| output).trim();
+    let output = scheduler.shell_output(&report).trim();
     (!output.is_empty()).then(|| output.lines().take(10).collect::<Vec<_>>().join("\n"))
 }
 
 /// Removes a run's scratch directory. If it failed, the `*.log` files there go to its record first.
-pub fn clear_scratch(run: &Run, scratch: &Path, failed: bool) {
+pub fn clear_scratch(run: &JobRun, scratch: &Path, failed: bool) {
     if failed {
         keep_scratch_logs(run, scratch);
     }
@@ -50,7 +51,7 @@ pub fn clear_scratch(run: &Run, scratch: &Path, failed: bool) {
     }
 }
 
-pub fn keep_scratch_logs(run: &Run, scratch: &Path) {
+pub fn keep_scratch_logs(run: &JobRun, scratch: &Path) {
     let (mut dirs, mut kept) = (vec![scratch.to_owned()], 0);
     while let Some(dir) = dirs.pop() {
         for entry in fs::read_dir(dir).into_iter().flatten().flatten() {

@@ -6,14 +6,16 @@ mod environment;
 mod follow;
 mod hooks;
 mod job;
-mod judge;
 mod logs;
 mod options;
 mod poll;
 mod relay;
 mod run;
 mod shim;
+mod submission;
 mod submit;
+mod submitter;
+mod tracker;
 mod withdraw;
 
 use std::process::ExitCode;

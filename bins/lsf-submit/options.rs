@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use argh::{ArgsInfo, FromArgs};
 use common::{Error, Result, settings, units};
-use lsf::Client;
+use scheduler::Scheduler;
 use store::jobs::Scratch;
 
 const DEFAULT_MAX_PENDING: Duration = Duration::from_secs(24 * 3600);
@@ -94,6 +94,8 @@ with_run_options! {
 pub struct Flags(Vec<(&'static str, Option<String>)>);
 
 pub struct Options {
+    pub scheduler: &'static dyn Scheduler,
+    /// The command runs here, and not on the scheduler's cluster.
     pub is_local: bool,
     pub queue: Option<String>,
     pub cores: Option<u32>,
@@ -108,6 +110,23 @@ pub struct Options {
     pub bsub_args: Vec<String>,
     pub hooks: bool,
     pub stdin: bool,
+}
+
+enum Mode {
+    Auto,
+    Local,
+    Cluster(&'static dyn Scheduler),
+}
+
+fn parse_mode(text: &str) -> Result<Mode, String> {
+    match text {
+        "auto" => Ok(Mode::Auto),
+        "local" => Ok(Mode::Local),
+        key => scheduler::named(key).map(Mode::Cluster).ok_or_else(|| {
+            let keys: Vec<&str> = scheduler::ALL.iter().map(|scheduler| scheduler.description().key).collect();
+            format!("write auto, {} or local", keys.join(", "))
+        }),
+    }
 }
 
 fn flag(name: &str) -> String {
@@ -138,11 +157,12 @@ impl Flags {
     }
 
     pub fn resolve(&self) -> Result<Options> {
-        let is_local = self.get("mode", |mode| match mode {
-            "auto" => Ok(!Client::is_installed()),
-            "lsf" | "local" => Ok(mode == "local"),
-            _ => Err("write auto, lsf or local"),
-        })?;
+        let mode = self.get("mode", parse_mode)?.unwrap_or(Mode::Auto);
+        let (scheduler, is_local) = match mode {
+            Mode::Auto => (scheduler::DEFAULT, !scheduler::DEFAULT.is_installed()),
+            Mode::Local => (scheduler::DEFAULT, true),
+            Mode::Cluster(scheduler) => (scheduler, false),
+        };
         let switch = |text: &str| match text {
             "1" | "true" | "0" | "false" => Ok(matches!(text, "1" | "true")),
             _ => Err("write 1 or 0"),
@@ -151,11 +171,12 @@ impl Flags {
         if bsub_args.is_empty() {
             bsub_args = self.get("bsub_arg", split_words)?.unwrap_or_default();
         }
-        check_bsub_args(&bsub_args)?;
+        scheduler.check_extra_arguments(&bsub_args)?;
         let dir = self.get("scratch", |dir| dir.starts_with('/').then(|| dir.into()).ok_or("give an absolute path"))?;
         let min_free = self.get("min_free", units::parse_size)?;
         Ok(Options {
-            is_local: is_local.unwrap_or_else(|| !Client::is_installed()),
+            scheduler,
+            is_local,
             queue: self.get("queue", str::parse)?,
             cores: self.get("cores", str::parse::<NonZeroU32>)?.map(u32::from),
             memory: self.get("memory", parse_memory)?,
@@ -177,25 +198,6 @@ impl Flags {
 fn parse_memory(text: &str) -> Result<u64, String> {
     let bytes = units::parse_size(text)?;
     if bytes >= 1 << 20 { Ok(bytes) } else { Err("that is less than a megabyte: write it like 500M or 16G".to_owned()) }
-}
-
-fn check_bsub_args(words: &[String]) -> Result<()> {
-    // `-Jd` is a description, and `-Jname` a name.
-    let is_name = |flag: &str| flag.starts_with("-J") && flag != "-Jd";
-    let is_ours = |word: &&String| {
-        word.split(' ').next().is_some_and(|flag| flag.starts_with("-I") || flag == "-K" || is_name(flag))
-    };
-    if let Some(word) = words.iter().find(is_ours) {
-        return Err(Error::usage(format!("--bsub-arg {word} would hide the job from lsf-submit"))
-            .hint("name the job with --name; lsf-submit itself waits for it and shows its output"));
-    }
-    match words.first() {
-        Some(word) if !word.starts_with('-') => {
-            Err(Error::usage(format!("bsub would take --bsub-arg {word:?} for the command"))
-                .hint("give a flag and its value one by one: --bsub-arg=-P --bsub-arg=chip"))
-        }
-        _ => Ok(()),
-    }
 }
 
 /// Splits at white space, except within single or double quotes.

@@ -1,7 +1,7 @@
-//! The slow check, for jobs that die without a word. All waiters of one user on one machine share one bjobs call.
+//! The slow check, for jobs that die without a word. All waiters of one user on one machine share one call.
 //!
-//! The machine's monotonic clock is cut into periods. Whoever first claims a period asks LSF and stores the answer for
-//! the others. A claimant that dies costs them that one answer.
+//! The machine's monotonic clock is cut into periods. Whoever first claims a period asks the scheduler and stores the
+//! answer for the others. A claimant that dies costs them that one answer.
 
 use std::collections::BTreeMap;
 use std::sync::mpsc::{self, Receiver};
@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use common::versioned::Format;
 use common::{Error, Result, digest, settings, units};
-use lsf::{Client, JobId, Row, State};
+use scheduler::{Client, JobId, ListedJob, State};
 use serde::{Deserialize, Serialize};
 use store::Root;
 use store::jobs::Polls;
@@ -25,7 +25,7 @@ const ALONE_EVERY: u64 = 10;
 pub struct Answer {
     /// On the machine's monotonic clock.
     pub asked: Duration,
-    pub rows: Result<Vec<Row>, String>,
+    pub rows: Result<Vec<ListedJob>, String>,
     pub reasons: BTreeMap<JobId, String>,
     /// The period in which the reasons were asked for.
     reasons_period: u64,
@@ -43,11 +43,12 @@ pub fn period() -> Result<Duration> {
     }
 }
 
-/// Answers to questions that were asked from now on. They come from a thread, since bjobs may hang.
+/// Answers to questions that were asked from now on. They come from a thread, since the scheduler may hang.
 pub fn answers(root: &Root, client: Client, period: Duration) -> Receiver<Answer> {
     let host::Machine { name, boot } = host::Machine::current();
-    let cluster = settings::var("LSF_ENVDIR").unwrap_or_default();
-    let key = digest::of(format!("{name} {boot} {} {period:?} {cluster}", host::uid()).as_bytes());
+    let description = client.scheduler.description();
+    let cluster = settings::var(description.cluster_variable).unwrap_or_default();
+    let key = digest::of(format!("{name} {boot} {} {period:?} {} {cluster}", host::uid(), description.key).as_bytes());
     let polls = Polls::new(root, &key[..32]);
     let (sender, receiver) = mpsc::channel();
     let mut heard = clock::monotonic();

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 
-use store::jobs::{Run, Stream};
+use store::jobs::{JobRun, Stream};
 
 const CHUNK: usize = 1 << 16;
 
@@ -31,7 +31,7 @@ pub struct Relay {
 
 impl Relay {
     /// Shows what is new, and says whether there was any. An error is that of our own stream: storage is tried again.
-    pub fn show(&mut self, run: &Run) -> io::Result<bool> {
+    pub fn show(&mut self, run: &JobRun) -> io::Result<bool> {
         let before = self.shown;
         let [out, err] = &mut self.shown;
         show(run, Stream::Stdout, out, &mut io::stdout())?;
@@ -40,7 +40,7 @@ impl Relay {
     }
 }
 
-fn show(run: &Run, stream: Stream, shown: &mut u64, to: &mut impl Write) -> io::Result<()> {
+fn show(run: &JobRun, stream: Stream, shown: &mut u64, to: &mut impl Write) -> io::Result<()> {
     // Only a new open makes NFS look for what was appended.
     let Some((mut file, length)) = run.output(stream).filter(|&(_, length)| length > *shown) else { return Ok(()) };
     if file.seek(SeekFrom::Start(*shown)).is_err() {

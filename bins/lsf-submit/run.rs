@@ -11,31 +11,19 @@ use std::time::Duration;
 
 use common::cli::Tail;
 use common::{Error, Exit, IoContext, Result, settings};
-use lsf::Client;
+use scheduler::Client;
 use store::Root;
 use store::jobs::{Command, Word};
 use sys::signal;
 
-use crate::follow::{self, End};
+use crate::follow::{self, SubmissionEnd};
 use crate::options::Options;
-use crate::submit::{self, Submission};
-use crate::{poll, shim, withdraw};
+use crate::submitter::Submitter;
+use crate::{poll, shim, submit, withdraw};
 
 /// After a signal, how long the job's last words may take.
 const LAST_WORDS: Duration = Duration::from_secs(3);
 const MOST_INPUT: u64 = 256 << 20;
-
-/// What every submission of one command has in common.
-pub struct Order {
-    pub options: Options,
-    pub command: Command,
-    pub input: Option<Vec<u8>>,
-    pub root: Root,
-    pub client: Client,
-    pub poll: Duration,
-    /// The submission that a signal must withdraw.
-    pub current: Mutex<Option<Arc<Submission>>>,
-}
 
 pub fn run(options: Options, words: Tail) -> Result<Exit> {
     if words.is_empty() {
@@ -47,7 +35,7 @@ pub fn run(options: Options, words: Tail) -> Result<Exit> {
         return Ok(spec.spawn().map_err(|why| Error::spawn(&words[0], why))?.wait().into());
     }
     let (dir, dir_inode) = working_dir()?;
-    let order = Arc::new(Order {
+    let submitter = Arc::new(Submitter {
         command: Command {
             words: words.into_iter().map(Word).collect(),
             dir: Word(dir.into()),
@@ -56,27 +44,28 @@ pub fn run(options: Options, words: Tail) -> Result<Exit> {
             scratch: options.scratch.clone(),
         },
         root: Root::open()?,
-        client: Client::from_env()?,
+        client: Client::from_env(options.scheduler)?,
         poll: poll::period()?,
         input: input(options.stdin).on("read", Path::new("standard input"))?,
         current: Mutex::default(),
         options,
     });
     signal::catch();
-    supervise(order)
+    supervise(submitter)
 }
 
-/// Storage, LSF and our own output can each hang the work, so it has a thread of its own, and this one answers signals.
-fn supervise(order: Arc<Order>) -> Result<Exit> {
+/// Storage, the scheduler and our own output can each hang the work, so it has a thread of its own, and this one
+/// answers signals.
+fn supervise(submitter: Arc<Submitter>) -> Result<Exit> {
     let (done, outcome) = mpsc::channel();
-    let work = Arc::clone(&order);
+    let work = Arc::clone(&submitter);
     std::thread::spawn(move || done.send(attempts(&work)));
     loop {
         let ended = outcome.recv_timeout(Duration::from_millis(100));
         if let Some(signal) = signal::received() {
-            let current = order.current.lock().expect("nothing panics with this lock").clone();
+            let current = submitter.current.lock().expect("nothing panics with this lock").clone();
             if let Some(submission) = current {
-                withdraw::withdraw(order.client, &submission);
+                withdraw::withdraw(submitter.client, &submission);
             }
             if ended.is_err() {
                 let _ = outcome.recv_timeout(LAST_WORDS);
@@ -91,17 +80,17 @@ fn supervise(order: Arc<Order>) -> Result<Exit> {
     }
 }
 
-fn attempts(order: &Order) -> Result<Exit> {
-    let mut retries = order.options.retries;
+fn attempts(submitter: &Submitter) -> Result<Exit> {
+    let mut retries = submitter.options.retries;
     loop {
-        let (submission, id) = submit::submit(order)?;
-        match follow::follow(order, &submission, id) {
-            End::Exit(exit) => return Ok(exit),
-            End::Lost(error) if retries > 0 => {
+        let (submission, id) = submit::submit(submitter)?;
+        match follow::follow(submitter, &submission, id) {
+            SubmissionEnd::Exit(exit) => return Ok(exit),
+            SubmissionEnd::Lost(error) if retries > 0 => {
                 log::warn!("{error}\nsubmitting it again");
                 retries -= 1;
             }
-            End::Lost(error) | End::Failed(error) => return Err(error),
+            SubmissionEnd::Lost(error) | SubmissionEnd::Failed(error) => return Err(error),
         }
     }
 }

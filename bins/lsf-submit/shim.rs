@@ -11,7 +11,7 @@ use sys::atomic::{self, Access};
 use sys::child::Spec;
 
 use crate::environment::INSIDE;
-use crate::options::ShimArgs;
+use crate::options::{Options, ShimArgs};
 
 /// A shim is known by this start, wherever it has been copied. Every release must keep it.
 const HEADER: &str = "#!/bin/sh\n# Written by lsf-submit shim.\n";
@@ -34,18 +34,18 @@ pub fn text_of(path: &Path) -> Result<String> {
 
 pub fn write(args: &ShimArgs) -> Result<Exit> {
     let flags = args.flags();
-    let is_local = flags.resolve()?.is_local;
+    let Options { scheduler, is_local, .. } = flags.resolve()?;
     if args.tool.is_empty() {
         return Err(Error::usage("name at least one tool").hint("lsf-submit shim DIR vivado xsim"));
     }
     let shims = args.tool.iter().map(|tool| plan(&args.dir, tool)).collect::<Result<Vec<_>>>()?;
     fs::create_dir_all(&args.dir).on("create", &args.dir)?;
     for (path, tool) in shims {
-        let text = script(&own_path()?, is_local, &flags.words(), &tool);
+        let text = script(&own_path()?, scheduler.description().key, is_local, &flags.words(), &tool);
         atomic::write(&path, text.as_bytes(), Access::Mode(0o755)).on("write the shim", &path)?;
     }
-    if is_local && !lsf::Client::is_installed() {
-        log::info!("LSF is not installed, so the shims in {:?} run their tools here", args.dir);
+    if is_local && !scheduler.is_installed() {
+        log::info!("{scheduler} is not installed, so the shims in {:?} run their tools here", args.dir);
     }
     Ok(Exit::Done)
 }
@@ -54,7 +54,9 @@ pub fn write(args: &ShimArgs) -> Result<Exit> {
 fn plan(dir: &Path, tool: &str) -> Result<(PathBuf, String)> {
     let name = Path::new(tool).file_name().filter(|_| !tool.ends_with('/'));
     let name = name.ok_or_else(|| Error::usage(format!("{tool:?} is not a tool's name or path")))?;
-    if ["bsub", "bjobs", "bkill", "bhist", "lsf-submit"].iter().any(|own| name == *own) {
+    let descriptions = scheduler::ALL.iter().map(|scheduler| scheduler.description());
+    let called = descriptions.flat_map(|it| it.other_programs.iter().copied().chain([it.submit_program]));
+    if called.chain(["lsf-submit"]).any(|own| name == own) {
         return Err(Error::usage(format!("a shim for {name:?} would call itself without end")));
     }
     let path = dir.join(name);
@@ -68,14 +70,16 @@ fn plan(dir: &Path, tool: &str) -> Result<(PathBuf, String)> {
 }
 
 /// It sets no variable, since that could replace one that the tool inherits.
-fn script(program: &str, is_local: bool, options: &[String], tool: &str) -> String {
+fn script(program: &str, mode: &str, is_local: bool, options: &[String], tool: &str) -> String {
     let (program, tool) = (escape::shell(program), escape::shell(tool));
     let local = format!("exec {program} run --mode=local -- {tool} \"$@\"");
     if is_local {
         return format!("{HEADER}{local}\n");
     }
     let options: String = options.iter().map(|word| format!(" {}", escape::shell(word))).collect();
-    format!("{HEADER}[ -z \"${{{INSIDE}-}}\" ] || {local}\nexec {program} run --mode=lsf{options} -- {tool} \"$@\"\n")
+    format!(
+        "{HEADER}[ -z \"${{{INSIDE}-}}\" ] || {local}\nexec {program} run --mode={mode}{options} -- {tool} \"$@\"\n"
+    )
 }
 
 fn is_shim(path: &Path) -> bool {

@@ -1,43 +1,29 @@
-//! Making a record, and getting LSF to take a job for it.
+//! Making a record, and getting the scheduler to take a job for it.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use common::{Error, Result};
-use lsf::{Client, JobId, JobName, Request, Submitted};
+use scheduler::{Client, JobId, JobName, Request, SubmitAnswer};
 use store::jobs::{Owned, Record};
 use sys::{clock, signal};
 
-use crate::run::Order;
+use crate::submission::Submission;
+use crate::submitter::Submitter;
 use crate::{environment, shim};
 
-/// volclava refuses longer file names.
-const LONGEST_REPORT_PATH: usize = 250;
-
-/// One record, and the job or jobs that LSF has for it.
-pub struct Submission {
-    pub owned: Owned,
-    pub name: JobName,
-    pub id: OnceLock<JobId>,
-    /// LSF may have a job of this name whose id we have not seen.
-    pub in_doubt: AtomicBool,
-    /// Set once no job is left to kill.
-    pub withdrawn: OnceLock<()>,
-}
-
-impl Submission {
-    pub fn record(&self) -> &Record {
-        self.owned.record()
-    }
-}
-
-pub fn submit(order: &Order) -> Result<(Arc<Submission>, JobId)> {
-    let program = std::path::Path::new(&order.command.words[0].0).file_name().unwrap_or_default();
-    let label = order.options.name.clone().unwrap_or_else(|| program.to_string_lossy().into_owned());
+pub fn submit(submitter: &Submitter) -> Result<(Arc<Submission>, JobId)> {
+    let program = std::path::Path::new(&submitter.command.words[0].0).file_name().unwrap_or_default();
+    let label = submitter.options.name.clone().unwrap_or_else(|| program.to_string_lossy().into_owned());
     let name_of = |record: &str| JobName::new(&label, record);
-    let owned = Owned::for_lsf(&order.root, order.options.lease, |record| name_of(record).to_string())?;
-    let request = request(order, owned.record(), name_of(owned.record().id())).inspect_err(|_| owned.discard())?;
+    let owned = Owned::for_scheduler(
+        &submitter.root,
+        submitter.client.scheduler.description().key,
+        submitter.options.lease,
+        |record| name_of(record).to_string(),
+    )?;
+    let request = request(submitter, owned.record(), name_of(owned.record().id())).inspect_err(|_| owned.discard())?;
     let submission = Arc::new(Submission {
         owned,
         name: request.name.clone(),
@@ -46,8 +32,8 @@ pub fn submit(order: &Order) -> Result<(Arc<Submission>, JobId)> {
         withdrawn: OnceLock::new(),
     });
     // Before any look at the signals: one that comes later finds this submission.
-    *order.current.lock().expect("nothing panics with this lock") = Some(Arc::clone(&submission));
-    match offer(order.client, &request, &submission) {
+    *submitter.current.lock().expect("nothing panics with this lock") = Some(Arc::clone(&submission));
+    match offer(submitter.client, &request, &submission) {
         Ok(id) => {
             log::debug!("job {id} has the record {:?}", submission.record().path());
             submission.id.get_or_init(|| id);
@@ -65,10 +51,10 @@ pub fn submit(order: &Order) -> Result<(Arc<Submission>, JobId)> {
     }
 }
 
-fn request(order: &Order, record: &Record, name: JobName) -> Result<Request> {
-    let (options, program) = (&order.options, shim::path_on_cluster()?);
+fn request(submitter: &Submitter, record: &Record, name: JobName) -> Result<Request> {
+    let (options, program) = (&submitter.options, shim::path_on_cluster()?);
     let (dir, report) = (shim::text_of(record.path())?, shim::text_of(&record.report())?);
-    let digest = record.write_command(&order.command, order.input.as_deref())?;
+    let digest = record.write_command(&submitter.command, submitter.input.as_deref())?;
     let hook = |name: &str| if options.hooks { vec![program.clone(), name.to_owned()] } else { Vec::new() };
     Ok(Request {
         name,
@@ -77,8 +63,7 @@ fn request(order: &Order, record: &Record, name: JobName) -> Result<Request> {
         memory: options.memory,
         walltime: options.walltime,
         resource: options.resource.clone(),
-        // LSF expands `%J` and the like.
-        report: if report.contains('%') || report.len() > LONGEST_REPORT_PATH { "/dev/null".into() } else { report },
+        report,
         pre_exec: hook("pre-exec"),
         post_exec: hook("post-exec"),
         extra: options.bsub_args.clone(),
@@ -87,13 +72,15 @@ fn request(order: &Order, record: &Record, name: JobName) -> Result<Request> {
     })
 }
 
-/// Submits until LSF gives an id, refuses, or has been unavailable for the client's timeout. After an unclear answer we
-/// submit again only if LSF says that it has no job of this name. Should one still turn up, the two share a record,
-/// and only the first to claim it runs the command.
+/// Submits until the scheduler gives an id, refuses, or has been unavailable for the client's timeout. After an unclear
+/// answer we submit again only if the scheduler says that it has no job of this name. Should one still turn up, the two
+/// share a record, and only the first to claim it runs the command.
 fn offer(client: Client, request: &Request, submission: &Submission) -> Result<JobId> {
     let give_up = clock::monotonic() + client.timeout;
     let mut pause = Duration::from_millis(500);
     let mut unsure = None;
+    let scheduler = client.scheduler;
+    let submit_program = scheduler.description().submit_program;
     loop {
         let was_in_doubt = submission.in_doubt.swap(true, SeqCst);
         if signal::received().is_some() {
@@ -104,31 +91,31 @@ fn offer(client: Client, request: &Request, submission: &Submission) -> Result<J
             Some(earlier) => earlier,
             None => {
                 let answer = client.submit(request);
-                if let Ok(Submitted::Accepted(id)) = answer {
+                if let Ok(SubmitAnswer::Accepted(id)) = answer {
                     submission.id.get_or_init(|| id);
                 }
-                submission.in_doubt.store(was_in_doubt || matches!(answer, Ok(Submitted::Unsure { .. })), SeqCst);
+                submission.in_doubt.store(was_in_doubt || matches!(answer, Ok(SubmitAnswer::Unsure { .. })), SeqCst);
                 match answer? {
-                    Submitted::Accepted(id) => return Ok(id),
-                    Submitted::Refused(words) => {
-                        return Err(Error::unavailable(format!("bsub refused the job: {words}")));
+                    SubmitAnswer::Accepted(id) => return Ok(id),
+                    SubmitAnswer::Refused(words) => {
+                        return Err(Error::unavailable(format!("{submit_program} refused the job: {words}")));
                     }
-                    Submitted::Unsure { words, may_pass } => (words, may_pass),
+                    SubmitAnswer::Unsure { words, may_pass } => (words, may_pass),
                 }
             }
         };
         signal::sleep(pause);
         pause = (pause * 2).min(Duration::from_secs(8));
         let left = give_up.saturating_sub(clock::monotonic());
-        let found = Client { timeout: left.max(client.timeout / 4) }.named(&request.name);
+        let found = client.with_timeout(left.max(client.timeout / 4)).named(&request.name);
         let claimed = submission.record().run(1).start().ok().flatten().and_then(|start| start.job.parse().ok());
         if let Some(id) = claimed.or_else(|| Some(found.as_ref().ok()?.first()?.id)) {
             return Ok(id);
         }
         if clock::monotonic() >= give_up || (found.is_ok() && !may_pass) {
-            return Err(Error::unavailable(format!("bsub gave no job id: {words}")));
+            return Err(Error::unavailable(format!("{submit_program} gave no job id: {words}")));
         }
-        log::info!("waiting for LSF: {words}");
+        log::info!("waiting for {scheduler}: {words}");
         unsure = found.is_err().then_some((words, may_pass));
     }
 }

@@ -1,29 +1,29 @@
-//! Ending orphans' LSF jobs. A job is found by its name, which holds its record's id, in the list of its record's
-//! owner. An id is only ever taken from an answer that LSF has just given.
+//! Ending orphans' jobs on a cluster. A job is found by its name, which holds its record's id, in the list of its
+//! record's owner. An id is only ever taken from an answer that the scheduler has just given.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use common::{Error, Exit, Result};
-use lsf::{Client, Force, Killed, Row};
+use scheduler::{Client, Force, KillAnswer, ListedJob};
 use store::jobs::Kind;
 use sys::child::Spec;
 use sys::{clock, host};
 
-use crate::orphans::Orphan;
+use crate::orphan::Orphan;
 use crate::report::{Report, Target};
 
-/// A job can be missing from one answer, and a bsub that timed out can still make one. So a record whose job LSF does
-/// not show stays open for this long.
+/// A job can be missing from one answer, and a submission that timed out can still make one. So a record whose job the
+/// scheduler does not show stays open for this long.
 const SEARCH_FOR: Duration = Duration::from_secs(3600);
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
-/// How long LSF may take to show that a job is over which it killed by force.
+/// How long the scheduler may take to show that a job is over which it killed by force.
 const AFTER_FORCE: Duration = Duration::from_secs(5);
 
-/// `has_own_jobs` asks LSF even with no orphan, so that a reaper which could not do its work says so early.
+/// `has_own_jobs` asks the scheduler even with no orphan, so that a reaper which could not do its work says so early.
 pub fn reap(client: Client, orphans: Vec<Orphan>, has_own_jobs: bool, grace: Duration, report: &Report) {
     let mut by_user = BTreeMap::<u32, Vec<Orphan>>::new();
-    if has_own_jobs && Client::is_installed() {
+    if has_own_jobs && client.scheduler.is_installed() {
         by_user.insert(host::uid(), Vec::new());
     }
     for orphan in orphans {
@@ -42,7 +42,7 @@ fn user_name(uid: u32, client: Client) -> Result<Option<String>> {
     }
     let said = Spec::new("id").args(["-nu", &uid.to_string()]).capture(client.timeout).ok();
     let name = said.filter(|said| said.status.success()).and_then(|said| String::from_utf8(said.stdout).ok());
-    // To bjobs, `all` means everyone.
+    // To a scheduler, `all` may mean everyone.
     let name = name.map(|name| name.trim().to_owned()).filter(|name| !["", "all"].contains(&name.as_str()));
     name.map(Some).ok_or_else(|| Error::unavailable(format!("cannot look for the jobs of user {uid}, who has no name")))
 }
@@ -55,11 +55,11 @@ struct Sweep<'a> {
     report: &'a Report,
 }
 
-fn rows_of<'a>(orphan: &'a Orphan, rows: &'a [Row]) -> impl Iterator<Item = &'a Row> {
-    rows.iter().filter(|row| matches!(&orphan.job.kind, Kind::Lsf { name } if *name == row.name))
+fn rows_of<'a>(orphan: &'a Orphan, rows: &'a [ListedJob]) -> impl Iterator<Item = &'a ListedJob> {
+    rows.iter().filter(|row| matches!(&orphan.job.kind, Kind::Scheduled { name, .. } if *name == row.name))
 }
 
-fn unfinished<'a>(orphans: &'a [Orphan], rows: &'a [Row]) -> Vec<(&'a Orphan, &'a Row)> {
+fn unfinished<'a>(orphans: &'a [Orphan], rows: &'a [ListedJob]) -> Vec<(&'a Orphan, &'a ListedJob)> {
     let jobs = orphans.iter().flat_map(|orphan| rows_of(orphan, rows).map(move |row| (orphan, row)));
     let mut jobs: Vec<_> = jobs.filter(|(_, row)| !row.state.is_over()).collect();
     jobs.sort_by_key(|(_, row)| row.id);
@@ -90,7 +90,8 @@ impl Sweep<'_> {
                 self.wait(&orphans, rows, if force == Force::Ask { self.grace } else { self.grace.min(AFTER_FORCE) })?;
         }
         for (_, row) in unfinished(&orphans, &rows) {
-            self.report.fail(Error::new(Exit::Busy, format!("LSF still shows job {} after bkill -r", row.id)));
+            let (scheduler, command) = (self.client.scheduler, self.client.scheduler.description().remove_command);
+            self.report.fail(Error::new(Exit::Busy, format!("{scheduler} still shows job {} after {command}", row.id)));
         }
         for orphan in orphans.iter().filter(|orphan| is_settled(orphan, &rows) && orphan.is_abandoned()) {
             orphan.record.close().unwrap_or_else(|error| log::debug!("{error}"));
@@ -98,18 +99,18 @@ impl Sweep<'_> {
         Ok(())
     }
 
-    /// Gives the records whose jobs LSF would not kill.
-    fn kill(&self, jobs: &[(&Orphan, &Row)], force: Force) -> Result<Vec<String>> {
+    /// Gives the records whose jobs the scheduler would not kill.
+    fn kill(&self, jobs: &[(&Orphan, &ListedJob)], force: Force) -> Result<Vec<String>> {
         let outcomes = self.client.kill(&jobs.iter().map(|(_, row)| row.id).collect::<Vec<_>>(), force)?;
         let mut spared = Vec::new();
         for (orphan, row) in jobs {
             match &outcomes[&row.id] {
-                Killed::Signalled => self.tell(orphan, row, force),
-                Killed::AlreadyOver => {}
+                KillAnswer::Signalled => self.tell(orphan, row, force),
+                KillAnswer::AlreadyOver => {}
                 // Its own user's reaper will see to it.
-                Killed::Denied if self.user.is_some() => spared.push(orphan.record.id().to_owned()),
+                KillAnswer::Denied if self.user.is_some() => spared.push(orphan.record.id().to_owned()),
                 refusal => {
-                    let words = if let Killed::Failed(words) = refusal { words } else { "permission denied" };
+                    let words = if let KillAnswer::Failed(words) = refusal { words } else { "permission denied" };
                     self.report.fail(Error::unavailable(format!("cannot kill job {}: {words}", row.id)));
                     spared.push(orphan.record.id().to_owned());
                 }
@@ -119,7 +120,7 @@ impl Sweep<'_> {
     }
 
     /// Asks ever more rarely until the jobs are over or `limit` has passed, and gives the last answer.
-    fn wait(&self, orphans: &[Orphan], mut rows: Vec<Row>, limit: Duration) -> Result<Vec<Row>> {
+    fn wait(&self, orphans: &[Orphan], mut rows: Vec<ListedJob>, limit: Duration) -> Result<Vec<ListedJob>> {
         let (end, mut pause) = (clock::monotonic().saturating_add(limit.max(FIRST_PAUSE)), FIRST_PAUSE);
         while !unfinished(orphans, &rows).is_empty() && clock::monotonic() < end {
             std::thread::sleep(pause.min(end.saturating_sub(clock::monotonic())));
@@ -129,13 +130,17 @@ impl Sweep<'_> {
         Ok(rows)
     }
 
-    fn tell(&self, orphan: &Orphan, row: &Row, force: Force) {
-        self.report.action(orphan, force, Target::Lsf { id: row.id, name: row.name.clone(), state: row.state });
+    fn tell(&self, orphan: &Orphan, row: &ListedJob, force: Force) {
+        self.report.action(
+            orphan,
+            force,
+            Target::Job { scheduler: self.client.scheduler, id: row.id, name: row.name.clone(), state: row.state },
+        );
     }
 }
 
 /// Whether no job of this record is left, or will turn up.
-fn is_settled(orphan: &Orphan, rows: &[Row]) -> bool {
+fn is_settled(orphan: &Orphan, rows: &[ListedJob]) -> bool {
     match rows_of(orphan, rows).next() {
         Some(_) => rows_of(orphan, rows).all(|row| row.state.is_over()),
         None => orphan.record.stopped_for().is_some_and(|time| time >= SEARCH_FOR),

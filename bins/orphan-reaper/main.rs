@@ -4,7 +4,8 @@
 //! the rest to the next.
 
 mod cluster;
-mod orphans;
+mod find;
+mod orphan;
 mod report;
 mod trees;
 
@@ -14,10 +15,11 @@ use std::time::Duration;
 use argh::{ArgsInfo, FromArgs};
 use common::cli::{self, Command, Tail};
 use common::{Exit, Result, units};
+use scheduler::Client;
 use store::Root;
 use store::jobs::Kind;
 
-use crate::orphans::Scope;
+use crate::find::{Found, Scope};
 use crate::report::Report;
 
 /// LSF's own sequence of signals takes 20 seconds.
@@ -46,16 +48,22 @@ fn main() -> ExitCode {
 
 fn run(args: Args, _: Tail) -> Result<Exit> {
     let scope = if args.this_build { Scope::this_build()? } else { Scope::Orphans };
-    let (root, client) = (Root::open()?, lsf::Client::from_env()?);
+    let root = Root::open()?;
+    let clients = scheduler::ALL.iter().map(|&scheduler| Client::from_env(scheduler)).collect::<Result<Vec<_>>>()?;
     let report = Report::new(args.dry_run, args.json);
-    let found = orphans::find(&root, &scope, &report)?;
-    let (jobs, trees): (Vec<_>, Vec<_>) =
-        found.orphans.into_iter().partition(|orphan| matches!(orphan.job.kind, Kind::Lsf { .. }));
+    let Found { mut orphans, own_schedulers } = find::find(&root, &scope, &report)?;
 
-    // LSF may hang, and each has a grace to wait out, so neither waits for the other.
+    // A scheduler may hang, and each has a grace to wait out, so none waits for another.
     std::thread::scope(|threads| {
-        threads.spawn(|| trees::reap(trees, args.grace, &report));
-        cluster::reap(client, jobs, found.has_own_jobs, args.grace, &report);
+        let (grace, report) = (args.grace, &report);
+        for client in clients {
+            let key = client.scheduler.description().key;
+            let jobs = orphans.extract_if(.., |orphan| orphan.job.kind.scheduler() == Some(key)).collect();
+            let has_own_jobs = own_schedulers.contains(key);
+            threads.spawn(move || cluster::reap(client, jobs, has_own_jobs, grace, report));
+        }
+        orphans.retain(|orphan| matches!(orphan.job.kind, Kind::Tree { .. }));
+        trees::reap(orphans, grace, report);
     });
     report.finish()
 }

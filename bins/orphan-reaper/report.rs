@@ -4,22 +4,33 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use common::settings::BuildId;
 use common::{Error, Exit, Result, output};
-use lsf::{Force, JobId, State};
+use scheduler::{Force, JobId, Scheduler, State};
 use serde::Serialize;
 use store::jobs::Reason;
 
-use crate::orphans::Orphan;
+use crate::orphan::Orphan;
 
 #[derive(Serialize)]
-#[serde(tag = "kind", rename_all = "lowercase")]
+#[serde(untagged)]
 pub enum Target {
-    Lsf { id: JobId, name: String, state: State },
-    Tree { shard: String, pids: Vec<u32> },
+    Job {
+        #[serde(skip)]
+        scheduler: &'static dyn Scheduler,
+        id: JobId,
+        name: String,
+        state: State,
+    },
+    Tree {
+        shard: String,
+        pids: Vec<u32>,
+    },
 }
 
 #[derive(Serialize)]
 struct Action {
     action: &'static str,
+    /// `tree`, or a scheduler's key.
+    kind: &'static str,
     #[serde(flatten)]
     target: Target,
     #[serde(flatten)]
@@ -28,7 +39,7 @@ struct Action {
 }
 
 #[derive(Default)]
-struct Told {
+struct Recorded {
     actions: Vec<Action>,
     errors: Vec<Error>,
 }
@@ -36,16 +47,16 @@ struct Told {
 pub struct Report {
     pub is_dry_run: bool,
     is_json: bool,
-    told: Mutex<Told>,
+    recorded: Mutex<Recorded>,
 }
 
 impl Report {
     pub fn new(is_dry_run: bool, is_json: bool) -> Self {
-        Self { is_dry_run, is_json, told: Mutex::default() }
+        Self { is_dry_run, is_json, recorded: Mutex::default() }
     }
 
-    fn told(&self) -> MutexGuard<'_, Told> {
-        self.told.lock().unwrap_or_else(PoisonError::into_inner)
+    fn recorded(&self) -> MutexGuard<'_, Recorded> {
+        self.recorded.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn action(&self, orphan: &Orphan, force: Force, target: Target) {
@@ -54,38 +65,42 @@ impl Report {
             Force::Kill => ("kill", "killed"),
             Force::Remove => ("remove", "removed"),
         };
-        let action = Action { action, target, build: orphan.job.member.build.clone(), reason: orphan.reason };
+        let kind = match target {
+            Target::Job { scheduler, .. } => scheduler.description().key,
+            Target::Tree { .. } => "tree",
+        };
+        let action = Action { action, kind, target, build: orphan.job.member.build.clone(), reason: orphan.reason };
         let line = format!("{} {}", if self.is_dry_run { "would stop" } else { done }, describe(&action));
         if !self.is_json {
             output::say(&line.replace('\n', " ")).unwrap_or_else(|error| self.fail(error));
         }
-        self.told().actions.push(action);
+        self.recorded().actions.push(action);
     }
 
     /// Notes a failure, which does not keep us from the other orphans.
     pub fn fail(&self, error: Error) {
-        let mut told = self.told();
-        if !told.errors.contains(&error) {
+        let mut recorded = self.recorded();
+        if !recorded.errors.contains(&error) {
             error.log();
-            told.errors.push(error);
+            recorded.errors.push(error);
         }
     }
 
     pub fn finish(&self) -> Result<Exit> {
-        let told = self.told();
+        let recorded = self.recorded();
         if self.is_json {
-            let errors: Vec<&str> = told.errors.iter().map(|error| error.message.as_str()).collect();
+            let errors: Vec<&str> = recorded.errors.iter().map(|error| error.message.as_str()).collect();
             output::json(
-                &serde_json::json!({ "dry_run": self.is_dry_run, "actions": told.actions, "errors": errors }),
+                &serde_json::json!({ "dry_run": self.is_dry_run, "actions": recorded.actions, "errors": errors }),
             )?;
         }
-        Ok(told.errors.iter().map(|error| error.exit).min_by_key(|exit| exit.code()).unwrap_or(Exit::Done))
+        Ok(recorded.errors.iter().map(|error| error.exit).min_by_key(|exit| exit.code()).unwrap_or(Exit::Done))
     }
 }
 
 fn describe(action: &Action) -> String {
     let target = match &action.target {
-        Target::Lsf { id, name, .. } => format!("LSF job {id} ({name})"),
+        Target::Job { scheduler, id, name, .. } => format!("{scheduler} job {id} ({name})"),
         Target::Tree { shard, pids } => {
             let shown: Vec<String> = pids.iter().take(10).map(u32::to_string).collect();
             format!("shard {shard} (pid {}{})", shown.join(", "), if pids.len() > shown.len() { ", ..." } else { "" })

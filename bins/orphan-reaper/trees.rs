@@ -4,12 +4,12 @@
 use std::time::Duration;
 
 use common::{Error, Exit};
-use lsf::Force;
+use scheduler::Force;
 use store::jobs::Kind;
 use sys::process::{Life, Process, Tree};
 use sys::{clock, signal};
 
-use crate::orphans::Orphan;
+use crate::orphan::Orphan;
 use crate::report::{Report, Target};
 
 const TICK: Duration = Duration::from_millis(100);

@@ -6,44 +6,20 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use common::{Error, Exit, IoContext, Result, output, text};
+use pipelines::drift::{self, Drift};
 use plan::config::Config;
 use sys::atomic::{self, Access};
 
-use super::{Findings, blocks, diff};
-use crate::matrix::Edition;
+use super::findings::Findings;
 
 const LARGEST_FILE: u64 = 16 << 20;
 
 /// Without a `config`, which has errors then, only the markers are checked.
 pub fn check(path: &Path, config: Option<&Config>, fix: bool, findings: &mut Findings) -> Result<()> {
     let (saved, name) = (Saved::read(path)?, path.display().to_string());
-    let raw: Vec<&str> = saved.text.split_inclusive('\n').collect();
-    let lines: Vec<&str> = raw.iter().map(|line| line.trim_end_matches(['\r', '\n'])).collect();
-    let (blocks, mut errors) = blocks::find(&lines, &name);
-
-    let (mut fixed, mut copied, mut changes) = (String::new(), 0, Vec::new());
-    for (block, config) in blocks.iter().filter_map(|block| Some((block, config?))) {
-        let Ok((wanted, warnings)) =
-            block.wanted(&lines, &name, config, Edition::Current).map_err(|error| errors.push(error))
-        else {
-            continue;
-        };
-        warnings.iter().for_each(|warning| findings.warn(format!("{name}:{}: {warning}", block.begin + 1)));
-        let found = &lines[block.begin + 1..block.end];
-        let is_first_edition =
-            || block.wanted(&lines, &name, config, Edition::First).is_ok_and(|(first, _)| first == found);
-        if !fix && wanted != found && is_first_edition() {
-            log::info!("{name}:{}: an earlier release wrote this block; --fix brings it up to date", block.begin + 1);
-            continue;
-        }
-        let wanted: Vec<&str> = wanted.iter().map(String::as_str).collect();
-        changes.extend(diff::hunks(found, &wanted, block.begin + 2));
-        let ending = &raw[block.begin][lines[block.begin].len()..];
-        fixed.extend(raw[copied..=block.begin].iter().copied().chain(wanted.iter().flat_map(|line| [line, ending])));
-        copied = block.end;
-    }
-    fixed.extend(raw[copied..].iter().copied());
-
+    let Drift { fixed, changes, errors, warnings, notes } = drift::compare(&saved.text, &name, config, fix);
+    warnings.iter().for_each(|warning| findings.warn(warning));
+    notes.iter().for_each(|note| log::info!("{note}"));
     let can_fix = fix && errors.is_empty();
     errors.into_iter().for_each(|error| findings.fail(error));
     match changes.is_empty() {

@@ -11,7 +11,7 @@ use store::Root;
 use sys::atomic::{self, Access, Draft};
 use sys::child::Spec;
 
-use super::Findings;
+use super::findings::Findings;
 
 const SHELL_ANSWERS_WITHIN: Duration = Duration::from_secs(60);
 

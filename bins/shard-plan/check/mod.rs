@@ -1,7 +1,6 @@
 //! `shard-plan check`: every problem that can be seen before a machine is spent, in one pass.
 
-mod blocks;
-mod diff;
+mod findings;
 mod generated;
 mod machine;
 
@@ -12,6 +11,7 @@ use common::{Error, Exit, Result, output};
 use plan::config::{self, Config};
 
 use crate::configuration;
+use findings::Findings;
 
 /// Check the configuration, the storage, free space and tools, and that generated blocks are up to date.
 #[derive(FromArgs, ArgsInfo)]
@@ -23,34 +23,6 @@ pub struct Args {
     /// the configuration (default shardyard.toml)
     #[argh(option, arg_name = "FILE")]
     config: Option<PathBuf>,
-}
-
-#[derive(Default)]
-struct Findings {
-    problems: Vec<Exit>,
-    warnings: usize,
-}
-
-impl Findings {
-    fn fail(&mut self, error: Error) {
-        error.log();
-        self.problems.push(error.exit);
-    }
-
-    fn note(&mut self, outcome: Result<()>) {
-        outcome.unwrap_or_else(|error| self.fail(error));
-    }
-
-    fn warn(&mut self, message: impl std::fmt::Display) {
-        log::warn!("{message}");
-        self.warnings += 1;
-    }
-
-    /// What only a change to the project can mend comes before what another try might.
-    fn exit(&self) -> Option<Exit> {
-        let first = [Exit::BadInput, Exit::Usage, Exit::NotFound, Exit::No];
-        first.into_iter().find(|exit| self.problems.contains(exit)).or(self.problems.first().copied())
-    }
 }
 
 pub fn run(args: Args) -> Result<Exit> {

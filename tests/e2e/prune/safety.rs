@@ -91,7 +91,7 @@ fn a_user_that_has_gone_silent_is_watched_before_it_is_revoked() {
 fn the_record_of_an_lsf_job_goes_once_it_has_ended_and_is_as_old_as_a_build_may_be() {
     let ci = Sandbox::new();
     let jobs = [(true, 3.0), (true, 1.0), (false, 3.0)].map(|(has_ended, days)| {
-        let job = Owned::for_lsf(&root(&ci), Duration::from_secs(3600), |id| format!("sy-{id}")).unwrap();
+        let job = Owned::for_scheduler(&root(&ci), "lsf", Duration::from_secs(3600), |id| format!("sy-{id}")).unwrap();
         let path = format!("jobs/{}", job.record().id());
         if has_ended {
             job.record().close().unwrap();

@@ -9,7 +9,8 @@ use sys::child::Spec;
 use sys::process::Identity;
 use sys::{dir, host};
 
-use super::{DIR, Job, Kind, Member, Record, write_own};
+use super::guarded::write_own;
+use super::job_record::{DIR, Job, Kind, Member, Record};
 use crate::Root;
 
 /// While this lives, the reaper leaves the record's jobs and processes alone, unless their build is cancelled.
@@ -21,9 +22,17 @@ pub struct Owned {
 }
 
 impl Owned {
-    /// For an LSF job, whose name `name` makes from the record's id and must end with it.
-    pub fn for_lsf(root: &Root, lease: Duration, name: impl FnOnce(&str) -> String) -> Result<Self> {
-        Self::create(root, lease, Member::current()?, |id| Kind::Lsf { name: name(id) })
+    /// For a scheduler's job, whose name `name` makes from the record's id and must end with it.
+    pub fn for_scheduler(
+        root: &Root,
+        scheduler: &str,
+        lease: Duration,
+        name: impl FnOnce(&str) -> String,
+    ) -> Result<Self> {
+        Self::create(root, lease, Member::current()?, |id| Kind::Scheduled {
+            scheduler: scheduler.to_owned(),
+            name: name(id),
+        })
     }
 
     /// For a shard's commands on this machine: pass each through [`Owned::guard`]. The reaper ends them if the build

@@ -1,4 +1,4 @@
-//! Where the waiters of one user on one machine share what bjobs said: `<key>.json`, and `<key>.<period>` for a claim.
+//! Where the waiters of one user on one machine share what the scheduler said: `<key>.json`, and `<key>.<period>` for a claim.
 
 use std::fs;
 use std::io;
@@ -12,7 +12,8 @@ use serde::de::DeserializeOwned;
 use sys::atomic::{self, Access};
 use sys::dir;
 
-use super::{DIR, Finished, OWN, read_own};
+use super::guarded::{OWN, read_own};
+use super::job_record::DIR;
 use crate::Root;
 
 const UNUSED_AFTER: Duration = Duration::from_secs(86_400);
@@ -27,7 +28,7 @@ fn relative() -> PathBuf {
 }
 
 impl Polls {
-    /// `key` is a random id's like.
+    /// `key` has the form of a random id.
     pub fn new(root: &Root, key: &str) -> Self {
         Self { root: root.clone(), key: key.to_owned() }
     }
@@ -62,13 +63,14 @@ impl Polls {
     }
 }
 
-pub(super) fn stale(root: &Root, now: SystemTime) -> Vec<Finished> {
+/// The files that nobody has used for a day, and when each last changed.
+pub(super) fn stale(root: &Root, now: SystemTime) -> Vec<(PathBuf, SystemTime)> {
     let dir = root.path().join(relative());
     let stale = |name: std::ffi::OsString| {
         name.to_str()?.split_once('.').filter(|(key, _)| sys::host::is_random_id(key))?;
         let path = dir.join(name);
         let changed = path.symlink_metadata().ok()?.modified().ok()?;
-        (now.duration_since(changed).ok()? >= UNUSED_AFTER).then_some(Finished { path, changed })
+        (now.duration_since(changed).ok()? >= UNUSED_AFTER).then_some((path, changed))
     };
     let names = if sys::remove::is_own_dir(&dir).unwrap_or(false) { dir::list(&dir).ok() } else { None };
     names.into_iter().flatten().filter_map(stale).collect()

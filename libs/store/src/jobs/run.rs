@@ -1,4 +1,4 @@
-//! What a submitter and its LSF job tell each other: the command one way, its output and its end the other.
+//! What a submitter and its job tell each other: the command one way, its output and its end the other.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -13,7 +13,8 @@ use sys::atomic::{self, Access};
 use sys::process::Identity;
 use sys::{dir, host};
 
-use super::{Record, open_own, read_all, read_own, write_own};
+use super::guarded::{open_own, read_all, read_own, write_own};
+use super::job_record::Record;
 
 /// Arguments, input and output may hold secrets.
 const PRIVATE: Access = Access::Mode(0o600);
@@ -65,8 +66,8 @@ impl From<StoredWord> for Word {
 
 /// The claim on a run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Start {
-    /// LSF's id for the job.
+pub struct JobRunStart {
+    /// The scheduler's id for the job.
     pub job: String,
     pub runner: Identity,
     pub lease: String,
@@ -76,8 +77,8 @@ pub struct Start {
 
 /// Written once the command's tree is gone and its output is stored.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct End {
-    pub outcome: Outcome,
+pub struct JobRunEnd {
+    pub outcome: CommandStatus,
     /// The signal with which the job was stopped from outside, if it was.
     pub interrupted: Option<i32>,
     /// Of stdout and stderr.
@@ -86,7 +87,7 @@ pub struct End {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Outcome {
+pub enum CommandStatus {
     Code(u8),
     Signal(i32),
     /// The command did not start, or its output was lost.
@@ -109,12 +110,12 @@ impl Format for Command {
     const VERSION: u32 = 1;
 }
 
-impl Format for Start {
+impl Format for JobRunStart {
     const NAME: &'static str = "job's start";
     const VERSION: u32 = 1;
 }
 
-impl Format for End {
+impl Format for JobRunEnd {
     const NAME: &'static str = "job's result";
     const VERSION: u32 = 1;
 }
@@ -130,9 +131,9 @@ pub enum Stream {
     Stderr,
 }
 
-/// One start of a job, counted from 1. LSF may start a job over under the same id.
+/// One start of a job, counted from 1. The scheduler may start a job over under the same id.
 #[derive(Clone, Debug)]
-pub struct Run {
+pub struct JobRun {
     record: Record,
     pub number: u32,
 }
@@ -164,12 +165,12 @@ impl Record {
         self.path.join("lsf-report.txt")
     }
 
-    pub fn run(&self, number: u32) -> Run {
-        Run { record: self.clone(), number }
+    pub fn run(&self, number: u32) -> JobRun {
+        JobRun { record: self.clone(), number }
     }
 
     /// The runs so far, in order.
-    pub fn runs(&self) -> Result<Vec<(Run, Start)>> {
+    pub fn runs(&self) -> Result<Vec<(JobRun, JobRunStart)>> {
         let started = |number| Some(self.run(number).start().transpose()?.map(|start| (self.run(number), start)));
         (1..).map_while(started).collect()
     }
@@ -204,7 +205,7 @@ impl Record {
     }
 }
 
-impl Run {
+impl JobRun {
     fn path(&self, ending: &str) -> PathBuf {
         self.record.path.join(format!("run.{}.{ending}", self.number))
     }
@@ -217,11 +218,11 @@ impl Run {
     }
 
     /// Of all who try, one gets the run.
-    pub fn claim(&self, start: &Start) -> Result<bool> {
+    pub fn claim(&self, start: &JobRunStart) -> Result<bool> {
         write_own(&self.path("json"), start)
     }
 
-    pub fn start(&self) -> Result<Option<Start>> {
+    pub fn start(&self) -> Result<Option<JobRunStart>> {
         read_own(&self.path("json"))
     }
 
@@ -246,11 +247,11 @@ impl Run {
         atomic::write(&self.path(&format!("scratch.{}", names::component(name))), bytes, PRIVATE)
     }
 
-    pub fn finish(&self, end: &End) -> Result<()> {
+    pub fn finish(&self, end: &JobRunEnd) -> Result<()> {
         write_own(&self.path("end.json"), end).map(drop)
     }
 
-    pub fn end(&self) -> Result<Option<End>> {
+    pub fn end(&self) -> Result<Option<JobRunEnd>> {
         read_own(&self.path("end.json"))
     }
 }

@@ -1,0 +1,102 @@
+//! Azure Pipelines' jobs: a matrix for each stage, since only whole jobs can depend on each other.
+
+use common::output;
+use serde_json::json;
+
+use crate::flat_matrix::{self, MatrixRow};
+use crate::format::{Body, Content, Format};
+use crate::jobs::{Group, Job, ReportJob};
+use crate::pipeline::{ARTIFACT_DIR, Pipeline};
+use crate::yaml::{Yaml, list, map, without_expressions};
+
+pub const FORMATS: &[Format] = &[
+    flat_matrix::format("azure", |pipeline| Ok(Body::Lines(vec![matrix(pipeline)]))),
+    Format::new("azure-jobs", Content::Jobs, |pipeline| Ok(Body::Under("jobs", jobs(pipeline)))),
+];
+
+fn jobs(pipeline: &Pipeline) -> Yaml {
+    let stages = pipeline.groups.iter().map(|group| stage(pipeline, group));
+    list(stages.chain(pipeline.reports.iter().map(|it| report(pipeline, it))))
+}
+
+fn stage(pipeline: &Pipeline, group: &Group) -> Yaml {
+    let row = |job: &Job| (job.id.clone(), map! { "shardCommand" => &*job.command });
+    // An artifact cannot be published twice, and later attempts are laid over earlier ones.
+    let upload = map! {
+        "publish" => ARTIFACT_DIR,
+        "artifact" => format!("{ARTIFACT_DIR}-$(System.JobAttempt)-{}-$(System.JobPositionInPhase)", group.id),
+        "condition" => "always()",
+    };
+    let mut steps = fetch(pipeline, pipeline.plan_job.map(|_| ""));
+    // Azure signals only the step's shell, so shard-plan takes its place.
+    steps.push(bash(pipeline.script(["exec $(shardCommand)".to_owned()])));
+    steps.push(pipeline.artifacts.then_some(upload).into());
+    map! {
+        "job" => &*group.id,
+        "displayName" => &*group.name,
+        "dependsOn" => needs(pipeline, &group.needs),
+        "pool" => pipeline.label(group).map(without_expressions),
+        // Zero is as long as the pool allows; the default is an hour. The schema wants numbers as text.
+        "timeoutInMinutes" => group.minutes.unwrap_or(0).to_string(),
+        "workspace" => workspace(pipeline),
+        "strategy" => map! { "matrix" => Yaml::Map(group.jobs.iter().map(row).collect()) },
+        "steps" => list(steps),
+    }
+}
+
+fn report(pipeline: &Pipeline, report: &ReportJob) -> Yaml {
+    let file = format!("$AGENT_TEMPDIRECTORY/{}.md", report.id);
+    // In two parts, so that a log that shows this script does not obey it.
+    let upload = format!(r##"printf '#%s\n' "#vso[task.uploadsummary]{file}""##);
+    let summary = |report: &str| vec![format!(r#"{report} --format markdown >"{file}""#), upload.clone()];
+    let mut steps = fetch(pipeline, Some("*"));
+    steps.push(bash(pipeline.report_script(report.platform, summary)));
+    map! {
+        "job" => &*report.id,
+        "displayName" => &*report.name,
+        "dependsOn" => needs(pipeline, &report.needs),
+        "condition" => "always()",
+        "pool" => pipeline.report_label(report).map(without_expressions),
+        "workspace" => workspace(pipeline),
+        "steps" => list(steps),
+    }
+}
+
+fn needs(pipeline: &Pipeline, groups: &[usize]) -> Yaml {
+    list(pipeline.plan_job.into_iter().chain(pipeline.groups_at(groups).map(|group| &*group.id)))
+}
+
+/// An agent would keep an earlier build's artifacts.
+fn workspace(pipeline: &Pipeline) -> Option<Yaml> {
+    pipeline.artifacts.then(|| map! { "clean" => "all" })
+}
+
+/// The steps that lay artifacts over the build directory. `ending` is a pattern for the end of their names.
+fn fetch(pipeline: &Pipeline, ending: Option<&str>) -> Vec<Yaml> {
+    let Some(ending) = ending.filter(|_| pipeline.artifacts) else { return Vec::new() };
+    let copy = format!(r#"cp -R "$PIPELINE_WORKSPACE"/{ARTIFACT_DIR}{ending}/. {ARTIFACT_DIR}"#);
+    vec![
+        map! { "download" => "current", "patterns" => format!("{ARTIFACT_DIR}{ending}/**") },
+        bash(vec![format!("mkdir -p {ARTIFACT_DIR}"), copy]),
+    ]
+}
+
+fn bash(script: Vec<String>) -> Yaml {
+    map! { "bash" => without_expressions(&format!("set -e\n{}", script.join("\n"))) }
+}
+
+/// Each field becomes a variable in the job's environment, where a bare `PLATFORM` would steer many a Makefile.
+fn matrix(pipeline: &Pipeline) -> String {
+    let row = |row: MatrixRow| {
+        let variables = json!({
+            "shard": row.shard,
+            "shardStage": row.stage,
+            "shardPlatform": row.platform,
+            "shardAgent": row.agent,
+            "shardNeeds": row.needs,
+            "shardCommand": row.command,
+        });
+        format!(r#""{}":{}"#, row.id, output::json_line(&variables))
+    };
+    format!("{{{}}}", flat_matrix::rows(pipeline, "").into_iter().map(row).collect::<Vec<_>>().join(","))
+}

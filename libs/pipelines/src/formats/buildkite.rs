@@ -1,0 +1,71 @@
+//! Buildkite's steps, for `buildkite-agent pipeline upload`, which expands variables in them.
+
+use common::{Result, escape};
+
+use crate::format::{Body, Content, Format};
+use crate::jobs::{Group, Job, ReportJob};
+use crate::pipeline::{ARTIFACT_DIR, Pipeline, within_limit};
+use crate::yaml::{Yaml, list, map};
+
+pub const FORMATS: &[Format] =
+    &[Format::new("buildkite", Content::Jobs, |pipeline| Ok(Body::Under("steps", steps(pipeline)?)))];
+
+const MOST_STEPS: usize = 500;
+
+fn steps(pipeline: &Pipeline) -> Result<Yaml> {
+    within_limit(pipeline.jobs().count() + pipeline.reports.len(), MOST_STEPS, "jobs in one upload to Buildkite")?;
+    let jobs = pipeline.jobs().map(|(group, job)| step(pipeline, group, job));
+    Ok(list(jobs.chain(pipeline.reports.iter().map(|it| report(pipeline, it)))))
+}
+
+fn step(pipeline: &Pipeline, group: &Group, job: &Job) -> Yaml {
+    map! {
+        "label" => &*job.name,
+        "key" => &*job.id,
+        "depends_on" => list(needs(pipeline, &group.needs)),
+        "agents" => pipeline.label(group).map(agents),
+        "command" => command(pipeline, pipeline.plan_job, pipeline.script([job.command.clone()])),
+        "artifact_paths" => pipeline.artifacts.then(|| format!("{ARTIFACT_DIR}/**/*")),
+    }
+}
+
+fn report(pipeline: &Pipeline, report: &ReportJob) -> Yaml {
+    let annotate =
+        |it: &str| vec![format!("{it} --format markdown | buildkite-agent annotate --context {}", report.id)];
+    let script = pipeline.report_script(report.platform, annotate);
+    map! {
+        "label" => &*report.name,
+        "key" => &*report.id,
+        "depends_on" => list(needs(pipeline, &report.needs)),
+        "allow_dependency_failure" => true,
+        "agents" => pipeline.report_label(report).map(agents),
+        "command" => command(pipeline, needs(pipeline, &report.needs), script),
+    }
+}
+
+fn needs<'p>(pipeline: &'p Pipeline, groups: &'p [usize]) -> impl Iterator<Item = &'p str> {
+    pipeline.plan_job.into_iter().chain(pipeline.jobs_at(groups).map(|job| &*job.id))
+}
+
+/// A label is a queue, or `tag=value`.
+fn agents(label: &str) -> Yaml {
+    let (tag, value) = label.split_once('=').unwrap_or(("queue", label));
+    map! { tag.replace('$', "$$") => value.replace('$', "$$") }
+}
+
+/// `script`, after fetching the artifacts of the steps in `sources`. A step that never ran has none.
+fn command<'s>(pipeline: &Pipeline, sources: impl IntoIterator<Item = &'s str>, script: Vec<String>) -> String {
+    let fetch =
+        |step| format!("buildkite-agent artifact download '{ARTIFACT_DIR}/*' . --step {} || true", escape::shell(step));
+    let fetches = sources.into_iter().filter(|_| pipeline.artifacts).map(fetch);
+    uninterpolated(&fetches.chain(script).collect::<Vec<_>>().join("\n"))
+}
+
+/// The upload turns both `$$` and `\$` into `$`, so `\$` itself cannot be written; the shell has to make that backslash.
+fn uninterpolated(script: &str) -> String {
+    match script.contains(r"\$") {
+        true => format!(r#"eval "$(printf %b {})""#, escape::shell(&script.replace('\\', r"\0134"))),
+        false => script.to_owned(),
+    }
+    .replace('$', "$$")
+}

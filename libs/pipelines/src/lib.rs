@@ -1,0 +1,17 @@
+//! A plan's or a configuration's jobs in each CI system's words, and the generated blocks that hold them. Pure.
+
+mod blocks;
+mod diff;
+pub mod drift;
+mod flat_matrix;
+mod format;
+mod formats;
+mod jobs;
+mod options;
+mod pipeline;
+mod render;
+mod yaml;
+
+pub use options::Options;
+pub use pipeline::Edition;
+pub use render::{Planned, Rendered, of_config, of_plans};

@@ -1,0 +1,85 @@
+//! What every CI system's pipeline has alike: the jobs, their machines and their shell text.
+
+use common::names::Name;
+use common::{Error, Result, escape};
+
+use crate::jobs::{Group, Job, ReportJob};
+
+/// The build directory where there is no shared storage, and the name of the artifact that carries it.
+pub const ARTIFACT_DIR: &str = "shardyard-build";
+
+/// Whose words a pipeline is in. `check` accepts a block in an earlier edition's, so that an upgrade alone is no drift.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Edition {
+    First,
+    Current,
+}
+
+pub struct Pipeline<'a> {
+    pub edition: Edition,
+    /// What the plan's jobs are to run on, if that is known.
+    pub commit: Option<&'a str>,
+    pub groups: Vec<Group<'a>>,
+    pub reports: Vec<ReportJob<'a>>,
+    /// Whether it was made from a plan. If not, a build may leave any of its jobs without work.
+    pub is_planned: bool,
+    /// A shard with nothing to run, for CI systems that insist on one job.
+    pub empty_shard: Option<&'a str>,
+    /// The variables by which a job joins the build.
+    pub variables: Vec<(&'static str, String)>,
+    pub prepare: Option<&'a str>,
+    pub default_agent: Option<&'a str>,
+    pub plan_job: Option<&'a str>,
+    /// GitLab's id of the pipeline that has `plan_job`, if that is another.
+    pub parent: Option<&'a str>,
+    pub artifacts: bool,
+}
+
+impl<'a> Pipeline<'a> {
+    pub fn jobs(&self) -> impl Iterator<Item = (&Group<'a>, &Job)> {
+        self.groups.iter().flat_map(|group| group.jobs.iter().map(move |job| (group, job)))
+    }
+
+    pub fn groups_at<'p>(&'p self, places: &'p [usize]) -> impl Iterator<Item = &'p Group<'a>> {
+        places.iter().map(|&at| &self.groups[at])
+    }
+
+    pub fn jobs_at<'p>(&'p self, places: &'p [usize]) -> impl Iterator<Item = &'p Job> {
+        self.groups_at(places).flat_map(|group| &group.jobs)
+    }
+
+    pub fn label(&self, group: &Group<'a>) -> Option<&'a str> {
+        group.label().or(self.default_agent)
+    }
+
+    /// Where every job has a label, a machine without one may not have the shared storage.
+    pub fn report_label(&self, report: &ReportJob) -> Option<&'a str> {
+        let all_labelled = !self.artifacts && self.groups.iter().all(|group| group.label().is_some());
+        let like = self.groups_at(&report.needs).chain(&self.groups).next().filter(|_| all_labelled);
+        self.default_agent.or_else(|| like?.label())
+    }
+
+    pub fn exports(&self) -> Vec<String> {
+        self.variables.iter().map(|(name, value)| format!("export {name}={}", escape::shell(value))).collect()
+    }
+
+    /// A job's shell commands, which end with `last`.
+    pub fn script(&self, last: impl IntoIterator<Item = String>) -> Vec<String> {
+        self.exports().into_iter().chain(self.prepare.map(|text| text.trim().to_owned())).chain(last).collect()
+    }
+
+    /// The commands of a report's job. `publish` makes more commands of the one that prints the report.
+    pub fn report_script(&self, platform: &Name, publish: impl Fn(&str) -> Vec<String>) -> Vec<String> {
+        let flag = if self.is_planned { "" } else { " --if-planned" };
+        let report = format!("timing-merge report --platform {platform}{flag}");
+        // Only the last command decides. Without shared storage, what `update` learned would be lost with the machine.
+        let learn = (!self.artifacts).then(|| "timing-merge update".to_owned());
+        let besides = learn.into_iter().chain(publish(&report)).map(|command| format!("{command} || true"));
+        self.script(besides.chain([report.clone()]))
+    }
+}
+
+pub fn within_limit(count: usize, limit: usize, what: &str) -> Result<()> {
+    let error = || Error::bad_input(format!("the limit is {limit} {what}, and this needs {count}"));
+    (count <= limit).then_some(()).ok_or_else(|| error().hint("use fewer shards with more workers, or --agents"))
+}

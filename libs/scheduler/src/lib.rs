@@ -1,0 +1,23 @@
+//! Batch schedulers behind one trait, [`Scheduler`]. Programs call them through a [`Client`].
+
+mod client;
+mod interface;
+mod job;
+mod lsf;
+mod request;
+
+pub use client::Client;
+pub use interface::{Description, HookCall, Scheduler};
+pub use job::{Cause, Ending, JobId, JobName, ListedJob, State};
+pub use request::{Force, KillAnswer, Request, SubmitAnswer};
+
+/// Every scheduler.
+pub const ALL: &[&dyn Scheduler] = &[&lsf::Lsf];
+
+/// The one that `--mode auto` looks for.
+pub const DEFAULT: &dyn Scheduler = &lsf::Lsf;
+
+/// The scheduler with this [`Description::key`].
+pub fn named(key: &str) -> Option<&'static dyn Scheduler> {
+    ALL.iter().copied().find(|scheduler| scheduler.description().key == key)
+}
