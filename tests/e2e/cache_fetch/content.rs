@@ -4,7 +4,7 @@ use std::fs;
 use std::io::Write;
 
 use common::Exit;
-use store::cache::{Entry, Key, Kind, Tree};
+use store::cache::{CacheEntry, Key, Kind, Tree};
 
 use super::{MAKE, damage, entries, noise, nothing_is_left_over, the_one};
 use crate::harness::Sandbox;
@@ -251,7 +251,7 @@ fn a_stored_tree_cannot_write_outside_dest() {
         .succeeds();
         let (root, text) = (store::Root::at(&ci.path("root")).unwrap(), number.to_string());
         let key = Key::new(Tree::Cache, &text, &[&text]);
-        let entry = Entry::at(&root, key.relative());
+        let entry = CacheEntry::at(&root, key.relative());
         let mut writer = entry.writer().unwrap();
         writer.write_all(&zstd::encode_all(fs::File::open(ci.path("t")).unwrap(), 1).unwrap()).unwrap();
         writer.publish(key.label(), Kind::Tree).unwrap();

@@ -13,7 +13,7 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use store::Root;
-use store::cache::{Entry, Key, Kind, Tree};
+use store::cache::{CacheEntry, Key, Kind, Tree};
 
 use crate::bitstream_handoff::RUNS;
 use crate::harness::Sandbox;
@@ -49,7 +49,7 @@ fn artifacts(ci: &Sandbox, job: &str, build: u64, boards: &[&str], days: f64) ->
 /// An entry of about `bytes` that was last used `days` ago. Gives its path from the root.
 fn entry(ci: &Sandbox, tree: Tree, label: &str, bytes: usize, days: f64) -> String {
     let (root, key) = (root(ci), Key::new(tree, label, &[label]));
-    let (entry, relative) = (Entry::at(&root, key.relative()), key.relative().display().to_string());
+    let (entry, relative) = (CacheEntry::at(&root, key.relative()), key.relative().display().to_string());
     if tree == Tree::Agents {
         ci.write(&format!("root/{relative}/pip/wheel"), vec![0; bytes]);
     } else {
