@@ -2,6 +2,7 @@
 
 use argh::{ArgsInfo, FromArgs};
 use common::{Error, Exit, Result, output};
+use runners::table;
 
 /// Print a runner's plug-in, for a project that wants to carry it.
 #[derive(FromArgs, ArgsInfo)]
@@ -13,8 +14,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Exit> {
-    match args.runner.as_str() {
-        "pytest" => output::print(&crate::runners::pytest::plugin()).map(|()| Exit::Done),
-        other => Err(Error::usage(format!("there is no adapter for {other:?}")).hint("only pytest has one")),
+    if let Some(adapter) = table::named(&args.runner).ok().and_then(|runner| runner.adapter()) {
+        return output::print(&adapter).map(|()| Exit::Done);
     }
+    let names: Vec<&str> = table::RUNNERS.iter().filter(|it| it.adapter().is_some()).map(|it| it.name()).collect();
+    Err(Error::usage(format!("there is no adapter for {:?}", args.runner))
+        .hint(format!("only {} has one", names.join(" or "))))
 }

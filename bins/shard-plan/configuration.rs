@@ -12,7 +12,11 @@ pub fn read(flag: Option<&Path>) -> Result<(Config, Vec<Error>)> {
     if flag.is_none() && path.symlink_metadata().is_err_and(|why| sys::dir::is_absent(&why)) {
         return Ok(Default::default());
     }
-    Ok(config::parse(&text::read("the configuration", path, config::LARGEST_FILE)?, &path.display().to_string()))
+    Ok(config::parse(
+        &text::read("the configuration", path, config::LARGEST_FILE)?,
+        &path.display().to_string(),
+        &runners::table::known(),
+    ))
 }
 
 /// As [`read`], but any problem is an error.

@@ -8,13 +8,13 @@ use common::names::Name;
 use common::{Error, Exit, Result, output, settings, units};
 use history::estimates;
 use history::times::History;
-use plan::config::{self, Config, Narrowing, Runner, Shards};
+use plan::config::{self, Config, Narrowing, Shards};
 use plan::inventory::Test;
 use plan::select::{self, Choice, Selection};
 use plan::{Estimates, Plan, Request};
 use store::builds::BuildDir;
 
-use crate::{collect, configuration, keep, summary};
+use crate::{configuration, keep, summary};
 
 /// Plan the build's shards.
 #[derive(FromArgs, ArgsInfo)]
@@ -26,9 +26,9 @@ pub struct Args {
     /// read the inventory from this file, or from standard input if it is -
     #[argh(option, arg_name = "FILE")]
     tests: Option<PathBuf>,
-    /// pytest, nextest, bazel or each
-    #[argh(option, arg_name = "R")]
-    runner: Option<Runner>,
+    /// the runner, such as pytest, nextest, bazel or each
+    #[argh(option, arg_name = "R", from_str_fn(parse_runner))]
+    runner: Option<String>,
     /// shell text that replaces the runner's program
     #[argh(option, arg_name = "TEXT")]
     command: Option<String>,
@@ -71,6 +71,10 @@ pub struct Args {
     /// the build's directory
     #[argh(option, arg_name = "DIR")]
     build_dir: Option<PathBuf>,
+}
+
+fn parse_runner(name: &str) -> Result<String, String> {
+    runners::table::named(name).map(|runner| runner.name().to_owned())
 }
 
 fn parse_workers(text: &str) -> Result<u32, String> {
@@ -126,7 +130,7 @@ fn configure(mut config: Config, args: &Args) -> Result<Config> {
         let source = &mut recipe.source;
         // What a stage says for itself stands.
         if source.runner == top.runner {
-            source.runner = args.runner.or(source.runner);
+            source.runner = args.runner.clone().or(source.runner.take());
             source.command = args.command.clone().filter(|_| source.command == top.command).or(source.command.take());
         }
         if !args.targets.is_empty() && !stage.collects_its_own {
@@ -141,14 +145,14 @@ fn configure(mut config: Config, args: &Args) -> Result<Config> {
 
 fn make(args: &Args) -> Result<Vec<Plan>> {
     let config = &configure(configuration::load(args.config.as_deref())?, args)?;
-    config.warnings().iter().for_each(|warning| log::warn!("{warning}"));
+    config.warnings(&runners::table::known()).iter().for_each(|warning| log::warn!("{warning}"));
     let narrowing = Narrowing { platforms: args.platform.clone(), stages: args.stage.clone() };
     let choice = &select::choose(config, &args.set, &narrowing)?;
     let name = store::history::name(config.name.as_deref());
     // The history is read while the tests are listed.
     let (history, collected) = std::thread::scope(|scope| {
         let history = scope.spawn(|| store::history::load(args.timings.as_deref(), &name));
-        let collected = collect::collect(config, choice, args.tests.as_deref(), args.allow_empty);
+        let collected = runners::collection::collect(config, choice, args.tests.as_deref(), args.allow_empty);
         (history.join().expect("reading a history does not panic"), collected)
     });
     let (collected, history) = (collected?, history?);

@@ -12,10 +12,10 @@ use results::journal::Run;
 use results::verdict::{self, Status};
 use store::builds::{BuildDir, Owner};
 
-use crate::execute::watch::Stop;
 use crate::execute::{Execution, Task};
 use crate::standing::{self, Needs};
 use crate::{choice, rerun, run_all, work};
+use runners::Stop;
 
 /// Run a shard: the one named, the CI system's node, or all on this machine.
 #[derive(FromArgs, ArgsInfo)]

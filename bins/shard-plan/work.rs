@@ -15,8 +15,9 @@ use store::builds::BuildDir;
 
 use crate::agent::{self, Board};
 use crate::execute::Task;
-use crate::execute::watch::{Stop, persist};
 use crate::standing::{self, Needs};
+use common::storage::persist;
+use runners::Stop;
 
 /// Be one of any number of agents that share the plan's tests, until nothing is left.
 #[derive(FromArgs, ArgsInfo)]

@@ -23,8 +23,11 @@ fn configured_name() -> Result<Option<String>> {
     if matches!(sys::dir::find(Path::new(FILE_NAME)), Ok(None)) {
         return Ok(None);
     }
-    let (config, problems) =
-        plan::config::parse(&text::read("the configuration", Path::new(FILE_NAME), LARGEST_CONFIG)?, FILE_NAME);
+    let (config, problems) = plan::config::parse(
+        &text::read("the configuration", Path::new(FILE_NAME), LARGEST_CONFIG)?,
+        FILE_NAME,
+        &runners::table::known(),
+    );
     // With a fault in the file, a name that seems absent may only be unread.
     problems.into_iter().next().filter(|_| config.name.is_none()).map_or(Ok(config.name), Err)
 }

@@ -63,7 +63,7 @@ impl<'a> Board<'a> {
             }
             let Some(change) = decide(&self.queue)? else { return Ok(None) };
             let event = Event { session: session.to_owned(), change };
-            if crate::execute::watch::persist(|| self.dir.publish(self.queue.length, &event))? {
+            if common::storage::persist(|| self.dir.publish(self.queue.length, &event))? {
                 self.queue.apply(&event);
                 return Ok(Some(event.change));
             }

@@ -9,9 +9,10 @@ use results::queue::{self, Appetite, Change};
 use sys::child::Spec;
 
 use super::board::Board;
-use crate::execute::watch::{Stop, persist};
-use crate::execute::{Breakdown, Execution, Outcome, Supply, Want};
+use crate::execute::{Breakdown, ClaimRequest, Execution, RunConclusion, Supply};
+use common::storage::persist;
 use results::closing::Leaving;
+use runners::Stop;
 
 /// What a claim costs besides its round trips: a worker's question and our answer each wait for a poll.
 const LATENCY: f64 = 0.015;
@@ -30,12 +31,17 @@ pub struct Claims<'a, 'b> {
 
 impl<'a> Claims<'a, '_> {
     /// `None` if there is nothing for us now. A step's claim has no tests.
-    fn claim(&mut self, want: Want) -> Result<Option<Vec<&'a Planned>>> {
+    fn claim(&mut self, request: ClaimRequest) -> Result<Option<Vec<&'a Planned>>> {
         let began = Instant::now();
-        let cost = want.start_up + LATENCY + self.seconds / self.count.max(1) as f64;
-        let overhead = want.pace.map_or(0, |pace| plan::micros(cost * pace));
-        let appetite =
-            Appetite { setup: self.setup, idle: want.idle, overhead, has_suspect: self.has_suspect, shard: self.shard };
+        let cost = request.start_up + LATENCY + self.seconds / self.count.max(1) as f64;
+        let overhead = request.pace.map_or(0, |pace| plan::micros(cost * pace));
+        let appetite = Appetite {
+            setup: self.setup,
+            idle: request.idle,
+            overhead,
+            has_suspect: self.has_suspect,
+            shard: self.shard,
+        };
         let id = self.lease.id();
         let claimed = persist(|| {
             self.board.publish(id, |queue| {
@@ -57,9 +63,9 @@ impl<'a> Claims<'a, '_> {
 }
 
 impl<'a> Supply<'a> for Claims<'a, '_> {
-    fn more(&mut self, want: Want) -> Result<Vec<&'a Planned>> {
+    fn more(&mut self, request: ClaimRequest) -> Result<Vec<&'a Planned>> {
         if self.first.is_empty() {
-            Ok(self.claim(want)?.unwrap_or_default())
+            Ok(self.claim(request)?.unwrap_or_default())
         } else {
             Ok(std::mem::take(&mut self.first))
         }
@@ -85,7 +91,7 @@ impl<'a> Supply<'a> for Claims<'a, '_> {
         Some(self.seconds)
     }
 
-    fn close(&mut self, outcome: &Outcome) -> Result<()> {
+    fn close(&mut self, outcome: &RunConclusion) -> Result<()> {
         let leaving = match (&outcome.stop, outcome.breakdown) {
             (Some(Stop::TimedOut), _) => Leaving::TimedOut,
             (Some(_), _) | (None, Some(Breakdown::Unfit)) => Leaving::Stopped,
@@ -102,7 +108,7 @@ impl<'a> Supply<'a> for Claims<'a, '_> {
 }
 
 /// Runs a session, if there is anything to claim.
-pub fn work(board: &mut Board, shard: Option<usize>) -> Result<Option<Outcome>> {
+pub fn work(board: &mut Board, shard: Option<usize>) -> Result<Option<RunConclusion>> {
     let task = board.task;
     let idle = task.stage.recipe.workers as usize;
     if board.queue.pick("", Appetite { idle, shard, ..Appetite::default() }).is_empty() {
@@ -114,11 +120,11 @@ pub fn work(board: &mut Board, shard: Option<usize>) -> Result<Option<Outcome>> 
     task.build.own_session(&id)?;
     let (first, setup, has_suspect, seconds, count) = Default::default();
     let mut claims = Claims { board, lease, shard, first, setup, has_suspect, seconds, count };
-    let Some(first) = claims.claim(Want { idle, ..Want::default() })? else { return Ok(None) };
+    let Some(first) = claims.claim(ClaimRequest { idle, ..ClaimRequest::default() })? else { return Ok(None) };
     claims.first = first;
 
     let mut run = Execution::begin(task, id, None, &mut claims)?;
-    log::info!("{}: joining the queue, with {}", run.name, output::count(idle, "worker"));
+    log::info!("{}: joining the queue, with {}", run.name(), output::count(idle, "worker"));
     let outcome = run.perform();
     run.end(&outcome).map(|()| Some(outcome))
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use common::{Error, Exit, IoContext, Result, settings};
-use plan::config::{Config, OnFailure, Runner, Stage};
+use plan::config::{Config, OnFailure, Stage};
 use store::Root;
 use sys::atomic::{self, Access, Draft};
 use sys::child::Spec;
@@ -78,12 +78,7 @@ pub fn tools(config: &Config, findings: &mut Findings) {
 
 fn commands(stage: &Stage) -> impl Iterator<Item = (&'static str, &str)> {
     let (recipe, source) = (&stage.recipe, &stage.recipe.source);
-    let runner = source.runner.filter(|_| source.command.is_none()).and_then(|runner| match runner {
-        Runner::Pytest => Some("pytest"),
-        Runner::Nextest => Some("cargo-nextest"),
-        Runner::Bazel => Some("bazel"),
-        Runner::Each => None,
-    });
+    let runner = runners::table::of(source).ok().filter(|_| source.command.is_none()).and_then(|it| it.executable());
     let of_tests = [("runner", runner), ("collect", source.collect.as_deref()), ("command", source.command.as_deref())];
     let of_all = [("step", &recipe.step), ("after", &recipe.after), ("cleanup", &recipe.cleanup)];
     let of_tests = of_tests.into_iter().filter(|_| recipe.step.is_none());

@@ -2,9 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use common::{Error, Exit, Result, settings};
+use common::{Error, Result, settings};
 use lease::Held;
 use plan::config::Recipe;
+use runners::Stop;
 use store::Root;
 use store::builds::BuildDir;
 use store::jobs::{Member, Owned};
@@ -12,41 +13,6 @@ use sys::child::Spec;
 
 /// With the time from TERM to KILL, this has a cancelled tree gone within three seconds.
 const LOOK_EVERY: Duration = Duration::from_millis(400);
-const CANCELLED_GRACE: Duration = Duration::from_millis(1500);
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Stop {
-    Signal(i32),
-    Cancelled(String),
-    TimedOut,
-    /// Somebody took us for dead.
-    Lost,
-}
-
-impl Stop {
-    pub fn exit(&self) -> Exit {
-        match self {
-            Self::Signal(signal) => Exit::Signal(*signal),
-            Self::Cancelled(_) => Exit::Cancelled,
-            Self::TimedOut => Exit::Busy,
-            Self::Lost => Exit::LeaseLost,
-        }
-    }
-
-    /// Why the run counts as cancelled, if it does.
-    pub fn reason(&self) -> Option<String> {
-        match self {
-            Self::Signal(signal) => Some(format!("it was stopped by signal {signal}")),
-            Self::Cancelled(reason) => Some(reason.clone()),
-            Self::TimedOut => None,
-            Self::Lost => Some("its lease was revoked, since it had been silent for too long".to_owned()),
-        }
-    }
-
-    pub fn grace(&self) -> Duration {
-        if matches!(self, Self::Cancelled(_) | Self::Lost) { CANCELLED_GRACE } else { sys::child::GRACE }
-    }
-}
 
 pub struct Watch<'a> {
     build: &'a BuildDir,
@@ -102,23 +68,5 @@ impl<'a> Watch<'a> {
         let reason = cancellation.map(|it| it.reason).or_else(reaped);
         self.next_look = Instant::now() + LOOK_EVERY;
         reason.map(Stop::Cancelled)
-    }
-}
-
-/// Tries `step` until the storage is back, for as long as a lease lasts: hours of work may hang on one write.
-pub fn persist<T>(mut step: impl FnMut() -> Result<T>) -> Result<T> {
-    let (began, mut has_warned) = (Instant::now(), false);
-    loop {
-        let error = match step() {
-            Err(error) if matches!(error.exit, Exit::Io | Exit::NotFound | Exit::Unavailable) => error,
-            other => return other,
-        };
-        if began.elapsed() >= settings::lease(None)? || sys::signal::received().is_some() {
-            return Err(error);
-        }
-        if !std::mem::replace(&mut has_warned, true) {
-            log::warn!("{error}; waiting for the storage");
-        }
-        sys::signal::sleep(LOOK_EVERY);
     }
 }

@@ -73,7 +73,7 @@ pub fn is_error(line: &str) -> bool {
 
 /// The logs below `dir` that have errors. One that cannot be read is left out: it must not hide the verdict.
 pub fn scan(dir: &Path) -> Vec<Rc<LogErrors>> {
-    let files = store::reports::files_below(dir, "").inspect_err(|why| log::warn!("{why}")).unwrap_or_default();
+    let files = runners::junit::files::files_below(dir, "").inspect_err(|why| log::warn!("{why}")).unwrap_or_default();
     let errors_of = |path: &Path| {
         let read = File::open(path).and_then(text::utf8).and_then(errors_in);
         let (errors, more) = read.inspect_err(|why| log::warn!("cannot read {path:?}: {why}")).ok()?;

@@ -126,13 +126,13 @@ fn add_failures<'a>(summary: &mut Summary, shard: &ShardVerdict<'a>, logs: &mut 
         let has_it = |run: &&&Recorded| run.entries.iter().any(|entry| entry.problem() == Some(problem));
         summary.failures.add(Reported { id: None, shard: shard.name, message, detail }, || {
             let run = shard.runs.iter().rfind(has_it).or(shard.runs.last()).copied();
-            (Some(shard.reproduce(None)), logs.of(run, None))
+            (Some(runners::reproduce(shard, None)), logs.of(run, None))
         });
     }
     for test in failed {
         let id = Some(&*test.planned.id);
         let failure = Reported { id, shard: shard.name, message: test.message, detail: test.detail };
-        summary.failures.add(failure, || (Some(shard.reproduce(Some(test))), logs.of(test.run, id)));
+        summary.failures.add(failure, || (Some(runners::reproduce(shard, Some(test))), logs.of(test.run, id)));
     }
 }
 

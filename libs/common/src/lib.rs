@@ -12,6 +12,7 @@ pub mod output;
 pub mod progress;
 pub mod revision;
 pub mod settings;
+pub mod storage;
 pub mod text;
 pub mod units;
 pub mod versioned;

@@ -194,7 +194,7 @@ mod tests {
     /// Each group as `job, job <- need need`. A stage whose name starts with `empty` has nothing to run.
     fn arranged(stages: &[&str], agents: Option<u32>) -> Vec<String> {
         let text = format!("stage = [{}]", stages.iter().map(|it| format!("{{ {it} }},")).collect::<String>());
-        let (config, problems) = config::parse(&text, "test");
+        let (config, problems) = config::parse(&text, "test", &[]);
         assert_eq!(problems, []);
         let stages = config.stages.iter().map(|stage| {
             let shard = Shard { name: stage.recipe.shard_name(0), load: Some(Load { tests: 2, seconds: 1.0 }) };

@@ -1,4 +1,4 @@
-//! The list of tests: bare ids, JSON Lines, or pytest's own listing.
+//! The list of tests: bare ids, or JSON Lines.
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
@@ -6,11 +6,9 @@ use std::collections::{BTreeMap, HashMap};
 use common::{Error, Result};
 use serde::Deserialize;
 
-use crate::{LeftOut, pytest_listing};
+use crate::LeftOut;
 
 pub const LARGEST_FILE: u64 = 1 << 30;
-/// The tag of Bazel's tests that no wildcard takes.
-pub const MANUAL: &str = "manual";
 const MOST_TESTS: usize = 5_000_000;
 const LONGEST_ID: usize = 1 << 16;
 
@@ -30,12 +28,32 @@ pub struct Traits {
     pub suite: Option<String>,
     pub env: Option<String>,
     pub setup: Option<String>,
-    /// Bazel runs it although it is tagged [`MANUAL`], since the targets name it or a suite that has it.
-    pub overrules_manual: bool,
+    pub inclusion: Inclusion,
 }
 
-static NO_TRAITS: Traits =
-    Traits { tags: Vec::new(), group: None, pin: None, suite: None, env: None, setup: None, overrules_manual: false };
+/// Whether a wildcard among the targets takes a test. If two listings differ, the later variant holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Inclusion {
+    #[default]
+    Always,
+    /// This tag of the test keeps it out, as if the configuration excluded the tag.
+    OnlyIfNamed(&'static str),
+    /// It has such a tag, but the targets name it, or a suite that has it.
+    Named,
+}
+
+/// A line's number, from 1, and its text.
+pub type NumberedLine<'a> = (usize, &'a str);
+
+static NO_TRAITS: Traits = Traits {
+    tags: Vec::new(),
+    group: None,
+    pin: None,
+    suite: None,
+    env: None,
+    setup: None,
+    inclusion: Inclusion::Always,
+};
 
 impl Test {
     pub fn new(id: &str, traits: Traits) -> Self {
@@ -48,6 +66,14 @@ impl Test {
 
     pub fn has_tag(&self, tag: &str) -> bool {
         self.traits().tags.iter().any(|own| own == tag)
+    }
+
+    /// Keeps the test out if it has `tag`, unless the targets name it.
+    pub fn include_only_if_named(&mut self, tag: &'static str) {
+        if self.has_tag(tag) {
+            let traits = self.traits.get_or_insert_default();
+            traits.inclusion = traits.inclusion.max(Inclusion::OnlyIfNamed(tag));
+        }
     }
 
     /// Adds what a repeat of this id says, so that the order of the two does not matter.
@@ -66,7 +92,7 @@ impl Test {
         own.tags.extend(other.tags.iter().cloned());
         own.tags.sort();
         own.tags.dedup();
-        own.overrules_manual |= other.overrules_manual;
+        own.inclusion = own.inclusion.max(other.inclusion);
         agree("group", &mut own.group, &other.group)?;
         agree("pin", &mut own.pin, &other.pin)?;
         agree("suite", &mut own.suite, &other.suite)?;
@@ -79,8 +105,8 @@ impl Test {
 #[derive(Clone, Debug, Default)]
 pub struct Inventory {
     pub tests: Vec<Test>,
-    /// Read from pytest's own listing, which has no markers or groups.
-    pub is_pytest_listing: bool,
+    /// The runner from whose own listing it was read. Such a listing has no markers or groups.
+    pub own_listing_of: Option<&'static str>,
     /// What the runner knows of but did not list, such as a module that skipped itself here. `make` and the report name it.
     pub unlisted: Vec<LeftOut>,
     /// Variables that the listing depended on, and that its tests must run with.
@@ -102,19 +128,22 @@ struct Line {
 
 /// Reads an inventory that messages call `file`.
 pub fn parse(text: &str, file: &str) -> Result<Inventory> {
-    let listing = pytest_listing::ids(text, file)?;
-    let is_pytest_listing = listing.is_some();
-    let lines = listing.unwrap_or_else(|| numbered_lines(text).collect());
+    parse_lines(&numbered_lines(text).collect::<Vec<_>>(), file)
+}
+
+/// Reads the lines of `file` that are tests.
+pub fn parse_lines(lines: &[NumberedLine], file: &str) -> Result<Inventory> {
     if let Some(&(line, _)) = lines.get(MOST_TESTS) {
         return Err(Error::at(file, line, format_args!("more than the limit of {MOST_TESTS} tests")));
     }
     let tests = lines.iter().map(|&(line, text)| read_line(text).map_err(|error| locate(error, file, line)));
     let tests = tests.collect::<Result<Vec<_>>>()?;
     let (tests, _) = without_repeats(tests).map_err(|(at, error)| locate(error, file, lines[at].0))?;
-    Ok(Inventory { tests, is_pytest_listing, ..Inventory::default() })
+    Ok(Inventory { tests, ..Inventory::default() })
 }
 
-pub(crate) fn numbered_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+/// The lines that are not blank, trimmed.
+pub fn numbered_lines(text: &str) -> impl Iterator<Item = NumberedLine<'_>> {
     // Files that were joined with `cat` keep their byte order marks.
     let lines = text.lines().map(|line| line.trim_start_matches('\u{feff}').trim());
     (1..).zip(lines).filter(|(_, line)| !line.is_empty())
@@ -143,7 +172,7 @@ fn read_line(text: &str) -> Result<Test> {
     let named = |text: Option<String>| text.filter(|text| !text.is_empty());
     let (group, suite, env, setup) = (named(line.group), named(line.suite), named(line.env), named(line.setup));
     let tags = line.tags.unwrap_or_default();
-    Ok(Test::new(&line.id, Traits { tags, group, pin: line.pin, suite, env, setup, overrules_manual: false }))
+    Ok(Test::new(&line.id, Traits { tags, group, pin: line.pin, suite, env, setup, inclusion: Inclusion::Always }))
 }
 
 fn check_id(id: &str) -> Result<()> {

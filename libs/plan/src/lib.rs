@@ -6,8 +6,6 @@ pub mod config;
 mod file;
 pub mod inventory;
 mod make;
-pub mod nextest;
-mod pytest_listing;
 pub mod select;
 mod shape;
 pub mod tags;

@@ -6,8 +6,8 @@ use common::names::{self, Name};
 use common::{Error, Result, output};
 use globset::GlobSet;
 
-use crate::config::{self, Config, Narrowing, Runner, Stage, suggest};
-use crate::inventory::{self, MANUAL, Test};
+use crate::config::{self, Config, Narrowing, Stage, suggest};
+use crate::inventory::{self, Inclusion, Test};
 use crate::variants;
 
 /// Which of a configuration's stages a command line asks for.
@@ -59,11 +59,12 @@ impl Pool {
         }
         let (tests, places) = inventory::without_repeats(lists.concat()).map_err(|(_, error)| error)?;
         let mut places = places.into_iter();
+        let is_named = |test: &Test| test.traits().inclusion == Inclusion::Named;
         let members = |list: &Vec<Test>| {
             let mut has = vec![false; tests.len()];
             for (own, place) in list.iter().zip(places.by_ref()) {
-                // A manual test that some targets name belongs to those, and not to another stage's wildcard.
-                has[place as usize] = own.traits().overrules_manual == tests[place as usize].traits().overrules_manual;
+                // A test that runs only if some targets name it belongs to those, and not to another stage's wildcard.
+                has[place as usize] = is_named(own) == is_named(&tests[place as usize]);
             }
             has
         };
@@ -114,14 +115,10 @@ pub fn select(config: &Config, choice: &Choice, pool: &Pool) -> Result<Selection
     let matchers: Vec<Matcher> =
         config.stages.iter().zip(&pool.of_stage).map(matcher).collect::<Result<_, Vec<_>>>()?;
     let selected: Vec<usize> = (0..matchers.len()).filter(|&stage| choice.selected[stage]).collect();
-    let from_bazel = |at: usize| {
-        let sees =
-            |it: &Matcher| it.stage.recipe.source.runner == Some(Runner::Bazel) && it.sees.is_some_and(|sees| sees[at]);
-        matchers.iter().any(sees)
-    };
     let excluded_by = |at: usize| {
         let is_excluded = |tag: &&String| {
-            config.exclude.contains(tag) || (*tag == MANUAL && !tests[at].traits().overrules_manual && from_bazel(at))
+            config.exclude.contains(tag)
+                || matches!(tests[at].traits().inclusion, Inclusion::OnlyIfNamed(own) if own == *tag)
         };
         tests[at].traits().tags.iter().filter(is_excluded).min()
     };

@@ -43,7 +43,7 @@ fn cases() -> impl Strategy<Value = Case> {
 fn make(Case { tests, shards, workers, setup_seconds }: &Case) -> Plan {
     let text =
         format!("[[stage]]\nname = 's'\nshards = {shards}\nworkers = {workers}\nsetup_seconds = {setup_seconds}");
-    let (config, _) = config::parse(&text, "test");
+    let (config, _) = config::parse(&text, "test", &[]);
     let choice = select::choose(&config, &[], &Narrowing::default()).unwrap();
     let (tests, times): (Vec<Test>, Vec<Micros>) = tests.iter().cloned().unzip();
     let pool = Pool::new(vec![tests], vec![Some(0)]).unwrap();

@@ -97,7 +97,7 @@ mod tests {
     /// What becomes of a session that has claimed `a`, the group of `b` and `c`, and `d`. Its `journal` reads like
     /// `+a -b >c`: a pass, a failure and a start. Gives the tests that return, and those that are blamed.
     fn closed(keys: &str, journal: &str, leaving: Leaving) -> (String, String, Closing) {
-        let (config, _) = plan::config::parse(&format!("[[stage]]\nname = 's'\n{keys}"), "test");
+        let (config, _) = plan::config::parse(&format!("[[stage]]\nname = 's'\n{keys}"), "test", &[]);
         let test = |id: &str| {
             let group = "bc".contains(id).then(|| "g".into());
             Planned { id: id.into(), micros: 1, group, setup: None, pinned: false }

@@ -1,4 +1,29 @@
 //! How each runner lists tests and runs them, and what its reports say.
+//!
+//! A runner is a module that implements [`Runner`], and a line in [`table`]. It reaches the run that started it only
+//! through a [`Supervisor`].
 
+mod bazel;
+mod calls;
+pub mod collection;
+mod custom;
+mod each;
+mod exchange;
 pub mod junit;
 pub mod matching;
+mod nextest;
+pub mod process;
+mod program;
+mod pytest;
+pub mod relay;
+mod reports;
+mod reproduce;
+mod runner;
+mod supervisor;
+pub mod table;
+mod worker_pool;
+
+pub use program::Program;
+pub use reproduce::reproduce;
+pub use runner::{Call, Runner};
+pub use supervisor::{CallPaths, Stop, Supervisor};

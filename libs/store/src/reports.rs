@@ -1,100 +1,18 @@
 //! Test reports and timing files on disk.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use common::digest::Hasher;
-use common::{Error, IoContext, Result, text};
+use common::{IoContext, Result, text};
 use history::durations::{self, Refusal, Timings};
 use history::times::{MeasuredRun, Times};
-use runners::junit::weigh::Weighing;
-use runners::junit::{self, Case, Reading};
+use runners::junit::files::{START, files_below, find, junit_from, open};
+use runners::junit::{Case, Reading};
 
 /// A timing file is read whole. A JUnit report streams, and has no limit.
 const LARGEST_JSON: u64 = 1 << 30;
-const DEEPEST: usize = 64;
-/// Enough of a file to tell its kind.
-const START: u64 = 4096;
-
-/// The JUnit reports in and below `dir`, sorted: each `*.xml` that is not plainly another kind of document. Hidden
-/// names are passed over. A directory that is not there has none.
-pub fn find(dir: &Path) -> Result<Vec<PathBuf>> {
-    let mut reports = Vec::new();
-    for path in files_below(dir, ".xml")? {
-        match junit::foreign_root(&start_of(&path)?) {
-            Some(root) => log::warn!("passing over {path:?}: its root is <{root}>, so it is no JUnit report"),
-            None => reports.push(path),
-        }
-    }
-    Ok(reports)
-}
-
-/// The files in and below `top` whose names have this ending, in any case, sorted.
-pub fn files_below(top: &Path, ending: &str) -> Result<Vec<PathBuf>> {
-    let (mut files, mut pending) = (Vec::new(), vec![(top.to_owned(), 0)]);
-    // Links are followed, as Bazel's test logs need, and each directory is entered once.
-    let mut entered = std::collections::HashSet::new();
-    while let Some((dir, depth)) = pending.pop() {
-        if depth > DEEPEST {
-            return Err(Error::bad_input(format!("{dir:?} lies deeper than the limit of {DEEPEST} directories")));
-        }
-        let names = sys::dir::list(&dir).on("list", &dir)?;
-        if names.is_empty() || !entered.insert(fs::canonicalize(&dir).on("find", &dir)?) {
-            continue;
-        }
-        for name in names.iter().filter(|name| !name.as_encoded_bytes().starts_with(b".")) {
-            let path = dir.join(name);
-            match fs::metadata(&path) {
-                Ok(found) if found.is_dir() => pending.push((path, depth + 1)),
-                Ok(found) if !found.is_file() => {}
-                // We may list `dir` but not enter it, so this could be a directory of reports.
-                Err(why) if why.kind() == std::io::ErrorKind::PermissionDenied && !path.is_symlink() => {
-                    return Err(Error::io("look at", &path, why));
-                }
-                _ if name.as_encoded_bytes().to_ascii_lowercase().ends_with(ending.as_bytes()) => files.push(path),
-                _ => {}
-            }
-        }
-    }
-    files.sort();
-    Ok(files)
-}
-
-fn open(path: &Path) -> Result<File> {
-    let file = sys::dir::open_fresh(path).on("read", path)?;
-    file.ok_or_else(|| Error::not_found(format!("cannot read {path:?}: there is no such file")))
-}
-
-fn start_of(path: &Path) -> Result<Vec<u8>> {
-    let mut start = Vec::new();
-    text::utf8(open(path)?.take(START)).and_then(|mut text| text.read_to_end(&mut start)).on("read", path)?;
-    Ok(start)
-}
-
-/// Gives `each` the closed cases of a JUnit report. The caller decides what to say if it was cut short.
-pub fn read_junit(path: &Path, each: impl FnMut(Case)) -> Result<Reading> {
-    junit_from(open(path)?, path, each)
-}
-
-fn junit_from(input: impl Read, path: &Path, each: impl FnMut(Case)) -> Result<Reading> {
-    let name = path.display().to_string();
-    let reading = junit::read(text::utf8(input).on("read", path)?, &name, each)?;
-    if let Some(warning) = reading.dropped_times(&name) {
-        log::warn!("{warning}");
-    }
-    Ok(reading)
-}
-
-/// Gives `weighing` each of `reports`; `place` says whose a case is.
-pub fn weigh(reports: Result<Vec<PathBuf>>, weighing: &mut Weighing, place: impl Fn(&Case) -> Option<usize>) {
-    for path in reports.map_err(|error| weighing.add_unreadable(error.message)).unwrap_or_default() {
-        match read_junit(&path, |case| weighing.add_case(place(&case), case)) {
-            Ok(reading) => weighing.add_report(&path.display().to_string(), &reading),
-            Err(error) => weighing.add_unreadable(error.message),
-        }
-    }
-}
 
 /// The files that a user means by `path`: itself, or a directory's JUnit reports, or else FINN's sidecars there.
 pub fn expand(path: &Path) -> Result<Vec<PathBuf>> {

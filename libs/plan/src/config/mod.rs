@@ -41,30 +41,27 @@ pub struct Config {
 /// How tests are listed. Stages with equal sources share one collection.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Source {
-    pub runner: Option<Runner>,
+    /// The runner's name.
+    pub runner: Option<String>,
     pub targets: Vec<String>,
     pub collect: Option<String>,
     /// Shell text that replaces the runner's program.
     pub command: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Runner {
-    Pytest,
-    Nextest,
-    Bazel,
-    Each,
+/// What the configuration needs to know of a runner that it may name.
+#[derive(Clone, Copy, Debug)]
+pub struct KnownRunner {
+    pub name: &'static str,
+    /// It can list its own tests.
+    pub can_collect: bool,
+    /// The exit status of `command` may be all that tells of a test's failure.
+    pub judges_by_exit_status: bool,
 }
 
-impl FromStr for Runner {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        choose(
-            text,
-            &[("pytest", Self::Pytest), ("nextest", Self::Nextest), ("bazel", Self::Bazel), ("each", Self::Each)],
-        )
+impl KnownRunner {
+    pub fn named<'a>(name: Option<&str>, runners: &'a [Self]) -> Option<&'a Self> {
+        runners.iter().find(|runner| Some(runner.name) == name)
     }
 }
 

@@ -57,10 +57,10 @@ const LONGEST_EXPRESSION: usize = 4096;
 const MOST_RETRIES: u32 = 100;
 
 /// The configuration as far as it can be read, and its problems in order of their lines. Plan only if there are none.
-pub fn parse(text: &str, file: &str) -> (Config, Vec<Error>) {
+pub fn parse(text: &str, file: &str, runners: &[KnownRunner]) -> (Config, Vec<Error>) {
     let problems = Problems::new(file, text);
     let mut config = match DeTable::parse(text) {
-        Ok(table) => read_top(&Fields::new(table.get_ref(), KEYS, (STAGE_KEYS, "in a [[stage]]"), &problems)),
+        Ok(table) => read_top(&Fields::new(table.get_ref(), KEYS, (STAGE_KEYS, "in a [[stage]]"), &problems), runners),
         Err(why) => {
             let line = problems.line(why.span().map_or(0, |span| span.start));
             problems.add(line, format_args!("this is not valid TOML: {}", why.message()), None);
@@ -71,14 +71,14 @@ pub fn parse(text: &str, file: &str) -> (Config, Vec<Error>) {
     (config, problems.into_errors())
 }
 
-fn read_top(top: &Fields) -> Config {
-    let source = read_source(top, &Source::default());
+fn read_top(top: &Fields, runners: &[KnownRunner]) -> Config {
+    let source = read_source(top, &Source::default(), runners);
     let tables = top.read("stage", |value| match fields::items(value, "tables that each start with [[stage]]")? {
         tables if tables.len() > MOST_STAGES => Err(format!("more than the limit of {MOST_STAGES} stages")),
         tables => Ok(tables),
     });
     let stages: Vec<_> =
-        tables.unwrap_or_default().iter().filter_map(|it| read_stage(it, &source, top.problems)).collect();
+        tables.unwrap_or_default().iter().filter_map(|it| read_stage(it, &source, runners, top.problems)).collect();
     check_stages(&stages, top.problems);
     Config {
         file: String::new(),
@@ -94,16 +94,21 @@ fn read_top(top: &Fields) -> Config {
     }
 }
 
-fn read_source(table: &Fields, top: &Source) -> Source {
+fn can_collect(runner: Option<&str>, runners: &[KnownRunner]) -> bool {
+    KnownRunner::named(runner, runners).is_some_and(|runner| runner.can_collect)
+}
+
+fn read_source(table: &Fields, top: &Source, runners: &[KnownRunner]) -> Source {
     let runner = table.read("runner", |value| match fields::parsed::<String>(value)?.as_str() {
         "none" => Ok(None),
-        name => name.parse().map(Some),
+        name => {
+            choose(name, &runners.iter().map(|it| (it.name, ())).collect::<Vec<_>>()).map(|()| Some(name.to_owned()))
+        }
     });
     // The top's targets and command are in the words of the top's runner. Its `collect` suits any that cannot collect.
-    let same_runner = top.runner.is_none() || runner.is_none_or(|runner| runner == top.runner);
-    let runner = runner.unwrap_or(top.runner);
-    let can_collect = !matches!(runner, None | Some(Runner::Each));
-    let inherits_collect = !can_collect || (same_runner && !table.has("targets"));
+    let same_runner = top.runner.is_none() || runner.as_ref().is_none_or(|runner| *runner == top.runner);
+    let runner = runner.unwrap_or_else(|| top.runner.clone());
+    let inherits_collect = !can_collect(runner.as_deref(), runners) || (same_runner && !table.has("targets"));
     Source {
         runner,
         targets: table
@@ -116,7 +121,7 @@ fn read_source(table: &Fields, top: &Source) -> Source {
 }
 
 /// The stage, and the line of its `needs`.
-fn read_stage(value: &Value, top: &Source, problems: &Problems) -> Option<(Stage, usize)> {
+fn read_stage(value: &Value, top: &Source, runners: &[KnownRunner], problems: &Problems) -> Option<(Stage, usize)> {
     let line = problems.line(value.span().start);
     let Some(table) = value.get_ref().as_table() else {
         problems.add(line, fields::expected("a [[stage]] table", value), None);
@@ -131,9 +136,9 @@ fn read_stage(value: &Value, top: &Source, problems: &Problems) -> Option<(Stage
         problems.add(table.line_of(key)?, format_args!("a step has no tests, so it cannot have {key}"), Some(hint));
     }
     let name: Option<Name> = table.parsed("name");
-    let source = read_source(&table, top);
+    let source = read_source(&table, top, runners);
     let other_runner =
-        top.runner.is_some() && source.runner != top.runner && !matches!(source.runner, None | Some(Runner::Each));
+        top.runner.is_some() && source.runner != top.runner && can_collect(source.runner.as_deref(), runners);
     let seconds = |key| table.quantity(key, units::parse_duration).map(|duration| duration.as_secs_f64());
     let recipe = Recipe {
         name: name.clone().unwrap_or_else(|| super::name("unnamed")),

@@ -1,14 +1,14 @@
 //! What a valid configuration may say, and its author is unlikely to mean.
 
-use super::{Config, Runner, Stage};
+use super::{Config, KnownRunner, Stage};
 
 impl Config {
     /// For `check` and `make`. Each names the file and the line.
-    pub fn warnings(&self) -> Vec<String> {
+    pub fn warnings(&self, runners: &[KnownRunner]) -> Vec<String> {
         let (mut seen, mut warnings) = (Vec::new(), Vec::new());
         for stage in &self.stages {
             // Stages inherit the top's text, and one warning is enough for it.
-            for (key, text) in judged_by_status(stage).filter(|(_, text)| can_hide_a_failure(text)) {
+            for (key, text) in judged_by_status(stage, runners).filter(|(_, text)| can_hide_a_failure(text)) {
                 if matches!(key, "step" | "after") || !seen.contains(&text) {
                     seen.push(text);
                     warnings.push(self.error_in(stage, lacks_set_e(key)).message);
@@ -18,7 +18,7 @@ impl Config {
         if self.stages.is_empty() && !self.file.is_empty() {
             let mut implied = self.clone();
             implied.ensure_stage(&[]);
-            return implied.warnings();
+            return implied.warnings(runners);
         }
         warnings
     }
@@ -29,14 +29,18 @@ fn lacks_set_e(key: &str) -> String {
 }
 
 /// The shell texts of whose failure nothing but the exit status tells.
-fn judged_by_status(stage: &Stage) -> impl Iterator<Item = (&'static str, &str)> {
+fn judged_by_status<'a>(stage: &'a Stage, runners: &[KnownRunner]) -> impl Iterator<Item = (&'static str, &'a str)> {
     let (recipe, source) = (&stage.recipe, &stage.recipe.source);
     let has_tests = recipe.step.is_none();
+    let runner = KnownRunner::named(source.runner.as_deref(), runners);
     let texts = [
         ("step", recipe.step.as_deref()),
         ("after", recipe.after.as_deref()),
         ("collect", source.collect.as_deref().filter(|_| has_tests)),
-        ("command", source.command.as_deref().filter(|_| has_tests && source.runner == Some(Runner::Each))),
+        (
+            "command",
+            source.command.as_deref().filter(|_| has_tests && runner.is_some_and(|it| it.judges_by_exit_status)),
+        ),
     ];
     texts.into_iter().filter_map(|(key, text)| Some((key, text?)))
 }

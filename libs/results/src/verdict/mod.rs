@@ -1,6 +1,5 @@
 //! From a build's plans and results to one answer. Green must be proven: whatever has no result counts against it.
 
-mod reproduce;
 mod session;
 mod stage;
 

@@ -1,6 +1,6 @@
 //! The start and the end of a text of any length, in bounded memory.
 
-use super::markup::{lossy, unescape};
+use super::tokenizer::{lossy, unescape};
 
 const HEAD: usize = 1500;
 const TAIL: usize = 2500;

@@ -2,10 +2,12 @@
 
 use quick_xml::events::attributes::Attributes;
 
-use super::markup::{lossy, unescape};
+use super::case::Case;
+use super::tokenizer::{lossy, name_of, unescape};
 use super::weigh::status::Status;
 use super::weigh::totals::Totals;
-use super::{Case, Step, name_of};
+
+pub type Step = Result<(), String>;
 
 /// Bytes of a failure's message that are kept.
 pub const LONGEST_MESSAGE: usize = 1000;

@@ -1,8 +1,11 @@
-use std::io::{BufReader, Read};
+use std::io::{BufRead, BufReader, Read};
 
+use common::Result;
 use proptest::prelude::*;
+use results::Outcome;
 
 use super::tag::LONGEST_MESSAGE;
+use super::tokenizer::LONGEST_TAG;
 use super::*;
 
 const REPORT: &str = r#"<?xml version="1.0"?><!-- <testcase name="no"/> -->

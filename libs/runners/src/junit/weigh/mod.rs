@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use common::{Exit, output};
 
-use super::{Case, OUTSIDE_ANY_TEST, Reading};
+use super::case::{Case, OUTSIDE_ANY_TEST, Reading};
 use results::Outcome;
 use results::journal::{Finished, JournalEntry};
 

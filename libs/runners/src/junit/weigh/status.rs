@@ -1,6 +1,6 @@
 //! What a case's `status` and `result` attributes add to its children.
 
-use crate::junit::Case;
+use crate::junit::case::Case;
 use results::Outcome;
 
 const FAILED: [&str; 9] =

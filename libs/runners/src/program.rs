@@ -6,10 +6,10 @@ use std::path::Path;
 use std::process::Stdio;
 
 use common::{Error, Exit, IoContext, Result, escape, text};
-use plan::config::{Recipe, Runner, Source};
+use plan::config::{Recipe, Source};
 use sys::child::Spec;
 
-use super::exchange::Exchange;
+use crate::exchange::Exchange;
 use results::ledger::describe;
 
 #[derive(Clone, Debug)]
@@ -23,8 +23,9 @@ pub enum Program {
 }
 
 impl Program {
-    pub fn of(recipe: &Recipe, words: &[OsString]) -> Result<Self> {
-        match (&recipe.step, Self::of_source(&recipe.source)) {
+    /// `usual` is the runner's own program, and `words` are those after `--`.
+    pub fn of(recipe: &Recipe, usual: &'static [&'static str], words: &[OsString]) -> Result<Self> {
+        match (&recipe.step, Self::of_source(&recipe.source, usual)) {
             (Some(step), _) => Ok(Self::Shell(step.clone())),
             _ if !words.is_empty() => Ok(Self::Words(words.to_vec())),
             (None, Self::Usual([])) => {
@@ -35,14 +36,8 @@ impl Program {
         }
     }
 
-    pub fn of_source(source: &Source) -> Self {
-        match (&source.command, source.runner) {
-            (Some(command), _) => Self::Shell(command.clone()),
-            (None, Some(Runner::Pytest)) => Self::Usual(&["pytest"]),
-            (None, Some(Runner::Bazel)) => Self::Usual(&["bazel"]),
-            (None, Some(Runner::Nextest)) => Self::Usual(&["cargo", "nextest"]),
-            (None, Some(Runner::Each) | None) => Self::Usual(&[]),
-        }
+    pub fn of_source(source: &Source, usual: &'static [&'static str]) -> Self {
+        source.command.clone().map_or(Self::Usual(usual), Self::Shell)
     }
 
     /// As shell text, if it was given after `--`.
@@ -95,4 +90,11 @@ pub fn listing(what: &str, spec: Spec, exchange: &Exchange, also_fine: &[u8]) ->
         describe(exit),
         if last.is_empty() { "" } else { ":" }
     )))
+}
+
+/// Ids as words of shell text, none of which can be taken for an option.
+pub fn as_arguments(ids: &[&str]) -> String {
+    let word =
+        |id: &&str| escape::shell(&if id.starts_with('-') { format!("./{id}") } else { (*id).to_owned() }).into_owned();
+    ids.iter().map(word).collect::<Vec<_>>().join(" ")
 }

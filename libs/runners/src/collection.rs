@@ -1,12 +1,17 @@
 //! Lists the tests that the chosen stages can see, each source once.
 
+use std::ffi::OsString;
 use std::path::Path;
 
-use common::{Error, Result, text};
+use common::{Error, IoContext, Result, text};
 use plan::Listing;
 use plan::config::{Config, Source};
 use plan::inventory::{self, Inventory, Test};
 use plan::select::{Choice, Pool};
+
+use crate::exchange::Exchange;
+use crate::program::{Program, listing};
+use crate::table::{self, RUNNERS};
 
 pub struct Collected {
     pub pool: Pool,
@@ -19,7 +24,7 @@ pub fn collect(config: &Config, choice: &Choice, file: Option<&Path>, allow_empt
     // Stages that differ only in how they run see the same tests. `None` is the file.
     let key = |source: &Source| Source {
         command: source.command.clone().filter(|_| source.collect.is_none()),
-        runner: source.runner.filter(|_| source.collect.is_none()),
+        runner: source.runner.clone().filter(|_| source.collect.is_none()),
         ..source.clone()
     };
     let keys: Vec<Option<Source>> = config
@@ -41,10 +46,15 @@ pub fn collect(config: &Config, choice: &Choice, file: Option<&Path>, allow_empt
 
     let (mut lists, mut listings) = (Vec::new(), Vec::new());
     for source in &sources {
-        let (inventory, origin) = match (source, file) {
-            (Some(source), _) => (crate::runners::collect(source, config)?, "the collection".to_owned()),
+        let (mut inventory, origin) = match (source, file) {
+            (Some(source), _) => (list(source, config)?, "the collection".to_owned()),
             (None, file) => read(file.unwrap_or(Path::new("-")))?,
         };
+        for at in stages().filter(|&at| keys[at] == **source) {
+            if let Some(tag) = table::of(&config.stages[at].recipe.source)?.only_if_named_tag() {
+                inventory.tests.iter_mut().for_each(|test| test.include_only_if_named(tag));
+            }
+        }
         let may_be_empty = allow_empty || stages().all(|at| keys[at] != **source || config.stages[at].allow_empty);
         listings.push(Listing {
             is_by_runner: source.as_ref().is_some_and(|source| source.collect.is_none()),
@@ -60,22 +70,52 @@ pub fn collect(config: &Config, choice: &Choice, file: Option<&Path>, allow_empt
     Ok(Collected { pool: Pool::new(lists, of_stage)?, listings })
 }
 
+fn list(source: &Source, config: &Config) -> Result<Inventory> {
+    match (&source.collect, table::of(source)?.collector()) {
+        (Some(collect), _) => run_collect_command(collect, &source.targets),
+        (None, Some(collector)) => collector(source, config),
+        (None, None) => Err(Error::usage("nothing says which tests there are")
+            .hint("give --tests FILE, or --runner pytest, bazel or nextest, or `collect` in shardyard.toml")),
+    }
+}
+
+/// The inventory is what `collect` writes to `$SHARDYARD_OUT`, or else what it prints.
+fn run_collect_command(collect: &str, targets: &[String]) -> Result<Inventory> {
+    let exchange = Exchange::here()?;
+    let file = exchange.path("inventory");
+    let spec = Program::Shell(collect.to_owned()).with(&[]).arg("sh").args(targets.iter().map(OsString::from));
+    let spec = spec.env("SHARDYARD_OUT", std::path::absolute(&file).on("find", &file)?);
+    let printed = listing("`collect`", spec, &exchange, &[])?;
+    let listed = if file.exists() { text::read("the inventory", &file, inventory::LARGEST_FILE)? } else { printed };
+    parse_inventory(&listed, "the output of `collect`")
+}
+
+/// Reads an inventory that messages call `file`: in our own form, or as some runner lists its tests.
+pub fn parse_inventory(text: &str, file: &str) -> Result<Inventory> {
+    for runner in RUNNERS {
+        if let Some(ids) = runner.read_own_listing(text, file)? {
+            return Ok(Inventory { own_listing_of: Some(runner.name()), ..inventory::parse_lines(&ids, file)? });
+        }
+    }
+    inventory::parse(text, file)
+}
+
 fn read(path: &Path) -> Result<(Inventory, String)> {
     let origin = if path == Path::new("-") { "standard input".to_owned() } else { path.display().to_string() };
-    Ok((inventory::parse(&text::read("the inventory", path, inventory::LARGEST_FILE)?, &origin)?, origin))
+    Ok((parse_inventory(&text::read("the inventory", path, inventory::LARGEST_FILE)?, &origin)?, origin))
 }
 
 fn accept(inventory: Inventory, origin: &str, config: &Config, may_be_empty: bool) -> Result<Vec<Test>> {
-    if inventory.is_pytest_listing && config.uses_tags() {
-        return Err(Error::bad_input(format!(
-            "{origin} is pytest's own listing, which has no markers, but {} uses tags",
-            config.file
-        ))
-        .hint("let the runner pytest collect the tests"));
-    }
-    if inventory.is_pytest_listing {
+    if let Some(runner) = inventory.own_listing_of {
+        if config.uses_tags() {
+            return Err(Error::bad_input(format!(
+                "{origin} is {runner}'s own listing, which has no markers, but {} uses tags",
+                config.file
+            ))
+            .hint(format!("let the runner {runner} collect the tests")));
+        }
         log::warn!(
-            "{origin} is pytest's own listing, which has no markers or groups; --runner pytest without --tests collects them"
+            "{origin} is {runner}'s own listing, which has no markers or groups; --runner {runner} without --tests collects them"
         );
     }
     // Leaving such a line out could drop a test, and running it can only fail.

@@ -2,37 +2,76 @@
 
 mod choice;
 mod inventory;
+mod spelling;
 
 use std::collections::{HashMap, HashSet};
-use std::ffi::OsString;
 use std::io::{Read, Seek, SeekFrom};
 use std::time::Duration;
 
 use common::{Exit, Result};
-pub use inventory::collect;
 use plan::Planned;
+use plan::config::{Config, Source};
+use plan::inventory::Inventory;
 use results::Outcome;
 use results::journal::{Finished, JournalEntry};
 use serde_json::Value;
 
-use super::exchange::{Exchange, Tail};
-use crate::execute::Execution;
+use self::spelling::{MANUAL, PROGRAM, option, plain};
+use crate::calls;
+use crate::exchange::{Exchange, Tail};
+use crate::process::supervise;
+use crate::program::as_arguments;
+use crate::runner::{Call, Runner};
+use crate::supervisor::Supervisor;
 
 /// Bazel's status where it ran no test, even if that is because it skipped them all.
 const NO_TESTS: Exit = Exit::Code(4);
 
-fn option(name: &str, path: &std::path::Path) -> OsString {
-    format!("--{name}={}", path.display()).into()
+pub struct Bazel;
+
+impl Runner for Bazel {
+    fn name(&self) -> &'static str {
+        "bazel"
+    }
+
+    fn usual_program(&self) -> &'static [&'static str] {
+        PROGRAM
+    }
+
+    fn collector(&self) -> Option<fn(&Source, &Config) -> Result<Inventory>> {
+        Some(|source, config| inventory::collect(source, &config.one_of))
+    }
+
+    fn only_if_named_tag(&self) -> Option<&'static str> {
+        Some(MANUAL)
+    }
+
+    fn split_into_calls<'a>(&self, tests: Vec<&'a Planned>) -> Vec<Vec<&'a Planned>> {
+        calls::by_setup_and_group(tests, usize::MAX)
+    }
+
+    fn run<'a>(&self, call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
+        calls::run_group_members_in_turn(self, call, run, start)
+    }
+
+    fn means_failed_tests(&self, exit: Exit) -> bool {
+        matches!(exit.code(), 1 | 3)
+    }
+
+    fn reproduce(&self, ids: &[&str], command: Option<&str>) -> Option<String> {
+        Some(format!("{} test {}", command.unwrap_or("bazel"), as_arguments(ids)))
+    }
 }
 
-pub fn call<'a>(run: &mut Execution<'a, '_>, tests: &[&'a Planned]) -> Result<Exit> {
+fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
+    let tests = call.tests;
     let exchange = Exchange::here()?;
     let list = exchange.write("targets", tests.iter().flat_map(|test| [&*test.id, "\n"]).collect::<String>())?;
     let args = [
         "test".into(),
         option("target_pattern_file", &list),
         option("build_event_json_file", &exchange.path("events.json")),
-        format!("--local_test_jobs={}", run.workers()).into(),
+        format!("--local_test_jobs={}", call.workers()).into(),
         "--keep_going".into(),
         "--test_keep_going".into(),
         "--skip_incompatible_explicit_targets".into(),
@@ -40,9 +79,9 @@ pub fn call<'a>(run: &mut Execution<'a, '_>, tests: &[&'a Planned]) -> Result<Ex
     let paths = run.paths(tests)?;
     let (mut events, mut seen) = (Tail::new(exchange.path("events.json")), HashSet::new());
     let ids: HashMap<&str, &str> = tests.iter().map(|test| (plain(&test.id), &*test.id)).collect();
-    let spec = run.dress(run.program.with(&args).leave_daemons(), &paths);
+    let spec = run.with_run_environment(call.program.with(&args).leave_daemons(), &paths);
     let mut skipped = 0;
-    let exit = run.supervise(spec, Duration::from_millis(100), |run| {
+    let exit = supervise(run, spec, Duration::from_millis(100), |run| {
         let lines = events.read();
         for event in lines.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice::<Value>(line).ok()) {
             let Some((mut finished, was_flaky)) = result_of(&event).filter(|(it, _)| seen.insert(it.id.clone())) else {
@@ -62,16 +101,11 @@ pub fn call<'a>(run: &mut Execution<'a, '_>, tests: &[&'a Planned]) -> Result<Ex
                 detail: finished.detail.clone(),
                 ..Finished::failed(&finished.id, "Bazel says FLAKY")
             });
-            run.record(earlier.into_iter().chain([finished]).map(JournalEntry::Result));
+            run.record(earlier.into_iter().chain([finished]).map(JournalEntry::Result).collect());
         }
         Ok(())
     })?;
     Ok(if exit.code() == NO_TESTS.code() && skipped == tests.len() { Exit::Done } else { exit })
-}
-
-/// A label of the main repository, without the `@` or `@@` that some releases put before it.
-fn plain(label: &str) -> &str {
-    Some(label.trim_start_matches('@')).filter(|rest| rest.starts_with("//")).unwrap_or(label)
 }
 
 /// A test's result, and whether it passed only on one of Bazel's own retries.

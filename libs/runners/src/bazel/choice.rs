@@ -6,9 +6,9 @@ use common::Result;
 use plan::config::Source;
 use serde_json::Value;
 
-use super::{option, plain};
-use crate::runners::exchange::Exchange;
-use crate::runners::program::{Program, listing};
+use super::spelling::{PROGRAM, option, plain};
+use crate::exchange::Exchange;
+use crate::program::{Program, listing};
 
 const TESTS_ONLY: &str = "--build_tests_only";
 
@@ -34,7 +34,12 @@ pub fn ask(source: &Source, patterns: &[String], exchange: &Exchange) -> Result<
         "--bes_backend=".into(),
     ];
     // That nothing was tested is status 4, and 1 in older releases.
-    listing("Bazel's choice of tests", Program::of_source(source).with(&args).leave_daemons(), exchange, &[1, 4])?;
+    listing(
+        "Bazel's choice of tests",
+        Program::of_source(source, PROGRAM).with(&args).leave_daemons(),
+        exchange,
+        &[1, 4],
+    )?;
     Ok(std::fs::read_to_string(events).ok().and_then(|events| read(&events)))
 }
 

@@ -1,6 +1,10 @@
 //! pytest, through the plug-in. Everything travels in files below the working directory, and in two arguments.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod embedded;
+pub mod events;
+mod own_listing;
+
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -8,41 +12,67 @@ use std::time::Duration;
 
 use common::digest::Hasher;
 use common::{Error, Exit, IoContext, Result, settings, text};
-use plan::config::Source;
-use plan::inventory::{self, Inventory};
+use plan::config::{Config, Source};
+use plan::inventory::{self, Inventory, NumberedLine};
 use plan::{LeftOut, Planned};
 use results::Outcome;
 use results::journal::{self, JournalEntry};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::exchange::{Exchange, Tail};
-use super::program::{Program, listing};
-use crate::execute::Execution;
-use results::ledger::describe;
+use self::events::{deaths_outside_tests, idle_workers};
+use crate::exchange::{Exchange, Tail};
+use crate::process::supervise;
+use crate::program::{Program, as_arguments, listing};
+use crate::runner::{Call, Runner};
+use crate::supervisor::Supervisor;
 
-/// The plug-in's modules, each after those that it imports.
-const MODULES: [&str; 9] = [
-    include_str!("plugin/job.py"),
-    include_str!("plugin/seeds.py"),
-    include_str!("plugin/groups.py"),
-    include_str!("plugin/listing.py"),
-    include_str!("plugin/units.py"),
-    include_str!("plugin/problems.py"),
-    include_str!("plugin/worker.py"),
-    include_str!("plugin/controller.py"),
-    include_str!("plugin/hooks.py"),
-];
+const PROGRAM: &[&str] = &["pytest"];
 const HASH_SEED: &str = "PYTHONHASHSEED";
 const RANDOMLY_SEED: &str = "SHARDYARD_RANDOMLY_SEED";
 const NO_TESTS: u8 = 5;
 const OUR_FLAG: &str = "--shardyard-planned";
 const WRAPPERS: &str = "`command` must pass its arguments on to pytest, and start it in this working directory";
 
-/// A worker has run out, having read this many batches.
-#[derive(Deserialize)]
-struct Hunger {
-    want: usize,
+pub struct Pytest;
+
+impl Runner for Pytest {
+    fn name(&self) -> &'static str {
+        "pytest"
+    }
+
+    fn usual_program(&self) -> &'static [&'static str] {
+        PROGRAM
+    }
+
+    fn collector(&self) -> Option<fn(&Source, &Config) -> Result<Inventory>> {
+        Some(|source, _| collect(source))
+    }
+
+    fn read_own_listing<'t>(&self, text: &'t str, file: &str) -> Result<Option<Vec<NumberedLine<'t>>>> {
+        own_listing::ids(text, file)
+    }
+
+    fn takes_claims_while_running(&self) -> bool {
+        true
+    }
+
+    fn run<'a>(&self, call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
+        start(call, run)
+    }
+
+    fn means_failed_tests(&self, exit: Exit) -> bool {
+        // xdist gives 2 where it stops for --maxfail.
+        matches!(exit.code(), 1 | 2)
+    }
+
+    fn reproduce(&self, ids: &[&str], command: Option<&str>) -> Option<String> {
+        Some(format!("{} {}", command.unwrap_or("pytest"), as_arguments(ids)))
+    }
+
+    fn adapter(&self) -> Option<String> {
+        Some(embedded::plugin())
+    }
 }
 
 /// What a listing found besides its tests.
@@ -54,36 +84,6 @@ struct Notes {
     hash_seed: Option<String>,
     uses_randomly: bool,
     has_coverage_floor: bool,
-}
-
-/// What a process says around code that belongs to no test. A teardown has a key and a description.
-#[derive(Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Step {
-    TeardownBegins(String, String),
-    TeardownEnds(String, String),
-    /// Whether `pytest_sessionfinish` begins, or ends.
-    Finishing(bool),
-}
-
-/// The plug-in as one file: its modules in a row, below all that they import from elsewhere. An import is one line.
-pub fn plugin() -> String {
-    let (mut plain, mut named, mut code) = (BTreeSet::new(), BTreeMap::<_, BTreeSet<_>>::new(), String::new());
-    for module in MODULES {
-        let mut body = String::new();
-        for line in module.lines().skip(1) {
-            match line.strip_prefix("from ").and_then(|rest| rest.split_once(" import ")) {
-                Some((origin, _)) if origin.starts_with('.') => {}
-                Some((origin, names)) => named.entry(origin).or_default().extend(names.split(", ")),
-                None if line.starts_with("import ") => drop(plain.insert(format!("{line}\n"))),
-                None => body.extend([line, "\n"]),
-            }
-        }
-        code.extend(["\n\n", body.trim_start()]);
-    }
-    let named =
-        named.into_iter().map(|(origin, names)| format!("from {origin} import {}\n", Vec::from_iter(names).join(", ")));
-    format!("{}\n{}{code}", include_str!("plugin/__init__.py"), plain.into_iter().chain(named).collect::<String>())
 }
 
 /// The user's seed, or else a fixed one, so that machines which each make the plan agree.
@@ -111,21 +111,21 @@ fn common_ancestor(targets: &[String]) -> PathBuf {
 fn install(targets: &[String]) -> Result<(Exchange, Vec<OsString>)> {
     let exchange = Exchange::below(&common_ancestor(targets)).or_else(|_| Exchange::here())?;
     exchange.write("__init__.py", "")?;
-    exchange.write("conftest.py", plugin())?;
+    exchange.write("conftest.py", embedded::plugin())?;
     // If root made this in a container, we could not empty it.
     std::fs::create_dir(exchange.path("__pycache__")).on("create", exchange.dir())?;
     let ours = [OUR_FLAG.into(), exchange.dir().into()];
     Ok((exchange, ours.into_iter().chain(targets.iter().map(OsString::from)).collect()))
 }
 
-pub fn collect(source: &Source) -> Result<Inventory> {
+fn collect(source: &Source) -> Result<Inventory> {
     let (exchange, mut args) = install(&source.targets)?;
     // The plug-in resolves this before a test module can change the working directory.
     let list = exchange.path("inventory.jsonl");
     let randomly_seed = usual_randomly_seed();
     exchange.write("shardyard-job.json", json!({ "inventory": list, "randomly_seed": randomly_seed }).to_string())?;
     args.insert(0, "-qq".into());
-    let spec = Program::of_source(source).with(&args).env(HASH_SEED, usual_hash_seed());
+    let spec = Program::of_source(source, PROGRAM).with(&args).env(HASH_SEED, usual_hash_seed());
     listing("pytest's collection", spec, &exchange, &[NO_TESTS])
         .map_err(|error| if error.message.contains(OUR_FLAG) { error.hint(WRAPPERS) } else { error })?;
     if sys::dir::open_fresh(&list).on("read", &list)?.is_none() {
@@ -163,32 +163,14 @@ fn by_reason(skipped: BTreeMap<String, String>) -> Vec<LeftOut> {
     modules.into_iter().map(|(reason, tests)| LeftOut { reason, tests }).collect()
 }
 
-/// The problems of a pytest that died outside any test, from all of the plug-in's `events`. The ledger would blame the
-/// last test, or take the status for that of the failed ones, and a retry would clear either.
-pub fn deaths_outside_tests(events: &[u8], exit: Exit) -> Vec<JournalEntry> {
-    let (mut teardowns, mut finishing) = (BTreeSet::new(), 0);
-    for line in events.split(|&byte| byte == b'\n') {
-        match serde_json::from_slice(line) {
-            Ok(Step::TeardownBegins(key, fixture)) => drop(teardowns.insert((key, fixture))),
-            Ok(Step::TeardownEnds(key, fixture)) => drop(teardowns.remove(&(key, fixture))),
-            Ok(Step::Finishing(begins)) => finishing += if begins { 1 } else { -1 },
-            Err(_) => {}
-        }
-    }
-    let teardowns = teardowns.into_iter().map(|(_, fixture)| format!("pytest died in the teardown of {fixture}"));
-    // Some projects leave through `os._exit(0)` there, so that no thread keeps Python from ending.
-    let at_end =
-        (finishing > 0 && exit != Exit::Done).then(|| format!("pytest {} in pytest_sessionfinish", describe(exit)));
-    teardowns.chain(at_end).map(JournalEntry::Problem).collect()
-}
-
-pub fn call<'a>(run: &mut Execution<'a, '_>, tests: &[&'a Planned]) -> Result<Exit> {
-    let stage = run.task.stage;
+fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
+    let tests = call.tests;
+    let stage = call.stage;
     let (exchange, mut args) = install(&stage.recipe.source.targets)?;
-    let candidates = run.supply.candidates();
+    let candidates = run.candidates();
     let ids: Vec<&str> = tests.iter().chain(&candidates).map(|test| &*test.id).collect();
     let units = plan::units_of(tests, |test| test.group.as_deref()).len();
-    let workers = run.workers().min(units + candidates.len());
+    let workers = call.workers().min(units + candidates.len());
     if workers > 1 {
         // pytest-cov looks for this before our plug-in is loaded.
         args.insert(0, format!("--numprocesses={workers}").into());
@@ -222,8 +204,9 @@ pub fn call<'a>(run: &mut Execution<'a, '_>, tests: &[&'a Planned]) -> Result<Ex
     let (mut events, mut told, mut sent) = (Tail::new(events), Vec::new(), 1);
     // A free worker waits for us only where there may be another claim.
     let pause = Duration::from_millis(if candidates.is_empty() { 50 } else { 10 });
-    let spec = run.program.with(&args).envs(&stage.environment).env(HASH_SEED, &hash_seed);
-    let exit = run.supervise(run.dress(spec, &paths), pause, |run| {
+    let spec = call.program.with(&args).envs(&stage.environment).env(HASH_SEED, &hash_seed);
+    let spec = run.with_run_environment(spec, &paths);
+    let exit = supervise(run, spec, pause, |run| {
         let lines = events.read();
         told.extend(&lines);
         let is_stopped = run.is_stopped();
@@ -233,10 +216,8 @@ pub fn call<'a>(run: &mut Execution<'a, '_>, tests: &[&'a Planned]) -> Result<Ex
                 || entry.finished().is_some_and(|it| it.outcome != Outcome::Failed)
                 || matches!(entry, JournalEntry::Start(_))
         };
-        run.record(journal::entries(&lines).filter(counts));
-        let hungers = lines.split(|&byte| byte == b'\n').filter(|line| line.starts_with(b"{\"want\""));
-        let idle =
-            hungers.filter(|line| serde_json::from_slice::<Hunger>(line).is_ok_and(|it| it.want == sent)).count();
+        run.record(journal::entries(&lines).filter(counts).collect());
+        let idle = idle_workers(&lines, sent);
         if idle > 0 {
             sent += 1;
             send(&run.more(idle)?)?;

@@ -1,26 +1,68 @@
 //! cargo-nextest. The list travels as the default filter of a profile, so without it nextest refuses to start.
 
 mod arguments;
+mod naming;
 mod profile;
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
 use std::time::Duration;
 
+use common::escape::shell;
 use common::{Error, Exit, IoContext, Result};
 use plan::Planned;
-use plan::config::Source;
+use plan::config::{Config, Source};
 use plan::inventory::{Inventory, Test, Traits};
 use serde::Deserialize;
 
-use self::arguments::Arguments;
-use super::custom::read_reports;
-use super::exchange::Exchange;
-use super::program::{Program, listing};
-use crate::execute::Execution;
+use self::arguments::{Arguments, PROFILE_VARIABLE};
+use crate::exchange::Exchange;
+use crate::process::supervise;
+use crate::program::{Program, listing};
+use crate::runner::{Call, Runner};
+use crate::supervisor::Supervisor;
+use crate::{calls, reports};
 
 /// nextest holds each test against every term of the filter.
-pub const MOST_TESTS: usize = 5000;
+const MOST_TESTS: usize = 5000;
+const PROGRAM: &[&str] = &["cargo", "nextest"];
+
+pub struct Nextest;
+
+impl Runner for Nextest {
+    fn name(&self) -> &'static str {
+        "nextest"
+    }
+
+    fn usual_program(&self) -> &'static [&'static str] {
+        PROGRAM
+    }
+
+    fn collector(&self) -> Option<fn(&Source, &Config) -> Result<Inventory>> {
+        Some(|source, _| collect(source))
+    }
+
+    fn executable(&self) -> Option<&'static str> {
+        Some("cargo-nextest")
+    }
+
+    fn split_into_calls<'a>(&self, tests: Vec<&'a Planned>) -> Vec<Vec<&'a Planned>> {
+        calls::by_setup_and_group(tests, MOST_TESTS)
+    }
+
+    fn run<'a>(&self, call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
+        calls::run_group_members_in_turn(self, call, run, start)
+    }
+
+    fn means_failed_tests(&self, exit: Exit) -> bool {
+        exit.code() == 100
+    }
+
+    fn reproduce(&self, ids: &[&str], command: Option<&str>) -> Option<String> {
+        let filter = ids.iter().map(|id| naming::filter(id)).collect::<Vec<_>>().join(" | ");
+        Some(format!("{} run -E {}", command.unwrap_or("cargo nextest"), shell(&filter)))
+    }
+}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -52,8 +94,8 @@ fn words<'a>(own: &[&'a str], targets: impl IntoIterator<Item = &'a String>) -> 
     own.iter().copied().chain(targets.into_iter().map(String::as_str)).map(OsString::from).collect()
 }
 
-pub fn collect(source: &Source) -> Result<Inventory> {
-    let spec = Program::of_source(source).with(&words(&["list", "--message-format", "json"], &source.targets));
+fn collect(source: &Source) -> Result<Inventory> {
+    let spec = Program::of_source(source, PROGRAM).with(&words(&["list", "--message-format", "json"], &source.targets));
     let printed = listing("nextest's listing", spec.leave_daemons(), &Exchange::here()?, &[])?;
     let listing = printed.lines().find_map(|line| serde_json::from_str::<Listing>(line).ok());
     let listing = listing.ok_or_else(|| Error::bad_input("nextest printed no list of tests, so there is no plan"))?;
@@ -61,32 +103,33 @@ pub fn collect(source: &Source) -> Result<Inventory> {
     for (binary, suite) in listing.rust_suites {
         let traits = Traits { tags: vec![suite.package_name, suite.kind], ..Traits::default() };
         let wanted = suite.testcases.iter().filter(|(_, case)| case.filter_match.status == "matches");
-        tests.extend(wanted.map(|(name, _)| Test::new(&plan::nextest::id(&binary, name), traits.clone())));
+        tests.extend(wanted.map(|(name, _)| Test::new(&naming::id(&binary, name), traits.clone())));
     }
-    let environment = std::env::var(profile::VARIABLE).map(|name| (profile::VARIABLE.to_owned(), name));
+    let environment = std::env::var(PROFILE_VARIABLE).map(|name| (PROFILE_VARIABLE.to_owned(), name));
     Ok(Inventory { tests, environment: environment.into_iter().collect(), ..Inventory::default() })
 }
 
 /// A balanced tree, since nextest walks the expression by recursion.
 fn any_of(tests: &[&Planned]) -> String {
     match tests {
-        [test] => plan::nextest::filter(&test.id),
+        [test] => naming::filter(&test.id),
         _ => format!("({} | {})", any_of(&tests[..tests.len() / 2]), any_of(&tests[tests.len() / 2..])),
     }
 }
 
-pub fn call<'a>(run: &mut Execution<'a, '_>, tests: &[&'a Planned]) -> Result<Exit> {
+fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
+    let tests = call.tests;
     let exchange = Exchange::here()?;
     // nextest takes only absolute paths here.
     let dir = std::path::absolute(exchange.dir()).on("find", exchange.dir())?;
-    let source = &run.task.stage.recipe.source;
-    let command = run.program.given().or_else(|| source.command.clone()).unwrap_or_default();
+    let source = &call.stage.recipe.source;
+    let command = call.program.given().or_else(|| source.command.clone()).unwrap_or_default();
     let given = Arguments::read(&command, &source.targets);
-    let planned = run.task.stage.environment.get(profile::VARIABLE).cloned();
-    let name = profile::name([given.profile.clone(), planned, std::env::var(profile::VARIABLE).ok()]);
+    let planned = call.stage.environment.get(PROFILE_VARIABLE).cloned();
+    let name = profile::name([given.profile.clone(), planned, std::env::var(PROFILE_VARIABLE).ok()]);
     let report = dir.join("junit.xml");
     exchange.write("tool.toml", profile::tool_config(&name, &any_of(tests), &report))?;
-    let (tool, threads) = (format!("shardyard:{}", dir.join("tool.toml").display()), run.workers().to_string());
+    let (tool, threads) = (format!("shardyard:{}", dir.join("tool.toml").display()), call.workers().to_string());
     let mut own =
         vec!["run", "--tool-config-file", &tool, "--profile", &name, "--no-fail-fast", "--test-threads", &threads];
     let config = match profile::project_config(&name, &given) {
@@ -97,14 +140,14 @@ pub fn call<'a>(run: &mut Execution<'a, '_>, tests: &[&'a Planned]) -> Result<Ex
     };
     own.extend(config.iter().flat_map(|file| ["--config-file", file]));
     let paths = run.paths(tests)?;
-    let spec = run.dress(run.program.with(&words(&own, &given.for_running)), &paths);
-    let exit = run.supervise(spec, Duration::from_millis(100), |_| Ok(()))?;
+    let spec = run.with_run_environment(call.program.with(&words(&own, &given.for_running)), &paths);
+    let exit = supervise(run, spec, Duration::from_millis(100), |_| Ok(()))?;
     if let Ok(xml) = std::fs::read_to_string(&report) {
         std::fs::write(&report, without_good_setup_scripts(&xml)).on("write", &report)?;
     }
     let places: HashMap<&str, usize> = tests.iter().map(|test| &*test.id).zip(0..).collect();
-    read_reports(run, tests, exit, exchange.dir(), |case| {
-        places.get(&*plan::nextest::id(&case.classname, &case.name)).copied()
+    reports::record_list(run, tests, exit, exchange.dir(), |case| {
+        places.get(&*naming::id(&case.classname, &case.name)).copied()
     });
     Ok(exit)
 }

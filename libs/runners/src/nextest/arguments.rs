@@ -1,6 +1,6 @@
 //! What a project's `command` and `targets` tell nextest, where that bears on the arguments that we add.
 
-use super::profile;
+pub const PROFILE_VARIABLE: &str = "NEXTEST_PROFILE";
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Arguments {
@@ -16,7 +16,7 @@ impl Arguments {
     /// `command` is shell text, of which only plain words are understood.
     pub fn read(command: &str, targets: &[String]) -> Self {
         let words: Vec<String> = command.split_whitespace().map(|word| word.replace(['"', '\''], "")).collect();
-        let assigned = words.iter().find_map(|word| word.strip_prefix(profile::VARIABLE)?.strip_prefix('='));
+        let assigned = words.iter().find_map(|word| word.strip_prefix(PROFILE_VARIABLE)?.strip_prefix('='));
         let mut found = Self { profile: assigned.map(str::to_owned), ..Self::default() };
         // Earlier words are a wrapper's, such as `docker compose --profile`.
         let own = words.iter().rposition(|word| word == "nextest").map_or(&[][..], |at| &words[at..]);
@@ -25,7 +25,7 @@ impl Arguments {
         if let Some(name) = found.profile.take_if(|name| name.contains(['$', '`'])) {
             log::warn!(
                 "the profile {name} in `command` is not used, since it is no plain word; set {}",
-                profile::VARIABLE
+                PROFILE_VARIABLE
             );
         }
         found

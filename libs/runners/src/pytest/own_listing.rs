@@ -4,13 +4,12 @@
 use std::borrow::Cow;
 
 use common::{Error, Result, escape};
-
-use crate::inventory::numbered_lines;
+use plan::inventory::{NumberedLine, numbered_lines};
 
 const BETTER: &str = "let shard-plan collect, with --runner pytest; or use exactly `pytest --collect-only -q`";
 
 /// The ids with their line numbers, or `None` if pytest did not write `text`.
-pub fn ids<'a>(text: &'a str, file: &str) -> Result<Option<Vec<(usize, &'a str)>>> {
+pub fn ids<'a>(text: &'a str, file: &str) -> Result<Option<Vec<NumberedLine<'a>>>> {
     let mut summary = None;
     for (number, line) in numbered_lines(text) {
         let line = &*plain(line);

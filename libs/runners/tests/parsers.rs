@@ -1,8 +1,8 @@
 //! Damaged input never panics a parser, and each refusal names a line.
 
 use common::Error;
+use plan::config;
 use plan::tags::Filter;
-use plan::{config, inventory};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -55,13 +55,13 @@ fn names_a_line(error: &Error, text: &str) -> bool {
 }
 
 fn ids(text: &str) -> Result<Vec<String>, Error> {
-    Ok(inventory::parse(text, "f")?.tests.into_iter().map(|test| test.id.into()).collect())
+    Ok(runners::collection::parse_inventory(text, "f")?.tests.into_iter().map(|test| test.id.into()).collect())
 }
 
 proptest! {
     #[test]
     fn a_damaged_configuration(text in damaged(CONFIG)) {
-        let (_, problems) = config::parse(&text, "f");
+        let (_, problems) = config::parse(&text, "f", &runners::table::known());
         prop_assert!(problems.iter().all(|problem| names_a_line(problem, &text)), "{problems:?}");
     }
 
@@ -108,7 +108,7 @@ fn a_configuration_of_the_largest_size_is_refused_whatever_fills_it() {
         format!("needs = [{}]", numbered("'sN',")),
         numbered("keyN = 1\n"),
     ] {
-        let (_, problems) = config::parse(&format!("[[stage]]\nname = 'a'\n{filler}"), "f");
+        let (_, problems) = config::parse(&format!("[[stage]]\nname = 'a'\n{filler}"), "f", &runners::table::known());
         let said: usize = problems.iter().map(|problem| problem.message.len()).sum();
         assert!((1..20_000).contains(&said), "{said} bytes of messages for {}", &filler[..20]);
     }

@@ -33,7 +33,7 @@ pub enum Token {
     },
 }
 
-pub struct Markup<R> {
+pub struct Tokenizer<R> {
     input: R,
     buffer: Vec<u8>,
     /// `buffer[start..end]` is still to be looked at.
@@ -44,7 +44,7 @@ pub struct Markup<R> {
     dropped_lines: usize,
 }
 
-impl<R: Read> Markup<R> {
+impl<R: Read> Tokenizer<R> {
     pub fn new(input: R) -> Self {
         Self { input, buffer: Vec::new(), start: 0, end: 0, mark: 0, dropped_lines: 0 }
     }
@@ -185,4 +185,8 @@ pub fn unescape(mut raw: &str) -> String {
     }
     text.push_str(raw);
     text
+}
+
+pub fn name_of(tag: &[u8]) -> &[u8] {
+    &tag[..tag.iter().position(u8::is_ascii_whitespace).unwrap_or(tag.len())]
 }

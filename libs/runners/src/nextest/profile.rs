@@ -10,7 +10,6 @@ use toml::{Table, Value};
 
 use super::arguments::Arguments;
 
-pub const VARIABLE: &str = "NEXTEST_PROFILE";
 const ADDED: &str = "shardyard";
 
 /// The first of the project's `choices`, or the profile that we add.

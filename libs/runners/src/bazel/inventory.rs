@@ -4,14 +4,14 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use common::Result;
 use plan::config::Source;
-use plan::inventory::{Inventory, MANUAL, Test, Traits};
+use plan::inventory::{Inclusion, Inventory, Test, Traits};
 use plan::{LeftOut, variants};
 use serde::Deserialize;
 
 use super::choice::{self, Choice};
-use super::{option, plain};
-use crate::runners::exchange::Exchange;
-use crate::runners::program::{Program, listing};
+use super::spelling::{MANUAL, PROGRAM, option, plain};
+use crate::exchange::Exchange;
+use crate::program::{Program, listing};
 
 /// Kinds of rule that build nothing of their own.
 const DECLARATIONS: [&str; 9] = [
@@ -107,7 +107,8 @@ fn query(source: &Source, patterns: &[String], exchange: &Exchange, flag: Option
         "--proto:output_rule_attrs=tags,tests".into(),
     ];
     args.extend(flag.map(Into::into));
-    let printed = listing("Bazel's query", Program::of_source(source).with(&args).leave_daemons(), exchange, &[])?;
+    let printed =
+        listing("Bazel's query", Program::of_source(source, PROGRAM).with(&args).leave_daemons(), exchange, &[])?;
     let targets = printed.lines().filter_map(|line| serde_json::from_str::<Target>(line).ok());
     let mut rules: Vec<Rule> = targets.map(|target| target.rule.with_plain_labels()).collect();
     rules.sort_by(|a, b| a.name.cmp(&b.name));
@@ -169,8 +170,9 @@ fn tests_of(rules: &[Rule], chosen: Option<&BTreeSet<String>>, one_of: &[Vec<Str
     let rules: Vec<&Rule> = rules.iter().filter(|rule| rule.is_test()).collect();
     let test = |rule: &Rule, suite| {
         let tags = rule.list("tags").to_vec();
-        let overrules_manual = rule.is_manual() && chosen.is_some_and(|labels| labels.contains(&rule.name));
-        Test::new(&rule.name, Traits { tags, suite, overrules_manual, ..Traits::default() })
+        let is_named = rule.is_manual() && chosen.is_some_and(|labels| labels.contains(&rule.name));
+        let inclusion = if is_named { Inclusion::Named } else { Inclusion::Always };
+        Test::new(&rule.name, Traits { tags, suite, inclusion, ..Traits::default() })
     };
     let variant = |rule: &Rule| {
         let (list, rank) = variants::place(&test(rule, None), one_of)?;

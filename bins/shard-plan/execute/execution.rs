@@ -1,0 +1,252 @@
+//! The course of a run: its record, its calls of the runner, `after` and `cleanup`.
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use common::storage::persist;
+use common::{Exit, Result, output, settings, units};
+use lease::Held;
+use plan::Planned;
+use results::journal::{End, JournalEntry, Run};
+use results::ledger::{self, Ending};
+use runners::process::supervise_script;
+use runners::{Call, Program, Runner, Stop, Supervisor};
+use sys::child::Spec;
+
+use super::conclusion::{Breakdown, RunConclusion};
+use super::recorder::Recorder;
+use super::supervision::Supervision;
+use super::supply::Supply;
+use super::task::Task;
+use super::watch::Watch;
+use super::{cleanup, logs};
+
+pub struct Execution<'a, 's> {
+    task: Task<'a>,
+    runner: &'static dyn Runner,
+    program: Program,
+    run: Run,
+    logs: PathBuf,
+    supervision: Supervision<'a, 's>,
+    failure: Failure,
+    began: Instant,
+}
+
+/// What has gone wrong, besides what the ledger knows.
+struct Failure {
+    /// The last status that was not 0.
+    status: Exit,
+    breakdown: Option<Breakdown>,
+}
+
+impl<'a, 's> Execution<'a, 's> {
+    /// Records the start of the run `id`: of a `shard` whose lock we hold, or else of a session.
+    pub fn begin(
+        task: Task<'a>,
+        id: String,
+        shard: Option<(&str, Held)>,
+        supply: &'s mut dyn Supply<'a>,
+    ) -> Result<Self> {
+        let (runner, program) = task.check()?;
+        let recipe = &task.stage.recipe;
+        let (shard, lock) = shard.map(|(name, lock)| (name.to_owned(), lock)).unzip();
+        let earlier = shard.as_ref().map(|shard| task.build.records_of(shard)).transpose()?.unwrap_or_default();
+        let run = Run {
+            id,
+            platform: recipe.platform.clone(),
+            stage: recipe.name.clone(),
+            shard,
+            plan: task.plan.digest.clone(),
+            build: task.plan.build.clone(),
+            plan_revision: task.plan.revision.clone(),
+            revision: common::checkout::revision().clone(),
+            ci_job: settings::ci().job_digest,
+            round: task.round,
+            // This run replaces the earlier ones, also if it is started by hand after the CI system's second attempt.
+            attempt: earlier.iter().map(|run| run.attempt).fold(settings::attempt()?, u32::max),
+            sequence: earlier.iter().map(|run| run.sequence + 1).max().unwrap_or(0),
+            host: sys::host::name(),
+            workers: recipe.workers,
+            command: program.given(),
+            started: sys::clock::wall().as_secs_f64(),
+            end: None,
+        };
+        let (name, dir) = (run.name(), task.build.begin(&run)?);
+        let (logs, watch) = (dir.dir("logs")?, Watch::new(task.build, recipe, &name, lock)?);
+        let variables = vec![
+            ("SHARDYARD_SHARD", name.into()),
+            ("SHARDYARD_STAGE", recipe.name.to_string().into()),
+            ("SHARDYARD_PLATFORM", recipe.platform.to_string().into()),
+            ("SHARDYARD_WORKERS", recipe.workers.to_string().into()),
+            ("SHARDYARD_BUILD_DIR", task.build.path().into()),
+            ("SHARDYARD_RUN", run.id.clone().into()),
+            ("SHARDYARD_LOGS", logs.clone().into()),
+        ];
+        let supervision = Supervision::new(Recorder::new(dir), watch, supply, variables);
+        let failure = Failure { status: Exit::Done, breakdown: None };
+        Ok(Self { task, runner, program, run, logs, supervision, failure, began: Instant::now() })
+    }
+
+    /// The shard's name, or the session's.
+    pub fn name(&self) -> String {
+        self.run.name()
+    }
+
+    /// Runs the step or the tests, and `after`. Follow it with [`Execution::end`].
+    pub fn perform(&mut self) -> RunConclusion {
+        if let Err(error) = self.work() {
+            error.log();
+            (self.failure.status, self.failure.breakdown) = (error.exit, Some(Breakdown::Unfit));
+            self.supervision.record(vec![JournalEntry::Cut(error.message)]);
+            self.supervision.recorder.seal().unwrap_or_else(|error| error.log());
+        }
+        let stop = self.supervision.watch.stop.clone();
+        let passed = stop.is_none() && self.supervision.recorder.ledger.has_passed();
+        let is_unreported = self.supervision.recorder.ledger.is_blank()
+            && self.supervision.recorder.ledger.problems.is_empty()
+            && self.task.stage.recipe.source.runner.is_none();
+        let exit = match (&stop, self.failure.status) {
+            (Some(stop), _) => stop.exit(),
+            _ if passed => Exit::Done,
+            // The command is the user's own, and may be meant only to take its list; the report will not be green.
+            (None, Exit::Done) if is_unreported => Exit::Done,
+            (None, Exit::Done) => Exit::No,
+            // We were not signalled ourselves, so we do not die of it.
+            (None, status) => Exit::Code(status.code()),
+        };
+        RunConclusion { exit, stop, breakdown: self.failure.breakdown, passed }
+    }
+
+    fn work(&mut self) -> Result<()> {
+        let recipe = &self.task.stage.recipe;
+        if let Some(step) = &recipe.step {
+            self.script("the step", step, recipe.retries)?;
+        }
+        let mut again = Vec::new();
+        // A broken agent must not swallow the whole queue.
+        while recipe.step.is_none()
+            && self.supervision.must_stop().is_none()
+            && (!again.is_empty() || self.failure.breakdown.is_none())
+        {
+            let tests = if again.is_empty() {
+                self.supervision.claim(recipe.workers as usize)?
+            } else {
+                std::mem::take(&mut again)
+            };
+            if tests.is_empty() {
+                break;
+            }
+            for part in self.runner.split_into_calls(tests) {
+                again.extend(self.call(&part)?);
+            }
+            if !again.is_empty() && self.supervision.must_stop().is_none() {
+                log::info!("{}: starting the runner again, for {}", self.name(), output::count(again.len(), "test"));
+            }
+        }
+        match &recipe.after {
+            Some(after) if self.supervision.must_stop().is_none() && self.supervision.recorder.ledger.has_passed() => {
+                self.script("`after`", after, 0)
+            }
+            _ => self.settle_timeout(),
+        }
+    }
+
+    /// One start of the runner. Gives the tests that need another.
+    fn call(&mut self, tests: &[&'a Planned]) -> Result<Vec<&'a Planned>> {
+        self.supervision.recorder.ledger.give(tests);
+        if self.supervision.must_stop().is_some() {
+            return Ok(Vec::new());
+        }
+        let (began, measured) = (Instant::now(), self.supervision.recorder.ledger.measured);
+        let exit =
+            self.runner.run(Call { stage: self.task.stage, program: &self.program, tests }, &mut self.supervision)?;
+        let recipe = &self.task.stage.recipe;
+        if !self.runner.takes_claims_while_running() {
+            let busy = (self.supervision.recorder.ledger.measured - measured)
+                / f64::from(recipe.workers).min(tests.len() as f64);
+            let idle = (began.elapsed().as_secs_f64() - busy).max(0.0);
+            self.supervision.note_start_up(idle);
+        }
+        if !self.supervision.is_stopped() {
+            let is_usual = self.runner.means_failed_tests(exit);
+            let findings = self.supervision.recorder.ledger.findings(Ending::Exited(exit, is_usual));
+            let is_cut = findings.iter().any(|entry| matches!(entry, JournalEntry::Cut(_)));
+            if self.supervision.recorder.ledger.is_unfit() || (is_cut && matches!(exit.code(), 126 | 127)) {
+                self.failure.breakdown = Some(Breakdown::Unfit);
+            } else if is_cut {
+                self.failure.breakdown = Some(Breakdown::Crashed);
+            }
+            self.failure.status = if exit == Exit::Done { self.failure.status } else { exit };
+            self.supervision.record(findings);
+            if let Some(why) = self.supervision.recorder.ledger.count_crashes() {
+                self.failure.breakdown = Some(Breakdown::Crashed);
+                self.supervision.record(vec![JournalEntry::Cut(why)]);
+            }
+        }
+        self.settle_timeout()?;
+        self.supervision.recorder.seal()?;
+        Ok(self.supervision.recorder.ledger.again(recipe.retries))
+    }
+
+    fn settle_timeout(&mut self) -> Result<()> {
+        if self.supervision.watch.stop == Some(Stop::TimedOut) {
+            let limit = units::show_seconds(self.task.stage.recipe.timeout_seconds.unwrap_or_default());
+            let findings = self.supervision.recorder.ledger.findings(Ending::TimedOut(&limit));
+            self.supervision.record(findings);
+        }
+        self.supervision.recorder.seal()
+    }
+
+    /// Runs shell text that has no tests.
+    fn script(&mut self, what: &str, text: &str, retries: u32) -> Result<()> {
+        for left in (0..=retries).rev() {
+            let (exit, last_words) = supervise_script(&mut self.supervision, text)?;
+            if exit == Exit::Done || self.supervision.is_stopped() {
+                break;
+            }
+            let failure = format!("{what} {}", ledger::describe(exit));
+            if left > 0 {
+                log::warn!("{}: {failure}; trying again", self.name());
+            } else {
+                self.failure.status = exit;
+                self.supervision
+                    .record(vec![JournalEntry::Problem(format!("{failure}\n{last_words}").trim_end().to_owned())]);
+            }
+        }
+        self.settle_timeout()
+    }
+
+    /// Keeps the logs of a failure, says how it went, records the end, and cleans up.
+    pub fn end(mut self, conclusion: &RunConclusion) -> Result<()> {
+        let cancelled = conclusion.why_cancelled();
+        if conclusion.passed {
+            let _ = std::fs::remove_dir(&self.logs);
+        } else if cancelled.is_none() {
+            logs::keep(&self.task.stage.recipe.logs, &self.logs, self.task.build.path())
+                .unwrap_or_else(|error| error.log());
+        }
+        self.supervision.recorder.dir.share();
+        let seconds = self.began.elapsed().as_secs_f64();
+        conclusion.log(&self.name(), &self.supervision.recorder.ledger, seconds);
+        self.run.end = Some(End {
+            seconds,
+            passed: conclusion.passed,
+            cancelled,
+            coordination_seconds: self.supervision.supply.coordination(),
+        });
+        let ended = persist(|| self.supervision.recorder.dir.save(&self.run))
+            .and_then(|()| self.supervision.supply.close(conclusion));
+        self.clean_up();
+        ended
+    }
+
+    /// Runs `cleanup`, whatever has happened. Its failure is only a warning: there may have been nothing to clear.
+    fn clean_up(&self) {
+        let Some(cleanup) = &self.task.stage.recipe.cleanup else { return };
+        let spec = Spec::shell(cleanup).envs(self.supervision.variables.clone());
+        if let Err(what) = cleanup::run(spec, self.task.stage.recipe.timeout_seconds) {
+            log::warn!("{}: `cleanup` {what}", self.name());
+        }
+        self.supervision.recorder.dir.share();
+    }
+}

@@ -1,0 +1,50 @@
+//! The runner `each`: one start of the command for each test.
+
+use common::escape::shell;
+use common::{Exit, Result};
+use sys::child::Spec;
+
+use crate::reports;
+use crate::runner::{Call, Runner};
+use crate::supervisor::Supervisor;
+use crate::worker_pool::{self, Ended, Process, ProcessHandler};
+
+pub struct Each;
+
+impl Runner for Each {
+    fn name(&self) -> &'static str {
+        "each"
+    }
+
+    fn judges_by_exit_status(&self) -> bool {
+        true
+    }
+
+    fn takes_claims_while_running(&self) -> bool {
+        true
+    }
+
+    fn run<'a>(&self, call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
+        worker_pool::run(self, call, run)
+    }
+
+    fn reproduce(&self, ids: &[&str], command: Option<&str>) -> Option<String> {
+        let command = shell(command?);
+        Some(
+            ids.iter()
+                .map(|id| format!("SHARDYARD_TEST={} sh -c {command}", shell(id)))
+                .collect::<Vec<_>>()
+                .join(" && "),
+        )
+    }
+}
+
+impl ProcessHandler for Each {
+    fn command(&self, call: Call, process: &Process) -> Result<Spec> {
+        Ok(call.program.with(&[]).env("SHARDYARD_TEST", &*process.tests[0].id))
+    }
+
+    fn record(&self, process: &Process, ended: &Ended, run: &mut dyn Supervisor) -> Result<bool> {
+        reports::record_one(run, ended.exit, ended.result_by_exit_status(&process.tests[0].id), &process.results)
+    }
+}

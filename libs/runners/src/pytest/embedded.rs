@@ -1,0 +1,36 @@
+//! The plug-in, whose modules are in `plugin/`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+/// The plug-in's modules, each after those that it imports.
+const MODULES: [&str; 9] = [
+    include_str!("plugin/job.py"),
+    include_str!("plugin/seeds.py"),
+    include_str!("plugin/groups.py"),
+    include_str!("plugin/listing.py"),
+    include_str!("plugin/units.py"),
+    include_str!("plugin/problems.py"),
+    include_str!("plugin/worker.py"),
+    include_str!("plugin/controller.py"),
+    include_str!("plugin/hooks.py"),
+];
+
+/// The plug-in as one file: its modules in a row, below all that they import from elsewhere. An import is one line.
+pub fn plugin() -> String {
+    let (mut plain, mut named, mut code) = (BTreeSet::new(), BTreeMap::<_, BTreeSet<_>>::new(), String::new());
+    for module in MODULES {
+        let mut body = String::new();
+        for line in module.lines().skip(1) {
+            match line.strip_prefix("from ").and_then(|rest| rest.split_once(" import ")) {
+                Some((origin, _)) if origin.starts_with('.') => {}
+                Some((origin, names)) => named.entry(origin).or_default().extend(names.split(", ")),
+                None if line.starts_with("import ") => drop(plain.insert(format!("{line}\n"))),
+                None => body.extend([line, "\n"]),
+            }
+        }
+        code.extend(["\n\n", body.trim_start()]);
+    }
+    let named =
+        named.into_iter().map(|(origin, names)| format!("from {origin} import {}\n", Vec::from_iter(names).join(", ")));
+    format!("{}\n{}{code}", include_str!("plugin/__init__.py"), plain.into_iter().chain(named).collect::<String>())
+}

@@ -1,0 +1,88 @@
+//! What sets one runner apart from the others.
+
+use common::{Exit, Result};
+use plan::config::{Config, Source};
+use plan::inventory::{Inventory, NumberedLine};
+use plan::{Planned, Stage};
+
+use crate::junit::weigh;
+use crate::program::Program;
+use crate::supervisor::Supervisor;
+
+/// What one start of a runner is to do.
+#[derive(Clone, Copy)]
+pub struct Call<'a, 'c> {
+    pub stage: &'a Stage,
+    pub program: &'c Program,
+    /// In running order, and never empty.
+    pub tests: &'c [&'a Planned],
+}
+
+impl Call<'_, '_> {
+    pub fn workers(&self) -> usize {
+        self.stage.recipe.workers as usize
+    }
+}
+
+pub trait Runner: Sync {
+    /// As the configuration, `--runner` and the plan spell it.
+    fn name(&self) -> &'static str;
+
+    /// The words that start it, unless `command` replaces them.
+    fn usual_program(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// What `check` looks for on this machine.
+    fn executable(&self) -> Option<&'static str> {
+        self.usual_program().first().copied()
+    }
+
+    /// How it lists its own tests, if it can.
+    fn collector(&self) -> Option<fn(&Source, &Config) -> Result<Inventory>> {
+        None
+    }
+
+    /// The ids in an inventory that a user made with this runner's own listing. `None` if `text` is not one.
+    fn read_own_listing<'t>(&self, _text: &'t str, _file: &str) -> Result<Option<Vec<NumberedLine<'t>>>> {
+        Ok(None)
+    }
+
+    /// The tag of the tests that it runs only if the targets name them.
+    fn only_if_named_tag(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Whether the exit status of `command` may be all that tells of a test's failure.
+    fn judges_by_exit_status(&self) -> bool {
+        false
+    }
+
+    /// Cuts `tests` into the calls that keep the plan's order, groups and setups.
+    fn split_into_calls<'a>(&self, tests: Vec<&'a Planned>) -> Vec<Vec<&'a Planned>> {
+        vec![tests]
+    }
+
+    /// Whether a call asks for [`Supervisor::more`] tests, so that another claim needs no new start.
+    fn takes_claims_while_running(&self) -> bool {
+        false
+    }
+
+    /// Runs the tests, records what it learns of them, and gives the runner's status.
+    fn run<'a>(&self, call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit>;
+
+    /// Whether `exit` is how it says that tests have failed, and no more than that.
+    fn means_failed_tests(&self, exit: Exit) -> bool {
+        !weigh::is_crash(exit)
+    }
+
+    /// Shell text that runs `ids` on a workstation, if anything short of the whole shard does.
+    fn reproduce(&self, _ids: &[&str], _command: Option<&str>) -> Option<String> {
+        None
+    }
+
+    /// Its plug-in, for a project that wants to carry it.
+    fn adapter(&self) -> Option<String> {
+        None
+    }
+}

@@ -1,0 +1,45 @@
+//! Every runner that has a name.
+
+use common::{Error, Result};
+use plan::config::{self, KnownRunner, Source};
+
+use crate::runner::Runner;
+
+#[rustfmt::skip]
+pub const RUNNERS: &[&dyn Runner] = &[
+    &crate::pytest::Pytest,
+    &crate::nextest::Nextest,
+    &crate::bazel::Bazel,
+    &crate::each::Each,
+];
+
+/// The error lists the names.
+pub fn named(name: &str) -> Result<&'static dyn Runner, String> {
+    config::choose(name, &RUNNERS.iter().map(|&runner| (runner.name(), runner)).collect::<Vec<_>>())
+}
+
+/// The runner that `source` names, or else the one that starts a project's own `command`.
+pub fn of(source: &Source) -> Result<&'static dyn Runner> {
+    let Some(name) = &source.runner else { return Ok(&crate::custom::Custom) };
+    named(name).map_err(|why| {
+        Error::bad_input(format!("the plan's runner {why}")).hint("run it with the release of shardyard that made it")
+    })
+}
+
+/// For the reader of the configuration.
+pub fn known() -> Vec<KnownRunner> {
+    let describe = |runner: &&dyn Runner| KnownRunner {
+        name: runner.name(),
+        can_collect: runner.collector().is_some(),
+        judges_by_exit_status: runner.judges_by_exit_status(),
+    };
+    RUNNERS.iter().map(describe).collect()
+}
+
+#[test]
+fn a_plan_with_an_unknown_runner_is_refused() {
+    let source = |name: &str| Source { runner: Some(name.to_owned()), ..Source::default() };
+    assert_eq!(of(&source("bazel")).unwrap().name(), "bazel");
+    let error = of(&source("later")).err().unwrap();
+    assert!(error.message.contains("\"later\" is not one of pytest, "), "{error}");
+}

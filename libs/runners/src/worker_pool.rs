@@ -1,0 +1,212 @@
+//! A pool of workers, each of which runs one process at a time. A runner gives the command and reads the result.
+//!
+//! A process writes its reports into a directory of its own, so that they are known to be its. When it ends, they move
+//! to the directory of the whole call, where `after` looks for them.
+
+use std::collections::VecDeque;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::{OnceLock, mpsc};
+use std::time::{Duration, Instant};
+
+use common::{Error, Exit, Result};
+use plan::Planned;
+use results::journal::{Finished, JournalEntry};
+use results::{Outcome, ledger};
+use sys::child::Spec;
+
+use crate::process::halt;
+use crate::relay::Relay;
+use crate::runner::Call;
+use crate::supervisor::{Stop, Supervisor};
+
+const PAUSE: Duration = Duration::from_millis(50);
+
+/// A runner's part in the pool.
+pub trait ProcessHandler {
+    /// Cuts `tests` into units. One worker runs all of a unit, in order. Unless a runner says otherwise, the order with
+    /// one worker is the list's, and with more a group is a unit.
+    fn units<'a>(&self, tests: &[&'a Planned], workers: usize) -> Vec<Vec<&'a Planned>> {
+        plan::units_of(tests.iter().copied(), |test| test.group.as_deref().filter(|_| workers > 1))
+    }
+
+    /// How many tests the next process takes from the start of `rest_of_unit`.
+    fn tests_in_next_process(&self, _rest_of_unit: &[&Planned]) -> usize {
+        1
+    }
+
+    /// The pool adds the run's variables, `SHARDYARD_WORKER` and `SHARDYARD_SETUP`.
+    fn command(&self, call: Call, process: &Process) -> Result<Spec>;
+
+    /// Records a result for each test of a process that was not stopped from outside. Says whether all are good.
+    fn record(&self, process: &Process, ended: &Ended, run: &mut dyn Supervisor) -> Result<bool>;
+}
+
+pub struct Process<'a> {
+    /// Never empty. Each is recorded as started when the process starts.
+    pub tests: Vec<&'a Planned>,
+    /// Its own `$SHARDYARD_RESULTS`.
+    pub results: PathBuf,
+    pub worker: usize,
+    /// Its place among the call's processes, from 1.
+    number: usize,
+}
+
+/// How a process has ended.
+pub struct Ended {
+    pub exit: Exit,
+    pub seconds: f64,
+    pub end_of_output: String,
+    started: f64,
+    worker: usize,
+    was_told_to_stop: bool,
+    is_lost: bool,
+}
+
+impl Ended {
+    pub fn result_by_exit_status(&self, id: &str) -> Finished {
+        let mut finished = Finished {
+            started: Some(self.started),
+            worker: Some(self.worker as u32),
+            detail: self.end_of_output.clone(),
+            ..Finished::new(id, Outcome::Passed, Some(self.seconds))
+        };
+        if self.exit != Exit::Done {
+            let lines = || self.end_of_output.lines().map(str::trim).filter(|line| !line.is_empty());
+            let telling =
+                lines().find(|line| line.to_ascii_lowercase().contains("error")).or_else(|| lines().next_back());
+            finished.message = [Some(ledger::describe(self.exit).as_str()), telling]
+                .into_iter()
+                .flatten()
+                .collect::<Vec<_>>()
+                .join(": ");
+            finished.outcome = Outcome::Failed;
+        }
+        finished
+    }
+}
+
+#[derive(Clone, Default)]
+struct Worker<'a> {
+    /// The tests of its unit that have not started.
+    rest_of_unit: Vec<&'a Planned>,
+    is_busy: bool,
+}
+
+impl Worker<'_> {
+    fn needs_a_unit(&self) -> bool {
+        !self.is_busy && self.rest_of_unit.is_empty()
+    }
+}
+
+/// Runs the call's tests, and claims more while there are any.
+pub fn run<'a>(handler: &dyn ProcessHandler, call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
+    let stop = OnceLock::new();
+    std::thread::scope(|scope| {
+        let status = keep_workers_busy(handler, call, run, scope, &stop);
+        // After an error of ours, the tests that still run must not keep us waiting.
+        let _ = stop.set(Stop::Lost);
+        status
+    })
+}
+
+fn keep_workers_busy<'a: 's, 's>(
+    handler: &dyn ProcessHandler,
+    call: Call<'a, '_>,
+    run: &mut dyn Supervisor<'a>,
+    scope: &'s std::thread::Scope<'s, '_>,
+    stop: &'s OnceLock<Stop>,
+) -> Result<Exit> {
+    let paths = run.paths(call.tests)?;
+    let mut workers = vec![Worker::default(); call.workers()];
+    let mut waiting = VecDeque::from(handler.units(call.tests, workers.len()));
+    let (sender, endings) = mpsc::channel();
+    let mut is_drained = false;
+    let mut status = Exit::Done;
+    let mut started = 0;
+    loop {
+        if let Some(reason) = run.must_stop() {
+            stop.get_or_init(|| reason);
+        }
+        for worker in 0..workers.len() {
+            if workers[worker].is_busy || stop.get().is_some() {
+                continue;
+            }
+            if workers[worker].needs_a_unit() {
+                if waiting.is_empty() && !is_drained {
+                    let idle = workers.iter().filter(|it| it.needs_a_unit()).count();
+                    waiting.extend(handler.units(&run.more(idle)?, workers.len()));
+                    is_drained = waiting.is_empty();
+                }
+                let Some(unit) = waiting.pop_front() else { continue };
+                workers[worker].rest_of_unit = unit;
+            }
+            let Worker { rest_of_unit, is_busy } = &mut workers[worker];
+            let count = handler.tests_in_next_process(rest_of_unit).clamp(1, rest_of_unit.len());
+            *is_busy = true;
+            started += 1;
+            let tests = rest_of_unit.drain(..count).collect();
+            let process = Process { tests, results: run.own_results(started)?, worker, number: started };
+            let spec = run
+                .with_run_environment(handler.command(call, &process)?, &paths)
+                .env("SHARDYARD_RESULTS", &process.results)
+                .env("SHARDYARD_WORKER", worker.to_string())
+                .env("SHARDYARD_SETUP", process.tests[0].setup.as_deref().unwrap_or_default())
+                .stdin(Stdio::null());
+            run.record(process.tests.iter().map(|test| JournalEntry::Start(test.id.to_string())).collect());
+            let sender = sender.clone();
+            scope.spawn(move || drop(sender.send((process, run_process(spec, worker, stop)))));
+        }
+        if !workers.iter().any(|it| it.is_busy) {
+            return Ok(status);
+        }
+        for (process, ended) in endings.recv_timeout(PAUSE).into_iter().chain(endings.try_iter()) {
+            let ended = ended?;
+            workers[process.worker].is_busy = false;
+            let was_stopped = (ended.exit != Exit::Done || ended.is_lost) && run.was_stopped(ended.exit, ended.is_lost);
+            // A command may exit 0 when it is told to stop.
+            if !was_stopped && !ended.was_told_to_stop && !handler.record(&process, &ended, run)? {
+                status = Exit::No;
+            }
+            if let Err(why) = move_content(&process.results, &paths.results, process.number) {
+                log::warn!("cannot move {:?} into {:?}: {why}", process.results, paths.results);
+            }
+        }
+    }
+}
+
+fn run_process(spec: Spec, worker: usize, stop: &OnceLock<Stop>) -> Result<Ended> {
+    let program = spec.program().to_owned();
+    let (started, began) = (sys::clock::wall().as_secs_f64(), Instant::now());
+    let (spec, relay) = Relay::tap(spec, "")?;
+    let mut child = spec.spawn().map_err(|why| Error::spawn(program, why))?;
+    let (exit, was_told_to_stop) = loop {
+        match (child.wait_for(PAUSE), stop.get()) {
+            (Some(status), _) => break (Exit::from(status), sys::signal::received().is_some()),
+            (None, Some(stop)) => break (Exit::from(halt(&mut child, stop)), true),
+            (None, None) => {}
+        }
+    };
+    let seconds = began.elapsed().as_secs_f64();
+    let end_of_output = relay.finish(|| stop.get().is_some());
+    Ok(Ended { exit, seconds, end_of_output, started, worker, was_told_to_stop, is_lost: child.is_lost() })
+}
+
+/// Moves everything in `from` into `to`, and removes `from`. A file whose name is needed stays, as `NAME.~number~`.
+fn move_content(from: &Path, to: &Path, number: usize) -> std::io::Result<()> {
+    for name in sys::dir::list(from)? {
+        let (source, target) = (from.join(&name), to.join(&name));
+        if let Ok(earlier) = target.symlink_metadata() {
+            if earlier.is_dir() && source.symlink_metadata()?.is_dir() {
+                move_content(&source, &target, number)?;
+                continue;
+            }
+            let mut aside = name;
+            aside.push(format!(".~{number}~"));
+            fs::rename(&target, to.join(aside))?;
+        }
+        fs::rename(&source, &target)?;
+    }
+    fs::remove_dir(from).or_else(|why| if sys::dir::is_absent(&why) { Ok(()) } else { Err(why) })
+}
