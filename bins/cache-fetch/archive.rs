@@ -14,6 +14,7 @@ use store::cache::Kind;
 use store::sparse::Sparse;
 use store::unpack::{Attributes, Failure, Links, Unpacker};
 use tar::{Builder, EntryType, Header};
+use walkdir::WalkDir;
 
 const BUFFER: usize = 256 << 10;
 /// More threads than this outrun any network, and each needs about 10 MB.
@@ -48,35 +49,16 @@ pub fn compressor<W: Write>(out: W) -> io::Result<zstd::Encoder<'static, W>> {
 
 /// Every name in a tree, each directory before what it holds, in one order on every machine. The top is `.`; no
 /// symbolic link below it is followed.
-pub struct Walk<'a> {
-    top: &'a Path,
-    left: Vec<PathBuf>,
-}
-
-impl<'a> Walk<'a> {
-    pub fn new(top: &'a Path) -> Self {
-        Self { top, left: vec![".".into()] }
-    }
-
-    fn visit(&mut self, name: &Path) -> io::Result<Metadata> {
-        let path = self.top.join(name);
-        let found = fs::symlink_metadata(&path)?;
-        if found.is_dir() {
-            let mut below = fs::read_dir(path)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
-            below.sort();
-            self.left.extend(below.iter().rev().map(|inner| name.join(inner)));
-        }
-        Ok(found)
-    }
-}
-
-impl Iterator for Walk<'_> {
-    type Item = Result<(PathBuf, Metadata)>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        let name = self.left.pop()?;
-        Some(self.visit(&name).on("read", &self.top.join(&name)).map(|found| (name, found)))
-    }
+pub fn walk(top: &Path) -> impl Iterator<Item = Result<(PathBuf, Metadata)>> {
+    WalkDir::new(top.join(".")).sort_by_file_name().into_iter().map(move |entry| {
+        let entry = entry.map_err(|why| {
+            let path = why.path().unwrap_or(top).to_owned();
+            Error::io("read", &path, why.into_io_error().unwrap_or_else(|| ErrorKind::Other.into()))
+        })?;
+        let found = fs::symlink_metadata(entry.path()).on("read", entry.path())?;
+        let below = entry.path().strip_prefix(top).unwrap_or(entry.path());
+        Ok((Path::new(".").components().chain(below.components()).collect(), found))
+    })
 }
 
 /// Writes the file or the tree at `source` as an entry stores it.
@@ -92,7 +74,7 @@ pub fn pack(source: &Path, label: &str, out: &mut dyn Write) -> Result<Kind> {
     }
     let mut archive = Builder::new(compressor(out).on("store", source)?);
     let mut first_names = HashMap::new();
-    for found in Walk::new(source) {
+    for found in walk(source) {
         let (name, found) = found?;
         let path = source.join(&name);
         if !(found.is_file() || found.is_dir() || found.is_symlink()) {
@@ -220,4 +202,25 @@ pub fn unpack_tree(content: &mut dyn BufRead, top: &Path) -> Result<(), Failure>
         }
     }
     tree.finish()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Stored keys are digests of these names, in this order.
+    #[test]
+    fn a_walk_spells_and_orders_names_one_way() {
+        let scratch = tempfile::tempdir().unwrap();
+        let path = |name: &str| scratch.path().join(name);
+        fs::create_dir_all(path("top/a/z")).unwrap();
+        ["top/a.b", "top/B"].iter().for_each(|name| fs::write(path(name), "").unwrap());
+        std::os::unix::fs::symlink("a", path("top/link")).unwrap();
+        std::os::unix::fs::symlink("top", path("alias")).unwrap();
+        for top in ["top", "top/", "top/.", "alias"] {
+            let names: Vec<_> = walk(&path(top)).map(|found| found.unwrap().0.into_os_string()).collect();
+            assert_eq!(names, [".", "./B", "./a", "./a/z", "./a.b", "./link"]);
+        }
+        assert_eq!(walk(&path("nothing")).next().unwrap().unwrap_err().exit, common::Exit::NotFound);
+    }
 }

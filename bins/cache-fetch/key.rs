@@ -11,7 +11,7 @@ use common::digest::Hasher;
 use common::{IoContext, Result};
 use store::cache::{Key, Tree};
 
-use crate::archive::Walk;
+use crate::archive::walk;
 use crate::url;
 
 /// The key of a file or a tree.
@@ -61,7 +61,7 @@ struct KeyTree {
 
 impl KeyTree {
     fn add_directory(&mut self, real: &Path) -> Result<()> {
-        for found in Walk::new(real) {
+        for found in walk(real) {
             let (name, found) = found?;
             self.hasher.field(name.as_os_str().as_bytes());
             self.add(real.join(name), &found)?;

@@ -1,6 +1,6 @@
 //! Keeping a failed job's logs where a shard's report finds them.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 
@@ -8,6 +8,7 @@ use common::{Error, settings};
 use scheduler::Scheduler;
 use store::jobs::{JobRun, Record};
 use sys::atomic::{self, Access};
+use walkdir::WalkDir;
 
 /// Errors come last, so of a longer file the end is kept.
 const MOST_BYTES: u64 = 8 << 20;
@@ -52,17 +53,16 @@ pub fn clear_scratch(run: &JobRun, scratch: &Path, failed: bool) {
 }
 
 pub fn keep_scratch_logs(run: &JobRun, scratch: &Path) {
-    let (mut dirs, mut kept) = (vec![scratch.to_owned()], 0);
-    while let Some(dir) = dirs.pop() {
-        for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
-            let (path, Ok(kind)) = (entry.path(), entry.file_type()) else { continue };
-            if kind.is_dir() {
-                dirs.push(path);
-            } else if kind.is_file() && kept < MOST_SCRATCH_LOGS && path.extension().is_some_and(|end| end == "log") {
-                let name = path.strip_prefix(scratch).unwrap_or(&path).to_string_lossy();
-                let bytes = File::open(&path).and_then(|file| end_of(file, MOST_BYTES));
-                kept += usize::from(bytes.and_then(|bytes| run.keep_log(&name, &bytes)).is_ok());
-            }
+    let keep = |path: &Path| {
+        let name = path.strip_prefix(scratch).unwrap_or(path).to_string_lossy();
+        run.keep_log(&name, &end_of(File::open(path)?, MOST_BYTES)?)
+    };
+    let files = WalkDir::new(scratch).into_iter().flatten().filter(|entry| entry.file_type().is_file());
+    let mut kept = 0;
+    for log in files.filter(|file| file.path().extension().is_some_and(|end| end == "log")) {
+        kept += usize::from(keep(log.path()).is_ok());
+        if kept == MOST_SCRATCH_LOGS {
+            break;
         }
     }
 }

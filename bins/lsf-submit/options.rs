@@ -201,6 +201,7 @@ fn parse_memory(text: &str) -> Result<u64, String> {
 }
 
 /// Splits at white space, except within single or double quotes.
+/// Unlike in a shell, `\` and `#` are ordinary characters.
 fn split_words(text: &str) -> Result<Vec<String>, &'static str> {
     let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
     for c in text.chars() {
@@ -225,6 +226,7 @@ mod tests {
             split_words(r#" -P chip  -Jd "it's 7" -x'a b'c ''"#).unwrap(),
             ["-P", "chip", "-Jd", "it's 7", "-xa bc", ""]
         );
+        assert_eq!(split_words(r"-Jd #41 -R a\b").unwrap(), ["-Jd", "#41", "-R", r"a\b"]);
         assert!(split_words("-Jd 'build").is_err());
     }
 }

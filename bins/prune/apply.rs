@@ -48,18 +48,14 @@ fn remove_whole(root: &Root, mut whole: Vec<&mut Row>) {
     step(root, &mut whole, |items| take(root, items));
 
     // On a full disk, one at a time: each makes room for the lock of the next.
-    for row in whole.iter_mut().filter(|row| row.failure.as_ref().is_some_and(is_full)) {
+    for row in whole.iter_mut().filter(|row| row.failure.as_ref().is_some_and(Error::is_disk_full)) {
         trash::drop_ballast(root);
         row.failure = None;
         step(root, std::slice::from_mut(row), |items| match take(root, items) {
-            taken if taken[0].as_ref().is_err_and(is_full) => vec![take_unlocked(root, items[0])],
+            taken if taken[0].as_ref().is_err_and(Error::is_disk_full) => vec![take_unlocked(root, items[0])],
             taken => taken,
         });
     }
-}
-
-fn is_full(error: &Error) -> bool {
-    error.hint.is_some() && error.hint == Error::io("", Path::new(""), ErrorKind::StorageFull.into()).hint
 }
 
 /// The job and the name, if this is one of a build's directories.

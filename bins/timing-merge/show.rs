@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use argh::{ArgsInfo, FromArgs};
+use common::glob::Globs;
 use common::{Error, Exit, Result, escape, output, units};
 use history::times::{DEFAULT_SECTION, History};
 
@@ -79,7 +80,7 @@ fn keep_matching(rows: &mut Vec<Row>, glob: &str) -> Result<()> {
     if rows.iter().any(|row| row.id == glob) {
         rows.retain(|row| row.id == glob);
     } else {
-        let pattern = plan::config::globs(&[glob], false).map_err(Error::usage)?;
+        let pattern = Globs::for_names(&[glob]).map_err(Error::usage)?;
         rows.retain(|row| pattern.is_match(row.id));
     }
     Ok(())

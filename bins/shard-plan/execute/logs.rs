@@ -4,8 +4,10 @@ use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Component, Path, PathBuf};
 
+use common::glob::Globs;
 use common::{Error, IoContext, Result};
 use sys::atomic::{Access, Draft};
+use walkdir::WalkDir;
 
 const MOST_FILES: usize = 200;
 /// Of a longer log, the two ends are kept.
@@ -15,11 +17,11 @@ const LARGEST: u64 = 32 << 20;
 pub fn keep(patterns: &[String], to: &Path, build_dir: &Path) -> Result<()> {
     let mut found = Vec::new();
     for pattern in patterns.iter().map(|pattern| pattern.trim_start_matches("./")) {
-        let glob = plan::config::globs(&[pattern], true).map_err(Error::bad_input)?;
+        let glob = Globs::for_files(&[pattern]).map_err(Error::bad_input)?;
         let is_literal = |part: &&std::ffi::OsStr| !part.to_string_lossy().contains(['*', '?', '[', '{', '\\']);
         let base: PathBuf = Path::new(pattern).iter().take_while(is_literal).collect();
         let depth = if pattern.contains("**") { 64 } else { Path::new(pattern).iter().count() - base.iter().count() };
-        walk(&base, depth, build_dir, &mut |path| found.extend(glob.is_match(path).then(|| path.to_owned())));
+        found.extend(files_below(&base, depth, build_dir).filter(|path| glob.is_match(path)));
     }
     found.sort();
     found.dedup();
@@ -37,18 +39,15 @@ pub fn keep(patterns: &[String], to: &Path, build_dir: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Follows a link only where the pattern names it, or to a file.
-fn walk(path: &Path, depth: usize, build_dir: &Path, visit: &mut impl FnMut(&Path)) {
-    if path.is_file() {
-        return visit(path);
-    }
-    if depth == 0 || std::path::absolute(path).is_ok_and(|path| path == build_dir) {
-        return;
-    }
-    for entry in fs::read_dir(Path::new(".").join(path)).into_iter().flatten().flatten() {
-        let is_dir = entry.file_type().is_ok_and(|kind| kind.is_dir());
-        walk(&path.join(entry.file_name()), if is_dir { depth - 1 } else { 0 }, build_dir, visit);
-    }
+/// The files at most `depth` below `base`, which may be empty. Follows a link only where `base` names it, or to a file.
+fn files_below(base: &Path, depth: usize, build_dir: &Path) -> impl Iterator<Item = PathBuf> {
+    WalkDir::new(Path::new(".").join(base))
+        .max_depth(depth)
+        .into_iter()
+        .filter_entry(move |entry| !std::path::absolute(entry.path()).is_ok_and(|path| path == build_dir))
+        .flatten()
+        .map(|entry| entry.path().strip_prefix(".").unwrap_or(entry.path()).to_owned())
+        .filter(|path| path.is_file())
 }
 
 fn copy(from: &Path, base: &Path, target: &Path) -> io::Result<()> {

@@ -13,11 +13,13 @@ pub struct Error {
     pub exit: Exit,
     pub message: String,
     pub hint: Option<String>,
+    /// Of the call that failed, if this comes from [`Error::io`].
+    pub io_kind: Option<io::ErrorKind>,
 }
 
 impl Error {
     pub fn new(exit: Exit, message: impl Into<String>) -> Self {
-        Self { exit, message: message.into(), hint: None }
+        Self { exit, message: message.into(), hint: None, io_kind: None }
     }
 
     pub fn usage(message: impl Into<String>) -> Self {
@@ -44,13 +46,13 @@ impl Error {
     /// A failed call on `path`: 66 if it is not there, otherwise 74. `action` reads like "read timings".
     pub fn io(action: &str, path: &Path, why: io::Error) -> Self {
         let exit = if why.kind() == io::ErrorKind::NotFound { Exit::NotFound } else { Exit::Io };
-        let error = Self::new(exit, format!("cannot {action} {path:?}: {why}"));
-        match why.kind() {
-            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
-                error.hint("free some space, such as with prune")
-            }
-            _ => error,
-        }
+        let error = Self { io_kind: Some(why.kind()), ..Self::new(exit, format!("cannot {action} {path:?}: {why}")) };
+        if error.is_disk_full() { error.hint("free some space, such as with prune") } else { error }
+    }
+
+    /// Whether a call failed for lack of space or of quota.
+    pub fn is_disk_full(&self) -> bool {
+        matches!(self.io_kind, Some(io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded))
     }
 
     /// A program that could not be started, with the shell's codes: 127 if it does not exist, otherwise 126.
@@ -95,5 +97,19 @@ pub trait IoContext<T> {
 impl<T> IoContext<T> for io::Result<T> {
     fn on(self, action: &str, path: &Path) -> Result<T> {
         self.map_err(|why| Error::io(action, path, why))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_disk_is_known_by_the_call_and_not_by_the_words() {
+        let failed = |kind: io::ErrorKind| Error::io("write", Path::new("f"), kind.into());
+        let full = failed(io::ErrorKind::StorageFull);
+        assert!(!Error::new(full.exit, &full.message).hint(full.hint.clone().unwrap()).is_disk_full());
+        assert!(full.hint("other words").is_disk_full() && failed(io::ErrorKind::QuotaExceeded).is_disk_full());
+        assert!(!failed(io::ErrorKind::PermissionDenied).is_disk_full());
     }
 }

@@ -82,16 +82,9 @@ pub fn nearest<'a>(typo: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     scored.filter(|&(distance, _)| distance <= allowed).min().map(|(_, candidate)| candidate)
 }
 
+/// In bytes, and blind to ASCII case.
 fn edit_distance(a: &str, b: &str) -> usize {
-    let mut row: Vec<usize> = (0..=b.len()).collect();
-    for (i, x) in a.bytes().enumerate() {
-        let mut diagonal = std::mem::replace(&mut row[0], i + 1);
-        for (j, y) in b.bytes().enumerate() {
-            let best = (diagonal + usize::from(!x.eq_ignore_ascii_case(&y))).min(row[j] + 1).min(row[j + 1] + 1);
-            diagonal = std::mem::replace(&mut row[j + 1], best);
-        }
-    }
-    row[b.len()]
+    strsim::generic_levenshtein(&a.as_bytes().to_ascii_lowercase(), &b.as_bytes().to_ascii_lowercase())
 }
 
 #[cfg(test)]

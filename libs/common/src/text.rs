@@ -69,6 +69,7 @@ pub fn utf8<'a>(mut source: impl Read + 'a) -> io::Result<Box<dyn BufRead + 'a>>
 
 type UnitReader = fn([u8; 2]) -> u16;
 
+/// Not `encoding_rs_io`, whose tables for other encodings add about 160 KB to each program that reads text.
 struct Utf16<R> {
     source: R,
     unit: UnitReader,
@@ -113,6 +114,9 @@ mod tests {
             utf16("\u{feff}ab\r\né🙂\r\n", u16::to_le_bytes),
             utf16("\u{feff}ab\né🙂\n", u16::to_be_bytes),
             utf16("ab\né🙂\n", u16::to_le_bytes),
+            utf16("ab\né🙂\n", u16::to_be_bytes),
+            // As after `echo >> file`.
+            [utf16("\u{feff}ab\né🙂\n", u16::to_le_bytes), vec![b'\n']].concat(),
         ] {
             assert_eq!(decode(&saved).unwrap(), "ab\né🙂\n");
         }

@@ -11,16 +11,11 @@ use serde::de::{self, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use results::{LONGEST_SECONDS, check_seconds};
+use results::check_seconds;
 
+use crate::micros::micros;
 use crate::spelling::{names_a_file, without_group};
 use crate::times::{History, Samples, Times};
-
-pub(crate) const LONGEST_MICROS: u64 = LONGEST_SECONDS as u64 * 1_000_000;
-
-pub(crate) fn micros(seconds: f64) -> u64 {
-    (seconds * 1e6 + 0.5) as u64
-}
 
 #[derive(Debug)]
 pub enum Timings {

@@ -3,5 +3,6 @@
 pub mod durations;
 pub mod estimates;
 pub mod keys;
+mod micros;
 pub mod spelling;
 pub mod times;

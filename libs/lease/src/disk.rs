@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use sys::handle::Handle;
 
+use crate::protocol::silence::Watches;
 use crate::protocol::state::QueueEntry;
-use crate::protocol::watch::Watches;
 use crate::protocol::{self, World, beat};
 
 /// Room for tens of thousands of entries. A longer file reads as damaged.

@@ -6,19 +6,22 @@
 //! `protocol` makes every decision, over the narrow interface of `protocol::World`. The other modules give it real
 //! storage, threads and messages; `simulation` gives it a hostile network.
 
+mod busy;
 mod disk;
 mod keeper;
+mod location;
 mod lock;
 mod participant;
 mod plain;
 mod protocol;
 mod waiting;
 
-pub use lock::{Busy, Held, Lock, Wait};
+pub use busy::Busy;
+pub use lock::{Held, Lock, Wait};
 pub use participant::Participant;
 pub use plain::{Lease, Watcher, watch_all};
+pub use protocol::silence::Sign;
 pub use protocol::state::Mode;
-pub use protocol::watch::Sign;
 
 #[cfg(test)]
 mod simulation;

@@ -1,20 +1,20 @@
 //! A fair lock for machines that share a directory.
 
-use std::fmt::{self, Display};
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use common::{Error, Exit, Result, settings};
 use sys::child::Spec;
 use sys::process::Identity;
 
+use crate::busy::Busy;
 use crate::disk::Disk;
 use crate::keeper::Keeper;
+use crate::location::LockLocation;
 use crate::participant::{self, Participant};
 use crate::protocol::queue::Kept;
+use crate::protocol::silence::Sign;
 use crate::protocol::state::{Mode, QueueEntry};
-use crate::protocol::watch::Sign;
 use crate::protocol::{head, run};
 use crate::{plain, waiting};
 
@@ -38,9 +38,7 @@ pub enum Wait {
 /// ```
 #[derive(Clone, Debug)]
 pub struct Lock {
-    path: PathBuf,
-    dir: PathBuf,
-    name: Option<String>,
+    location: LockLocation,
     length: Option<Duration>,
     request: QueueEntry,
 }
@@ -48,11 +46,7 @@ pub struct Lock {
 impl Lock {
     /// An exclusive lock. `path` itself is never touched: the state is in `<path>.lease/`, whose parent must exist.
     pub fn at(path: impl AsRef<Path>) -> Self {
-        // `boards/` and `boards` are one lock.
-        let path: PathBuf = path.as_ref().components().collect();
-        let mut dir = path.clone().into_os_string();
-        dir.push(".lease");
-        Self { path, dir: dir.into(), name: None, length: None, request: QueueEntry::default() }
+        Self { location: LockLocation::of(path.as_ref()), length: None, request: QueueEntry::default() }
     }
 
     pub fn mode(mut self, mode: Mode) -> Self {
@@ -73,8 +67,9 @@ impl Lock {
     }
 
     /// What messages call it, as in "waiting for the timing history".
-    pub fn named(self, name: impl Into<String>) -> Self {
-        Self { name: Some(name.into()), ..self }
+    pub fn named(mut self, name: impl Into<String>) -> Self {
+        self.location.name = Some(name.into());
+        self
     }
 
     /// What others are told that we do. The default is our program and its subcommand: arguments may hold secrets.
@@ -94,41 +89,7 @@ impl Lock {
 
     /// `<path>.lease`.
     pub fn dir(&self) -> &Path {
-        &self.dir
-    }
-
-    pub(crate) fn name(&self) -> String {
-        self.name.clone().unwrap_or_else(|| format!("the lock {:?}", self.path))
-    }
-
-    pub(crate) fn open(&self) -> io::Result<Disk> {
-        match Disk::open(&self.dir) {
-            Err(why) if sys::dir::is_absent(&why) => {
-                let dir = std::path::absolute(&self.dir)?;
-                sys::dir::open_fresh(sys::dir::parent(&dir))?;
-                sys::dir::create_below(sys::dir::parent(&dir), &dir).and_then(|()| Disk::open(&dir))
-            }
-            opened => opened,
-        }
-    }
-
-    pub(crate) fn failure(&self, why: io::Error) -> Error {
-        let kind = why.kind();
-        match why.downcast::<Error>() {
-            Ok(error) => Error { message: format!("in {:?}: {}", self.dir, error.message), ..error },
-            Err(why) => {
-                let (error, parent) =
-                    (Error::io("use the lock's directory", &self.dir, why), sys::dir::parent(&self.dir));
-                match kind {
-                    io::ErrorKind::NotFound => {
-                        error.hint(format!("create {parent:?}, or mount the storage that holds it"))
-                    }
-                    io::ErrorKind::NotADirectory => error.hint("move away the file that is in its place"),
-                    io::ErrorKind::PermissionDenied => error.hint("every user of a lock needs leave to write there"),
-                    _ => error,
-                }
-            }
-        }
+        &self.location.dir
     }
 
     /// Takes the lock, or says who is in the way. While it waits it logs for what and for whom.
@@ -147,11 +108,11 @@ impl Lock {
         if request.command.is_empty() {
             request.command = our_name();
         }
-        Ok(waiting::enter(self, request, length, limit)?.map(|(keeper, entry)| {
+        Ok(waiting::enter(&self.location, request, length, limit)?.map(|(keeper, entry)| {
             if !entry.rides_out {
                 keeper.arm();
             }
-            Held { keeper, token: entry.token.unwrap_or_default(), slot: entry.slot, name: self.name() }
+            Held { keeper, token: entry.token.unwrap_or_default(), slot: entry.slot, name: self.location.name() }
         }))
     }
 
@@ -162,8 +123,9 @@ impl Lock {
 
     /// Who holds the lock and who waits, in order of arrival. It creates and removes nothing.
     pub fn participants(&self) -> Result<Vec<Participant>> {
-        match Disk::find(&self.dir).and_then(|disk| disk.map(|disk| run(participant::read(&disk))).transpose()) {
-            Err(why) if !sys::dir::is_absent(&why) => Err(self.failure(why)),
+        match Disk::find(&self.location.dir).and_then(|disk| disk.map(|disk| run(participant::read(&disk))).transpose())
+        {
+            Err(why) if !sys::dir::is_absent(&why) => Err(self.location.failure(why)),
             participants => Ok(participants.ok().flatten().unwrap_or_default()),
         }
     }
@@ -197,10 +159,10 @@ impl Lock {
     /// Removes `<path>.lease/` if nobody holds or awaits the lock, and says whether it is gone. Call it after dropping
     /// your own [`Held`]. It is safe against newcomers, but the tokens start again, so it is not for users' locks.
     pub fn retire(&self) -> bool {
-        if let Ok(Some(disk)) = Disk::find(&self.dir) {
+        if let Ok(Some(disk)) = Disk::find(&self.location.dir) {
             let _ = run(head::retire(&disk));
         }
-        std::fs::remove_dir(&self.dir).map_or_else(|why| sys::dir::is_absent(&why), |()| true)
+        std::fs::remove_dir(&self.location.dir).map_or_else(|why| sys::dir::is_absent(&why), |()| true)
     }
 }
 
@@ -211,47 +173,6 @@ fn our_name() -> String {
     format!("{} {}", program.rsplit('/').next().unwrap_or_default(), subcommand.unwrap_or_default())
         .trim_end()
         .to_owned()
-}
-
-/// Why a lock was not taken. It displays as a whole message, and converts to an error with the exit 75.
-#[derive(Clone, Debug)]
-pub struct Busy {
-    /// Those in the way; none if the storage did not answer.
-    pub participants: Vec<Participant>,
-    name: String,
-    is_nested: bool,
-}
-
-impl Busy {
-    pub(crate) fn new(lock: &Lock, participants: Vec<Participant>, is_nested: bool) -> Self {
-        Self { participants, name: lock.name(), is_nested }
-    }
-
-    /// "held by pid 7 on agent-2 in soc #41 (shard-plan run)".
-    pub fn reason(&self) -> String {
-        participant::describe(&self.participants)
-    }
-}
-
-impl Display for Busy {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.is_nested {
-            true => write!(
-                f,
-                "this command's own wrapper holds {}, so waiting would deadlock: {}",
-                self.name,
-                self.reason()
-            ),
-            false => write!(f, "{} is busy: {}", self.name, self.reason()),
-        }
-    }
-}
-
-impl From<Busy> for Error {
-    fn from(busy: Busy) -> Self {
-        let error = Self::new(Exit::Busy, busy.to_string());
-        if busy.is_nested { error.hint("take the lock once, around the outer command") } else { error }
-    }
 }
 
 /// A lock that we hold. Stop any command under it before dropping it.

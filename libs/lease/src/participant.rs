@@ -9,8 +9,9 @@ use common::units::show_duration;
 use sys::process::{Identity, Life};
 
 use crate::disk::Disk;
+use crate::protocol::silence::Sign;
 use crate::protocol::state::{Mode, QueueEntry, State};
-use crate::protocol::watch::{self, Sign};
+use crate::protocol::watch;
 use crate::protocol::{World, head, server_now};
 
 /// One who holds a lock, or waits for it.

@@ -12,7 +12,8 @@ use crate::keeper::Keeper;
 use crate::protocol::beat::{self, Own};
 use crate::protocol::queue::Kept;
 use crate::protocol::run;
-use crate::protocol::watch::{self, Sign, Watch};
+use crate::protocol::silence::{Sign, Watch};
+use crate::protocol::watch;
 
 /// Says "I am alive" to every machine, until it is dropped. A thread renews it, and keeps trying through an outage.
 #[must_use = "the lease is released when this is dropped"]

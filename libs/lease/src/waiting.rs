@@ -10,9 +10,10 @@ use common::{Error, Exit, Result};
 use sys::process::Identity;
 use sys::{clock, signal};
 
+use crate::busy::Busy;
 use crate::disk::Disk;
 use crate::keeper::Keeper;
-use crate::lock::{Busy, Lock};
+use crate::location::LockLocation;
 use crate::participant::{self, Participant};
 use crate::protocol::beat::Own;
 use crate::protocol::queue::{self, QueueResult, Waiter};
@@ -42,7 +43,7 @@ impl Progress {
 }
 
 /// `limit` is a time of [`clock::monotonic`].
-pub(crate) fn enter(lock: &Lock, request: QueueEntry, length: Duration, limit: Duration) -> WaitResult {
+pub(crate) fn enter(lock: &LockLocation, request: QueueEntry, length: Duration, limit: Duration) -> WaitResult {
     let progress = Arc::new(Progress { at: Mutex::new(clock::monotonic()), abandoned: AtomicBool::new(false) });
     let (tell, told) = mpsc::channel();
     let work = {
@@ -72,11 +73,17 @@ pub(crate) fn enter(lock: &Lock, request: QueueEntry, length: Duration, limit: D
     }
 }
 
-fn interrupted(lock: &Lock, signal: i32) -> Error {
+fn interrupted(lock: &LockLocation, signal: i32) -> Error {
     Error::new(Exit::Signal(signal), format!("interrupted while waiting for {}", lock.name()))
 }
 
-fn work(lock: &Lock, progress: &Arc<Progress>, request: &QueueEntry, length: Duration, limit: Duration) -> WaitResult {
+fn work(
+    lock: &LockLocation,
+    progress: &Arc<Progress>,
+    request: &QueueEntry,
+    length: Duration,
+    limit: Duration,
+) -> WaitResult {
     let mut reopenings = 0;
     let outcome = loop {
         let outcome = lock.open().and_then(|disk| {
@@ -94,7 +101,7 @@ fn work(lock: &Lock, progress: &Arc<Progress>, request: &QueueEntry, length: Dur
     match (outcome, signal::received()) {
         (Ok(QueueResult::Entered(keeper, entry)), _) => {
             // Or a cached "no such file" beside the lock would hide the last holder's work.
-            sys::dir::refresh(sys::dir::parent(lock.dir()));
+            sys::dir::refresh(sys::dir::parent(&lock.dir));
             Ok(Ok((keeper, *entry)))
         }
         (_, Some(signal)) if limit > clock::monotonic() => Err(interrupted(lock, signal)),
@@ -119,7 +126,7 @@ fn wraps_us(entry: &QueueEntry) -> bool {
 }
 
 struct Waiting<'a> {
-    lock: &'a Lock,
+    lock: &'a LockLocation,
     disk: &'a Disk,
     progress: &'a Progress,
     mode: &'a Mode,

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use common::glob::Globs;
 use common::names::{self, Name};
 use common::{Error, Result, output};
-use globset::GlobSet;
 
 use crate::config::{self, Config, Narrowing, Stage, suggest};
 use crate::inventory::{self, Inclusion, Test};
@@ -82,7 +82,7 @@ pub struct Selection {
 
 struct Matcher<'a> {
     stage: &'a Stage,
-    paths: GlobSet,
+    paths: Globs,
     sees: Option<&'a [bool]>,
 }
 
@@ -109,7 +109,7 @@ pub fn select(config: &Config, choice: &Choice, pool: &Pool) -> Result<Selection
         Ok(Matcher {
             stage,
             sees,
-            paths: config::globs(&stage.paths, false).map_err(|why| vec![config.error_in(stage, why)])?,
+            paths: Globs::for_names(&stage.paths).map_err(|why| vec![config.error_in(stage, why)])?,
         })
     };
     let matchers: Vec<Matcher> =

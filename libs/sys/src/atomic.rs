@@ -3,7 +3,6 @@
 //! The content is written under a hidden name of its own beside the target, flushed to the server, and then renamed or
 //! linked into place. A crash at any step leaves at most that hidden file, which [`is_temp`] recognises.
 
-use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -12,9 +11,8 @@ use std::path::{Path, PathBuf};
 use nix::fcntl::{OFlag, openat};
 use nix::sys::stat::Mode;
 
-use crate::{dir, host};
-
-const TEMP_PREFIX: &str = ".shardyard-tmp.";
+use crate::dir;
+pub use crate::temp_name::{is_temp, temp_path};
 
 /// Who may use a new file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,16 +24,6 @@ pub enum Access {
     Umask,
     /// Exactly these permission bits. It stays ours, so its owner says who wrote it.
     Mode(u32),
-}
-
-/// A hidden name in `dir` that nobody else will ever use.
-pub fn temp_path(dir: &Path) -> PathBuf {
-    dir.join(format!("{TEMP_PREFIX}{}", host::random_id()))
-}
-
-/// Whether [`temp_path`] gave this name.
-pub fn is_temp(name: &OsStr) -> bool {
-    name.to_str().and_then(|name| name.strip_prefix(TEMP_PREFIX)).is_some_and(host::is_random_id)
 }
 
 /// Creates a file that must not exist yet. It is visible at once, so this suits logs and not records.

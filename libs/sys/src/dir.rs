@@ -15,7 +15,7 @@ use nix::libc;
 use nix::sys::stat::{Mode, UtimensatFlags, mkdirat, utimensat};
 use nix::sys::time::TimeSpec;
 
-use crate::atomic;
+use crate::temp_name::temp_path;
 
 const SETGID: u32 = 0o2000;
 const STICKY: u32 = 0o1000;
@@ -274,7 +274,7 @@ fn create_owned_below(base: &Path, dir: &Path, owner: Owner) -> io::Result<()> {
             .or_else(|why| if why.kind() == io::ErrorKind::AlreadyExists { Ok(()) } else { Err(why) });
     }
     // Others write here, so the permissions are set out of sight: a crash must not leave a directory that shuts them out.
-    let draft = atomic::temp_path(parent(dir));
+    let draft = temp_path(parent(dir));
     create_one(&draft, owner)?;
     let shown = rename_new(&draft, dir).or_else(|_| fs::rename(&draft, dir).map(|()| true));
     let _ = fs::remove_dir(&draft);

@@ -11,3 +11,4 @@ pub mod pool;
 pub mod process;
 pub mod remove;
 pub mod signal;
+mod temp_name;

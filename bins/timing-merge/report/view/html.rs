@@ -3,8 +3,9 @@
 use common::escape::xml;
 use common::units::show_seconds;
 
+use super::clip::clipped;
 use super::page::{self, Block, Cause, Cell, Limits, Table};
-use super::{clipped, svg};
+use super::svg::svg;
 use crate::report::summary::Summary;
 
 const LIMITS: Limits = Limits { causes: 200, names: 200, lines: 200, shards: 2000 };

@@ -8,7 +8,7 @@ use common::units::show_seconds;
 use plan::config::distinct;
 use results::verdict::Status;
 
-use super::clipped;
+use super::clip::clipped;
 use crate::report::causes::Failure;
 use crate::report::logs::{self, LogErrors};
 use crate::report::summary::{Agent, Counts, Mention, OfCommit, Shard, Summary};

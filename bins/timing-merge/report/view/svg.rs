@@ -6,7 +6,7 @@ use common::output::count;
 use common::units::show_seconds;
 use results::verdict::Status;
 
-use super::clipped;
+use super::clip::clipped;
 use crate::report::timeline::{Bar, Kind, Row, Timeline};
 
 const WIDTH: f64 = 960.0;

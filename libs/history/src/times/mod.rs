@@ -7,8 +7,8 @@ mod tests;
 
 use std::collections::{BTreeMap, HashSet};
 
-use crate::durations;
 use crate::keys::{KeyMap, Keys};
+use crate::micros::micros;
 use crate::spelling::{canonical, names_a_file, without_group};
 use results::Outcome;
 pub(crate) use samples::Samples;
@@ -75,7 +75,7 @@ impl Times {
         if let Some(seconds) =
             seconds.filter(|&seconds| outcome != Outcome::Skipped && results::check_seconds(seconds).is_ok())
         {
-            samples.add(durations::micros(seconds), outcome == Outcome::Failed);
+            samples.add(micros(seconds), outcome == Outcome::Failed);
         }
     }
 

@@ -48,7 +48,7 @@ impl Samples {
     pub fn add(&mut self, micros: u64, provisional: bool) {
         if self.admits(provisional) {
             let before = self.micros().first().copied().unwrap_or(0);
-            (self.micros[0], self.count) = (before.saturating_add(micros).min(crate::durations::LONGEST_MICROS), 1);
+            (self.micros[0], self.count) = (before.saturating_add(micros).min(crate::micros::LONGEST_MICROS), 1);
         }
     }
 

@@ -23,7 +23,8 @@ impl Story {
     fn learn(&mut self, measured_runs: &[MeasuredRun]) -> Learned {
         let (learned, mut bytes) = (self.history.learn(measured_runs, self.day), Vec::new());
         self.history.write(&mut bytes).unwrap();
-        let Ok(Timings::History(read)) = durations::parse(str::from_utf8(&bytes).unwrap(), Path::new("h")) else {
+        let Ok(Timings::History(read)) = crate::durations::parse(str::from_utf8(&bytes).unwrap(), Path::new("h"))
+        else {
             panic!("cannot read back {}", String::from_utf8_lossy(&bytes))
         };
         self.history = read;

@@ -15,35 +15,8 @@ use std::time::Duration;
 
 use sys::dir::is_absent;
 
-use super::{World, names, new_id, set_aside};
-
-/// The name of a beat.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Beat {
-    count: u64,
-    millis: u64,
-}
-
-impl Beat {
-    fn parse(name: &str) -> Option<Self> {
-        let (count, millis) = name.strip_prefix("beat.")?.split_once('.')?;
-        let beat = Self { count: count.parse().ok()?, millis: millis.parse().ok()? };
-        (beat.name() == name).then_some(beat)
-    }
-
-    fn name(self) -> String {
-        format!("beat.{}.{}", self.count, self.millis)
-    }
-
-    fn path(self, id: &str) -> String {
-        format!("{id}/{}", self.name())
-    }
-
-    /// How long a silence means death, as the owner has it. Nobody else's setting counts.
-    pub fn length(self) -> Duration {
-        Duration::from_millis(self.millis)
-    }
-}
+use super::beat_name::Beat;
+use super::world::{World, names, new_id, set_aside};
 
 /// When a lock's holder sends TERM and KILL. The rest of the lease allows for clocks that run at different rates.
 pub fn deadlines(renewed: Duration, length: Duration) -> (Duration, Duration) {

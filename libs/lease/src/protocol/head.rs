@@ -14,7 +14,8 @@ use sys::dir::is_absent;
 use sys::host::is_random_id;
 
 use super::state::State;
-use super::{World, beat, names, new_id, set_aside, watch};
+use super::world::{World, names, new_id, set_aside};
+use super::{beat, watch};
 
 /// The sweep leaves anything younger alone, so that it hardly depends on the server's clock.
 const LITTER_AGE: Duration = Duration::from_secs(3600);

@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use sys::dir::is_absent;
 
-use super::World;
 use super::beat::{self, Own};
 use super::head::{self, Head, Snapshot};
+use super::silence::Sign;
 use super::state::{QueueEntry, State, admit};
-use super::watch::{self, Sign};
+use super::watch;
+use super::world::World;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
 /// For the next in line; twice this for the others.

@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use sys::process::Identity;
 
+use super::conditions::{Flaw, Weather, ms};
 use super::judge::Promise;
-use super::network::Machine;
-use super::{Flaw, Sim, Weather, ms};
+use super::machine::Machine;
+use super::sim::Sim;
 use crate::protocol::beat::{self, Own};
 use crate::protocol::queue::{self, Kept, QueueResult, Waiter};
+use crate::protocol::silence::Watches;
 use crate::protocol::state::QueueEntry;
-use crate::protocol::watch::Watches;
 use crate::protocol::{World, head};
 
 pub struct Process {
@@ -130,7 +131,7 @@ impl Process {
         if sim.flaw == Some(Flaw::TakesTokensFromItsClock) {
             entry.token = Some(self.now().as_nanos() as u64);
         }
-        sim.judge.enter(sim, self.number, entry);
+        sim.judge.enter(&sim.server.borrow(), sim.weather, sim.tasks.now(), self.number, entry);
         let mut end = self.now() + sim.dice.time(sim.dice.choose(&[ms(20), ms(300), ms(4_000)]));
         while self.now() < end {
             let (term_at, kill_at) = beat::deadlines(keeper.renewal_state.renewed.get(), self.length);

@@ -1,8 +1,10 @@
 //! The promises, checked against the true state of the world, and with none of the protocol's own rules.
 
 use std::cell::RefCell;
+use std::time::Duration;
 
-use super::{Sim, Weather};
+use super::conditions::Weather;
+use super::server::Server;
 use crate::Mode;
 use crate::protocol::state::QueueEntry;
 
@@ -52,11 +54,9 @@ impl Judge {
         self.broken.borrow().clone().map_or(Ok(self.history.borrow().len()), Err)
     }
 
-    pub fn enter(&self, sim: &Sim, process: usize, entry: QueueEntry) {
-        let server = sim.server.borrow();
+    pub fn enter(&self, server: &Server, weather: Weather, now: Duration, process: usize, entry: QueueEntry) {
         let lives = |lease: &str| server.has_lease(lease);
-        let against =
-            |other: &dyn std::fmt::Debug| format!("at {:?}, {entry:?} entered against {other:?}", sim.tasks.now());
+        let against = |other: &dyn std::fmt::Debug| format!("at {now:?}, {entry:?} entered against {other:?}");
         let is_own_slot = match (&entry.mode, &entry.slot) {
             (Mode::Slots(count), Some(slot)) => slot.parse().is_ok_and(|slot| (1..=*count).contains(&slot)),
             (Mode::Pick(names), Some(name)) => names.contains(name),
@@ -81,7 +81,7 @@ impl Judge {
             let was_passed = modes_clash(&entry.mode, &earlier.mode) && place(&entry) < place(earlier);
             self.require(!was_passed || server.was_vandalised, Promise::Order, || against(earlier));
             let rises = if clash(&entry, earlier) { entry.token > earlier.token } else { entry.token != earlier.token };
-            self.require(rises || sim.weather == Weather::Retiring, Promise::RisingTokens, || against(earlier));
+            self.require(rises || weather == Weather::Retiring, Promise::RisingTokens, || against(earlier));
         }
         self.history.borrow_mut().push(entry.clone());
         self.inside.borrow_mut().push((process, entry));

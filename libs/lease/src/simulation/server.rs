@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use common::versioned;
 
-use super::ms;
+use super::conditions::ms;
 use super::tasks::Dice;
 use crate::protocol::state::State;
 

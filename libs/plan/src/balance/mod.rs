@@ -5,31 +5,13 @@
 
 mod order;
 mod setups;
+mod unit;
 mod workers;
 
 pub use order::finish;
+pub use unit::{Shape, Unit};
 
 use crate::Micros;
-
-/// What stays on one worker: a group, or a test alone.
-#[derive(Clone, Copy, Debug)]
-pub struct Unit {
-    /// At least 1, so that tests too quick to measure are shared out by count.
-    pub time: Micros,
-    /// A shard, from 0.
-    pub pin: Option<u32>,
-    /// Setups are numbered from 0, with no gaps.
-    pub setup: Option<u32>,
-    /// Its place in the inventory. It decides the order inside a shard and nothing else.
-    pub position: u32,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Shape {
-    pub shards: usize,
-    pub workers: usize,
-    pub setup_time: Micros,
-}
 
 /// Each shard's units, in running order. Equal units are told apart by their place in `units`.
 pub fn balance(units: &[Unit], shape: Shape) -> Vec<Vec<u32>> {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
-use super::{Shape, Unit};
+use super::unit::{Shape, Unit};
 use crate::Micros;
 
 /// The finish may be later by one part in this many, if short units then keep their order and so share fixtures.

@@ -6,7 +6,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::{Shape, Unit, order};
+use super::order;
+use super::unit::{Shape, Unit};
 use crate::Micros;
 
 const POUR_STEPS: usize = 20_000_000;

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::{Shape, Unit};
+use super::unit::{Shape, Unit};
 use crate::Micros;
 
 const EXCHANGE_STEPS: usize = 4_000_000;

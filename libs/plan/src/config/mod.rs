@@ -6,9 +6,9 @@ mod warnings;
 
 use std::str::FromStr;
 
+use common::glob::Globs;
 use common::names::{self, Name};
 use common::{Error, Result};
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 pub use read::{KEYS, STAGE_KEYS, parse};
 use serde::{Deserialize, Serialize};
 
@@ -205,15 +205,14 @@ impl Stage {
             logs: Vec::new(),
             handoff: None,
         };
-        let (sets, paths, setups) = Default::default();
         Self {
             recipe,
             line: 1,
-            sets,
+            sets: Default::default(),
             tags: None,
-            paths,
+            paths: Default::default(),
             shards: None,
-            setups,
+            setups: Default::default(),
             allow_empty: false,
             collects_its_own: false,
         }
@@ -221,7 +220,7 @@ impl Stage {
 }
 
 pub(crate) fn name(text: &str) -> Name {
-    text.parse().expect("a constant that is a plain name")
+    Name::from_str(text).expect("a constant that is a plain name")
 }
 
 impl Config {
@@ -279,17 +278,6 @@ pub fn suggest(typo: &str, known: &[&str]) -> String {
     }
 }
 
-/// Patterns for ids and names, in which `*` also matches `/`; or, `for_files`, in which only `**` does.
-pub fn globs(patterns: &[impl AsRef<str>], for_files: bool) -> Result<GlobSet, String> {
-    let mut set = GlobSetBuilder::new();
-    for pattern in patterns {
-        set.add(
-            GlobBuilder::new(pattern.as_ref()).literal_separator(for_files).build().map_err(|why| why.to_string())?,
-        );
-    }
-    set.build().map_err(|why| why.to_string())
-}
-
 /// The places of `recipes`, each after those that it needs and otherwise as written. Any that a cycle holds up are left out.
 pub fn in_order_of_needs(recipes: &[&Recipe]) -> Vec<usize> {
     let place = |need: &Name| recipes.iter().position(|recipe| recipe.name == *need);
@@ -321,7 +309,7 @@ impl Narrowing {
         let names: Vec<&str> =
             recipes.iter().filter(|recipe| on_platform(recipe)).map(|recipe| &*recipe.name).collect();
         for pattern in &self.stages {
-            let glob = globs(&[pattern], false).map_err(|why| Error::usage(format!("--stage: {why}")))?;
+            let glob = Globs::for_names(&[pattern]).map_err(|why| Error::usage(format!("--stage: {why}")))?;
             if !names.iter().any(|name| glob.is_match(name)) {
                 return Err(Error::usage(format!("--stage {pattern:?} matches no selected stage"))
                     .hint(suggest(pattern, &names)));
@@ -333,7 +321,7 @@ impl Narrowing {
     /// As [`Narrowing::apply`], but what names nothing is no error.
     pub fn leaves(&self, recipes: &[&Recipe]) -> Result<Vec<bool>> {
         let on_platform = |recipe: &Recipe| self.platforms.is_empty() || self.platforms.contains(&recipe.platform);
-        let patterns = globs(&self.stages, false).map_err(Error::usage)?;
+        let patterns = Globs::for_names(&self.stages).map_err(Error::usage)?;
         Ok(recipes
             .iter()
             .map(|it| on_platform(it) && (self.stages.is_empty() || patterns.is_match(&*it.name)))

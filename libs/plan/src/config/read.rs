@@ -1,5 +1,6 @@
 //! From the text of `shardyard.toml` to a [`Config`] and every problem in it.
 
+use common::glob::Globs;
 use common::names::Name;
 use common::{Error, units};
 use toml::de::DeTable;
@@ -200,7 +201,7 @@ fn filter(value: &Value) -> Result<(Filter, String), String> {
 fn patterns(value: &Value) -> Result<Vec<String>, String> {
     let patterns: Vec<String> = fields::list(value)?;
     patterns.iter().try_for_each(|pattern| check_length(pattern))?;
-    globs(&patterns, false).map(|_| patterns)
+    Globs::for_names(&patterns).map(|_| patterns)
 }
 
 fn one_of(value: &Value) -> Result<Vec<Vec<String>>, String> {

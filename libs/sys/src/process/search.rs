@@ -7,12 +7,37 @@ use std::time::Duration;
 
 use nix::errno::Errno;
 
+use super::identity::Identity;
 use super::table::{self, Stat};
-use super::{Identity, Life, MARKS, Process, Tree, send};
+use super::tree::{Life, MARKS, Process, Tree, send};
 use crate::host;
 
+impl Identity {
+    /// The process and everything that it started. There is nothing to stop while it or one of its guardians may live.
+    /// This reads environments, so it can hang with a process that is stuck on storage.
+    pub fn tree(&self) -> Tree {
+        let life = self.life();
+        if life != Life::Gone {
+            return Tree::with_none_to_stop(life);
+        }
+        // A guardian takes its name, then checks that its wrapper lives, and only then starts the command. So one that
+        // this later look misses will start nothing.
+        match Search::new(self, self.uid) {
+            None => Tree::with_none_to_stop(Life::Unknown),
+            Some(search) if search.sees_a_guardian() => Tree::with_none_to_stop(Life::Alive),
+            Some(search) => search.find(&self.mark()),
+        }
+    }
+
+    /// What this process, dead or alive, started with `mark` as the user `uid`, and their descendants of that user, which
+    /// may have cleared their environment. Never the caller, and no guardian: it ends by itself.
+    pub fn marked(&self, mark: &str, uid: u32) -> Tree {
+        Search::new(self, uid).map_or(Tree::with_none_to_stop(Life::Unknown), |search| search.find(mark))
+    }
+}
+
 /// One look at the processes, for those that `owner` started as the user `uid`.
-pub(super) struct Search<'a> {
+struct Search<'a> {
     owner: &'a Identity,
     uid: u32,
     /// The live processes that are no older than the owner, except for this one.
@@ -29,7 +54,7 @@ enum Marked {
 
 impl<'a> Search<'a> {
     /// `None` if /proc cannot show the owner's processes.
-    pub fn new(owner: &'a Identity, uid: u32) -> Option<Self> {
+    fn new(owner: &'a Identity, uid: u32) -> Option<Self> {
         if !owner.is_in_sight() {
             return None;
         }
@@ -43,12 +68,12 @@ impl<'a> Search<'a> {
         Some(Self { owner, uid, young, unread })
     }
 
-    pub fn sees_a_guardian(&self) -> bool {
+    fn sees_a_guardian(&self) -> bool {
         let guardian = table::guardian_name(self.owner.pid);
         self.young.iter().any(|process| process.name == guardian)
     }
 
-    pub fn find(&self, mark: &str) -> Tree {
+    fn find(&self, mark: &str) -> Tree {
         let (mut found, mut rest, mut is_in_doubt) = (Vec::new(), Vec::new(), false);
         for process in &self.young {
             let uid = fs::metadata(format!("/proc/{}", process.pid)).map(|found| found.uid());

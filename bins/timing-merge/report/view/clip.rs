@@ -1,0 +1,7 @@
+//! Shortening text to fit.
+
+/// The first line of `text`, of at most `most` characters.
+pub fn clipped(text: &str, most: usize) -> String {
+    let line = text.lines().next().unwrap_or_default();
+    line.char_indices().nth(most).map_or(line.to_owned(), |(end, _)| format!("{}…", &line[..end]))
+}
