@@ -55,12 +55,15 @@ def against_zip(bench: Bench, name: str, write: Callable[[Path, int, int], None]
         shutil.copy(deploy / "0.bit", deploy / f"{model}.bit")
     os.sync()
     seconds, memory = hand_off(bench)
-    zipped = bench.run(["zip", "-qr", peer, "deploy"])
-    figure = f"1 GB of {name}: stage and publish {seconds:.1f}s, zip -r {zipped:.1f}s"
-    bench.target(f"{figure}: {zipped / seconds:.1f} times as fast", "2 times", zipped >= 2 * seconds)
+    size = (bench.scratch / ZIP).stat().st_size
+    bench.note(f"1 GB of {name}: stage and publish take {seconds:.1f}s, for a zip of {size >> 20} MB")
     bench.target(f"1 GB of {name}: {memory:.0f} MB at the peak", "under 100 MB", memory < 100)
-    bench.note(f"{(bench.scratch / ZIP).stat().st_size / peer.stat().st_size:.2f} times the size of zip's")
-    peer.unlink()
+    # Our own level, and zip's default. zip uses one core, and we use all.
+    for level in ("-2", "-6"):
+        zipped = bench.run(["zip", "-qr", level, peer, "deploy"])
+        figure = f"{zipped / seconds:.1f} times as fast as zip {level}, whose file has {peer.stat().st_size >> 20} MB"
+        bench.target(figure, "2 times", zipped >= 2 * seconds)
+        peer.unlink()
     for tree in ("deploy", "root/artifacts", "fetched"):
         shutil.rmtree(bench.scratch / tree)
 

@@ -1,4 +1,4 @@
-"""cache-fetch against cp, sha256sum and gzip."""
+"""cache-fetch against cp, sha256sum, zstd and gzip."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from .measure import Bench
 GIGABYTE = 1 << 30
 STREAM_BYTES = 400 << 20
 
-# An engine that only passes the stream on, so that the figures are ours and gzip's, not an engine's.
+# An engine that only passes the stream on, so that the figures are ours and the codecs', not an engine's.
 ENGINE = """#!/bin/sh
 case $1 in
 image) [ -e present ] && echo 0123456789abcdef ;;
@@ -87,15 +87,23 @@ def image_stream(bench: Bench) -> None:
     bench.env.update(PATH=f"{engine.parent}:{bench.env['PATH']}", HOME=str(bench.scratch), SHARDYARD_LOG="warn")
 
     image = ["cache-fetch", "image", "bench", "--engine", "podman"]
-    # gzip's file is flushed too, as ours is. It goes first, so that our last entry is there for the loads.
-    save = [["sh", "-c", "podman save | gzip >image.gz && sync image.gz"], [*image, "--", "touch", "present"]]
-    saves = bench.race(save, rounds=2, before=lambda: remove(bench, "present", "root/images"))
-    load = [["sh", "-c", "gzip -dc image.gz | podman load"], image]
-    loads = bench.race(load, rounds=5, before=lambda: remove(bench, "present"))
+    # Our own codec and level, which leaves what we add; and gzip, which most scripts use.
+    peers = {"zstd -T0": "image.zst", "gzip": "image.gz"}
+    # Their files are flushed too, as ours is. They go first, so that our last entry is there for the loads.
+    save = [["sh", "-c", f"podman save | {peer} >{file} && sync {file}"] for peer, file in peers.items()]
+    save.append([*image, "--", "touch", "present"])
+    *saves, our_save = bench.race(save, rounds=2, before=lambda: remove(bench, "present", "root/images"))
+    load = [["sh", "-c", f"{peer} -dc {file} | podman load"] for peer, file in peers.items()]
+    *loads, our_load = bench.race([*load, image], rounds=5, before=lambda: remove(bench, "present"))
 
-    stream, packed = ((bench.scratch / name).stat().st_size >> 20 for name in ("image.tar", "image.gz"))
+    stream = (bench.scratch / "image.tar").stat().st_size >> 20
     stored = sum(file.stat().st_size for file in bench.scratch.glob("root/images/*/content.*")) >> 20
-    for action, (gzip, ours) in (("saving", saves), ("loading", loads)):
-        figure = f"{action} {stream} MB: {ours:.2f} s, {gzip / ours:.1f} times as fast as gzip's {gzip:.2f} s"
-        bench.target(figure, "at least 3 times", gzip >= 3 * ours)
-    bench.note(f"stored in {stored} MB; gzip's file has {packed} MB")
+    bench.note(f"an image of {stream} MB: saved in {our_save:.2f} s, loaded in {our_load:.2f} s, stored in {stored} MB")
+    for (peer, file), saving, loading in zip(peers.items(), saves, loads):
+        worse = max(our_save / saving, our_load / loading)
+        figure = f"saving takes {our_save / saving:.2f} and loading {our_load / loading:.2f} of the time of {peer}"
+        figure += f", whose file has {(bench.scratch / file).stat().st_size >> 20} MB"
+        if peer == "gzip":
+            bench.note(figure)
+        else:
+            bench.target(figure, "at most 2, with a digest made and checked", worse <= 2)

@@ -28,6 +28,13 @@ class Bench:
         self.env = {name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ}
         self.env["SHARDYARD_ROOT"] = str(scratch / "root")
 
+    def nested(self, name: str) -> Bench:
+        """One with a scratch directory and a root of its own, for work that goes on beside ours."""
+        (self.scratch / name).mkdir()
+        inner = Bench(self.scratch / name)
+        inner.env = {**self.env, **inner.env}
+        return inner
+
     def run(self, command: Sequence[str | Path]) -> float:
         """The seconds that one run of `command` takes, in the scratch directory. It must succeed."""
         start = time.perf_counter()

@@ -8,6 +8,8 @@ from __future__ import annotations
 import gzip
 import heapq
 import json
+import random
+import statistics
 import subprocess
 import time
 from pathlib import Path
@@ -18,6 +20,8 @@ from .measure import Bench
 # Starting a process is not scaled down with the sleeps, and most of FINN's tests take no time, so much more than this
 # would measure how fast two cores can fork.
 SPEED_UP = 12
+SIGMA = 0.3
+DRAWS = 200
 SLEEP = ["--", "sh", "-c", "exec sleep ${SHARDYARD_TEST#* }"]
 
 
@@ -26,13 +30,17 @@ def read_times(path: Path) -> dict[str, float]:
     return dict(sorted(times.get("groups", times).items()))
 
 
+def with_noise(estimates: Sequence[float], dice: random.Random) -> list[float]:
+    """Real times, of which these are the means."""
+    return [seconds * dice.lognormvariate(-(SIGMA**2) / 2, SIGMA) for seconds in estimates]
+
+
 def finish(seconds: Sequence[float], slowness: Sequence[float]) -> float:
-    """When the last worker ends, if each takes the next test as soon as it is free."""
-    free = [(0.0, slow) for slow in slowness]
-    heapq.heapify(free)
+    """When the last worker ends, if each takes the next test as soon as it is free. They start in the order given."""
+    free = [(0.0, worker) for worker in range(len(slowness))]
     for test in seconds:
-        at, slow = heapq.heappop(free)
-        heapq.heappush(free, (at + test * slow, slow))
+        at, worker = heapq.heappop(free)
+        heapq.heappush(free, (at + test * slowness[worker], worker))
     return max(free)[0]
 
 
@@ -86,8 +94,33 @@ def finn(bench: Bench, path: Path) -> None:
                 bench.note(figure)
 
 
+def finn_with_noise(bench: Bench, path: Path) -> None:
+    """Both sides plan from the same estimates and the same order, and are computed with no overhead."""
+    estimates = list(read_times(path).values())
+    for shards, workers in [(2, 4), (4, 4)]:
+        for order in ("by name", "shuffled"):
+            dice, ends = random.Random(1), []
+            shape = ["--runner", "each", "--shards", str(shards), "--workers", str(workers)]
+            for draw in range(DRAWS):
+                listed = dice.sample(estimates, len(estimates)) if order == "shuffled" else estimates
+                if order == "shuffled" or draw == 0:
+                    ours = plan(bench, f"noise-{shards}-{order[0]}-{draw}", listed, listed, *shape)
+                real = with_noise(listed, dice)
+                bound = max(sum(real) / (shards * workers), max(real))
+                ends.append(
+                    [
+                        max(finish([real[test] for test in tests], [1] * workers) for tests in lists) / bound
+                        for lists in (ours, least_duration(listed, shards))
+                    ]
+                )
+            own, theirs = (statistics.mean(side) for side in zip(*ends))
+            figure = f"shardyard {own:.3f} of the bound, FINN's method {theirs:.3f}, {theirs / own - 1:.0%} later"
+            bench.note(f"FINN on {shards}x{workers}, noisy times, {order}: {figure}")
+
+
 def main(bench: Bench) -> None:
     bench.env["SHARDYARD_LOG"] = "warn"
     data = bench.setting("SHARDYARD_DATA", "a directory with timings/finn.json")
     if data:
         finn(bench, Path(data) / "timings/finn.json")
+        finn_with_noise(bench, Path(data) / "timings/finn.json")
