@@ -18,11 +18,11 @@ fn term_int_and_hup_each_end_the_job() {
 }
 
 #[test]
-fn a_command_that_ignores_signals_is_killed_without_waiting_for_scheduler() {
+fn a_command_that_ignores_signals_is_killed_without_waiting_for_lsf() {
     let farm = Farm::new();
     farm.double("set kill_interval=3600");
     let text = "trap '' INT TERM; echo $$ >x.tmp; mv x.tmp x.pid; exec sleep 1000";
-    let submitter = farm.start(&["lsf-submit", "lsf", "run", "--", "sh", "-c", text]);
+    let submitter = farm.start(&["lsf-submit", "run", "--", "sh", "-c", text]);
     let pid = farm.pid_of("x");
     submitter.signal("TERM");
     farm.wait_for_state(1, "EXIT");
