@@ -29,7 +29,7 @@ pub fn run(args: Args) -> Result<Exit> {
     let (root, id) = (Root::open()?, origin::build()?);
     let build = BuildDir::current(args.build_dir)?;
     // In this order, a platform that is planned meanwhile counts as unplanned, and never as having nothing to feed.
-    let (plans, plan) = (build.plans()?, build.standing()?);
+    let (plans, plan) = (build.plans()?, build.feed_progress()?);
     let unplanned = plan::unplanned_feeders(&plans);
     let writer = Writer::open(&root, &id)?;
     let mut slots = writer.expected(plan.as_ref())?;

@@ -12,12 +12,12 @@ use common::progress::Progress;
 use common::{Error, IoContext, Result};
 use lease::Held;
 use store::packages::Job;
-use store::{Root, in_use, trash};
+use store::{Root, in_use, layout, trash};
 use sys::{pool, remove};
 
-use crate::decide::{Item, Keep, Leftover, Verdict, What};
+use crate::decide::{Decision, Item, Keep, Leftover, What};
 use crate::report::Row;
-use crate::{locks, scan};
+use crate::{inspect, locks};
 
 enum Taken {
     /// What is left to do is to delete this path.
@@ -60,7 +60,7 @@ fn remove_whole(root: &Root, mut whole: Vec<&mut Row>) {
 
 /// The job and the name, if this is one of a build's directories.
 fn build_of(item: &Item) -> Option<(&str, &str)> {
-    scan::names_of(&item.path).filter(|_| matches!(item.what, What::Build { .. }))
+    layout::job_and_build(&item.path).filter(|_| matches!(item.what, What::Build { .. }))
 }
 
 /// Records which packages the builds in `rows` show to be outdated. Where that fails, the build is the only evidence:
@@ -99,7 +99,7 @@ fn step(root: &Root, rows: &mut [&mut Row], take: impl Fn(&[&Item]) -> Vec<Resul
         match taken {
             Ok(Taken::OutOfSight(path)) => hidden.push((row, path)),
             Ok(Taken::Gone) => {}
-            Ok(Taken::Kept(why)) => row.verdict = Verdict::Keep(why),
+            Ok(Taken::Kept(why)) => row.decision = Decision::Keep(why),
             Err(error) => row.failure = Some(error),
         }
     }
@@ -125,7 +125,7 @@ fn cannot_delete(path: &Path, why: io::Error) -> Error {
 
 fn take_scrap(root: &Root, item: &Item) -> Result<Taken> {
     let path = root.path().join(&item.path);
-    match (&item.what, locks::subject(&item.path)) {
+    match (&item.what, layout::locked_by(&item.path)) {
         (What::Leftover(Leftover::Lock), Some(subject)) => {
             // Taking it is what revokes the dead. If that fails for want of space, an empty lock can still go.
             if let Ok(Err(busy)) = in_use::try_exclusive(root, &subject) {
@@ -197,13 +197,13 @@ fn take_unlocked(root: &Root, item: &Item) -> Result<Taken> {
 
 /// `None` if the decision stands.
 fn look_again(root: &Root, item: &Item) -> Result<Option<Taken>> {
-    let Some(stamp) = scan::stamp(root, &item.path)? else { return Ok(Some(Taken::Gone)) };
+    let Some(stamp) = inspect::stamp(root, &item.path)? else { return Ok(Some(Taken::Gone)) };
     if let (Some(tree), What::Build { is_finished, ready, damaged, .. }) = (item.tree, &item.what) {
         let is_same = |now: What| {
             matches!(now, What::Build { is_finished: finished, ready: whole, damaged: other, .. }
                 if (finished || !is_finished) && whole == *ready && other == *damaged)
         };
-        if !scan::build(root, tree, &item.path)?.is_some_and(is_same) {
+        if !inspect::build(root, tree, &item.path)?.is_some_and(is_same) {
             return Ok(Some(Taken::Kept(Keep::Changed)));
         }
     }
@@ -219,6 +219,7 @@ fn reason_inside(root: &Root, item: &Item) -> Result<Option<Keep>> {
         return Ok(locks::held_inside(item));
     }
     let path = root.path().join(&item.path);
-    let item = scan::with_inside(root, item.clone(), remove::open_up_and_survey(&path).on("look at", &path)?.inside)?;
+    let item =
+        inspect::with_inside(root, item.clone(), remove::open_up_and_survey(&path).on("look at", &path)?.inside)?;
     Ok(item.guard.clone().or_else(|| locks::held_inside(&item)))
 }

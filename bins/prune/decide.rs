@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use store::layout::Tree;
 use store::packages::{Rank, Slot, newest_first};
 
-use crate::policy::{DAY, Policy, Tree};
+use crate::policy::{DAY, Policy};
 
 /// An unfinished build may be waiting in a queue.
 pub const UNFINISHED_FOR: Duration = Duration::from_secs(30 * DAY.as_secs());
@@ -88,7 +89,7 @@ pub enum Remove {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum Decision {
     Keep(Keep),
     Remove(Remove),
 }
@@ -100,25 +101,25 @@ impl Item {
     }
 }
 
-/// A verdict for each item, by path. What lies in an item that goes is left out, since it goes with it.
-pub fn decide(mut items: Vec<Item>, policy: &Policy, now: SystemTime) -> Vec<(Item, Verdict)> {
+/// A decision for each item, by path. What lies in an item that goes is left out, since it goes with it.
+pub fn decide(mut items: Vec<Item>, policy: &Policy, now: SystemTime) -> Vec<(Item, Decision)> {
     items.sort_by(|a, b| a.path.cmp(&b.path));
     let (mut places, mut newest_packages) = (vec![usize::MAX; items.len()], vec![Vec::new(); items.len()]);
     for series in series(&items) {
         (0..).zip(newest_first(series.clone(), |(_, rank)| rank)).for_each(|(place, (at, _))| places[at] = place);
         needed_packages(&items, &series).into_iter().for_each(|(at, slot)| newest_packages[at].push(slot));
     }
-    let verdicts = items.iter().zip(places).zip(newest_packages);
-    let mut verdicts: Vec<Verdict> =
-        verdicts.map(|((item, place), slots)| by_age(item, place, slots, policy, now)).collect();
+    let decisions = items.iter().zip(places).zip(newest_packages);
+    let mut decisions: Vec<Decision> =
+        decisions.map(|((item, place), slots)| by_age(item, place, slots, policy, now)).collect();
     for (&tree, rule) in &policy.rules {
-        rule.max_size.inspect(|&limit| shrink(&items, &mut verdicts, limit, |other| other == tree));
+        rule.max_size.inspect(|&limit| shrink(&items, &mut decisions, limit, |other| other == tree));
     }
-    policy.max_size.inspect(|&limit| shrink(&items, &mut verdicts, limit, Tree::is_cache));
+    policy.max_size.inspect(|&limit| shrink(&items, &mut decisions, limit, Tree::is_cache));
 
-    let mut decided: Vec<(Item, Verdict)> = items.into_iter().zip(verdicts).collect();
-    decided.dedup_by(|(item, _), (above, verdict)| {
-        matches!(verdict, Verdict::Remove(_)) && item.path.starts_with(&above.path)
+    let mut decided: Vec<(Item, Decision)> = items.into_iter().zip(decisions).collect();
+    decided.dedup_by(|(item, _), (above, decision)| {
+        matches!(decision, Decision::Remove(_)) && item.path.starts_with(&above.path)
     });
     decided
 }
@@ -158,43 +159,45 @@ fn needed_packages(items: &[Item], series: &[(usize, Rank)]) -> BTreeSet<(usize,
 }
 
 /// `place` is 0 for the newest of a series.
-fn by_age(item: &Item, place: usize, newest_packages: Vec<Slot>, policy: &Policy, now: SystemTime) -> Verdict {
+fn by_age(item: &Item, place: usize, newest_packages: Vec<Slot>, policy: &Policy, now: SystemTime) -> Decision {
     let (age, logs_stay) = (item.age(now), policy.rules[&Tree::Builds].age);
     let keep = match (&item.guard, &item.what, item.tree.map(|tree| policy.rules[&tree])) {
         (Some(guard), ..) => guard.clone(),
-        (_, What::Leftover(what), _) => return Verdict::Remove(Remove::Leftover(*what)),
+        (_, What::Leftover(what), _) => return Decision::Remove(Remove::Leftover(*what)),
         (_, What::Temporary { is_writer_dead: false }, _) if age < ABANDONED_AFTER => Keep::Recent(ABANDONED_AFTER),
-        (_, What::Temporary { .. }, _) => return Verdict::Remove(Remove::Temporary),
+        (_, What::Temporary { .. }, _) => return Decision::Remove(Remove::Temporary),
         (_, What::Entry { is_whole: false, .. }, _) if age >= ABANDONED_AFTER => {
-            return Verdict::Remove(Remove::Temporary);
+            return Decision::Remove(Remove::Temporary);
         }
         (_, What::JobRecord, _) if age < logs_stay => Keep::Recent(logs_stay),
-        (_, What::JobRecord, _) => return Verdict::Remove(Remove::JobRecord),
+        (_, What::JobRecord, _) => return Decision::Remove(Remove::JobRecord),
         (_, What::Unknown, _) | (_, _, None) => Keep::Unrecognised,
         _ if !newest_packages.is_empty() => Keep::NewestPackage(newest_packages),
         (_, _, Some(rule)) if place < rule.keep => Keep::AmongNewest(rule.keep),
         (_, What::Build { is_finished: false, .. }, _) if age < UNFINISHED_FOR => Keep::Unfinished,
         (_, _, Some(rule)) if age < rule.age => Keep::Recent(rule.age),
-        (_, _, Some(rule)) => return Verdict::Remove(Remove::Expired { keep: rule.keep, age: rule.age }),
+        (_, _, Some(rule)) => return Decision::Remove(Remove::Expired { keep: rule.keep, age: rule.age }),
     };
-    Verdict::Keep(keep)
+    Decision::Keep(keep)
 }
 
 /// The bytes of the entries that stay in the trees that `counts` accepts.
-pub fn kept_bytes<'a>(decided: impl Iterator<Item = (&'a Item, &'a Verdict)>, counts: impl Fn(Tree) -> bool) -> u64 {
-    let stays = |(item, verdict): &(&Item, &Verdict)| {
-        matches!(verdict, Verdict::Keep(_)) && matches!(item.what, What::Entry { .. }) && item.tree.is_some_and(&counts)
+pub fn kept_bytes<'a>(decided: impl Iterator<Item = (&'a Item, &'a Decision)>, counts: impl Fn(Tree) -> bool) -> u64 {
+    let stays = |(item, decision): &(&Item, &Decision)| {
+        matches!(decision, Decision::Keep(_))
+            && matches!(item.what, What::Entry { .. })
+            && item.tree.is_some_and(&counts)
     };
     decided.filter(stays).fold(0, |sum, (item, _)| sum.saturating_add(item.bytes))
 }
 
 /// Takes the least recently used entries until the rest fit. The newest of a series go last.
-fn shrink(items: &[Item], verdicts: &mut [Verdict], limit: u64, counts: impl Fn(Tree) -> bool) {
-    let mut total = kept_bytes(items.iter().zip(&*verdicts), &counts);
+fn shrink(items: &[Item], decisions: &mut [Decision], limit: u64, counts: impl Fn(Tree) -> bool) {
+    let mut total = kept_bytes(items.iter().zip(&*decisions), &counts);
     let mut candidates: Vec<(bool, SystemTime, usize)> = Vec::new();
     for (at, item) in items.iter().enumerate().filter(|(_, item)| item.tree.is_some_and(&counts)) {
-        if let (What::Entry { .. }, Verdict::Keep(why @ (Keep::Recent(_) | Keep::AmongNewest(_)))) =
-            (&item.what, &verdicts[at])
+        if let (What::Entry { .. }, Decision::Keep(why @ (Keep::Recent(_) | Keep::AmongNewest(_)))) =
+            (&item.what, &decisions[at])
         {
             candidates.push((matches!(why, Keep::AmongNewest(_)), item.modified, at));
         }
@@ -205,21 +208,21 @@ fn shrink(items: &[Item], verdicts: &mut [Verdict], limit: u64, counts: impl Fn(
             break;
         }
         total = total.saturating_sub(items[at].bytes);
-        verdicts[at] = Verdict::Remove(Remove::OverSize(limit));
+        decisions[at] = Decision::Remove(Remove::OverSize(limit));
     }
 }
 
 /// Packages that must be read to their end before `decided` is carried out: each is the only whole one that a board
 /// keeps, while the board loses others.
-pub fn last_packages(decided: &[(Item, Verdict)]) -> Vec<(&Path, &Slot)> {
+pub fn last_packages(decided: &[(Item, Decision)]) -> Vec<(&Path, &Slot)> {
     let mut boards: BTreeMap<_, (Vec<&Path>, bool)> = BTreeMap::new();
-    for (item, verdict) in decided {
+    for (item, decision) in decided {
         let What::Build { ready, .. } = &item.what else { continue };
         for slot in ready {
             let (kept, loses_one) = boards.entry((item.path.parent(), slot)).or_default();
-            match verdict {
-                Verdict::Keep(_) => kept.push(&item.path),
-                Verdict::Remove(_) => *loses_one = true,
+            match decision {
+                Decision::Keep(_) => kept.push(&item.path),
+                Decision::Remove(_) => *loses_one = true,
             }
         }
     }

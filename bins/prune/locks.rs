@@ -3,21 +3,20 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use common::{IoContext, Result, names};
+use common::{IoContext, Result};
 use lease::{Lock, Participant};
-use store::{builds, in_use};
+use store::in_use;
+use store::layout::{self, Tree};
 use sys::{dir, host, pool};
 
 use crate::decide::{Item, Keep, Leftover, What};
-use crate::policy::Tree;
-use crate::scan::{self, Scan};
-
-const LOCKS: &str = "locks";
+use crate::findings::Findings;
+use crate::inspect;
 
 /// Guards every item that is in use, and adds the locks of `trees` that are dead.
 ///
 /// The items were listed first. So a temporary file in a build that nobody uses now has no writer any more.
-pub fn guard(scan: &mut Scan, trees: &[Tree]) -> Result<()> {
+pub fn guard(scan: &mut Findings, trees: &[Tree]) -> Result<()> {
     let root = scan.root;
     let mut unknown = Vec::new();
     let found: Vec<(Tree, PathBuf)> =
@@ -29,14 +28,14 @@ pub fn guard(scan: &mut Scan, trees: &[Tree]) -> Result<()> {
     let guards: BTreeMap<&Path, Keep> =
         found.iter().zip(users).filter_map(|((_, path), guard)| Some((&**path, guard?))).collect();
     let guard_at = |path: &Path| {
-        let own = Path::new(LOCKS).join(path);
+        let own = layout::lock_of(path);
         guards.get(path).or_else(|| unknown.iter().find(|(dir, _)| own.starts_with(dir)).map(|(_, why)| why)).cloned()
     };
 
     for item in &mut scan.items {
-        let build = item.path.ancestors().find(|above| scan::is_item_path(Tree::Artifacts, above));
+        let build = item.path.ancestors().find(|above| Tree::Artifacts.is_item_path(above));
         // A shard that runs may yet stage, so it needs its build's packages as well as its plan.
-        let plan = build.and_then(scan::names_of).map(|(job, build)| Path::new(builds::TREE).join(job).join(build));
+        let plan = build.and_then(layout::job_and_build).map(|(job, build)| layout::build_dir(job, build));
         match &mut item.what {
             What::Temporary { is_writer_dead } => {
                 *is_writer_dead = build.is_some_and(|build| build != item.path && guard_at(build).is_none());
@@ -51,11 +50,12 @@ pub fn guard(scan: &mut Scan, trees: &[Tree]) -> Result<()> {
     for ((tree, path), lock) in found.iter().zip(&locks) {
         let has_lease =
             || dir::list(lock.dir()).unwrap_or_default().iter().any(|name| host::is_random_id(&name.to_string_lossy()));
-        let own = Path::new(LOCKS).join(path).with_added_extension("lease");
+        let own = layout::lock_state_of(path);
         let is_idle = trees.contains(tree) && !guards.contains_key(&**path);
-        if is_idle && (matches!(scan::stamp(root, path), Ok(None)) || has_lease()) && scan.is_own(&own) {
-            let modified = scan::stamp(root, &own).ok().flatten().unwrap_or(std::time::UNIX_EPOCH);
-            scan.items.push(Item { modified, ..scan::bare(Some(*tree), &own, What::Leftover(Leftover::Lock), None) });
+        if is_idle && (matches!(inspect::stamp(root, path), Ok(None)) || has_lease()) && scan.is_own(&own) {
+            let modified = inspect::stamp(root, &own).ok().flatten().unwrap_or(std::time::UNIX_EPOCH);
+            scan.items
+                .push(Item { modified, ..inspect::bare(Some(*tree), &own, What::Leftover(Leftover::Lock), None) });
         }
     }
     Ok(())
@@ -76,16 +76,11 @@ pub fn in_use_by(users: &[Participant]) -> Option<Keep> {
     Some(Keep::InUse(format!("{}{more}", users.first()?)))
 }
 
-/// What the lock at `own` is the lock of. Both are paths from the root.
-pub fn subject(own: &Path) -> Option<PathBuf> {
-    Some(own.strip_prefix(LOCKS).ok()?.to_str()?.strip_suffix(".lease")?.into())
-}
-
 /// The items of `tree` that have a lock. Users may keep their own locks in `locks/` too, so the name must be one of ours.
 /// The directories of locks that cannot be listed are added to `unknown`.
-fn locked_paths(scan: &mut Scan, tree: Tree, unknown: &mut Vec<(PathBuf, Keep)>) -> Vec<(Tree, PathBuf)> {
-    let (top, levels) = scan::layout(tree);
-    let mut paths = vec![Path::new(LOCKS).join(top)];
+fn locked_paths(scan: &mut Findings, tree: Tree, unknown: &mut Vec<(PathBuf, Keep)>) -> Vec<(Tree, PathBuf)> {
+    let (top, levels) = tree.place();
+    let mut paths = vec![layout::lock_of(Path::new(top))];
     paths[0].ancestors().for_each(|above| dir::refresh(&scan.root.path().join(above)));
     for _ in 0..levels {
         for path in std::mem::take(&mut paths) {
@@ -98,7 +93,7 @@ fn locked_paths(scan: &mut Scan, tree: Tree, unknown: &mut Vec<(PathBuf, Keep)>)
     }
     let is_ours = |path: &PathBuf| {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        !tree.is_cache() || (name.contains('+') && names::is_component(name.trim_end_matches(".damaged")))
+        tree.is_item_name(&name)
     };
-    paths.iter().filter_map(|own| subject(own)).filter(is_ours).map(|path| (tree, path)).collect()
+    paths.iter().filter_map(|own| layout::locked_by(own)).filter(is_ours).map(|path| (tree, path)).collect()
 }

@@ -2,6 +2,8 @@
 
 mod apply;
 mod decide;
+mod findings;
+mod inspect;
 mod leftovers;
 mod locks;
 mod policy;
@@ -15,13 +17,13 @@ use std::time::{Duration, SystemTime};
 
 use argh::{ArgsInfo, FromArgs};
 use common::{Error, Exit, IoContext, Result, cli, text};
+use store::layout::{RETENTION_POLICY, Tree};
 use store::{Root, trash};
 use sys::{clock, dir};
 
-use decide::{Item, Verdict, What};
-use policy::{Policy, Size, Tree};
+use decide::{Decision, Item, What};
+use policy::{Policy, Size};
 
-const POLICY: &str = "retention.toml";
 const LARGEST_POLICY: u64 = 1 << 20;
 
 /// Remove old builds, packages and cache entries from SHARDYARD_ROOT, and what crashes have left there.
@@ -83,12 +85,14 @@ fn run(args: Args, _: cli::Tail) -> Result<Exit> {
 }
 
 /// A package of the right length can still be damaged, and then its board needs the one before it.
-fn decide_on_evidence(root: &Root, mut items: Vec<Item>, policy: &Policy, now: SystemTime) -> Vec<(Item, Verdict)> {
+fn decide_on_evidence(root: &Root, mut items: Vec<Item>, policy: &Policy, now: SystemTime) -> Vec<(Item, Decision)> {
     let mut read = BTreeSet::new();
     loop {
         let decided = decide::decide(items.clone(), policy, now);
         let mut bad = decide::last_packages(&decided);
-        bad.retain(|&(path, slot)| read.insert((path.to_owned(), slot.clone())) && !scan::is_intact(root, path, slot));
+        bad.retain(|&(path, slot)| {
+            read.insert((path.to_owned(), slot.clone())) && !inspect::is_intact(root, path, slot)
+        });
         if bad.is_empty() {
             return decided;
         }
@@ -101,7 +105,7 @@ fn decide_on_evidence(root: &Root, mut items: Vec<Item>, policy: &Policy, now: S
 }
 
 fn read_policy(root: &Root) -> Result<Policy> {
-    let path = root.path().join(POLICY);
+    let path = root.path().join(RETENTION_POLICY);
     dir::refresh(root.path());
     // A link to a file that is missing is an error, since the defaults may keep less than that file would.
     if fs::symlink_metadata(&path).is_err_and(|why| dir::is_absent(&why)) {

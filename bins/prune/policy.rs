@@ -1,76 +1,14 @@
 //! What to keep: the defaults, then `retention.toml`, then the flags. Pure.
 
 use std::collections::BTreeMap;
-use std::fmt::{self, Display};
-use std::ops::Range;
-use std::str::FromStr;
 use std::time::Duration;
 
-use common::{Error, Result, names, text, units};
-use serde::Serialize;
-use toml::de::{DeTable, DeValue};
+use common::toml_reader::{Table, TomlFile};
+use common::{Error, Result, names, units};
+use store::layout::Tree;
 
 pub const DAY: Duration = Duration::from_secs(86_400);
 const VERSION: usize = 1;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Tree {
-    Builds,
-    Artifacts,
-    Images,
-    Cache,
-    Agents,
-}
-
-impl Tree {
-    pub const ALL: [Self; 5] = [Self::Builds, Self::Artifacts, Self::Images, Self::Cache, Self::Agents];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Builds => "builds",
-            Self::Artifacts => "artifacts",
-            Self::Images => "images",
-            Self::Cache => "cache",
-            Self::Agents => "agents",
-        }
-    }
-
-    /// Whether its entries can be made again, so that a limit on size may take them.
-    pub fn is_cache(self) -> bool {
-        matches!(self, Self::Images | Self::Cache | Self::Agents)
-    }
-
-    /// Whether its entries come in series, whose newest are kept.
-    pub fn has_series(self) -> bool {
-        matches!(self, Self::Builds | Self::Artifacts | Self::Images)
-    }
-
-    fn default_rule(self) -> Rule {
-        let (keep, days) = match self {
-            Self::Builds => (3, 2),
-            Self::Artifacts => (30, 30),
-            Self::Images => (3, 14),
-            Self::Cache | Self::Agents => (0, 30),
-        };
-        Rule { keep, age: days * DAY, max_size: None }
-    }
-}
-
-impl Display for Tree {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
-
-impl FromStr for Tree {
-    type Err = String;
-
-    fn from_str(name: &str) -> Result<Self, String> {
-        let unknown = || format!("{name:?} is not one of {}", Self::ALL.map(Self::name).join(", "));
-        Self::ALL.into_iter().find(|tree| tree.name() == name).ok_or_else(unknown)
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rule {
@@ -88,7 +26,7 @@ pub struct Policy {
 
 impl Default for Policy {
     fn default() -> Self {
-        Self { rules: Tree::ALL.map(|tree| (tree, tree.default_rule())).into(), max_size: None }
+        Self { rules: Tree::ALL.map(|tree| (tree, default_rule(tree))).into(), max_size: None }
     }
 }
 
@@ -126,86 +64,78 @@ fn parse_size_with_unit(text: &str) -> Result<u64, String> {
 
 /// Whether a policy's text has nothing but comments, as after a write that failed.
 pub fn is_blank(text: &str) -> bool {
-    DeTable::parse(text).is_ok_and(|table| table.get_ref().is_empty())
+    TomlFile::new("", text).parse().is_ok_and(|table| table.is_empty())
 }
 
-struct File<'a> {
-    name: &'a str,
-    text: &'a str,
+fn default_rule(tree: Tree) -> Rule {
+    let (keep, days) = match tree {
+        Tree::Builds => (3, 2),
+        Tree::Artifacts => (30, 30),
+        Tree::Images => (3, 14),
+        Tree::Cache | Tree::Agents => (0, 30),
+    };
+    Rule { keep, age: days * DAY, max_size: None }
 }
 
-impl File<'_> {
-    fn error(&self, span: Range<usize>, message: impl Display) -> Error {
-        Error::at(self.name, text::line_of(self.text.as_bytes(), span.start), message)
+fn hint_for_unknown(key: &str, known: &[&str]) -> String {
+    match names::nearest(key, known.iter().copied()) {
+        Some(meant) => format!("did you mean {meant}?"),
+        None => format!("the settings here are {}", known.join(", ")),
     }
+}
 
-    fn unknown(&self, key: &str, span: Range<usize>, known: &[&str]) -> Error {
-        self.error(span, format!("{key:?} is not a setting here")).hint(
-            match names::nearest(key, known.iter().copied()) {
-                Some(meant) => format!("did you mean {meant}?"),
-                None => format!("the settings here are {}", known.join(", ")),
-            },
-        )
-    }
-
-    fn value<T>(&self, key: &str, value: &toml::Spanned<DeValue>, parse: fn(&str) -> Result<T, String>) -> Result<T> {
-        let written = match value.get_ref() {
-            DeValue::String(text) => text.to_string(),
-            _ => self.text[value.span()].replace('_', ""),
-        };
-        parse(&written).map_err(|why| self.error(value.span(), format!("{key}: {why}")))
-    }
-
-    fn read_rule(&self, tree: Tree, table: &DeTable, rule: &mut Rule) -> Result<()> {
-        for (key, value) in table {
-            match &**key.get_ref() {
-                "keep" if tree.has_series() => rule.keep = self.value("keep", value, parse_keep)?,
-                "days" => rule.age = self.value("days", value, parse_days)?,
-                "max_size" if tree.is_cache() => {
-                    rule.max_size = Some(self.value("max_size", value, parse_size_with_unit)?)
-                }
-                other => {
-                    let known = [("keep", tree.has_series()), ("days", true), ("max_size", tree.is_cache())];
-                    let known: Vec<&str> = known.iter().filter(|(_, applies)| *applies).map(|(key, _)| *key).collect();
-                    return Err(self.unknown(other, key.span(), &known));
-                }
+fn read_rule(file: &TomlFile, tree: Tree, table: &Table, rule: &mut Rule) -> Result<()> {
+    for (key, value) in table {
+        match &**key.get_ref() {
+            "keep" if tree.has_series() => rule.keep = file.read_as_flag("keep", value, parse_keep)?,
+            "days" => rule.age = file.read_as_flag("days", value, parse_days)?,
+            "max_size" if tree.is_cache() => {
+                rule.max_size = Some(file.read_as_flag("max_size", value, parse_size_with_unit)?)
+            }
+            other => {
+                let known = [("keep", tree.has_series()), ("days", true), ("max_size", tree.is_cache())];
+                let known: Vec<&str> = known.iter().filter(|(_, applies)| *applies).map(|(key, _)| *key).collect();
+                return Err(file
+                    .error_at(key, format!("{other:?} is not a setting here"))
+                    .hint(hint_for_unknown(other, &known)));
             }
         }
-        Ok(())
     }
+    Ok(())
 }
 
 impl Policy {
     /// Reads the text of the file `name`. Anything in it that we do not know is an error: it may have meant "keep".
     pub fn parse(name: &str, text: &str) -> Result<Self> {
-        let file = File { name, text };
-        let table = DeTable::parse(text).map_err(|why| file.error(why.span().unwrap_or_default(), why.message()))?;
-        if let Some(value) = table.get_ref().get("version")
-            && file.value("version", value, parse_keep)? > VERSION
+        let file = TomlFile::new(name, text);
+        let table = file.parse().map_err(|why| Error::at(name, why.line, why.message))?;
+        if let Some(value) = table.get("version")
+            && file.read_as_flag("version", value, parse_keep)? > VERSION
         {
             let message = format!("this release reads policies up to version {VERSION}");
-            return Err(file.error(value.span(), message).hint("upgrade shardyard on this machine"));
+            return Err(file.error_at(value, message).hint("upgrade shardyard on this machine"));
         }
         let mut policy = Self::default();
-        for (key, value) in table.get_ref() {
-            match (&**key.get_ref(), key.get_ref().parse::<Tree>(), value.get_ref()) {
+        for (key, value) in &table {
+            match (&**key.get_ref(), key.get_ref().parse::<Tree>(), value.get_ref().as_table()) {
                 ("version", ..) => {}
-                ("max_size", ..) => policy.max_size = Some(file.value("max_size", value, parse_size_with_unit)?),
-                (_, Ok(tree), DeValue::Table(table)) => {
-                    file.read_rule(tree, table, policy.rules.entry(tree).or_insert(tree.default_rule()))?
+                ("max_size", ..) => {
+                    policy.max_size = Some(file.read_as_flag("max_size", value, parse_size_with_unit)?)
+                }
+                (_, Ok(tree), Some(table)) => {
+                    read_rule(&file, tree, table, policy.rules.entry(tree).or_insert(default_rule(tree)))?
                 }
                 (_, Ok(tree), _) => {
-                    return Err(file.error(key.span(), format!("write [{tree}], and its settings below")));
+                    return Err(file.error_at(key, format!("write [{tree}], and its settings below")));
                 }
                 (other @ ("keep" | "days"), ..) => {
-                    return Err(file.error(key.span(), format!("{other} belongs below a heading such as [artifacts]")));
+                    return Err(file.error_at(key, format!("{other} belongs below a heading such as [artifacts]")));
                 }
                 (other, ..) => {
-                    return Err(file.unknown(
-                        other,
-                        key.span(),
-                        &[&Tree::ALL.map(Tree::name)[..], &["max_size", "version"]].concat(),
-                    ));
+                    let known = [&Tree::ALL.map(Tree::name)[..], &["max_size", "version"]].concat();
+                    return Err(file
+                        .error_at(key, format!("{other:?} is not a setting here"))
+                        .hint(hint_for_unknown(other, &known)));
                 }
             }
         }
@@ -233,7 +163,7 @@ mod tests {
         let policy = Policy::parse("f", text).unwrap();
         assert_eq!(policy.rules[&Tree::Artifacts], Rule { keep: 1000, age: 30 * DAY, max_size: None });
         assert_eq!(policy.rules[&Tree::Cache], Rule { keep: 0, age: DAY / 2, max_size: Some(1024) });
-        assert_eq!((policy.rules[&Tree::Builds], policy.max_size), (Tree::Builds.default_rule(), Some(2 << 30)));
+        assert_eq!((policy.rules[&Tree::Builds], policy.max_size), (default_rule(Tree::Builds), Some(2 << 30)));
     }
 
     #[test]

@@ -6,48 +6,49 @@ use common::units::{show_duration, show_size};
 use common::{Error, Result, output};
 use serde::Serialize;
 use store::Root;
+use store::layout::Tree;
 
-use crate::decide::{self, Item, Keep, Leftover, Remove, UNFINISHED_FOR, Verdict, What};
-use crate::policy::{Policy, Tree};
+use crate::decide::{self, Decision, Item, Keep, Leftover, Remove, UNFINISHED_FOR, What};
+use crate::policy::Policy;
 
 pub struct Row {
     pub item: Item,
-    pub verdict: Verdict,
+    pub decision: Decision,
     /// Why something that was to go is still there, whole or in part.
     pub failure: Option<Error>,
 }
 
-pub fn rows(decided: Vec<(Item, Verdict)>) -> Vec<Row> {
-    decided.into_iter().map(|(item, verdict)| Row { item, verdict, failure: None }).collect()
+pub fn rows(decided: Vec<(Item, Decision)>) -> Vec<Row> {
+    decided.into_iter().map(|(item, decision)| Row { item, decision, failure: None }).collect()
 }
 
 impl Row {
     pub fn goes(&self) -> bool {
-        matches!(self.verdict, Verdict::Remove(_)) && self.failure.is_none()
+        matches!(self.decision, Decision::Remove(_)) && self.failure.is_none()
     }
 
     /// A word that never changes, and a sentence.
     fn reason(&self) -> (&'static str, String) {
         let is_entry = matches!(self.item.what, What::Entry { .. });
-        match &self.verdict {
-            Verdict::Keep(Keep::InUse(by)) => ("in-use", format!("in use by {by}")),
-            Verdict::Keep(Keep::Changed) => ("in-use", "used just now".into()),
-            Verdict::Keep(Keep::Unrecognised) => ("unrecognised", "not recognised".into()),
-            Verdict::Keep(Keep::Elsewhere(path)) => {
+        match &self.decision {
+            Decision::Keep(Keep::InUse(by)) => ("in-use", format!("in use by {by}")),
+            Decision::Keep(Keep::Changed) => ("in-use", "used just now".into()),
+            Decision::Keep(Keep::Unrecognised) => ("unrecognised", "not recognised".into()),
+            Decision::Keep(Keep::Elsewhere(path)) => {
                 ("elsewhere", format!("{path:?} is a symbolic link or a mount point"))
             }
-            Verdict::Keep(Keep::Unreadable(why)) => ("unreadable", why.clone()),
-            Verdict::Keep(Keep::NewestPackage(slots)) => {
+            Decision::Keep(Keep::Unreadable(why)) => ("unreadable", why.clone()),
+            Decision::Keep(Keep::NewestPackage(slots)) => {
                 let slots: Vec<String> = slots.iter().map(ToString::to_string).collect();
                 ("newest-package", format!("has the newest package for {}", slots.join(", ")))
             }
-            Verdict::Keep(Keep::Unfinished) => {
+            Decision::Keep(Keep::Unfinished) => {
                 ("unfinished", format!("unfinished, so kept for {}", show_duration(UNFINISHED_FOR)))
             }
-            Verdict::Keep(Keep::AmongNewest(keep)) => ("among-newest", format!("among the newest {keep}")),
-            Verdict::Keep(Keep::Recent(age)) if is_entry => ("recent", format!("used within {}", show_duration(*age))),
-            Verdict::Keep(Keep::Recent(age)) => ("recent", format!("younger than {}", show_duration(*age))),
-            Verdict::Remove(Remove::Expired { keep, age }) => {
+            Decision::Keep(Keep::AmongNewest(keep)) => ("among-newest", format!("among the newest {keep}")),
+            Decision::Keep(Keep::Recent(age)) if is_entry => ("recent", format!("used within {}", show_duration(*age))),
+            Decision::Keep(Keep::Recent(age)) => ("recent", format!("younger than {}", show_duration(*age))),
+            Decision::Remove(Remove::Expired { keep, age }) => {
                 let outside = if *keep > 0 { format!("outside the newest {keep}, and ") } else { String::new() };
                 (
                     "expired",
@@ -58,23 +59,23 @@ impl Row {
                     ),
                 )
             }
-            Verdict::Remove(Remove::OverSize(limit)) => {
+            Decision::Remove(Remove::OverSize(limit)) => {
                 ("over-size", format!("least recently used, to fit {}", show_size(*limit)))
             }
-            Verdict::Remove(Remove::Temporary) => ("temporary", "left by a writer that did not finish".into()),
-            Verdict::Remove(Remove::Leftover(Leftover::Trash)) => ("trash", "left by an earlier prune".into()),
-            Verdict::Remove(Remove::Leftover(Leftover::Lock)) => {
+            Decision::Remove(Remove::Temporary) => ("temporary", "left by a writer that did not finish".into()),
+            Decision::Remove(Remove::Leftover(Leftover::Trash)) => ("trash", "left by an earlier prune".into()),
+            Decision::Remove(Remove::Leftover(Leftover::Lock)) => {
                 ("dead-lock", "the lock of something that is gone".into())
             }
-            Verdict::Remove(Remove::JobRecord) => ("finished-job", "the record of a job that has ended".into()),
+            Decision::Remove(Remove::JobRecord) => ("finished-job", "the record of a job that has ended".into()),
         }
     }
 
     fn action(&self) -> &'static str {
-        match self.verdict {
+        match self.decision {
             _ if self.failure.is_some() => "failed",
-            Verdict::Keep(_) => "keep",
-            Verdict::Remove(_) => "remove",
+            Decision::Keep(_) => "keep",
+            Decision::Remove(_) => "remove",
         }
     }
 }
@@ -120,8 +121,8 @@ impl Report<'_> {
             let is_news = |row: &&Row| {
                 self.dry_run
                     || matches!(
-                        row.verdict,
-                        Verdict::Remove(_) | Verdict::Keep(Keep::InUse(_) | Keep::Changed | Keep::Unreadable(_))
+                        row.decision,
+                        Decision::Remove(_) | Decision::Keep(Keep::InUse(_) | Keep::Changed | Keep::Unreadable(_))
                     )
             };
             let lines: Vec<Vec<String>> = self.rows.iter().filter(is_news).map(|row| self.cells(row)).collect();
@@ -164,7 +165,7 @@ impl Report<'_> {
     fn warn_if_too_large(&self) {
         let own = self.policy.rules.iter().filter_map(|(&tree, rule)| Some((Some(tree), rule.max_size?)));
         for (only, limit) in own.chain(self.policy.max_size.map(|limit| (None, limit))) {
-            let decided = self.rows.iter().map(|row| (&row.item, &row.verdict));
+            let decided = self.rows.iter().map(|row| (&row.item, &row.decision));
             let kept = decide::kept_bytes(decided, |tree| only.is_none_or(|only| only == tree));
             if kept > limit {
                 log::warn!(

@@ -68,7 +68,7 @@ pub fn needs(build: &BuildDir, plans: &[Plan], recipe: &Recipe) -> Result<Needs>
         (build.facts_of(plans, |stage| wanted.iter().any(|it| **it == *stage))?, settings::attempt()?);
     facts.cancellations.retain(|it| it.attempt >= attempt);
     let verdict = verdict::judge(&facts)?;
-    if let Some(need) = verdict.failed_need(recipe) {
+    if let Some(need) = verdict::BuildProgress::of(&facts)?.failed_need(recipe) {
         return Ok(Needs::Failed(need.to_string()));
     }
     let open = verdict.shards.iter().filter(|it| recipe.needs.contains(&it.recipe.name) && it.status != Status::Passed);

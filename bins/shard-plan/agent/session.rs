@@ -5,7 +5,7 @@ use std::time::Instant;
 use common::{Error, Exit, Result, output, settings};
 use lease::Lease;
 use plan::Planned;
-use results::queue::{self, Appetite, Change};
+use results::queue::{self, Change, ClaimCriteria};
 use sys::child::Spec;
 
 use super::board::Board;
@@ -35,7 +35,7 @@ impl<'a> Claims<'a, '_> {
         let began = Instant::now();
         let cost = request.start_up + LATENCY + self.seconds / self.count.max(1) as f64;
         let overhead = request.pace.map_or(0, |pace| plan::micros(cost * pace));
-        let appetite = Appetite {
+        let criteria = ClaimCriteria {
             setup: self.setup,
             idle: request.idle,
             overhead,
@@ -45,7 +45,7 @@ impl<'a> Claims<'a, '_> {
         let id = self.lease.id();
         let claimed = persist(|| {
             self.board.publish(id, |queue| {
-                let units = if Board::is_closed(queue, id) { Vec::new() } else { queue.pick(id, appetite) };
+                let units = if Board::is_closed(queue, id) { Vec::new() } else { queue.pick(id, criteria) };
                 Ok((!units.is_empty()).then(|| Change::Claim(queue::ranges(&units))))
             })
         })?;
@@ -111,7 +111,7 @@ impl<'a> Supply<'a> for Claims<'a, '_> {
 pub fn work(board: &mut Board, shard: Option<usize>) -> Result<Option<RunConclusion>> {
     let task = board.task;
     let idle = task.stage.recipe.workers as usize;
-    if board.queue.pick("", Appetite { idle, shard, ..Appetite::default() }).is_empty() {
+    if board.queue.pick("", ClaimCriteria { idle, shard, ..ClaimCriteria::default() }).is_empty() {
         return Ok(None);
     }
     task.check()?;

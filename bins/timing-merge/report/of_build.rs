@@ -37,6 +37,7 @@ pub fn fill(summary: &mut Summary, facts: &Facts, verdict: &Verdict) {
             platform: shard.recipe.platform.to_string(),
             status: shard.status,
             why: shard.why.clone(),
+            reason: Some(shard.reason.clone()),
             predicted: Some(shard.predicted),
             seconds: shard.seconds,
             is_shared: shard.recipe.step.is_none() && shard.last_runs().any(|run| run.shard.is_none()),

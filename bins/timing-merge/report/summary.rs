@@ -71,6 +71,9 @@ pub struct Shard {
     pub status: Status,
     /// Why it did not pass, as the end of a sentence that starts with its name.
     pub why: String,
+    /// `None` unless it is a shard of a build.
+    #[serde(skip)]
+    pub reason: Option<results::verdict::Reason>,
     pub predicted: Option<f64>,
     pub seconds: Option<f64>,
     /// Whether agents of `work` shared it, so that its own times mean nothing.

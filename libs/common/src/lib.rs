@@ -15,6 +15,7 @@ pub mod revision;
 pub mod settings;
 pub mod storage;
 pub mod text;
+pub mod toml_reader;
 pub mod units;
 pub mod versioned;
 

@@ -87,6 +87,16 @@ fn edit_distance(a: &str, b: &str) -> usize {
     strsim::generic_levenshtein(&a.as_bytes().to_ascii_lowercase(), &b.as_bytes().to_ascii_lowercase())
 }
 
+/// The remedy for a name that is not one of `known`.
+pub fn suggest(typo: &str, known: &[&str]) -> String {
+    match nearest(typo, known.iter().copied()) {
+        Some(meant) => format!("did you mean {meant}?"),
+        None if known.is_empty() => "there are none".to_owned(),
+        None if known.len() > 30 => format!("choose from {}, and {} more", known[..30].join(", "), known.len() - 30),
+        None => format!("choose from {}", known.join(", ")),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

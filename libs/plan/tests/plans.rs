@@ -7,7 +7,7 @@ use plan::inventory::{Test, Traits};
 use plan::select::{self, Pool};
 use plan::{Micros, Plan, Request};
 use proptest::prelude::*;
-use results::queue::{self, Appetite, Change, Closing, Event};
+use results::queue::{self, Change, ClaimCriteria, Closing, Event};
 
 #[derive(Clone, Debug)]
 struct Case {
@@ -114,7 +114,7 @@ proptest! {
         let mut lives = [0; 4];
         for (agent, idle, survives) in steps {
             let session = format!("{agent}.{}", lives[agent]);
-            let picked = queue.pick(&session, Appetite { idle, ..Appetite::default() });
+            let picked = queue.pick(&session, ClaimCriteria { idle, ..ClaimCriteria::default() });
             prop_assert_eq!(picked.is_empty(), !queue.has_free(None));
             let claim = Event { session: session.clone(), change: Change::Claim(queue::ranges(&picked)) };
             queue.apply(&claim);
@@ -128,7 +128,7 @@ proptest! {
             }
         }
         while queue.has_free(None) {
-            let picked = queue.pick("last", Appetite::default());
+            let picked = queue.pick("last", ClaimCriteria::default());
             prop_assert!(!picked.is_empty());
             queue.apply(&Event { session: "last".into(), change: Change::Claim(queue::ranges(&picked)) });
         }

@@ -109,8 +109,15 @@ pub struct Finished {
 
 impl Finished {
     pub fn new(id: &str, outcome: Outcome, seconds: Option<f64>) -> Self {
-        let (message, detail) = Default::default();
-        Self { id: id.to_owned(), outcome, seconds, started: None, worker: None, message, detail }
+        Self {
+            id: id.to_owned(),
+            outcome,
+            seconds,
+            started: None,
+            worker: None,
+            message: String::new(),
+            detail: String::new(),
+        }
     }
 
     pub fn failed(id: &str, message: impl Into<String>) -> Self {

@@ -18,7 +18,7 @@ const FEW: usize = 16;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Event {
-    /// One agent's stint on one stage. It is also the id of that stint's lease, and the name of its results.
+    /// Names one agent's work on one stage, from its first claim until it leaves. It is also the id of its lease, and the name of its results.
     pub session: String,
     pub change: Change,
 }
@@ -126,7 +126,7 @@ struct Status {
 
 /// What an agent asks for.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Appetite<'a> {
+pub struct ClaimCriteria<'a> {
     /// The setup that it has loaded.
     pub setup: Option<&'a str>,
     /// How many of its workers are free.
@@ -262,12 +262,12 @@ impl<'a> Queue<'a> {
     }
 
     /// The units that `session` should claim next, in running order; none if there is nothing for it now.
-    pub fn pick(&self, session: &str, appetite: Appetite) -> Vec<u32> {
+    pub fn pick(&self, session: &str, criteria: ClaimCriteria) -> Vec<u32> {
         let suits = |&unit: &usize| {
             let status = self.status[unit];
             !status.taken
-                && (!appetite.has_suspect || status.strikes == 0)
-                && appetite.shard.is_none_or(|it| it == self.units[unit].shard)
+                && (!criteria.has_suspect || status.strikes == 0)
+                && criteria.shard.is_none_or(|it| it == self.units[unit].shard)
         };
         let free_in = |lane: usize| (self.lanes[lane].cursor..self.lanes[lane].end).filter(suits);
         let others = || self.open_sessions().filter(|(id, _)| *id != session);
@@ -280,7 +280,7 @@ impl<'a> Queue<'a> {
             let unit = &self.units[head];
             let is_critical = unit.time > self.total / (agents * self.workers as Micros) / 2;
             let crowd = others().filter(|(_, other)| other.lane == lane).count() as Micros;
-            let is_loaded = unit.setup().is_some() && unit.setup() == appetite.setup;
+            let is_loaded = unit.setup().is_some() && unit.setup() == criteria.setup;
             (if is_critical { unit.time } else { 0 }, is_loaded, self.lanes[lane].left / (crowd + 1))
         }) else {
             return Vec::new();
@@ -298,14 +298,14 @@ impl<'a> Queue<'a> {
             return vec![head as u32];
         }
 
-        let budget = self.budget(agents, appetite.overhead * self.workers as Micros);
+        let budget = self.budget(agents, criteria.overhead * self.workers as Micros);
         let most = if self.status[head].returns > 0 { FEW } else { usize::MAX };
         let (mut picked, mut time) = (Vec::new(), 0);
         for unit in
             free_in(lane).filter(|&unit| !self.units[unit].is_pinned() && self.status[unit].strikes == 0).take(most)
         {
             time += self.units[unit].time;
-            if picked.len() >= appetite.idle.max(1) && time > budget {
+            if picked.len() >= criteria.idle.max(1) && time > budget {
                 break;
             }
             picked.push(unit as u32);

@@ -15,9 +15,8 @@ use lease::Lock;
 use sys::atomic::{Access, Draft};
 
 use crate::Root;
+use crate::layout::HISTORIES;
 use crate::reports::{self, Source};
-
-pub const TREE: &str = "timings";
 
 /// Whose history: the configuration's `name`, else the job's, else `default`. All branches share one.
 pub fn name(configured: Option<&str>) -> String {
@@ -53,7 +52,7 @@ enum Found {
 
 impl Place {
     pub fn under(root: &Root, name: &str) -> Self {
-        Self { path: root.path().join(TREE).join(names::component(name) + ".json"), root: Some(root.clone()) }
+        Self { path: root.path().join(HISTORIES).join(names::component(name) + ".json"), root: Some(root.clone()) }
     }
 
     pub fn named(path: &Path) -> Self {
@@ -125,7 +124,7 @@ impl Place {
             return Err(self.not_a_history());
         }
         match &self.root {
-            Some(root) => drop(root.create_dir(TREE)?),
+            Some(root) => drop(root.create_dir(HISTORIES)?),
             None => sys::dir::create_all(sys::dir::parent(&path)).on("create", sys::dir::parent(&path))?,
         }
         let lock = Lock::at(&path).named(format!("the timing history {:?}", self.path));

@@ -3,28 +3,24 @@
 //!
 //! Take the lock first, and only then look whether the tree is there.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use common::Result;
 use lease::{Busy, Held, Lock, Mode, Participant, Wait};
 
-use crate::Root;
-
-fn relative_lock(tree: &Path) -> PathBuf {
-    Path::new("locks").join(tree)
-}
+use crate::{Root, layout};
 
 /// The exclusive lock of `tree`, a path below the root, for [`Lock::watch_all`] and [`Lock::retire`]. Nothing is created.
 ///
 /// Its holders ride out an outage: work is never stopped merely because it could not say that it goes on.
 pub fn lock(root: &Root, tree: impl AsRef<Path>) -> Lock {
     let tree = tree.as_ref();
-    Lock::at(root.path().join(relative_lock(tree))).ride_out().named(format!("{:?}", root.path().join(tree)))
+    Lock::at(root.path().join(layout::lock_of(tree))).ride_out().named(format!("{:?}", root.path().join(tree)))
 }
 
 /// As [`lock`], with the directory that it needs in order to be taken.
 pub fn prepared(root: &Root, tree: impl AsRef<Path>) -> Result<Lock> {
-    root.create_dir(sys::dir::parent(&relative_lock(tree.as_ref())))?;
+    root.create_dir(sys::dir::parent(&layout::lock_of(tree.as_ref())))?;
     Ok(lock(root, tree))
 }
 

@@ -5,6 +5,7 @@ pub mod cache;
 pub mod history;
 pub mod in_use;
 pub mod jobs;
+pub mod layout;
 pub mod packages;
 pub mod record;
 pub mod reports;

@@ -69,20 +69,14 @@ impl Root {
     }
 }
 
-/// Refuses a DEST that is, or lies in, what the programs keep under a root, since a DEST is replaced whole. Inside a
-/// build's directory and an agent's, users may put what they like.
+/// Refuses a DEST that is, or lies in, what the programs keep under a root, since a DEST is replaced whole.
 pub fn check_dest(dest: &Path) -> Result<()> {
     let Ok(dest) = std::path::absolute(dest) else { return Ok(()) };
     let resolve = |above: &Path| Some(above.canonicalize().ok()?.join(dest.strip_prefix(above).ok()?));
     let Some(real) = dest.ancestors().skip(1).find_map(resolve) else { return Ok(()) };
     for root in ["SHARDYARD_ROOT", "SHARDYARD_LOCAL_CACHE"].into_iter().filter_map(settings::path) {
         let Some(below) = root.canonicalize().ok().and_then(|root| real.strip_prefix(root).ok()) else { continue };
-        let is_kept = match below.iter().next().and_then(|tree| tree.to_str()) {
-            Some("builds" | "agents") => below.iter().count() <= 3,
-            Some(tree) => ["artifacts", "cache", "images", "jobs", "locks", "timings"].contains(&tree),
-            None => false,
-        };
-        if is_kept {
+        if crate::layout::is_reserved(below) {
             return Err(Error::usage(format!(
                 "{dest:?} would be replaced whole, and shardyard keeps its own files there"
             ))

@@ -215,7 +215,9 @@ impl Page<'_> {
         }
         let shown = fates.iter().take(self.limits.names).map(|shards| shards.len()).sum();
         self.say_left_out(troubled.len(), shown, if summary.is_build { "shard" } else { "report" });
-        if !troubled.iter().any(|shard| shard.why.starts_with("was cancelled")) && summary.status() != Status::Passed {
+        if !troubled.iter().any(|shard| matches!(shard.reason, Some(results::verdict::Reason::Cancelled(_))))
+            && summary.status() != Status::Passed
+        {
             summary.cancellations.iter().take(self.limits.names).for_each(|sentence| self.say(sentence));
         }
     }

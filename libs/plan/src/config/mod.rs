@@ -1,6 +1,5 @@
 //! `shardyard.toml`: the only place where the pipeline's shape is written.
 
-mod fields;
 mod read;
 mod warnings;
 
@@ -268,15 +267,7 @@ pub fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     kept
 }
 
-/// The remedy for a name that is not one of `known`.
-pub fn suggest(typo: &str, known: &[&str]) -> String {
-    match names::nearest(typo, known.iter().copied()) {
-        Some(meant) => format!("did you mean {meant}?"),
-        None if known.is_empty() => "there are none".to_owned(),
-        None if known.len() > 30 => format!("choose from {}, and {} more", known[..30].join(", "), known.len() - 30),
-        None => format!("choose from {}", known.join(", ")),
-    }
-}
+pub use common::names::suggest;
 
 /// The places of `recipes`, each after those that it needs and otherwise as written. Any that a cycle holds up are left out.
 pub fn in_order_of_needs(recipes: &[&Recipe]) -> Vec<usize> {

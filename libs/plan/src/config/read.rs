@@ -3,10 +3,9 @@
 use common::glob::Globs;
 use common::names::Name;
 use common::{Error, units};
-use toml::de::DeTable;
 
-use super::fields::{self, Fields, Problems, Value};
 use super::*;
+use common::toml_reader::{self, Fields, Problems, SyntaxError, Value};
 
 pub const KEYS: &[&str] = &[
     "name",
@@ -60,11 +59,10 @@ const MOST_RETRIES: u32 = 100;
 /// The configuration as far as it can be read, and its problems in order of their lines. Plan only if there are none.
 pub fn parse(text: &str, file: &str, runners: &[KnownRunner]) -> (Config, Vec<Error>) {
     let problems = Problems::new(file, text);
-    let mut config = match DeTable::parse(text) {
-        Ok(table) => read_top(&Fields::new(table.get_ref(), KEYS, (STAGE_KEYS, "in a [[stage]]"), &problems), runners),
-        Err(why) => {
-            let line = problems.line(why.span().map_or(0, |span| span.start));
-            problems.add(line, format_args!("this is not valid TOML: {}", why.message()), None);
+    let mut config = match problems.file.parse() {
+        Ok(table) => read_top(&Fields::new(&table, KEYS, (STAGE_KEYS, "in a [[stage]]"), &problems), runners),
+        Err(SyntaxError { line, message }) => {
+            problems.add(line, format_args!("this is not valid TOML: {message}"), None);
             Config::default()
         }
     };
@@ -74,7 +72,7 @@ pub fn parse(text: &str, file: &str, runners: &[KnownRunner]) -> (Config, Vec<Er
 
 fn read_top(top: &Fields, runners: &[KnownRunner]) -> Config {
     let source = read_source(top, &Source::default(), runners);
-    let tables = top.read("stage", |value| match fields::items(value, "tables that each start with [[stage]]")? {
+    let tables = top.read("stage", |value| match toml_reader::items(value, "tables that each start with [[stage]]")? {
         tables if tables.len() > MOST_STAGES => Err(format!("more than the limit of {MOST_STAGES} stages")),
         tables => Ok(tables),
     });
@@ -100,7 +98,7 @@ fn can_collect(runner: Option<&str>, runners: &[KnownRunner]) -> bool {
 }
 
 fn read_source(table: &Fields, top: &Source, runners: &[KnownRunner]) -> Source {
-    let runner = table.read("runner", |value| match fields::parsed::<String>(value)?.as_str() {
+    let runner = table.read("runner", |value| match toml_reader::parsed::<String>(value)?.as_str() {
         "none" => Ok(None),
         name => {
             choose(name, &runners.iter().map(|it| (it.name, ())).collect::<Vec<_>>()).map(|()| Some(name.to_owned()))
@@ -113,7 +111,7 @@ fn read_source(table: &Fields, top: &Source, runners: &[KnownRunner]) -> Source 
     Source {
         runner,
         targets: table
-            .read("targets", fields::list)
+            .read("targets", toml_reader::list)
             .or_else(|| same_runner.then(|| top.targets.clone()))
             .unwrap_or_default(),
         collect: table.parsed("collect").or_else(|| top.collect.clone().filter(|_| inherits_collect)),
@@ -125,7 +123,7 @@ fn read_source(table: &Fields, top: &Source, runners: &[KnownRunner]) -> Source 
 fn read_stage(value: &Value, top: &Source, runners: &[KnownRunner], problems: &Problems) -> Option<(Stage, usize)> {
     let line = problems.line(value.span().start);
     let Some(table) = value.get_ref().as_table() else {
-        problems.add(line, fields::expected("a [[stage]] table", value), None);
+        problems.add(line, toml_reader::expected("a [[stage]] table", value), None);
         return None;
     };
     let table = Fields::new(table, STAGE_KEYS, (KEYS, "above the first [[stage]]"), problems);
@@ -149,11 +147,11 @@ fn read_stage(value: &Value, top: &Source, runners: &[KnownRunner], problems: &P
         step: table.parsed("step"),
         source,
         repeat: table.flag("repeat"),
-        workers: table.read("workers", |value| fields::number(value, 1, MOST_WORKERS)).unwrap_or(1),
+        workers: table.read("workers", |value| toml_reader::number(value, 1, MOST_WORKERS)).unwrap_or(1),
         after: table.parsed("after"),
         cleanup: table.parsed("cleanup"),
         timeout_seconds: seconds("timeout"),
-        retries: table.read("retries", |value| fields::number(value, 0, MOST_RETRIES)).unwrap_or(0),
+        retries: table.read("retries", |value| toml_reader::number(value, 0, MOST_RETRIES)).unwrap_or(0),
         on_failure: table.parsed("on_failure").unwrap_or_default(),
         setup_seconds: seconds("setup_seconds").unwrap_or(0.0).min(1e7),
         logs: table.read("logs", patterns).unwrap_or_default(),
@@ -170,7 +168,7 @@ fn read_stage(value: &Value, top: &Source, runners: &[KnownRunner], problems: &P
         paths: table.read("paths", patterns).unwrap_or_default(),
         shards: table.read("shards", |value| match value.get_ref().as_str() {
             Some("auto") => Ok(Shards::Auto),
-            _ => fields::number(value, 1, MOST_SHARDS).map(Shards::Fixed).map_err(|why| why + r#", or "auto""#),
+            _ => toml_reader::number(value, 1, MOST_SHARDS).map(Shards::Fixed).map_err(|why| why + r#", or "auto""#),
         }),
         setups: table.list("setups"),
         allow_empty: table.flag("allow_empty"),
@@ -187,7 +185,7 @@ fn check_length(expression: &str) -> Result<(), String> {
 }
 
 fn filter(value: &Value) -> Result<(Filter, String), String> {
-    let text: String = fields::parsed(value)?;
+    let text: String = toml_reader::parsed(value)?;
     check_length(&text)?;
     match Filter::parse(&text) {
         Ok(filter) => Ok((filter, text)),
@@ -199,15 +197,15 @@ fn filter(value: &Value) -> Result<(Filter, String), String> {
 }
 
 fn patterns(value: &Value) -> Result<Vec<String>, String> {
-    let patterns: Vec<String> = fields::list(value)?;
+    let patterns: Vec<String> = toml_reader::list(value)?;
     patterns.iter().try_for_each(|pattern| check_length(pattern))?;
     Globs::for_names(&patterns).map(|_| patterns)
 }
 
 fn one_of(value: &Value) -> Result<Vec<Vec<String>>, String> {
     const FORM: &str = r#"a list of lists, like [["cw340", "sim"]]"#;
-    let list = |inner| fields::items(inner, FORM).and_then(|_| fields::list(inner));
-    let lists: Vec<Vec<String>> = fields::items(value, FORM)?.iter().map(list).collect::<Result<_, _>>()?;
+    let list = |inner| toml_reader::items(inner, FORM).and_then(|_| toml_reader::list(inner));
+    let lists: Vec<Vec<String>> = toml_reader::items(value, FORM)?.iter().map(list).collect::<Result<_, _>>()?;
     let mut all = lists.concat();
     all.sort();
     match all.windows(2).find(|pair| pair[0] == pair[1]) {
@@ -218,10 +216,10 @@ fn one_of(value: &Value) -> Result<Vec<Vec<String>>, String> {
 
 fn handoff(value: &Value, problems: &Problems) -> Result<Handoff, String> {
     const FORM: &str = r#"a table, like { kind = "full", boards = ["U250"] }"#;
-    let table = value.get_ref().as_table().ok_or_else(|| fields::expected(FORM, value))?;
+    let table = value.get_ref().as_table().ok_or_else(|| toml_reader::expected(FORM, value))?;
     let table = Fields::new(table, &["kind", "boards"], (&[], ""), problems);
     let kind = table.parsed::<Name>("kind").map_or_else(|| "default".to_owned(), |kind| kind.to_string());
-    let boards = table.read("boards", fields::list::<Name>);
+    let boards = table.read("boards", toml_reader::list::<Name>);
     if !table.has("boards") || boards.as_ref().is_some_and(Vec::is_empty) {
         return Err(format!("it names no boards; expected {FORM}"));
     }

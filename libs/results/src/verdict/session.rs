@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 
-use super::{Facts, Recorded, Verdict};
+use super::facts::{Facts, Recorded};
+use super::judgement::Verdict;
 use crate::journal::Run;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -22,7 +23,7 @@ impl std::fmt::Display for SessionState {
     }
 }
 
-/// One agent's stint on one stage.
+/// One agent's work on one stage, from its first claim until it leaves.
 pub struct Session<'a> {
     pub run: &'a Run,
     pub state: SessionState,

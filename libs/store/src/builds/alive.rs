@@ -7,7 +7,7 @@ use lease::{Lock, Sign, Watcher};
 use plan::Plan;
 use sys::process::Life;
 
-use super::{BuildDir, visible_names};
+use super::dir::{BuildDir, visible_names};
 
 impl BuildDir {
     /// Those of `shards` and `sessions` that are alive. One that died on another machine takes its lease to show it.

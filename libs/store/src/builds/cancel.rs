@@ -4,7 +4,7 @@ use common::{IoContext, Result};
 use results::journal::Cancellation;
 use sys::atomic::{self, Access};
 
-use super::BuildDir;
+use super::dir::BuildDir;
 use crate::record;
 
 impl BuildDir {
@@ -12,8 +12,8 @@ impl BuildDir {
     pub fn cancellations(&self) -> Result<Vec<Cancellation>> {
         let names = self.names("cancel")?;
         let is_lifted = |id: &str| names.contains(&format!("{id}.lifted"));
-        let standing = names.iter().filter(|name| name.strip_suffix(".json").is_some_and(|id| !is_lifted(id)));
-        standing.filter_map(|name| record::read(&self.path.join("cancel").join(name)).transpose()).collect()
+        let in_force = names.iter().filter(|name| name.strip_suffix(".json").is_some_and(|id| !is_lifted(id)));
+        in_force.filter_map(|name| record::read(&self.path.join("cancel").join(name)).transpose()).collect()
     }
 
     /// What stops the work of `platform` in `attempt`, if anything does.

@@ -8,16 +8,12 @@ use common::versioned::{self, Unreadable};
 use common::{IoContext, Result};
 use plan::Plan;
 
-use super::{BuildDir, visible_names};
+use super::dir::{BuildDir, PARTS, visible_names};
 
 /// Hidden, so that CI artifacts leave it behind.
 const EARLIER: &str = ".earlier";
 /// A workspace's own build directory keeps this many. One that somebody named keeps all.
 const MOST_KEPT_LOCALLY: usize = 10;
-/// All that a build writes. Results go first and plans last: whatever a crash leaves is not green, and the next `make`
-/// still sees whose it is.
-pub(super) const PARTS: [&str; 6] = ["results", "queue", "reruns", "shards", "cancel", "plans"];
-
 impl BuildDir {
     /// Removes the plans and all that followed from them, unless a later release wrote them. Hold the planning lock.
     pub fn clear(&self) -> Result<()> {

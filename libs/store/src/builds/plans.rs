@@ -5,7 +5,7 @@ use plan::{Plan, Planned, Rerun, Shard};
 use sys::atomic::{self, Access};
 use sys::pool;
 
-use super::{BuildDir, records};
+use super::dir::{BuildDir, records};
 use crate::record;
 
 impl BuildDir {

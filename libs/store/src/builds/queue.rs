@@ -11,7 +11,7 @@ use results::verdict::QueueLog;
 use serde::{Deserialize, Serialize};
 use sys::process::Identity;
 
-use super::{BuildDir, visible_names};
+use super::dir::{BuildDir, visible_names};
 use crate::record;
 
 const SESSIONS: &str = ".locks/sessions";

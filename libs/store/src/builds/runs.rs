@@ -9,7 +9,7 @@ use results::journal::{self, Run};
 use results::verdict::Recorded;
 use sys::atomic::{self, Access};
 
-use super::{BuildDir, visible_names};
+use super::dir::{BuildDir, visible_names};
 use crate::record;
 
 const RECORD: &str = "run.json";

@@ -10,7 +10,8 @@ use sys::atomic::{Access, Draft};
 use sys::{dir, host};
 
 use super::record::content_name;
-use super::{DAMAGED, Fault, Kind, Record, checked};
+use super::{Fault, Kind, Record, checked};
+use crate::layout::DAMAGED;
 use crate::{Root, sparse};
 
 const RECORD: &str = "entry.json";

@@ -8,8 +8,9 @@ use common::{Error, IoContext, Result, names};
 use sys::dir;
 use sys::remove::{Inside, Survey};
 
-use super::{CacheEntry, DAMAGED, Fault, Kind, Record, Tree, repository};
+use super::{CacheEntry, Fault, Kind, Record, Tree, repository};
 use crate::Root;
+use crate::layout::DAMAGED;
 
 /// One directory that is surely ours. It goes whole or not at all, under the `in_use` lock of `relative`.
 #[derive(Debug)]

@@ -17,7 +17,7 @@ use sys::{dir, host};
 use super::guarded::{open_guarded, read_all};
 use crate::{Root, record};
 
-pub(super) const DIR: &str = "jobs";
+pub(super) const DIR: &str = crate::layout::JOBS;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Job {

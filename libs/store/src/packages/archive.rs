@@ -15,7 +15,7 @@ use zip::result::ZipError;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, DateTime, ZipArchive, ZipWriter};
 
-use super::contents::{Entries, Entry, Joined, MANIFEST, Manifest};
+use super::contents::{Joined, MANIFEST, Manifest, PackageMember, PackageMembers};
 use super::sources::{Source, Sources};
 use crate::unpack::{Attributes, Failure, Links, Unpacker};
 
@@ -42,23 +42,23 @@ fn options(mode: u32) -> SimpleFileOptions {
     SimpleFileOptions::default().last_modified_time(DateTime::default()).unix_permissions(mode)
 }
 
-fn add_special(zip: &mut Zip, name: &str, entry: &Entry) -> Result<(), ZipError> {
+fn add_special(zip: &mut Zip, name: &str, entry: &PackageMember) -> Result<(), ZipError> {
     match entry {
-        Entry::Link { target } => zip.add_symlink(name, target, options(0o777)),
-        Entry::Directory { mode } => zip.add_directory(format!("{name}/"), options(*mode)),
-        Entry::File { .. } => Ok(()),
+        PackageMember::Link { target } => zip.add_symlink(name, target, options(0o777)),
+        PackageMember::Directory { mode } => zip.add_directory(format!("{name}/"), options(*mode)),
+        PackageMember::File { .. } => Ok(()),
     }
 }
 
 /// Compresses the files of `sources` into `out`, which messages call `path`. Only files need a place in a part.
-pub fn write_part(sources: &Sources, out: &mut File, path: &Path) -> Result<Entries> {
+pub fn write_part(sources: &Sources, out: &mut File, path: &Path) -> Result<PackageMembers> {
     let mut zip = ZipWriter::new(BufWriter::with_capacity(BUFFER, out));
     let mut progress = Progress::bytes("staging", Some(sources.bytes()));
-    let (mut entries, mut buffer) = (Entries::new(), vec![0; BUFFER]);
+    let (mut entries, mut buffer) = (PackageMembers::new(), vec![0; BUFFER]);
     for (name, source) in &sources.entries {
         let entry = match source {
-            Source::Directory { mode } => Entry::Directory { mode: *mode },
-            Source::Link { target } => Entry::Link { target: target.clone() },
+            Source::Directory { mode } => PackageMember::Directory { mode: *mode },
+            Source::Link { target } => PackageMember::Link { target: target.clone() },
             Source::File(from, found) => {
                 let mut file = File::open(from).on("read", from)?;
                 let (mode, size) = (found.mode() & 0o777, found.len());
@@ -77,7 +77,7 @@ pub fn write_part(sources: &Sources, out: &mut File, path: &Path) -> Result<Entr
                     copied += read as u64;
                 }
                 check_unchanged(from, found, &file, copied)?;
-                Entry::File { mode, size, sha256: hasher.hex() }
+                PackageMember::File { mode, size, sha256: hasher.hex() }
             }
         };
         entries.insert(name.clone(), entry);
@@ -114,13 +114,13 @@ fn is_worth_deflating(file: &File, size: u64) -> io::Result<bool> {
 /// Writes the package into `out`. Files are copied as they were compressed, from the parts' zips in `staged`.
 pub fn write_package(joined: &Joined, manifest: &Manifest, staged: &Path, out: &mut File, path: &Path) -> Result<()> {
     let mut zip = ZipWriter::new(BufWriter::with_capacity(BUFFER, out));
-    let size = |entry: &Entry| if let Entry::File { size, .. } = entry { *size } else { 0 };
+    let size = |entry: &PackageMember| if let PackageMember::File { size, .. } = entry { *size } else { 0 };
     let mut progress = Progress::bytes("publishing", Some(joined.values().map(|(entry, _)| size(entry)).sum()));
     let mut parts = BTreeMap::new();
     // Sorted names mostly stay with one part, so this many are seldom opened twice.
     const MOST_OPEN: usize = 64;
     for (&name, &(entry, part)) in joined {
-        if !matches!(entry, Entry::File { .. }) {
+        if !matches!(entry, PackageMember::File { .. }) {
             add_special(&mut zip, name, entry).map_err(failed("write", path))?;
             continue;
         }

@@ -12,14 +12,12 @@ use common::{Error, IoContext, Result};
 use serde::{Deserialize, Serialize};
 use sys::{atomic, dir};
 
-use super::{Rank, Slot, TREE};
+use super::{Rank, Slot};
 use crate::builds::BuildDir;
+use crate::layout::{FINISHED, PACKAGES, STAGED, ZIPS};
 use crate::{Root, record};
 
 pub(super) const ORIGIN: &str = "build.json";
-pub(super) const FINISHED: &str = "finished";
-pub(super) const STAGED: &str = "staged";
-const ZIPS: &str = "zips";
 const MARKER_SUFFIX: &str = ".zip.READY";
 /// What FINN's pipeline puts in a build's directory.
 const FINN_NAMES: [&str; 3] = ["BUILD_INFO.txt", "deployments", ZIPS];
@@ -83,9 +81,9 @@ pub struct Build {
 impl Build {
     /// The build whose directories are `<job>/<name>`; `None` if it has neither.
     pub(super) fn read(root: &Root, job: &str, name: &str) -> Result<Option<Self>> {
-        let relative = Path::new(TREE).join(job).join(name);
+        let relative = Path::new(PACKAGES).join(job).join(name);
         let dir = root.path().join(&relative);
-        let plan = BuildDir::at(&root.path().join(crate::builds::TREE).join(job).join(name));
+        let plan = BuildDir::at(&root.path().join(crate::layout::build_dir(job, name)));
         let origin = record::read::<Origin>(&dir.join(ORIGIN));
         let recorded = origin.as_ref().ok().and_then(|origin| Some(origin.as_ref()?.created));
         // A plan that cannot be read fails where it matters, in `ended_kinds`.
@@ -166,11 +164,11 @@ impl Build {
         {
             return Ok(true);
         }
-        let Some(standing) = self.plan.standing()?.filter(|standing| standing.ended) else { return Ok(false) };
+        let Some(progress) = self.plan.feed_progress()?.filter(|progress| progress.has_ended) else { return Ok(false) };
         // Its last shard has ended, but `publish` may be next in the CI system's queue.
         let (staged, marked) = (slots_in(&self.dir.join(STAGED), "")?, self.marked()?);
         let has_failed = |slot: &Slot| {
-            standing.feeds.iter().any(|feed| feed.kind == slot.kind && feed.board == slot.board && !feed.passed)
+            progress.feeds.iter().any(|feed| feed.kind == slot.kind && feed.board == slot.board && !feed.passed)
         };
         Ok(staged.iter().all(|slot| marked.contains(slot) || has_failed(slot)))
     }
@@ -179,11 +177,11 @@ impl Build {
     pub(super) fn ended_kinds(&self) -> Result<BTreeSet<Name>> {
         self.origin.as_ref().map_err(Error::clone)?;
         let mut kinds: BTreeSet<Name> = names_in(&self.dir.join(FINISHED), ".json")?.into_iter().collect();
-        let ended = self.plan.standing()?.filter(|standing| standing.ended);
+        let ended = self.plan.feed_progress()?.filter(|progress| progress.has_ended);
         if ended.is_some() || self.is_foreign() {
             kinds.extend(self.marked()?.into_iter().map(|slot| slot.kind));
         }
-        kinds.extend(ended.into_iter().flat_map(|standing| standing.feeds).map(|feed| feed.kind));
+        kinds.extend(ended.into_iter().flat_map(|progress| progress.feeds).map(|feed| feed.kind));
         Ok(kinds)
     }
 }

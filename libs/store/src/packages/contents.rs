@@ -12,13 +12,13 @@ pub const MANIFEST: &str = "shardyard-manifest.json";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
-pub enum Entry {
+pub enum PackageMember {
     File { mode: u32, size: u64, sha256: String },
     Directory { mode: u32 },
     Link { target: String },
 }
 
-impl Entry {
+impl PackageMember {
     fn mode(&self) -> u32 {
         match self {
             Self::File { mode, .. } | Self::Directory { mode } => *mode,
@@ -41,7 +41,7 @@ impl Entry {
 }
 
 /// By path. Every directory above an entry is an entry too.
-pub type Entries = BTreeMap<String, Entry>;
+pub type PackageMembers = BTreeMap<String, PackageMember>;
 
 /// It names no machine, shard or time, so the same files of the same build give the same zip.
 #[derive(Debug, Serialize, Deserialize)]
@@ -51,7 +51,7 @@ pub struct Manifest {
     pub commit: Option<String>,
     pub kind: String,
     pub board: String,
-    pub entries: Entries,
+    pub entries: PackageMembers,
 }
 
 impl Format for Manifest {
@@ -74,7 +74,7 @@ pub struct Part {
     pub commit: Option<String>,
     /// Of the part's zip.
     pub sha256: String,
-    pub entries: Entries,
+    pub entries: PackageMembers,
 }
 
 impl Format for Part {
@@ -104,7 +104,7 @@ pub fn current<'a>(parts: &'a [Part], counted: &Counted) -> Vec<&'a Part> {
 }
 
 /// Each path of the package, with the part that gives it.
-pub type Joined<'a> = BTreeMap<&'a str, (&'a Entry, &'a Part)>;
+pub type Joined<'a> = BTreeMap<&'a str, (&'a PackageMember, &'a Part)>;
 
 /// Within a shard the later part wins. Between shards, different content for one path is an error.
 pub fn join<'a>(parts: &[&'a Part]) -> Result<Joined<'a>> {
@@ -136,7 +136,7 @@ pub fn join<'a>(parts: &[&'a Part]) -> Result<Joined<'a>> {
 }
 
 /// The first path at which two packages differ.
-pub fn difference<'a>(a: &'a Entries, b: &'a Entries) -> Option<&'a String> {
+pub fn difference<'a>(a: &'a PackageMembers, b: &'a PackageMembers) -> Option<&'a String> {
     a.keys().chain(b.keys()).filter(|path| a.get(*path) != b.get(*path)).min()
 }
 
@@ -147,8 +147,10 @@ mod tests {
     /// `files` reads like `a/ a/b=1`.
     fn part(sequence: u64, shard: &str, run: &str, files: &str) -> Part {
         let entry = |word: &str| match word.split_once('=') {
-            Some((path, content)) => (path.into(), Entry::File { mode: 0o644, size: 1, sha256: content.into() }),
-            None => (word.trim_end_matches('/').into(), Entry::Directory { mode: 0o755 }),
+            Some((path, content)) => {
+                (path.into(), PackageMember::File { mode: 0o644, size: 1, sha256: content.into() })
+            }
+            None => (word.trim_end_matches('/').into(), PackageMember::Directory { mode: 0o755 }),
         };
         let (shard, run, entries) = (shard.into(), run.into(), files.split(' ').map(entry).collect());
         Part { id: String::new(), sequence, shard, run, planned: true, commit: None, sha256: String::new(), entries }

@@ -7,8 +7,9 @@ use common::versioned::Format;
 use common::{Error, Exit, IoContext, Result, names};
 use serde::{Deserialize, Serialize};
 
-use super::{Build, Package, Slot, TREE, newest_first};
-use crate::{Root, builds, record};
+use super::{Build, Package, Slot, newest_first};
+use crate::layout::{BUILDS, PACKAGES};
+use crate::{Root, record};
 
 /// How often a search starts over because builds came or went meanwhile.
 const TRIES: usize = 10;
@@ -60,7 +61,7 @@ fn finn_name(job: &str) -> String {
 impl Job {
     /// The jobs that have a directory for packages.
     pub fn all(root: &Root) -> Result<Vec<Self>> {
-        Ok(visible_names(&root.path().join(TREE))?.iter().map(|name| Self::in_dir(root, name)).collect())
+        Ok(visible_names(&root.path().join(PACKAGES))?.iter().map(|name| Self::in_dir(root, name)).collect())
     }
 
     /// The job whose directory has this name.
@@ -84,7 +85,7 @@ impl Job {
             job.builds().ok()?.iter().find(|build| build.dir.is_dir()).map(|build| format!("{:?}", build.id().job))
         };
         let known: Vec<String> = jobs.iter().take(20).filter_map(shown).collect();
-        let error = Error::not_found(format!("the job {job:?} has no packages in {:?}", root.path().join(TREE)));
+        let error = Error::not_found(format!("the job {job:?} has no packages in {:?}", root.path().join(PACKAGES)));
         Err(match known.is_empty() {
             true => error,
             false => error.hint(format!("name the job that builds them with --job: {}", known.join(", "))),
@@ -92,11 +93,11 @@ impl Job {
     }
 
     fn dir(&self) -> PathBuf {
-        self.root.path().join(TREE).join(&self.name)
+        self.root.path().join(PACKAGES).join(&self.name)
     }
 
     fn build_names(&self) -> Result<BTreeSet<String>> {
-        let planned = visible_names(&self.root.path().join(builds::TREE).join(&self.name))?;
+        let planned = visible_names(&self.root.path().join(BUILDS).join(&self.name))?;
         Ok(planned.into_iter().chain(visible_names(&self.dir())?).collect())
     }
 

@@ -18,12 +18,9 @@ mod contents;
 mod job;
 mod order;
 mod publish;
+mod slot;
 mod sources;
 mod staging;
-
-use std::fmt::{self, Display};
-
-use common::names::Name;
 
 pub use archive::unpack;
 pub use build::{Build, Marker, Package};
@@ -33,18 +30,4 @@ pub use publish::Published;
 pub use sources::Sources;
 pub use staging::{Stager, Writer};
 
-/// Where the jobs lie, below the root.
-pub const TREE: &str = "artifacts/ci_runs";
-
-/// Which of a build's packages.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Slot {
-    pub kind: Name,
-    pub board: Name,
-}
-
-impl Display for Slot {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.kind, self.board)
-    }
-}
+pub use slot::Slot;

@@ -12,10 +12,11 @@ use serde::{Deserialize, Serialize};
 use sys::atomic::{Access, Draft};
 use sys::dir;
 
-use super::build::{FINISHED, STAGED, names_in, slots_in};
-use super::contents::{self, Counted, Entry, Joined, Manifest, Part};
+use super::build::{names_in, slots_in};
+use super::contents::{self, Counted, Joined, Manifest, PackageMember, Part};
 use super::{Marker, Package, Slot, Writer, archive};
-use crate::builds::{Feed, Standing};
+use crate::builds::{Feed, FeedProgress};
+use crate::layout::{FINISHED, STAGED};
 use crate::record;
 
 pub struct Published {
@@ -37,7 +38,7 @@ impl Format for Finished {
 
 impl Writer {
     /// The packages that the plan names, or for which a shard has staged or begun to.
-    pub fn expected(&self, plan: Option<&Standing>) -> Result<BTreeSet<Slot>> {
+    pub fn expected(&self, plan: Option<&FeedProgress>) -> Result<BTreeSet<Slot>> {
         let feeds = plan.iter().flat_map(|plan| &plan.feeds);
         let planned = feeds.map(|feed| Slot { kind: feed.kind.clone(), board: feed.board.clone() });
         Ok(planned.chain(slots_in(&self.build.dir.join(STAGED), "")?).collect())
@@ -57,7 +58,7 @@ impl Writer {
     pub fn publish(
         &self,
         slot: &Slot,
-        plan: Option<&Standing>,
+        plan: Option<&FeedProgress>,
         unplanned: &[&Feeder],
         commit: Option<&str>,
     ) -> Result<Published> {
@@ -113,7 +114,7 @@ impl Writer {
 
     fn link_zip(&self, slot: &Slot, joined: &Joined, manifest: &Manifest) -> Result<()> {
         let (staged, path) = (self.staged_dir(slot), self.build.zip_path(slot));
-        let files = joined.values().filter(|(entry, _)| matches!(entry, Entry::File { .. }));
+        let files = joined.values().filter(|(entry, _)| matches!(entry, PackageMember::File { .. }));
         for part in files.map(|&(_, part)| (&part.id, part)).collect::<BTreeMap<_, _>>().values() {
             let from = staged.join(format!("{}.zip", part.id));
             let checked = File::open(&from)
@@ -182,7 +183,7 @@ fn check_one_commit(slot: &Slot, feeds: &[&Feed]) -> Result<()> {
 }
 
 /// Without the plan, a shard that failed after staging would look like one that passed.
-fn check_planned(slot: &Slot, parts: &[&Part], plan: Option<&Standing>) -> Result<()> {
+fn check_planned(slot: &Slot, parts: &[&Part], plan: Option<&FeedProgress>) -> Result<()> {
     match parts.iter().find(|part| part.planned && plan.is_none()) {
         None => Ok(()),
         Some(part) => {

@@ -7,10 +7,11 @@ use common::{Error, IoContext, Result, names};
 use sys::atomic::{Access, Draft};
 use sys::{clock, host};
 
-use super::build::{ORIGIN, Origin, STAGED, names_in};
+use super::build::{ORIGIN, Origin, names_in};
 use super::contents::{self, Part};
-use super::{Build, Slot, Sources, TREE, archive};
+use super::{Build, Slot, Sources, archive};
 use crate::builds::BuildDir;
+use crate::layout::{PACKAGES, STAGED};
 use crate::{Root, in_use, record};
 
 /// A build that this process adds to. `prune` leaves it alone meanwhile.
@@ -32,7 +33,7 @@ pub struct Stager {
 
 impl Writer {
     pub fn open(root: &Root, id: &BuildId) -> Result<Self> {
-        let relative = PathBuf::from(TREE).join(id.relative_dir());
+        let relative = PathBuf::from(PACKAGES).join(id.relative_dir());
         let in_use = in_use::share(root, &relative)?;
         let dir = root.create_dir(&relative)?;
         if record::read::<Origin>(&dir.join(ORIGIN))?.is_none() {

@@ -3,51 +3,95 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::queue::{self, Queue};
-use common::output;
+use common::names::Name;
 use common::revision::Revision;
-use plan::{Plan, Planned, Stage};
+use plan::config::Recipe;
+use plan::{Plan, Planned, Shard, Stage};
 
-use super::{Facts, QueueLog, Recorded, ShardVerdict, Status, TestVerdict};
-use crate::journal::{Finished, JournalEntry, State};
+use super::facts::{Facts, QueueLog, Recorded};
+use super::status::{Reason, Status};
+use crate::journal::{Finished, JournalEntry, Run, State};
 use crate::{Outcome, provenance};
 
 const GIVEN_UP: &str = "two agents died while they ran this, so it was not handed out again";
 const NO_RECORD: &str = "the agent that took it has left no result of this build and commit";
 
-/// What the last round that has a shard says of it, besides its tests.
-#[derive(Default)]
-struct Round {
-    number: u32,
-    begun: bool,
-    ended: bool,
-    failed: bool,
-    cancelled: Option<String>,
-    problems: Vec<String>,
-    /// How many of them only say that the runner ended early.
-    cuts: usize,
-    seconds: Option<f64>,
+#[derive(Debug)]
+pub struct TestVerdict<'a> {
+    pub planned: &'a plan::Planned,
+    pub state: State,
+    /// It failed on one commit, and then passed on another. Its state is [`State::Passed`].
+    pub is_fixed: bool,
+    /// Of its last failure, if it has had one; otherwise why it was skipped.
+    pub message: &'a str,
+    pub detail: &'a str,
+    /// The try that gave it its state, and the run that made it.
+    pub last: Option<&'a Finished>,
+    pub run: Option<&'a Recorded>,
 }
 
-struct Tally<'a> {
-    tests: Vec<TestVerdict<'a>>,
+/// What the last round that has a shard says of it, besides its tests.
+#[derive(Default)]
+pub(super) struct LastRound {
+    pub number: u32,
+    pub begun: bool,
+    pub ended: bool,
+    failed: bool,
+    cancelled: Option<String>,
+    pub problems: Vec<String>,
+    /// How many of them only say that the runner ended early.
+    pub cuts: usize,
+    pub seconds: Option<f64>,
+}
+
+/// One shard's results, added up.
+pub struct ShardTally<'a> {
+    pub shard: &'a Shard,
+    pub recipe: &'a Recipe,
+    pub reason: Reason,
+    /// The runs whose results count, oldest first.
+    pub runs: Vec<&'a Recorded>,
+    pub(super) plan: &'a Plan,
+    pub(super) tests: Vec<TestVerdict<'a>>,
+    pub(super) round: LastRound,
     places: HashMap<&'a str, usize>,
     /// The tests that a rerun has asked for and not heard of. An earlier pass does not serve for them.
     owed: HashSet<&'a str>,
     /// What each test last failed on.
     failed_on: HashMap<&'a str, &'a Revision>,
-    runs: Vec<&'a Recorded>,
-    round: Round,
 }
 
 fn missing(planned: &Planned) -> TestVerdict<'_> {
     TestVerdict { planned, state: State::Missing, is_fixed: false, message: "", detail: "", last: None, run: None }
 }
 
-impl<'a> Tally<'a> {
-    fn new(tests: &'a [Planned]) -> Self {
-        let places = tests.iter().map(|test| &*test.id).zip(0..).collect();
-        let (owed, failed_on, runs, round) = Default::default();
-        Self { tests: tests.iter().map(missing).collect(), places, owed, failed_on, runs, round }
+impl<'a> ShardTally<'a> {
+    fn new(plan: &'a Plan, recipe: &'a Recipe, shard: &'a Shard) -> Self {
+        Self {
+            shard,
+            recipe,
+            plan,
+            reason: Reason::default(),
+            runs: Vec::new(),
+            tests: shard.tests.iter().map(missing).collect(),
+            round: LastRound::default(),
+            places: shard.tests.iter().map(|test| &*test.id).zip(0..).collect(),
+            owed: HashSet::new(),
+            failed_on: HashMap::new(),
+        }
+    }
+
+    pub fn status(&self) -> Status {
+        self.reason.status()
+    }
+
+    /// Those of its runs that belong to its last round.
+    pub fn last_runs(&self) -> impl Iterator<Item = &'a Run> {
+        self.runs.iter().map(|it| &it.run).filter(|run| run.round == self.round.number)
+    }
+
+    pub fn has_work(&self) -> bool {
+        self.recipe.step.is_some() || !self.tests.is_empty()
     }
 
     fn add(&mut self, finished: &'a Finished, run: &'a Recorded) {
@@ -91,45 +135,44 @@ impl<'a> Tally<'a> {
         round.failed = end.is_some_and(|end| !end.passed && end.cancelled.is_none());
     }
 
-    fn status(&self, stopped: Option<&str>, skipped: Option<&str>) -> (Status, String) {
+    fn find_reason(&self, cancelled: Option<&str>, failed_need: Option<&Name>) -> Reason {
         let count = |state| self.tests.iter().filter(|test| test.state == state).count();
         let (round, failed, missing) = (&self.round, count(State::Failed), count(State::Missing));
-        let host = self.runs.last().map(|it| format!(" on {}", it.run.host)).unwrap_or_default();
-        let held_up = stopped.or(skipped.filter(|_| !round.begun)).filter(|_| !round.ended);
-        let (failures, absent) = (output::count(failed, "failed test"), output::count(missing, "planned test"));
-        match (&round.cancelled, round.problems.first()) {
-            (_, Some(problem)) => (Status::Failed, format!("failed: {}", problem.lines().next().unwrap_or_default())),
-            _ if failed > 0 && round.begun => (Status::Failed, format!("has {failures}")),
-            (Some(reason), _) => (Status::Cancelled, format!("was cancelled: {reason}")),
-            _ if let Some(why) = held_up => (Status::Cancelled, why.to_owned()),
-            _ if !round.begun && round.number > 0 => (Status::Unfinished, "has not been run again yet".to_owned()),
-            _ if !round.begun => (Status::Unfinished, "never started".to_owned()),
-            _ if !round.ended => (Status::Unfinished, format!("did not finish: it still runs, or was killed{host}")),
-            _ if missing > 0 => (Status::Failed, format!("gave no result for {absent}")),
-            _ if round.failed => (Status::Failed, "failed, and its journal is damaged".to_owned()),
-            _ => (Status::Passed, String::new()),
+        match round.cancelled.as_deref().or(cancelled.filter(|_| !round.ended)) {
+            _ if !round.problems.is_empty() => Reason::FailedOutsideTests,
+            _ if failed > 0 && round.begun => Reason::FailedTests(failed),
+            Some(reason) => Reason::Cancelled(reason.to_owned()),
+            _ if let Some(need) = failed_need.filter(|_| !round.begun && !round.ended) => {
+                Reason::FailedNeed(need.clone())
+            }
+            _ if !round.begun && round.number > 0 => Reason::AwaitsRerun,
+            _ if !round.begun => Reason::NeverStarted,
+            _ if !round.ended => Reason::NotEnded,
+            _ if missing > 0 => Reason::MissingResults(missing),
+            _ if round.failed => Reason::DamagedJournal,
+            _ => Reason::Passed,
         }
     }
 }
 
-/// `stopped` and `skipped` say why unfinished shards will not go on, and why those not begun will not start.
-pub(super) fn judge<'a>(
+/// `cancelled` says why unfinished shards will not go on, and `failed_need` why those not begun will not start.
+pub(super) fn of_stage<'a>(
     facts: &'a Facts,
     (plan, stage): (&'a Plan, &'a Stage),
-    stopped: Option<&str>,
-    skipped: Option<&str>,
-) -> Vec<ShardVerdict<'a>> {
+    cancelled: Option<&str>,
+    failed_need: Option<&Name>,
+) -> Vec<ShardTally<'a>> {
     let name = &stage.recipe.name;
-    let mut tallies: Vec<Tally> = stage.shards.iter().map(|shard| Tally::new(&shard.tests)).collect();
-    let conflict = |it: &Recorded| provenance::conflict_of_run(&it.run, plan);
-    let (runs, foreign): (Vec<&Recorded>, Vec<&Recorded>) =
-        facts.runs.iter().filter(|it| it.run.stage == *name).partition(|it| conflict(it).is_none());
+    let mut tallies: Vec<ShardTally> =
+        stage.shards.iter().map(|shard| ShardTally::new(plan, &stage.recipe, shard)).collect();
+    let counts = |it: &&Recorded| it.run.stage == *name && provenance::conflict_of_run(&it.run, plan).is_none();
+    let runs: Vec<&Recorded> = facts.runs.iter().filter(counts).collect();
     for round in stage.rounds(&facts.reruns) {
         let log = facts.queues.iter().find(|log| log.stage == *name && log.round == round.number);
         for (at, tests) in &round.shards {
             let (tally, shard) = (&mut tallies[*at], &stage.shards[*at].name);
             let is_empty = tests.is_empty() && stage.recipe.step.is_none();
-            tally.round = Round { number: round.number, begun: is_empty, ended: is_empty, ..Round::default() };
+            tally.round = LastRound { number: round.number, begun: is_empty, ended: is_empty, ..LastRound::default() };
             tally.owed.extend(tests.iter().filter(|_| round.number > 0).map(|test| &*test.id));
             let own = runs.iter().filter(|it| it.run.shard.as_ref() == Some(shard) && it.run.round == round.number);
             if let Some(last) = own.max_by_key(|it| it.run.rank()) {
@@ -140,39 +183,18 @@ pub(super) fn judge<'a>(
             add_queue(&mut tallies, queue::replay(stage, &round, &log.shards, &log.events), log, &runs);
         }
     }
-    let verdict = |(shard, mut tally): (&'a plan::Shard, Tally<'a>)| {
+    for tally in &mut tallies {
         for test in tally.tests.iter_mut().filter(|test| test.state.is_good() && tally.owed.contains(&*test.planned.id))
         {
             *test = missing(test.planned);
         }
-        let (status, mut why) = tally.status(stopped, skipped);
-        let has_had_it = |it: &&&Recorded| it.run.shard.as_ref().is_none_or(|name| *name == shard.name);
-        let lacks_results = !tally.round.begun || tally.tests.iter().any(|test| test.state == State::Missing);
-        if let Some(other) = foreign.iter().find(has_had_it).filter(|_| lacks_results).and_then(|it| conflict(it)) {
-            why += &format!("; the results of {other} do not count");
-        }
-        let Tally { tests, runs, round, .. } = tally;
-        ShardVerdict {
-            name: &shard.name,
-            recipe: &stage.recipe,
-            status,
-            why,
-            predicted: plan::seconds(shard.micros),
-            seconds: round.seconds,
-            has_failed_outside_tests: round.problems.len() > round.cuts,
-            problems: round.problems,
-            tests,
-            runs,
-            round: round.number,
-            has_begun: round.begun,
-            has_ended: round.ended,
-        }
-    };
-    stage.shards.iter().zip(tallies).map(verdict).collect()
+        tally.reason = tally.find_reason(cancelled, failed_need);
+    }
+    tallies
 }
 
 /// A session's results count only for the units that the log says it kept, so one that woke up late changes nothing.
-fn add_queue<'a>(tallies: &mut [Tally<'a>], queue: Queue<'a>, log: &'a QueueLog, runs: &[&'a Recorded]) {
+fn add_queue<'a>(tallies: &mut [ShardTally<'a>], queue: Queue<'a>, log: &'a QueueLog, runs: &[&'a Recorded]) {
     let shard_of: HashMap<&str, usize> =
         queue.units.iter().flat_map(|unit| unit.tests.iter().map(|test| (&*test.id, unit.shard))).collect();
     let mut unsettled = vec![0usize; tallies.len()];
@@ -237,7 +259,7 @@ fn add_queue<'a>(tallies: &mut [Tally<'a>], queue: Queue<'a>, log: &'a QueueLog,
             round.problems.push(cut.to_owned());
             (round.cuts, round.begun) = (round.cuts + 1, true);
         }
-        let Tally { tests, round, runs, .. } = &mut tallies[shard];
+        let ShardTally { tests, round, runs, .. } = &mut tallies[shard];
         let step = runs.last().and_then(|it| it.run.end.as_ref()).filter(|_| tests.is_empty()).map(|end| end.seconds);
         round.ended = unsettled[shard] == 0;
         round.seconds = step.filter(|_| round.ended);

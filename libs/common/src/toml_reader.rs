@@ -1,29 +1,70 @@
-//! Typed values from a TOML table. A bad value is noted with its line and reads as absent, so that one pass finds all.
+//! The one reader of TOML: a file whose errors name their lines, and typed values from its tables.
+//!
+//! In [`Fields`], a bad value is noted with its line and reads as absent, so that one pass finds all.
 
 use std::cell::RefCell;
 use std::fmt::Display;
 use std::str::FromStr;
 
-use common::Error;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::suggest;
+use crate::Error;
+use crate::names::suggest;
 
+pub type Table<'a> = DeTable<'a>;
 pub type Value<'a> = Spanned<DeValue<'a>>;
 
 const LONGEST_LIST: usize = 10_000;
 const MOST_SHOWN: usize = 50;
 
-pub struct Problems<'a> {
-    file: &'a str,
+pub struct TomlFile<'a> {
+    pub name: &'a str,
+    text: &'a str,
     line_ends: Vec<usize>,
+}
+
+pub struct SyntaxError {
+    pub line: usize,
+    pub message: String,
+}
+
+impl<'a> TomlFile<'a> {
+    pub fn new(name: &'a str, text: &'a str) -> Self {
+        Self { name, text, line_ends: text.match_indices('\n').map(|(at, _)| at).collect() }
+    }
+
+    pub fn parse(&self) -> Result<Table<'a>, SyntaxError> {
+        DeTable::parse(self.text).map(Spanned::into_inner).map_err(|why| SyntaxError {
+            line: self.line(why.span().map_or(0, |span| span.start)),
+            message: why.message().to_owned(),
+        })
+    }
+
+    fn line(&self, offset: usize) -> usize {
+        1 + self.line_ends.partition_point(|&end| end < offset)
+    }
+
+    /// An error on the line of a key or a value.
+    pub fn error_at<T>(&self, place: &Spanned<T>, message: impl Display) -> Error {
+        Error::at(self.name, self.line(place.span().start), message)
+    }
+
+    /// Reads the value of `key` as a flag's value is read: text without its quotes, and anything else as it is written.
+    pub fn read_as_flag<T>(&self, key: &str, value: &Value, parse: fn(&str) -> Result<T, String>) -> Result<T, Error> {
+        let written = value.get_ref().as_str().map_or_else(|| self.text[value.span()].replace('_', ""), str::to_owned);
+        parse(&written).map_err(|why| self.error_at(value, format_args!("{key}: {why}")))
+    }
+}
+
+pub struct Problems<'a> {
+    pub file: TomlFile<'a>,
     found: RefCell<Vec<(usize, Error)>>,
 }
 
 impl<'a> Problems<'a> {
-    pub fn new(file: &'a str, text: &str) -> Self {
-        Self { file, line_ends: text.match_indices('\n').map(|(at, _)| at).collect(), found: RefCell::default() }
+    pub fn new(file: &'a str, text: &'a str) -> Self {
+        Self { file: TomlFile::new(file, text), found: RefCell::default() }
     }
 
     /// In order of their lines.
@@ -31,18 +72,18 @@ impl<'a> Problems<'a> {
         let mut found = self.found.into_inner();
         found.sort_by_key(|(line, _)| *line);
         if let Some(&(line, _)) = found.get(MOST_SHOWN + 1) {
-            let rest = Error::at(self.file, line, format_args!("and {} more problems", found.len() - MOST_SHOWN));
+            let rest = Error::at(self.file.name, line, format_args!("and {} more problems", found.len() - MOST_SHOWN));
             found.splice(MOST_SHOWN.., [(line, rest)]);
         }
         found.into_iter().map(|(_, error)| error).collect()
     }
 
     pub fn line(&self, offset: usize) -> usize {
-        1 + self.line_ends.partition_point(|&end| end < offset)
+        self.file.line(offset)
     }
 
     pub fn add(&self, line: usize, message: impl Display, hint: Option<String>) {
-        self.found.borrow_mut().push((line, Error { hint, ..Error::at(self.file, line, message) }));
+        self.found.borrow_mut().push((line, Error { hint, ..Error::at(self.file.name, line, message) }));
     }
 }
 

@@ -1,0 +1,71 @@
+//! What a verdict is made from.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use common::names::Name;
+use plan::{Plan, Rerun};
+
+use crate::journal::{Cancellation, JournalEntry, Run};
+use crate::queue::Event;
+
+/// Everything in a build directory.
+#[derive(Debug, Default)]
+pub struct Facts {
+    pub plans: Vec<Plan>,
+    pub reruns: Vec<Rerun>,
+    pub runs: Vec<Recorded>,
+    pub queues: Vec<QueueLog>,
+    /// Those that have not been lifted.
+    pub cancellations: Vec<Cancellation>,
+    pub liveness: Liveness,
+}
+
+/// Something that shows that it is alive by keeping a lease.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum LeaseHolder {
+    /// Whichever `shard-plan run` holds the lock of the shard with this name.
+    Shard(String),
+    /// The agent's session with this id.
+    Session(String),
+}
+
+impl LeaseHolder {
+    pub fn of(run: &Run) -> Self {
+        run.shard.clone().map_or_else(|| Self::Session(run.id.clone()), Self::Shard)
+    }
+}
+
+/// What the last look at some leases found. It says nothing of the others.
+#[derive(Debug, Default)]
+pub struct Liveness {
+    pub is_alive: BTreeMap<LeaseHolder, bool>,
+}
+
+impl Liveness {
+    pub fn is_known_alive(&self, holder: &LeaseHolder) -> bool {
+        self.is_alive.get(holder) == Some(&true)
+    }
+
+    pub fn is_known_dead(&self, holder: &LeaseHolder) -> bool {
+        self.is_alive.get(holder) == Some(&false)
+    }
+}
+
+#[derive(Debug)]
+pub struct Recorded {
+    pub run: Run,
+    pub entries: Vec<JournalEntry>,
+    /// Holds the tool logs that it kept, if it exists.
+    pub logs: PathBuf,
+}
+
+/// One round of one stage that agents of `work` have a part in.
+#[derive(Debug)]
+pub struct QueueLog {
+    pub stage: Name,
+    pub round: u32,
+    /// The shards that are the queue's.
+    pub shards: BTreeSet<String>,
+    pub events: Vec<Event>,
+}

@@ -1,0 +1,120 @@
+//! The verdict as people read it.
+
+use common::{Result, output};
+use plan::config::Recipe;
+
+use super::facts::{Facts, Recorded};
+use super::progress::{BuildProgress, PlatformVerdict};
+use super::status::{Reason, Status};
+use super::tally::{ShardTally, TestVerdict};
+use crate::journal::{Cancellation, Run, State};
+use crate::provenance;
+
+#[derive(Debug)]
+pub struct Verdict<'a> {
+    pub platforms: Vec<PlatformVerdict<'a>>,
+    /// In the configuration's order.
+    pub shards: Vec<ShardVerdict<'a>>,
+    /// Those in force.
+    pub cancellations: Vec<&'a Cancellation>,
+}
+
+#[derive(Debug)]
+pub struct ShardVerdict<'a> {
+    pub name: &'a str,
+    pub recipe: &'a Recipe,
+    pub status: Status,
+    pub reason: Reason,
+    /// Why it did not pass, as the end of a sentence that starts with its name; empty if it passed.
+    pub why: String,
+    pub predicted: f64,
+    /// How long its last run took. Tests that agents shared took no time of their own.
+    pub seconds: Option<f64>,
+    /// What failed outside any test, a step included.
+    pub problems: Vec<String>,
+    /// Whether one of them is more than an early end, which running the rest would make up for.
+    pub has_failed_outside_tests: bool,
+    pub tests: Vec<TestVerdict<'a>>,
+    /// The runs whose results count, oldest first. A session is among those of every shard that it took from.
+    pub runs: Vec<&'a Recorded>,
+    /// The last round that has it.
+    pub round: u32,
+    /// Whether that round's work on it has begun, and whether it is over.
+    pub has_begun: bool,
+    pub has_ended: bool,
+}
+
+impl<'a> ShardVerdict<'a> {
+    /// Those of its runs that belong to its last round.
+    pub fn last_runs(&self) -> impl Iterator<Item = &'a Run> {
+        self.runs.iter().map(|it| &it.run).filter(|run| run.round == self.round)
+    }
+
+    pub fn has_work(&self) -> bool {
+        self.recipe.step.is_some() || !self.tests.is_empty()
+    }
+}
+
+impl Verdict<'_> {
+    pub fn has_passed(&self) -> bool {
+        self.platforms.iter().all(|platform| platform.status == Status::Passed)
+    }
+}
+
+pub fn judge(facts: &Facts) -> Result<Verdict<'_>> {
+    let mut progress = BuildProgress::of(facts)?;
+    Ok(Verdict {
+        platforms: std::mem::take(&mut progress.platforms),
+        cancellations: std::mem::take(&mut progress.cancellations),
+        shards: progress.into_shards_as_configured(facts).into_iter().map(|it| judge_shard(facts, it)).collect(),
+    })
+}
+
+fn judge_shard<'a>(facts: &Facts, tally: ShardTally<'a>) -> ShardVerdict<'a> {
+    let why = explain(facts, &tally);
+    let ShardTally { shard, recipe, reason, tests, runs, round, .. } = tally;
+    ShardVerdict {
+        name: &shard.name,
+        recipe,
+        status: reason.status(),
+        reason,
+        why,
+        predicted: plan::seconds(shard.micros),
+        seconds: round.seconds,
+        has_failed_outside_tests: round.problems.len() > round.cuts,
+        problems: round.problems,
+        tests,
+        runs,
+        round: round.number,
+        has_begun: round.begun,
+        has_ended: round.ended,
+    }
+}
+
+fn explain(facts: &Facts, tally: &ShardTally) -> String {
+    let why = match &tally.reason {
+        Reason::Passed => String::new(),
+        Reason::FailedOutsideTests => {
+            format!("failed: {}", tally.round.problems.first().and_then(|it| it.lines().next()).unwrap_or_default())
+        }
+        Reason::FailedTests(count) => format!("has {}", output::count(*count, "failed test")),
+        Reason::MissingResults(count) => format!("gave no result for {}", output::count(*count, "planned test")),
+        Reason::DamagedJournal => "failed, and its journal is damaged".to_owned(),
+        Reason::Cancelled(reason) => format!("was cancelled: {reason}"),
+        Reason::FailedNeed(need) => format!("was skipped: it needs {need}, which did not pass"),
+        Reason::NeverStarted => "never started".to_owned(),
+        Reason::AwaitsRerun => "has not been run again yet".to_owned(),
+        Reason::NotEnded => {
+            let host = tally.runs.last().map(|it| format!(" on {}", it.run.host)).unwrap_or_default();
+            format!("did not finish: it still runs, or was killed{host}")
+        }
+    };
+    let lacks_results = !tally.round.begun || tally.tests.iter().any(|test| test.state == State::Missing);
+    let has_had_it =
+        |run: &&Run| run.stage == tally.recipe.name && run.shard.as_ref().is_none_or(|name| *name == tally.shard.name);
+    let mut runs = facts.runs.iter().map(|it| &it.run).filter(has_had_it);
+    match lacks_results.then(|| runs.find_map(|run| provenance::conflict_of_run(run, tally.plan))).flatten() {
+        Some(other) => format!("{why}; the results of {other} do not count"),
+        None => why,
+    }
+}

@@ -1,0 +1,106 @@
+//! How far a build has come: each shard's status, with no words for it.
+
+use common::names::Name;
+use common::{Error, Result};
+use plan::config::{self, Recipe};
+use plan::{Plan, Stage};
+
+use super::facts::Facts;
+use super::status::Status;
+use super::tally::{self, ShardTally};
+use crate::journal::{Cancellation, Run};
+
+pub struct BuildProgress<'a> {
+    pub platforms: Vec<PlatformVerdict<'a>>,
+    /// Each after those that it needs.
+    pub shards: Vec<ShardTally<'a>>,
+    /// Those in force.
+    pub cancellations: Vec<&'a Cancellation>,
+}
+
+#[derive(Debug)]
+pub struct PlatformVerdict<'a> {
+    pub name: &'a Name,
+    pub status: Status,
+    pub has_plan: bool,
+}
+
+impl<'a> BuildProgress<'a> {
+    pub fn of(facts: &'a Facts) -> Result<Self> {
+        Self::of_stages(facts, &|_| true, 0)
+    }
+
+    /// As if the build had only some stages, and had reached at least `least_attempt`.
+    pub fn of_stages(facts: &'a Facts, is_wanted: &dyn Fn(&Name) -> bool, least_attempt: u32) -> Result<Self> {
+        let mut stages = plan::stages_of(&facts.plans);
+        stages.retain(|(_, stage)| is_wanted(&stage.recipe.name));
+        let runs: Vec<&Run> = facts.runs.iter().map(|it| &it.run).filter(|run| is_wanted(&run.stage)).collect();
+        refuse_other_plans(facts, &stages, &runs)?;
+        let attempt = runs.iter().map(|run| run.attempt).fold(least_attempt, u32::max);
+        let cancellations: Vec<_> = facts.cancellations.iter().filter(|it| it.attempt >= attempt).collect();
+        let cancelled = |platform: &str| cancellations.iter().find(|it| it.stops(Some(platform), attempt)).copied();
+
+        let recipes: Vec<&Recipe> = stages.iter().map(|(_, stage)| &stage.recipe).collect();
+        let mut progress = Self { platforms: Vec::new(), shards: Vec::new(), cancellations: Vec::new() };
+        // Plans that were made from different configurations can need each other.
+        for at in config::distinct(config::in_order_of_needs(&recipes).into_iter().chain(0..recipes.len())) {
+            let (reason, need) =
+                (cancelled(&recipes[at].platform).map(|it| &*it.reason), progress.failed_need(recipes[at]));
+            progress.shards.extend(tally::of_stage(facts, stages[at], reason, need));
+        }
+
+        let expected = facts.plans.iter().flat_map(|plan| plan.platforms.iter().chain([&plan.platform]));
+        for name in config::distinct(expected.chain(runs.iter().map(|run| &run.platform))) {
+            let has_plan = facts.plans.iter().any(|plan| plan.platform == *name);
+            let own = progress.shards.iter().filter(|shard| shard.recipe.platform == *name);
+            let status = match (has_plan, cancelled(name)) {
+                (true, _) => own.map(ShardTally::status).max().unwrap_or(Status::Passed),
+                (false, Some(_)) => Status::Cancelled,
+                (false, None) => Status::Unfinished,
+            };
+            progress.platforms.push(PlatformVerdict { name, status, has_plan });
+        }
+        Ok(Self { cancellations, ..progress })
+    }
+
+    /// Whether nothing more is to run.
+    pub fn has_ended(&self) -> bool {
+        let is_over = |it: &ShardTally| it.round.ended || (!it.round.begun && it.status() == Status::Cancelled);
+        self.platforms.iter().all(|it| it.has_plan || it.status == Status::Cancelled) && self.shards.iter().all(is_over)
+    }
+
+    /// The first of `recipe`'s needs that has failed or was cancelled.
+    pub fn failed_need<'r>(&self, recipe: &'r Recipe) -> Option<&'r Name> {
+        let is_lost = |need: &Name, it: &ShardTally| {
+            it.recipe.name == *need && it.status() >= Status::Cancelled && (it.round.ended || !it.round.begun)
+        };
+        recipe.needs.iter().find(|need| self.shards.iter().any(|shard| is_lost(need, shard)))
+    }
+
+    /// Its shards, in the configuration's order.
+    pub fn into_shards_as_configured(self, facts: &Facts) -> Vec<ShardTally<'a>> {
+        let (stages, mut shards) = (plan::stages_of(&facts.plans), self.shards);
+        shards.sort_by_cached_key(|shard| stages.iter().position(|(_, stage)| stage.recipe.name == shard.recipe.name));
+        shards
+    }
+}
+
+fn refuse_other_plans(facts: &Facts, stages: &[(&Plan, &Stage)], runs: &[&Run]) -> Result<()> {
+    let is_foreign =
+        |stage: &Name, digest: &str| stages.iter().any(|(plan, it)| it.recipe.name == *stage && plan.digest != digest);
+    let is_of_another =
+        |run: &&Run| facts.plans.iter().any(|plan| plan.platform == run.platform && plan.digest != run.plan);
+    let run = runs.iter().copied().find(is_of_another);
+    let run = run.map(|run| format!("the results of {} from {}", run.shard.as_deref().unwrap_or(&run.stage), run.host));
+    let rerun =
+        facts.reruns.iter().find(|it| is_foreign(&it.stage, &it.plan)).map(|it| format!("the reruns of {}", it.stage));
+    match run.or(rerun) {
+        None => Ok(()),
+        Some(what) => Err(Error::bad_input(format!(
+            "{what} belong to a different plan than the one in the build directory"
+        ))
+        .hint(
+            "make the plan once and copy the build directory to every machine, or give each the same tests and timings",
+        )),
+    }
+}
