@@ -1,9 +1,11 @@
 //! Text files as people really save them: with a byte order mark, in UTF-16, with CRLF.
 
-use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
+
+use encoding_rs::{UTF_16BE, UTF_16LE};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::{Error, IoContext, Result, units};
 
@@ -35,7 +37,9 @@ pub fn read_from(source: impl Read, path: &Path, limit: u64, size: u64) -> Resul
     let not_text = |bytes: &[u8], at: usize| {
         Error::at(path.display(), line_of(bytes, at), "this is not UTF-8 or UTF-16 text").hint("save the file as UTF-8")
     };
-    let text = String::from_utf8(bytes).map_err(|why| not_text(why.as_bytes(), why.utf8_error().valid_up_to()))?;
+    let mut text = String::from_utf8(bytes).map_err(|why| not_text(why.as_bytes(), why.utf8_error().valid_up_to()))?;
+    // What the odd byte becomes that `echo >> file` adds to UTF-16.
+    text.truncate(text.strip_suffix(char::REPLACEMENT_CHARACTER).unwrap_or(&text).len());
     if let Some(at) = text.find('\0') {
         return Err(not_text(text.as_bytes(), at));
     }
@@ -52,48 +56,15 @@ pub fn utf8<'a>(mut source: impl Read + 'a) -> io::Result<Box<dyn BufRead + 'a>>
     const BUFFER: usize = 1 << 17;
     let mut start = Vec::new();
     source.by_ref().take(4).read_to_end(&mut start)?;
-    let (mark, unit): (usize, Option<UnitReader>) = match start[..] {
-        [0xef, 0xbb, 0xbf, ..] => (3, None),
-        [0xff, 0xfe, ..] => (2, Some(u16::from_le_bytes)),
-        [0xfe, 0xff, ..] => (2, Some(u16::from_be_bytes)),
-        [1..=127, 0, 1..=127, 0] => (0, Some(u16::from_le_bytes)),
-        [0, 1..=127, 0, 1..=127] => (0, Some(u16::from_be_bytes)),
-        _ => (0, None),
+    // UTF-16 with no byte order mark, which the library would take for UTF-8.
+    let unmarked = match start[..] {
+        [1..=127, 0, 1..=127, 0] => Some(UTF_16LE),
+        [0, 1..=127, 0, 1..=127] => Some(UTF_16BE),
+        _ => None,
     };
-    let source = BufReader::with_capacity(BUFFER, io::Cursor::new(start.split_off(mark)).chain(source));
-    Ok(match unit {
-        None => Box::new(source),
-        Some(unit) => Box::new(BufReader::with_capacity(BUFFER, Utf16 { source, unit, ready: VecDeque::new() })),
-    })
-}
-
-type UnitReader = fn([u8; 2]) -> u16;
-
-/// Not `encoding_rs_io`, whose tables for other encodings add about 160 KB to each program that reads text.
-struct Utf16<R> {
-    source: R,
-    unit: UnitReader,
-    /// Decoded, and not yet given out: a caller's buffer may end inside a character.
-    ready: VecDeque<u8>,
-}
-
-impl<R: Read> Read for Utf16<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let mut failure = None;
-        let units = std::iter::from_fn(|| {
-            let mut pair = [0; 2];
-            match self.source.read_exact(&mut pair) {
-                Ok(()) => return Some((self.unit)(pair)),
-                Err(why) if why.kind() == io::ErrorKind::UnexpectedEof => {}
-                Err(why) => failure = Some(why),
-            }
-            None
-        });
-        for c in char::decode_utf16(units).take(if self.ready.is_empty() { 4096 } else { 0 }) {
-            self.ready.extend(c.unwrap_or(char::REPLACEMENT_CHARACTER).encode_utf8(&mut [0; 4]).as_bytes());
-        }
-        failure.map_or_else(|| self.ready.read(buffer), Err)
-    }
+    let whole = io::Cursor::new(start).chain(source);
+    let decoded = DecodeReaderBytesBuilder::new().encoding(unmarked).utf8_passthru(true).strip_bom(true).build(whole);
+    Ok(Box::new(BufReader::with_capacity(BUFFER, decoded)))
 }
 
 #[cfg(test)]
