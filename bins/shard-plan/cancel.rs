@@ -33,7 +33,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<Exit> {
     let build = BuildDir::current(args.build_dir)?;
     if args.check {
-        return crate::standing::refuse_if_cancelled(&build, args.platform.as_deref()).map(|()| Exit::Done);
+        return store::builds::start::refuse_if_cancelled(&build, args.platform.as_deref()).map(|()| Exit::Done);
     }
     let _in_use = build.hold()?;
     // A build may be cancelled before it has a plan.

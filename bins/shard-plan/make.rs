@@ -14,7 +14,7 @@ use plan::select::{self, Choice, Selection};
 use plan::{Estimates, Plan, Request};
 use store::builds::BuildDir;
 
-use crate::{configuration, keep, summary};
+use crate::{configuration, summary};
 
 /// Plan the build's shards.
 #[derive(FromArgs, ArgsInfo)]
@@ -89,10 +89,10 @@ pub fn run(args: Args) -> Result<Exit> {
     let build = BuildDir::current_or_local(args.build_dir.clone());
     let plans = make(&args).inspect_err(|error| {
         if !args.dry_run && error.exit != Exit::Usage {
-            keep::retire_earlier(&build).unwrap_or_else(|error| error.log());
+            store::builds::replan::retire_earlier(&build).unwrap_or_else(|error| error.log());
         }
     })?;
-    let plans = if args.dry_run { plans } else { keep::store(&build, plans)? };
+    let plans = if args.dry_run { plans } else { store::builds::replan::store(&build, plans)? };
     summary::warn_of_unlisted(&plans);
     output::say(&summary::of(&plans))?;
     summary::warn_if_late(&plans, args.within);

@@ -9,12 +9,12 @@ use common::{Error, Exit, Result, output, settings, units};
 use plan::config::Narrowing;
 use plan::{Plan, Stage};
 use results::journal::Run;
+use results::needs::{self, Needs};
 use results::verdict::{self, Status};
-use store::builds::{BuildDir, Owner};
+use store::builds::{BuildDir, BuildView, Owner, rerun, start};
 
 use crate::execute::{Execution, Task};
-use crate::standing::{self, Needs};
-use crate::{choice, rerun, run_all, work};
+use crate::{choice, run_all, work};
 use runners::Stop;
 
 /// Run a shard: the one named, the CI system's node, or all on this machine.
@@ -58,7 +58,7 @@ pub fn run(args: Args, command: Vec<OsString>) -> Result<Exit> {
     sys::signal::catch();
     if args.all {
         // Each shard gives its own warnings.
-        standing::check_commit(&build, &stages)?;
+        start::check_commit(&build, &stages)?;
         return run_all::run(&build, &plans, &stages, args.jobs, &command);
     }
     let (plan, stage, at) = match &args.shard {
@@ -98,7 +98,7 @@ fn run_shard(task: Task, plans: &[Plan], at: usize) -> Result<Exit> {
         log::info!("{name} has no tests, so there is nothing to do");
         return Ok(Exit::Done);
     }
-    standing::check_commit(build, &[(task.plan, stage)])?.iter().for_each(|warning| log::warn!("{warning}"));
+    start::check_commit(build, &[(task.plan, stage)])?.iter().for_each(|warning| log::warn!("{warning}"));
     if !build.records_of(&recipe.name)?.is_empty() {
         rerun::for_a_new_attempt(build, plans, &[(task.plan, stage)])?;
     }
@@ -106,14 +106,16 @@ fn run_shard(task: Task, plans: &[Plan], at: usize) -> Result<Exit> {
     build.lift(|it| {
         it.cause.as_deref() == Some(name) || (it.attempt < attempt && it.stops(Some(&recipe.platform), it.attempt))
     })?;
-    standing::refuse_if_cancelled(build, Some(&recipe.platform))?;
-    if let Needs::Failed(need) = standing::needs(build, plans, recipe)? {
-        return Err(standing::skipped(recipe, &need));
+    start::refuse_if_cancelled(build, Some(&recipe.platform))?;
+    if !recipe.needs.is_empty()
+        && let Needs::Failed(need) = BuildView::new(build, plans.to_vec()).needs(recipe)?
+    {
+        return Err(needs::skipped(recipe, &need));
     }
     task.check()?;
 
     let lock = build.shard_lock(name)?.wait()?;
-    standing::refuse_if_cancelled(build, Some(&recipe.platform))?;
+    start::refuse_if_cancelled(build, Some(&recipe.platform))?;
     let reruns = build.reruns()?;
     let round = stage.last_round_of(at, &reruns);
     let task = Task { round: round.number, ..task };
@@ -123,9 +125,12 @@ fn run_shard(task: Task, plans: &[Plan], at: usize) -> Result<Exit> {
     }
     if build.queue(&recipe.name, round.number)?.settle(name, Owner::Run)? == Owner::Work {
         log::info!("agents of `work` have {name}; joining them for its tests");
-        let work::Served { exit, has_worked } = work::serve(plans, vec![work::Post::new(task, round, Some(at))])?;
+        let work::Served { exit, has_worked } = work::serve(
+            &mut BuildView::new(build, plans.to_vec()),
+            vec![work::ServedStage::new(task, round, Some(at))],
+        )?;
         if !has_worked {
-            standing::warn_if_done_by_another_job(&format!("{name} has run"), &build.records_of(&recipe.name)?)?;
+            start::warn_if_done_by_another_job(&format!("{name} has run"), &build.records_of(&recipe.name)?)?;
         }
         let Some(why) = shortfall(&task, name)?.filter(|_| exit == Exit::Done) else { return Ok(exit) };
         let hint = "agents run each test once; `shard-plan rerun` lets what failed run again";
@@ -136,7 +141,7 @@ fn run_shard(task: Task, plans: &[Plan], at: usize) -> Result<Exit> {
         let earlier = build.records_of(name)?;
         let has_ended =
             |run: &&Run| run.round == round.number && run.end.as_ref().is_some_and(|it| it.cancelled.is_none());
-        standing::warn_if_done_by_another_job(
+        start::warn_if_done_by_another_job(
             &format!("replacing the result of {name}"),
             earlier.iter().filter(has_ended),
         )?;

@@ -7,15 +7,14 @@ use std::time::{Duration, Instant};
 use argh::{ArgsInfo, FromArgs};
 use common::names::Name;
 use common::{Error, Exit, Result, output, settings};
-use lease::Lock;
+use plan::Round;
 use plan::config::{self, Narrowing};
-use plan::{Plan, Round};
-use results::verdict::{self, Status};
-use store::builds::BuildDir;
+use results::needs::{self, Needs};
+use results::verdict::{self, LeaseHolder, Status};
+use store::builds::{BuildDir, BuildView, QueueView, WhenInDoubt, rerun, start};
 
-use crate::agent::{self, Board};
+use crate::agent;
 use crate::execute::Task;
-use crate::standing::{self, Needs};
 use common::storage::persist;
 use runners::Stop;
 
@@ -47,25 +46,26 @@ pub fn run(args: Args, command: Vec<OsString>) -> Result<Exit> {
     let plans = build.required_plans()?;
     let stages =
         crate::choice::stages(&plans, Narrowing { platforms: args.platform, stages: args.stage }, args.if_planned)?;
-    standing::check_commit(&build, &stages)?.iter().for_each(|warning| log::warn!("{warning}"));
-    crate::rerun::for_a_new_attempt(&build, &plans, &stages)?;
-    let (attempt, reruns, mut posts) = (settings::attempt()?, build.reruns()?, Vec::new());
+    start::check_commit(&build, &stages)?.iter().for_each(|warning| log::warn!("{warning}"));
+    rerun::for_a_new_attempt(&build, &plans, &stages)?;
+    let (attempt, reruns, mut served) = (settings::attempt()?, build.reruns()?, Vec::new());
     build
         .lift(|it| it.attempt < attempt && stages.iter().any(|(plan, _)| it.stops(Some(&plan.platform), it.attempt)))?;
     for &(plan, stage) in &stages {
         let Some(round) = stage.rounds(&reruns).pop() else { continue };
         let task = Task { build: &build, plan, stage, command: &command, round: round.number };
         task.check()?;
-        posts.push(Post::new(task, round, None));
+        served.push(ServedStage::new(task, round, None));
     }
     sys::signal::catch();
-    let Served { exit, has_worked } = serve(&plans, posts)?;
+    let mut view = BuildView::new(&build, plans.clone());
+    let Served { exit, has_worked } = serve(&mut view, served)?;
     if exit == Exit::Done && !has_worked {
         log::info!("nothing is left to claim");
         let is_ours = |name: &str| stages.iter().any(|(_, stage)| *stage.recipe.name == *name);
         let facts = build.facts_of(plans.clone(), is_ours)?;
         let shards = verdict::judge(&facts)?.shards;
-        standing::warn_if_done_by_another_job("this agent ran nothing", shards.iter().flat_map(|it| it.last_runs()))?;
+        start::warn_if_done_by_another_job("this agent ran nothing", shards.iter().flat_map(|it| it.last_runs()))?;
         for shard in shards.iter().filter(|it| is_ours(&it.recipe.name) && it.status != Status::Passed).take(20) {
             log::warn!("{} {}; `shard-plan rerun` hands out again what failed or never ran", shard.name, shard.why);
         }
@@ -80,12 +80,12 @@ pub struct Served {
 }
 
 /// A stage that this agent serves.
-pub struct Post<'a> {
+pub struct ServedStage<'a> {
     task: Task<'a>,
     round: Round<'a>,
     /// Only this shard, for a `run` that finds its shard in the queue.
     shard: Option<usize>,
-    board: Option<Board<'a>>,
+    queue_view: Option<QueueView<'a>>,
     /// A need that seemed dead at the last look.
     doubted: Option<String>,
 }
@@ -99,41 +99,38 @@ enum Turn {
     Leave(Exit),
 }
 
-impl<'a> Post<'a> {
+impl<'a> ServedStage<'a> {
     pub fn new(task: Task<'a>, round: Round<'a>, shard: Option<usize>) -> Self {
-        Self { task, round, shard, board: None, doubted: None }
+        Self { task, round, shard, queue_view: None, doubted: None }
     }
 
     /// `None` once the stage may start.
-    fn hold_up(&mut self, plans: &[Plan]) -> Result<Option<String>> {
+    fn awaited_need(&mut self, view: &mut BuildView) -> Result<Option<String>> {
         let (build, recipe) = (self.task.build, &self.task.stage.recipe);
-        standing::refuse_if_cancelled(build, Some(&recipe.platform))?;
-        let needs = if self.board.is_some() || self.shard.is_some() {
-            Needs::Met
-        } else {
-            standing::needs(build, plans, recipe)?
-        };
+        start::refuse_if_cancelled(build, Some(&recipe.platform))?;
+        let needs = if self.queue_view.is_some() || self.shard.is_some() { Needs::Met } else { view.needs(recipe)? };
         let shards = match needs {
             Needs::Met => return Ok(None),
-            Needs::Failed(need) => return Err(standing::skipped(recipe, &need)),
+            Needs::Failed(need) => return Err(needs::skipped(recipe, &need)),
             Needs::Waiting(shards) => shards,
         };
         // A shard that `run` began and nobody holds will never end. It must seem so twice, since it may just have ended.
         let doubted = self.doubted.take();
-        for (shard, _) in shards.iter().filter(|(_, is_running)| *is_running) {
-            let lock = [build.shard_lock(shard)?];
-            if Lock::watch_all(&lock).and_then(|()| lock[0].users())?.is_empty() {
+        for shard in shards.iter().filter(|shard| shard.has_open_run).map(|shard| &shard.name) {
+            let holder = [LeaseHolder::Shard(shard.clone())];
+            view.look_at_leases(&holder, WhenInDoubt::Wait)?;
+            if view.facts().liveness.is_known_dead(&holder[0]) {
                 if doubted.as_ref() == Some(shard) {
-                    return Err(standing::skipped(recipe, shard));
+                    return Err(needs::skipped(recipe, shard));
                 }
                 self.doubted.get_or_insert_with(|| shard.clone());
             }
         }
-        Ok(Some(format!("{}, which {} needs", shards[0].0, recipe.name)))
+        Ok(Some(format!("{}, which {} needs", shards[0].name, recipe.name)))
     }
 
-    fn turn(&mut self, plans: &[Plan]) -> Result<Turn> {
-        match persist(|| self.hold_up(plans)) {
+    fn turn(&mut self, view: &mut BuildView) -> Result<Turn> {
+        match persist(|| self.awaited_need(view)) {
             Ok(None) => {}
             Ok(Some(what)) => return Ok(Turn::Waiting(what)),
             Err(error) if error.exit == Exit::Cancelled => {
@@ -142,12 +139,12 @@ impl<'a> Post<'a> {
             }
             Err(error) => return Err(error),
         }
-        let board = match &mut self.board {
-            Some(board) => board,
-            none => none.insert(Board::open(self.task, &self.round)?),
+        let queue_view = match &mut self.queue_view {
+            Some(queue_view) => queue_view,
+            none => none.insert(QueueView::open(self.task.build, self.task.stage, &self.round)?),
         };
-        persist(|| board.sync().and_then(|()| board.watch(None)))?;
-        if let Some(outcome) = agent::work(board, self.shard)? {
+        persist(|| queue_view.refresh().and_then(|()| queue_view.watch(None)))?;
+        if let Some(outcome) = agent::work(self.task, queue_view, self.shard)? {
             return Ok(match outcome.stop {
                 Some(Stop::Signal(_) | Stop::Lost) => Turn::Leave(outcome.exit),
                 Some(Stop::Cancelled(_)) => Turn::Over(outcome.exit),
@@ -155,10 +152,10 @@ impl<'a> Post<'a> {
                 Some(Stop::TimedOut) | None => Turn::Worked(outcome.exit),
             });
         }
-        let is_ours = |unit: &u32| self.shard.is_none_or(|shard| board.queue.units[*unit as usize].shard == shard);
-        Ok(match board.queue.open_sessions().filter(|(_, session)| session.units.iter().any(is_ours)).count() {
+        let is_ours = |unit: &u32| self.shard.is_none_or(|shard| queue_view.queue.units[*unit as usize].shard == shard);
+        Ok(match queue_view.queue.open_sessions().filter(|(_, session)| session.units.iter().any(is_ours)).count() {
             // Another agent was quicker to a claim, or has just returned one.
-            0 if board.queue.has_free(self.shard) => Turn::Worked(Exit::Done),
+            0 if queue_view.queue.has_free(self.shard) => Turn::Worked(Exit::Done),
             0 => Turn::Over(Exit::Done),
             others => Turn::Waiting(format!(
                 "{} of {}, whose tests may come back",
@@ -169,21 +166,21 @@ impl<'a> Post<'a> {
     }
 }
 
-pub fn serve(plans: &[Plan], posts: Vec<Post>) -> Result<Served> {
-    let order = config::in_order_of_needs(&posts.iter().map(|post| &post.task.stage.recipe).collect::<Vec<_>>());
-    let mut posts: Vec<(Option<usize>, Post)> =
-        (0..).map(|at| order.iter().position(|&it| it == at)).zip(posts).collect();
-    posts.sort_by_key(|(rank, _)| *rank);
+pub fn serve(view: &mut BuildView, served: Vec<ServedStage>) -> Result<Served> {
+    let order = config::in_order_of_needs(&served.iter().map(|stage| &stage.task.stage.recipe).collect::<Vec<_>>());
+    let mut served: Vec<(Option<usize>, ServedStage)> =
+        (0..).map(|at| order.iter().position(|&it| it == at)).zip(served).collect();
+    served.sort_by_key(|(rank, _)| *rank);
     let (mut exits, mut last_work, mut next_word) =
         (Vec::new(), Instant::now(), Instant::now() + Duration::from_secs(2));
     let mut has_worked = false;
-    'again: while !posts.is_empty() {
+    'again: while !served.is_empty() {
         let (began, mut awaited) = (Instant::now(), None);
-        for at in 0..posts.len() {
+        for at in 0..served.len() {
             if let Some(signal) = sys::signal::received() {
                 return Ok(Served { exit: Exit::Signal(signal), has_worked });
             }
-            match posts[at].1.turn(plans)? {
+            match served[at].1.turn(view)? {
                 Turn::Leave(exit) => return Ok(Served { exit, has_worked: true }),
                 Turn::Waiting(what) => {
                     awaited.get_or_insert(what);
@@ -195,7 +192,7 @@ pub fn serve(plans: &[Plan], posts: Vec<Post>) -> Result<Served> {
                 }
                 Turn::Over(exit) => {
                     exits.push(exit);
-                    posts.remove(at);
+                    served.remove(at);
                 }
             }
             last_work = Instant::now();

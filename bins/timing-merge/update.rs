@@ -12,8 +12,8 @@ use history::times::{DEFAULT_SECTION, Learned, MeasuredRun, Times};
 use results::Outcome;
 use results::journal::Run;
 use results::queue::Change;
-use results::verdict::{self, Facts, ShardVerdict, Status};
-use store::builds::BuildDir;
+use results::verdict::{self, Facts, LeaseHolder, ShardVerdict, Status};
+use store::builds::{BuildDir, BuildView, WhenInDoubt};
 use store::reports::Source;
 
 use crate::{place, report};
@@ -75,12 +75,21 @@ fn of_reports(named: &[PathBuf], section: &str) -> Result<Vec<MeasuredRun>> {
 /// A measured run for each run, and the name of the history that the plan was made from.
 fn of_build(build: &BuildDir, platform: Option<&Name>) -> Result<(Vec<MeasuredRun>, Option<String>)> {
     let _held = build.hold()?;
-    let facts = build.facts()?;
-    let mut verdict = verdict::judge(&facts)?;
+    let mut view = BuildView::new(build, build.required_plans()?);
+    view.refresh()?;
+    let runs = view.facts().runs.iter().map(|it| &it.run);
+    let open: Vec<LeaseHolder> =
+        runs.filter(|run| run.end.is_none() && run.shard.is_some()).map(LeaseHolder::of).collect();
+    for holder in open {
+        // A lock that cannot be read does not keep a run's times from being learned.
+        let _ = view.look_at_leases(&[holder], WhenInDoubt::CountAsAlive);
+    }
+    let facts = view.facts();
+    let mut verdict = verdict::judge(facts)?;
     if let Some(platform) = platform {
         report::narrow(&mut verdict, platform)?;
     }
-    let ripe = ripe_runs(build, &facts);
+    let ripe = ripe_runs(facts);
     let mut measured_runs = BTreeMap::new();
     verdict.shards.iter().for_each(|shard| teach(shard, &ripe, &mut measured_runs));
     let own = facts.plans.iter().find(|plan| platform.is_none_or(|platform| plan.platform == *platform));
@@ -88,15 +97,14 @@ fn of_build(build: &BuildDir, platform: Option<&Name>) -> Result<(Vec<MeasuredRu
 }
 
 /// A run counts once, so one that goes on is left for a later update. A cancelled one may have cut tests short.
-fn ripe_runs<'a>(build: &BuildDir, facts: &'a Facts) -> HashSet<&'a str> {
+fn ripe_runs<'a>(facts: &'a Facts) -> HashSet<&'a str> {
     let events = facts.queues.iter().flat_map(|log| &log.events);
     let closed: HashSet<&str> =
         events.filter(|event| matches!(event.change, Change::Close(_))).map(|event| &*event.session).collect();
-    let is_running = |shard| build.shard_lock(shard).and_then(|lock| lock.users()).is_ok_and(|users| !users.is_empty());
     let is_ripe = |run: &&'a Run| match (&run.end, &run.shard) {
         (Some(end), _) if end.cancelled.is_some() => false,
         (_, None) => closed.contains(&*run.id),
-        (end, Some(shard)) => end.is_some() || !is_running(shard),
+        (end, Some(_)) => end.is_some() || !facts.liveness.is_known_alive(&LeaseHolder::of(run)),
     };
     facts.runs.iter().map(|recorded| &recorded.run).filter(is_ripe).map(|run| &*run.id).collect()
 }

@@ -3,8 +3,6 @@
 //! A session takes a lease, claims units through the log, writes results into its own journals, and closes itself with a
 //! last event. If its lease lapses, another agent writes that event for it, from the journals as they stand then.
 
-mod board;
 mod session;
 
-pub use board::Board;
 pub use session::work;

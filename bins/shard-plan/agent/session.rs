@@ -6,10 +6,10 @@ use common::{Error, Exit, Result, output, settings};
 use lease::Lease;
 use plan::Planned;
 use results::queue::{self, Change, ClaimCriteria};
+use store::builds::QueueView;
 use sys::child::Spec;
 
-use super::board::Board;
-use crate::execute::{Breakdown, ClaimRequest, Execution, RunConclusion, Supply};
+use crate::execute::{Breakdown, ClaimRequest, Execution, RunConclusion, Supply, Task};
 use common::storage::persist;
 use results::closing::Leaving;
 use runners::Stop;
@@ -18,7 +18,7 @@ use runners::Stop;
 const LATENCY: f64 = 0.015;
 
 pub struct Claims<'a, 'b> {
-    board: &'b mut Board<'a>,
+    view: &'b mut QueueView<'a>,
     lease: Lease,
     /// Only this shard's units, for a `run` that has joined the queue.
     shard: Option<usize>,
@@ -44,14 +44,14 @@ impl<'a> Claims<'a, '_> {
         };
         let id = self.lease.id();
         let claimed = persist(|| {
-            self.board.publish(id, |queue| {
-                let units = if Board::is_closed(queue, id) { Vec::new() } else { queue.pick(id, criteria) };
+            self.view.publish(id, |queue| {
+                let units = if QueueView::is_closed(queue, id) { Vec::new() } else { queue.pick(id, criteria) };
                 Ok((!units.is_empty()).then(|| Change::Claim(queue::ranges(&units))))
             })
         })?;
         self.seconds += began.elapsed().as_secs_f64();
         let Some(Change::Claim(ranges)) = claimed else { return Ok(None) };
-        let (queue, mut tests) = (&self.board.queue, Vec::new());
+        let (queue, mut tests) = (&self.view.queue, Vec::new());
         for unit in queue.expand(&ranges) {
             self.has_suspect |= queue.is_suspect(unit);
             self.setup = queue.units[unit as usize].setup().or(self.setup);
@@ -72,15 +72,15 @@ impl<'a> Supply<'a> for Claims<'a, '_> {
     }
 
     fn candidates(&self) -> Vec<&'a Planned> {
-        self.board.queue.units.iter().flat_map(|unit| unit.tests.iter().copied()).collect()
+        self.view.queue.units.iter().flat_map(|unit| unit.tests.iter().copied()).collect()
     }
 
     fn is_lost(&mut self) -> bool {
         let began = Instant::now();
         // Doubt is not death: storage that does not answer is asked again next time.
-        let _ = self.board.sync().and_then(|()| self.board.watch(Some(self.lease.id())));
+        let _ = self.view.refresh().and_then(|()| self.view.watch(Some(self.lease.id())));
         self.seconds += began.elapsed().as_secs_f64();
-        self.lease.is_lost() || Board::is_closed(&self.board.queue, self.lease.id())
+        self.lease.is_lost() || QueueView::is_closed(&self.view.queue, self.lease.id())
     }
 
     fn guard(&self, spec: Spec) -> Spec {
@@ -98,7 +98,7 @@ impl<'a> Supply<'a> for Claims<'a, '_> {
             (None, Some(Breakdown::Crashed)) => Leaving::Died,
             (None, None) => Leaving::Done,
         };
-        match persist(|| self.board.close(self.lease.id(), leaving))? {
+        match persist(|| self.view.close(self.lease.id(), leaving))? {
             true => Ok(()),
             false => {
                 Err(Error::new(Exit::LeaseLost, "other agents took this one for dead, and have its unfinished tests"))
@@ -108,18 +108,17 @@ impl<'a> Supply<'a> for Claims<'a, '_> {
 }
 
 /// Runs a session, if there is anything to claim.
-pub fn work(board: &mut Board, shard: Option<usize>) -> Result<Option<RunConclusion>> {
-    let task = board.task;
+pub fn work<'a>(task: Task<'a>, view: &mut QueueView<'a>, shard: Option<usize>) -> Result<Option<RunConclusion>> {
     let idle = task.stage.recipe.workers as usize;
-    if board.queue.pick("", ClaimCriteria { idle, shard, ..ClaimCriteria::default() }).is_empty() {
+    if view.queue.pick("", ClaimCriteria { idle, shard, ..ClaimCriteria::default() }).is_empty() {
         return Ok(None);
     }
     task.check()?;
     let lease = Lease::create(&task.build.sessions()?, settings::lease(None)?)?;
     let id = lease.id().to_owned();
     task.build.own_session(&id)?;
-    let (first, setup, has_suspect, seconds, count) = Default::default();
-    let mut claims = Claims { board, lease, shard, first, setup, has_suspect, seconds, count };
+    let mut claims =
+        Claims { view, lease, shard, first: Vec::new(), setup: None, has_suspect: false, seconds: 0.0, count: 0 };
     let Some(first) = claims.claim(ClaimRequest { idle, ..ClaimRequest::default() })? else { return Ok(None) };
     claims.first = first;
 

@@ -1,10 +1,7 @@
 //! The stage that a run belongs to.
 
-use common::storage::persist;
-use common::{Result, settings};
-use plan::config::OnFailure;
+use common::Result;
 use plan::{Plan, Stage};
-use results::journal::Cancellation;
 use runners::{Program, Runner};
 use store::builds::BuildDir;
 
@@ -29,19 +26,6 @@ impl Task<'_> {
 
     /// Cancels what `on_failure` says, in the name of `cause`.
     pub fn on_failure(&self, cause: &str) -> Result<()> {
-        let recipe = &self.stage.recipe;
-        let platform = match recipe.on_failure {
-            OnFailure::Continue => return Ok(()),
-            OnFailure::CancelPlatform => Some(recipe.platform.clone()),
-            OnFailure::CancelBuild => None,
-        };
-        log::warn!(
-            "cancelling {}",
-            platform.as_ref().map_or("the build".to_owned(), |it| format!("the platform {it}"))
-        );
-        let (id, attempt) = (sys::host::random_id(), settings::attempt()?);
-        let cancellation =
-            Cancellation { id, platform, reason: format!("{cause} failed"), cause: Some(cause.to_owned()), attempt };
-        persist(|| self.build.cancel(&cancellation))
+        self.build.cancel_after_failure(&self.stage.recipe, cause)
     }
 }

@@ -4,9 +4,11 @@
 pub mod closing;
 pub mod journal;
 pub mod ledger;
+pub mod needs;
 mod outcome;
 pub mod provenance;
 pub mod queue;
+pub mod rerun;
 pub mod verdict;
 
 pub use outcome::{LONGEST_SECONDS, Outcome, check_seconds};

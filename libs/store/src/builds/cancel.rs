@@ -1,6 +1,8 @@
 //! Cancellations. One is lifted by a second file, so that copying an older directory over a newer one cannot bring it back.
 
-use common::{IoContext, Result};
+use common::storage::persist;
+use common::{IoContext, Result, settings};
+use plan::config::{OnFailure, Recipe};
 use results::journal::Cancellation;
 use sys::atomic::{self, Access};
 
@@ -28,6 +30,23 @@ impl BuildDir {
 
     pub fn cancel(&self, cancellation: &Cancellation) -> Result<()> {
         record::write(&self.dir("cancel")?.join(format!("{}.json", cancellation.id)), cancellation)
+    }
+
+    /// Cancels what the `on_failure` of `recipe` says, in the name of `cause`.
+    pub fn cancel_after_failure(&self, recipe: &Recipe, cause: &str) -> Result<()> {
+        let platform = match recipe.on_failure {
+            OnFailure::Continue => return Ok(()),
+            OnFailure::CancelPlatform => Some(recipe.platform.clone()),
+            OnFailure::CancelBuild => None,
+        };
+        log::warn!(
+            "cancelling {}",
+            platform.as_ref().map_or("the build".to_owned(), |it| format!("the platform {it}"))
+        );
+        let (id, attempt) = (sys::host::random_id(), settings::attempt()?);
+        let cancellation =
+            Cancellation { id, platform, reason: format!("{cause} failed"), cause: Some(cause.to_owned()), attempt };
+        persist(|| self.cancel(&cancellation))
     }
 
     pub fn lift(&self, is_over: impl Fn(&Cancellation) -> bool) -> Result<()> {

@@ -12,17 +12,24 @@
 //! .locks/                           locks and leases; CI artifacts leave hidden files behind
 //! ```
 
-mod alive;
 mod cancel;
 mod dir;
 mod earlier;
 mod feeds;
+mod liveness;
 mod plans;
 mod queue;
+mod queue_view;
+pub mod replan;
+pub mod rerun;
 mod runs;
+pub mod start;
 mod view;
 
 pub use dir::BuildDir;
 pub use feeds::{Feed, FeedProgress};
+pub use liveness::WhenInDoubt;
 pub use queue::{Owner, QueueDir};
+pub use queue_view::QueueView;
 pub use runs::{Journal, RunDir};
+pub use view::BuildView;

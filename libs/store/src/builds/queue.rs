@@ -12,9 +12,10 @@ use serde::{Deserialize, Serialize};
 use sys::process::Identity;
 
 use super::dir::{BuildDir, visible_names};
+use crate::layout::LOCKS_IN_A_BUILD;
 use crate::record;
 
-const SESSIONS: &str = ".locks/sessions";
+const SESSIONS: &str = "sessions";
 
 /// Whichever of the two asks first has a shard for the whole round, so mixing them runs no test twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,7 +48,7 @@ impl Format for SessionOwner {
 impl BuildDir {
     /// Where the agents of `work` keep their leases.
     pub fn sessions(&self) -> Result<PathBuf> {
-        self.dir(SESSIONS)
+        self.dir(Path::new(LOCKS_IN_A_BUILD).join(SESSIONS))
     }
 
     pub fn own_session(&self, id: &str) -> Result<()> {
@@ -58,7 +59,9 @@ impl BuildDir {
     }
 
     pub fn session_owner(&self, id: &str) -> Option<Identity> {
-        record::read::<SessionOwner>(&self.path.join(SESSIONS).join(format!("{id}.json"))).ok()?.map(|it| it.process)
+        record::read::<SessionOwner>(&self.path.join(LOCKS_IN_A_BUILD).join(SESSIONS).join(format!("{id}.json")))
+            .ok()?
+            .map(|it| it.process)
     }
 
     pub fn queue(&self, stage: &Name, round: u32) -> Result<QueueDir> {
@@ -68,14 +71,20 @@ impl BuildDir {
         Ok(QueueDir { path: self.path.join(relative) })
     }
 
-    pub(super) fn queue_logs(&self, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<QueueLog>> {
-        let mut logs = Vec::new();
+    /// Adds the new events of the wanted stages to `logs`, and drops those of their logs that are gone.
+    pub(super) fn refresh_queue_logs(&self, logs: &mut Vec<QueueLog>, is_wanted: &dyn Fn(&str) -> bool) -> Result<()> {
+        let mut listed = BTreeSet::new();
         for stage in
             self.names("queue")?.iter().filter(|name| is_wanted(name)).filter_map(|name| name.parse::<Name>().ok())
         {
             let dir = self.path.join("queue").join(&*stage);
             for round in visible_names(&dir)?.iter().filter_map(|name| name.parse::<u32>().ok()) {
                 let queue = QueueDir { path: dir.join(round.to_string()) };
+                listed.insert((stage.clone(), round));
+                if let Some(log) = logs.iter_mut().find(|log| log.round == round && log.stage == stage) {
+                    log.events.extend(queue.events_from(log.events.len())?);
+                    continue;
+                }
                 // Every shard has its owner before the first event.
                 let events = queue.events_from(0)?;
                 if !events.is_empty() {
@@ -83,7 +92,8 @@ impl BuildDir {
                 }
             }
         }
-        Ok(logs)
+        logs.retain(|log| !is_wanted(&log.stage) || listed.contains(&(log.stage.clone(), log.round)));
+        Ok(())
     }
 }
 

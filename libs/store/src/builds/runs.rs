@@ -36,17 +36,21 @@ impl BuildDir {
         for path in visible_names(&dir)?.iter().filter(|name| name.ends_with(".jsonl")).map(|name| dir.join(name)) {
             entries.extend(journal::entries(&sys::dir::read_fresh(&path).on("read", &path)?.unwrap_or_default()));
         }
-        Ok(Some(Recorded { run, entries, logs: dir.join("logs") }))
+        Ok(Some(Recorded { run, entries, logs: self.logs_of_run(name, id) }))
     }
 
-    pub(super) fn runs(&self, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Recorded>> {
+    pub(super) fn logs_of_run(&self, name: &str, id: &str) -> PathBuf {
+        self.path.join("results").join(name).join(id).join("logs")
+    }
+
+    /// The shard or stage, and the id, of each run that may be of a wanted stage.
+    pub(super) fn run_names(&self, is_wanted: &dyn Fn(&str) -> bool) -> Result<Vec<(String, String)>> {
         let mut runs = Vec::new();
         let is_of_wanted =
             |name: &&String| is_wanted(name) || name.rsplit_once('-').is_some_and(|(stage, _)| is_wanted(stage));
         for name in self.names("results")?.iter().filter(is_of_wanted) {
-            for id in self.names(Path::new("results").join(name))?.iter().filter(|id| sys::host::is_random_id(id)) {
-                runs.extend(self.recorded(name, id)?);
-            }
+            let ids = self.names(Path::new("results").join(name))?.into_iter().filter(|id| sys::host::is_random_id(id));
+            runs.extend(ids.map(|id| (name.clone(), id)));
         }
         Ok(runs)
     }

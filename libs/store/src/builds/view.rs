@@ -1,6 +1,86 @@
-use super::dir::BuildDir;
-use common::Result;
-use results::verdict::Facts;
+//! One view of a build, which is refreshed without reading again what cannot change.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
+
+use common::{Result, settings};
+use plan::Plan;
+use plan::config::Recipe;
+use results::needs::{self, Needs};
+use results::verdict::{Facts, LeaseHolder};
+
+use super::dir::{BuildDir, visible_names};
+use super::liveness::{LivenessWatch, WhenInDoubt};
+
+/// The plans, the runs that have ended and the queues' events are each read once.
+pub struct BuildView<'a> {
+    build: &'a BuildDir,
+    facts: Facts,
+    leases: LivenessWatch<'a>,
+}
+
+impl<'a> BuildView<'a> {
+    /// It has only the plans until it is refreshed.
+    pub fn new(build: &'a BuildDir, plans: Vec<Plan>) -> Self {
+        Self { build, facts: Facts { plans, ..Facts::default() }, leases: LivenessWatch::new(build) }
+    }
+
+    pub fn facts(&self) -> &Facts {
+        &self.facts
+    }
+
+    pub fn refresh(&mut self) -> Result<()> {
+        self.refresh_stages(&|_| true)
+    }
+
+    /// The results of other stages stay as they were. After an error, the next call makes up for it.
+    pub fn refresh_stages(&mut self, is_wanted: &dyn Fn(&str) -> bool) -> Result<()> {
+        self.facts.reruns = self.build.reruns()?;
+        // A session's journal is complete before its closing event, so the log is read first.
+        self.build.refresh_queue_logs(&mut self.facts.queues, is_wanted)?;
+        self.refresh_runs(is_wanted)?;
+        self.facts.cancellations = self.build.cancellations()?;
+        Ok(())
+    }
+
+    fn refresh_runs(&mut self, is_wanted: &dyn Fn(&str) -> bool) -> Result<()> {
+        let runs = &mut self.facts.runs;
+        let ended: BTreeMap<&Path, usize> =
+            runs.iter().zip(0..).filter(|(it, _)| it.run.end.is_some()).map(|(it, at)| (&*it.logs, at)).collect();
+        let (mut unchanged, mut read) = (HashSet::new(), Vec::new());
+        for (name, id) in self.build.run_names(is_wanted)? {
+            match ended.get(&*self.build.logs_of_run(&name, &id)) {
+                Some(&at) => drop(unchanged.insert(at)),
+                None => read.extend(self.build.recorded(&name, &id)?),
+            }
+        }
+        // A stage's name can look like a shard's of another stage, so a run may be listed without being wanted.
+        read.retain(|it| is_wanted(&it.run.stage));
+        let earlier = std::mem::take(runs).into_iter().enumerate();
+        runs.extend(earlier.filter(|(at, it)| unchanged.contains(at) || !is_wanted(&it.run.stage)).map(|(_, it)| it));
+        runs.extend(read);
+        runs.sort_by(|a, b| a.logs.cmp(&b.logs));
+        Ok(())
+    }
+
+    /// Notes in the facts whether each of `holders` is alive. One that is not may just have ended: refresh before
+    /// taking it for killed.
+    pub fn look_at_leases(&mut self, holders: &[LeaseHolder], doubt: WhenInDoubt) -> Result<()> {
+        self.facts.liveness.is_alive.extend(self.leases.look(holders, doubt)?);
+        Ok(())
+    }
+
+    /// Refreshes the stages that `recipe` needs, and says whether it may start.
+    pub fn needs(&mut self, recipe: &Recipe) -> Result<Needs> {
+        if recipe.needs.is_empty() {
+            return Ok(Needs::Met);
+        }
+        let stages = needs::all_needed_stages(&self.facts.plans, recipe);
+        self.refresh_stages(&|stage| stages.contains(stage))?;
+        needs::decide(&self.facts, recipe, &stages, settings::attempt()?)
+    }
+}
+
 impl BuildDir {
     /// All that the verdict needs. With no plan the error is 66.
     pub fn facts(&self) -> Result<Facts> {
@@ -8,16 +88,54 @@ impl BuildDir {
     }
 
     /// As [`BuildDir::facts`], with the results of some stages only.
-    pub fn facts_of(&self, plans: Vec<plan::Plan>, is_wanted: impl Fn(&str) -> bool) -> Result<Facts> {
-        // A session's journal is complete before its closing event, so the log is read first.
-        let (reruns, queues) = (self.reruns()?, self.queue_logs(&is_wanted)?);
-        Ok(Facts {
-            plans,
-            reruns,
-            queues,
-            runs: self.runs(&is_wanted)?,
-            cancellations: self.cancellations()?,
-            ..Facts::default()
-        })
+    pub fn facts_of(&self, plans: Vec<Plan>, is_wanted: impl Fn(&str) -> bool) -> Result<Facts> {
+        let mut view = BuildView::new(self, plans);
+        view.refresh_stages(&is_wanted).map(|()| view.facts)
+    }
+
+    /// Whether any shard of `plans` or any agent is at work. It reads no results, which may be damaged.
+    pub fn is_running(&self, plans: &[Plan]) -> Result<bool> {
+        let begun = self.names("results")?;
+        let shards = plans.iter().flat_map(|plan| &plan.stages).flat_map(|stage| &stage.shards);
+        let shards =
+            shards.filter(|it| begun.binary_search(&it.name).is_ok()).map(|it| LeaseHolder::Shard(it.name.clone()));
+        let sessions = visible_names(&self.sessions()?)?.into_iter().filter(|id| sys::host::is_random_id(id));
+        let holders: Vec<LeaseHolder> = shards.chain(sessions.map(LeaseHolder::Session)).collect();
+        Ok(LivenessWatch::new(self).look(&holders, WhenInDoubt::Wait)?.iter().any(|(_, is_alive)| *is_alive))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use results::journal::{End, Run};
+    use results::queue::{Change, Event};
+
+    use super::*;
+
+    #[test]
+    fn a_refresh_reads_only_what_can_have_changed() {
+        let dir = tempfile::tempdir().unwrap();
+        let (build, id) = (BuildDir::at(dir.path()), sys::host::random_id());
+        let run = serde_json::json!({"id": id, "platform": "p", "stage": "s", "shard": "s-1", "plan": "", "round": 0,
+            "attempt": 1, "sequence": 1, "host": "h", "workers": 1, "started": 0.0});
+        let mut run: Run = serde_json::from_value(run).unwrap();
+        let (run_dir, queue) = (build.begin(&run).unwrap(), build.queue(&run.stage, 0).unwrap());
+        let event = Event { session: id.clone(), change: Change::Claim(vec![(0, 1)]) };
+        queue.publish(0, &event).unwrap();
+        let mut view = BuildView::new(&build, Vec::new());
+        view.refresh().unwrap();
+        assert!(view.facts().runs[0].run.end.is_none());
+
+        run.end = Some(End { seconds: 1.0, passed: true, cancelled: None, coordination_seconds: None });
+        run_dir.save(&run).unwrap();
+        view.refresh().unwrap();
+        for path in [format!("results/s-1/{id}/run.json"), "queue/s/0/events/0.json".to_owned()] {
+            std::fs::write(dir.path().join(path), "damaged").unwrap();
+        }
+        queue.publish(1, &event).unwrap();
+        view.refresh().unwrap();
+        view.refresh_stages(&|_| false).unwrap();
+        let facts = view.facts();
+        assert!(facts.runs.len() == 1 && facts.runs[0].run.end.is_some() && facts.queues[0].events.len() == 2);
     }
 }

@@ -4,7 +4,8 @@ use common::names::Name;
 use common::{Error, Result, checkout, settings};
 use plan::Plan;
 use results::provenance::Provenance;
-use store::builds::BuildDir;
+
+use super::dir::BuildDir;
 
 /// Stores the plans, and gives those that hold: in a known build, a platform's first.
 pub fn store(build: &BuildDir, plans: Vec<Plan>) -> Result<Vec<Plan>> {

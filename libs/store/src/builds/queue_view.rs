@@ -1,45 +1,37 @@
 //! One agent's view of a stage's queue, kept up to date with the log, and its watch on the other agents.
 
-use std::collections::HashMap;
-use std::time::Instant;
-
 use common::Result;
-use lease::{Sign, Watcher};
-use results::queue::{self, Change, Event, Queue};
-use store::builds::{Owner, QueueDir};
-use sys::process::{Identity, Life};
-
-use crate::execute::Task;
+use plan::Stage;
 use results::closing::{self, Leaving};
+use results::queue::{self, Change, Event, Queue};
 
-pub struct Board<'a> {
-    pub task: Task<'a>,
+use super::dir::BuildDir;
+use super::liveness::LivenessWatch;
+use super::queue::{Owner, QueueDir};
+
+pub struct QueueView<'a> {
     pub queue: Queue<'a>,
+    build: &'a BuildDir,
+    stage: &'a Stage,
     dir: QueueDir,
-    watched: HashMap<String, Watched>,
+    leases: LivenessWatch<'a>,
 }
 
-struct Watched {
-    watcher: Watcher,
-    owner: Option<Identity>,
-    next_look: Instant,
-}
-
-impl<'a> Board<'a> {
+impl<'a> QueueView<'a> {
     /// Takes for the queue every shard of `round` that `run` does not have yet.
-    pub fn open(task: Task<'a>, round: &plan::Round<'a>) -> Result<Self> {
-        let dir = task.build.queue(&task.stage.recipe.name, round.number)?;
+    pub fn open(build: &'a BuildDir, stage: &'a Stage, round: &plan::Round<'a>) -> Result<Self> {
+        let dir = build.queue(&stage.recipe.name, round.number)?;
         let mut shared = std::collections::BTreeSet::new();
-        for shard in round.shards.iter().map(|(at, _)| &task.stage.shards[*at].name) {
+        for shard in round.shards.iter().map(|(at, _)| &stage.shards[*at].name) {
             if dir.settle(shard, Owner::Work)? == Owner::Work {
                 shared.insert(shard.clone());
             }
         }
-        let queue = queue::replay(task.stage, round, &shared, &dir.events_from(0)?);
-        Ok(Self { task, queue, dir, watched: HashMap::new() })
+        let queue = queue::replay(stage, round, &shared, &dir.events_from(0)?);
+        Ok(Self { queue, build, stage, dir, leases: LivenessWatch::new(build) })
     }
 
-    pub fn sync(&mut self) -> Result<()> {
+    pub fn refresh(&mut self) -> Result<()> {
         self.dir.events_from(self.queue.length)?.iter().for_each(|event| self.queue.apply(event));
         Ok(())
     }
@@ -77,7 +69,7 @@ impl<'a> Board<'a> {
 
     /// Ends a session, going by its journals. Says whether it was we who did.
     pub fn close(&mut self, session: &str, leaving: Leaving) -> Result<bool> {
-        let (build, recipe) = (self.task.build, &self.task.stage.recipe);
+        let (build, recipe) = (self.build, &self.stage.recipe);
         let closed = self.publish(session, |queue| {
             if Self::is_closed(queue, session) {
                 return Ok(None);
@@ -88,7 +80,7 @@ impl<'a> Board<'a> {
         let Some(Change::Close(closing)) = closed else { return Ok(false) };
         let is_given_up = closing.struck.iter().any(|&unit| self.queue.is_given_up(unit));
         if closing.failed || is_given_up {
-            self.task.on_failure(&recipe.name)?;
+            build.cancel_after_failure(recipe, &recipe.name)?;
         }
         Ok(true)
     }
@@ -105,36 +97,18 @@ impl<'a> Board<'a> {
             .take(if busy.is_some() { 1 } else { usize::MAX })
             .map(|&id| id.clone())
             .collect();
-        self.watched.retain(|id, _| ids.contains(id));
+        self.leases.forget_sessions_except(&ids);
         for id in ids {
-            if self.is_dead(&id)? && self.close(&id, Leaving::Died)? {
-                let host = self.watched.get(&id).and_then(|it| it.owner.as_ref()).map(|it| format!(" on {}", it.host));
+            if !self.leases.is_session_alive(&id)? && self.close(&id, Leaving::Died)? {
+                let host = self.leases.host_of_session(&id).map(|host| format!(" on {host}"));
                 log::warn!(
                     "the agent {}-{:.8}{} is gone; its unfinished tests return to the queue",
-                    self.task.stage.recipe.name,
+                    self.stage.recipe.name,
                     id,
                     host.unwrap_or_default()
                 );
             }
         }
         Ok(())
-    }
-
-    fn is_dead(&mut self, id: &str) -> Result<bool> {
-        if !self.watched.contains_key(id) {
-            let (watcher, owner) =
-                (Watcher::new(self.task.build.sessions()?.join(id)), self.task.build.session_owner(id));
-            self.watched.insert(id.to_owned(), Watched { watcher, owner, next_look: Instant::now() });
-        }
-        let Some(Watched { watcher, owner, next_look }) = self.watched.get_mut(id) else { return Ok(false) };
-        if owner.as_ref().is_some_and(|owner| owner.tree().life == Life::Gone) {
-            return watcher.revoke_now();
-        }
-        if Instant::now() < *next_look {
-            return Ok(false);
-        }
-        let sign = watcher.look()?;
-        *next_look = Instant::now() + watcher.interval();
-        Ok(matches!(sign, Sign::Gone | Sign::Lapsed) && watcher.revoke()?)
     }
 }

@@ -1,0 +1,98 @@
+//! Records a new round, by the rules of [`results::rerun`].
+
+use std::collections::BTreeSet;
+
+use common::revision::Revision;
+use common::{Result, output, settings};
+use plan::{Plan, Rerun, Stage};
+use results::verdict::{self, ShardVerdict};
+use results::{provenance, rerun};
+
+use super::dir::BuildDir;
+use super::liveness::WhenInDoubt;
+use super::view::BuildView;
+
+/// A shard that is to run again.
+pub struct RerunRow {
+    pub shard: String,
+    /// How much of it, in words.
+    pub extent: String,
+    pub why: String,
+}
+
+/// A CI system's retry of an agent means `rerun`: does that for those of `stages` that only earlier attempts have touched.
+pub fn for_a_new_attempt(build: &BuildDir, plans: &[Plan], stages: &[(&Plan, &Stage)]) -> Result<()> {
+    let attempt = settings::attempt()?;
+    if attempt <= 1 {
+        return Ok(());
+    }
+    let (_planning, reruns, mut stale) = (build.planning_lock()?.wait()?, build.reruns()?, Vec::new());
+    for &(plan, stage) in stages {
+        let name = &stage.recipe.name;
+        let asked = reruns.iter().filter(|it| it.stage == *name).map(|it| it.attempt);
+        if build.records_of(name)?.iter().map(|run| run.attempt).chain(asked).max().is_some_and(|last| last < attempt) {
+            stale.push((plan, stage));
+        }
+    }
+    for row in if stale.is_empty() { Vec::new() } else { plan_again(build, plans, &stale, None, false)? } {
+        log::info!("this is attempt {attempt}, so {} of {} will run again", row.extent, row.shard);
+    }
+    Ok(())
+}
+
+/// The round is to run on `revision`, or with none on what each stage was to run on before. Hold the planning lock.
+pub fn plan_again(
+    build: &BuildDir,
+    plans: &[Plan],
+    stages: &[(&Plan, &Stage)],
+    revision: Option<&Revision>,
+    dry_run: bool,
+) -> Result<Vec<RerunRow>> {
+    let mut view = BuildView::new(build, plans.to_vec());
+    let live = shards_that_run_on(&mut view, stages)?;
+    live.iter().for_each(|name| log::warn!("{name} is still running, and is left alone"));
+    // One that has ended meanwhile must be judged by its end.
+    view.refresh()?;
+    let facts = view.facts();
+    let (verdict, round) = (verdict::judge(facts)?, facts.reruns.iter().map(|it| it.round).max().unwrap_or(0) + 1);
+    let mut rows = Vec::new();
+    for (plan, Stage { recipe, .. }) in stages {
+        let revision = revision.unwrap_or_else(|| provenance::expected(plan, &recipe.name, &facts.reruns));
+        let Some(shards) = rerun::of_stage(&verdict, recipe, revision, &live) else { continue };
+        for shard in verdict.shards.iter().filter(|it| it.recipe.name == recipe.name && shards.contains_key(it.name)) {
+            let tests = shards[shard.name].iter().map(|&at| shard.tests[at as usize].planned);
+            let extent = if recipe.step.is_some() { "the step".to_owned() } else { output::count(tests.len(), "test") };
+            let why = if shard.why.is_empty() { "its output must be made with the others'" } else { &shard.why };
+            rows.push(RerunRow { shard: shard.name.to_owned(), extent, why: why.to_owned() });
+            if !dry_run {
+                build.write_list(shard.name, tests)?;
+            }
+        }
+        if !dry_run {
+            let (stage, plan, attempt) = (recipe.name.clone(), plan.digest.clone(), settings::attempt()?);
+            build.add_rerun(&Rerun { stage, round, plan, attempt, revision: revision.clone(), shards })?;
+        }
+    }
+    Ok(rows)
+}
+
+/// The shards of `stages` that still run. It waits for those that are cancelled to stop.
+fn shards_that_run_on(view: &mut BuildView, stages: &[(&Plan, &Stage)]) -> Result<Vec<String>> {
+    let is_chosen = |shard: &&ShardVerdict| stages.iter().any(|(_, stage)| stage.recipe.name == shard.recipe.name);
+    loop {
+        view.refresh()?;
+        let holders: BTreeSet<_> =
+            verdict::judge(view.facts())?.shards.iter().filter(is_chosen).flat_map(rerun::lease_holders).collect();
+        view.look_at_leases(&Vec::from_iter(holders), WhenInDoubt::Wait)?;
+        let (verdict, liveness) = (verdict::judge(view.facts())?, &view.facts().liveness);
+        let live = verdict.shards.iter().filter(is_chosen).filter(|shard| rerun::is_still_running(shard, liveness));
+        let is_cancelled = |shard: &&ShardVerdict| {
+            verdict.cancellations.iter().any(|it| it.stops(Some(&shard.recipe.platform), it.attempt))
+        };
+        let Some(leaving) = live.clone().find(is_cancelled) else {
+            return Ok(live.map(|shard| shard.name.to_owned()).collect());
+        };
+        log::info!("waiting for {} to stop", leaving.name);
+        sys::signal::sleep(std::time::Duration::from_secs(1));
+    }
+}
