@@ -45,7 +45,7 @@ pub fn run(args: Args) -> Result<Exit> {
     place::check(&args.dest).map_err(|why| cannot_place(&args.dest, why))?;
     store::check_dest(&args.dest)?;
     let root = Root::open()?;
-    let wanted = Wanted { slot: crate::slot(args.kind, args.board), job: args.job, build: args.build };
+    let wanted = Wanted { slot: store::packages::Slot::new(args.kind, args.board), job: args.job, build: args.build };
     let mut tries = 1;
     let found = loop {
         let found = wanted.find(&root)?;

@@ -10,9 +10,7 @@ mod stage;
 use std::process::ExitCode;
 
 use argh::{ArgsInfo, FromArgs};
-use common::names::Name;
 use common::{Exit, Result, cli};
-use store::packages::Slot;
 
 /// Hand a board's package from the build that made it to the job that tests it on hardware.
 #[derive(FromArgs, ArgsInfo)]
@@ -43,8 +41,4 @@ fn run(args: Args, _: cli::Tail) -> Result<Exit> {
         Action::Fetch(args) => fetch::run(args),
         Action::List(args) => list::run(args),
     }
-}
-
-fn slot(kind: Option<Name>, board: Name) -> Slot {
-    Slot { kind: kind.unwrap_or_else(|| "default".parse().expect("it is a plain name")), board }
 }

@@ -37,7 +37,7 @@ pub fn run(args: Args) -> Result<Exit> {
         args.board.iter().all(|board| *board == slot.board) && args.kind.iter().all(|kind| *kind == slot.kind)
     });
     if slots.is_empty() {
-        slots.extend(args.board.clone().map(|board| crate::slot(args.kind.clone(), board)));
+        slots.extend(args.board.clone().map(|board| store::packages::Slot::new(args.kind.clone(), board)));
     }
 
     let (commit, mut exit) = (origin::commit(), Exit::Done);

@@ -31,7 +31,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Exit> {
-    let wanted = Wanted { slot: crate::slot(args.kind, args.board), job: args.job, build: args.build };
+    let wanted = Wanted { slot: store::packages::Slot::new(args.kind, args.board), job: args.job, build: args.build };
     let found = wanted.find(&Root::open()?)?;
     match args.json {
         true => output::json(&Row::resolved(&wanted.slot, &found))?,

@@ -31,7 +31,7 @@ pub fn run(args: Args) -> Result<Exit> {
     if args.sources.is_empty() {
         return Err(Error::usage("name at least one SOURCE").hint("see bitstream-handoff stage --help"));
     }
-    let (root, id, slot) = (Root::open()?, origin::build()?, crate::slot(args.kind, args.board));
+    let (root, id, slot) = (Root::open()?, origin::build()?, store::packages::Slot::new(args.kind, args.board));
     let sources = Sources::find(&args.sources, args.follow_links)?;
     let stager = stager(&args.sources);
     let shard = stager.shard.clone();

@@ -11,6 +11,13 @@ pub struct Slot {
     pub board: Name,
 }
 
+impl Slot {
+    /// With no kind, the kind is `default`.
+    pub fn new(kind: Option<Name>, board: Name) -> Self {
+        Self { kind: kind.unwrap_or_else(|| "default".parse().expect("it is a plain name")), board }
+    }
+}
+
 impl Display for Slot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.kind, self.board)
