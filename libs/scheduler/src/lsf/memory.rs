@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use common::{Result, settings, text, units};
+use common::{Result, settings, units};
 
 const KILOBYTE: u64 = 1 << 10;
 const MEGABYTE: u64 = 1 << 20;
@@ -27,7 +27,7 @@ impl Unit {
             return Ok(Some(unit));
         }
         let conf = settings::path("LSF_ENVDIR").unwrap_or_else(|| Path::new("/etc").into()).join("lsf.conf");
-        let set = text::read("LSF's configuration", &conf, MEGABYTE).ok().and_then(|conf| setting(&conf));
+        let set = std::fs::read(conf).ok().and_then(|conf| setting(&String::from_utf8_lossy(&conf)));
         Ok(set.or_else(|| settings::var(SETTING)).and_then(|unit| Self::parse(&unit).ok()))
     }
 
