@@ -151,7 +151,8 @@ mod tests {
     fn every_key_of_a_stage_changes_its_summary() {
         let summary_of = |line: &str| {
             let text = format!("[[stage]]\nname = 'a'\n{line}\n[[stage]]\nname = 'b'");
-            let (config, problems) = plan::config::parse(&text, "f", &[]);
+            let each = plan::config::KnownRunner { name: "each", ..Default::default() };
+            let (config, problems) = plan::config::parse(&text, "f", &[each]);
             assert_eq!(problems, [], "{line}");
             summary(&config.stages[0])
         };

@@ -49,7 +49,7 @@ pub struct Source {
 }
 
 /// What the configuration needs to know of a runner that it may name.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct KnownRunner {
     pub name: &'static str,
     /// It can list its own tests.
