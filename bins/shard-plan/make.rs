@@ -62,6 +62,9 @@ pub struct Args {
     /// give those stages the fewest shards that end in this time
     #[argh(option, arg_name = "DURATION", from_str_fn(units::parse_duration))]
     within: Option<Duration>,
+    /// what the tests' seeds follow from (default: the build, else the commit)
+    #[argh(option, arg_name = "N")]
+    seed: Option<u64>,
     /// accept an inventory with no tests
     #[argh(switch)]
     allow_empty: bool,
@@ -145,7 +148,9 @@ fn configure(mut config: Config, args: &Args) -> Result<Config> {
 
 fn make(args: &Args) -> Result<Vec<Plan>> {
     let config = &configure(configuration::load(args.config.as_deref())?, args)?;
-    config.warnings(&runners::table::known()).iter().for_each(|warning| log::warn!("{warning}"));
+    let known_runners = runners::table::known();
+    refuse(config.unhonoured_keys(&known_runners))?;
+    config.warnings(&known_runners).iter().for_each(|warning| log::warn!("{warning}"));
     let narrowing = Narrowing { platforms: args.platform.clone(), stages: args.stage.clone() };
     let choice = &select::choose(config, &args.set, &narrowing)?;
     let name = store::history::name(config.name.as_deref());
@@ -155,11 +160,16 @@ fn make(args: &Args) -> Result<Vec<Plan>> {
         let collected = runners::collection::collect(config, choice, args.tests.as_deref(), args.allow_empty);
         (history.join().expect("reading a history does not panic"), collected)
     });
-    let (collected, history) = (collected?, history?);
-    let selection = select::select(config, choice, &collected.pool).map_err(configuration::all_of)?;
+    let (mut collected, history) = (collected?, history?);
+    let mut selection = select::select(config, choice, &collected.pool).map_err(configuration::all_of)?;
     selection.warnings.iter().for_each(|warning| log::warn!("{warning}"));
-    let tests = &collected.pool.tests;
-    let estimates = estimate(config, choice, tests, &selection, history);
+    let tests = &mut collected.pool.tests;
+    let unhonoured = |(stage, taken): (_, &Vec<u32>)| {
+        taken.iter().find_map(|&test| config.unhonoured_key_of(stage, &tests[test as usize], &known_runners))
+    };
+    refuse(config.stages.iter().zip(&selection.taken).filter_map(unhonoured).collect())?;
+    let mut estimates = estimate(config, choice, tests, &selection, history);
+    plan::seeds::expand(config, args.seed.unwrap_or_else(usual_seed), tests, &mut selection, &mut estimates)?;
     let plans = plan::make(&Request {
         config,
         choice,
@@ -175,6 +185,16 @@ fn make(args: &Args) -> Result<Vec<Plan>> {
     });
     std::mem::forget(collected);
     plans
+}
+
+fn refuse(problems: Vec<Error>) -> Result<()> {
+    if problems.is_empty() { Ok(()) } else { Err(configuration::all_of(problems)) }
+}
+
+/// The same on every machine of a build, and another in the next build.
+fn usual_seed() -> u64 {
+    let origin = settings::build().map(|build| build.to_string()).or(common::checkout::revision().commit.clone());
+    plan::seeds::number_of(&origin.unwrap_or_default())
 }
 
 /// Estimates each section's tests together, since a test's kin may be in another stage.

@@ -120,8 +120,22 @@ fn teach<'a>(shard: &ShardVerdict<'a>, ripe: &HashSet<&str>, measured_runs: &mut
             measured_runs.entry(&run.id).or_insert_with(new).times.add(id, outcome, seconds);
         }
     };
-    for (last, recorded) in shard.tests.iter().filter_map(|test| test.last.zip(test.run)) {
-        add(&recorded.run, &last.id, last.outcome, last.seconds);
+    // The seeds of a test share one estimate, so a run teaches their mean.
+    let mut of_seeds = BTreeMap::<_, (&Run, Vec<f64>)>::new();
+    for test in &shard.tests {
+        let Some((last, recorded)) = test.last.zip(test.run) else { continue };
+        let (run, id) = (&recorded.run, test.planned.test_id());
+        match (test.planned.seed, last.seconds.filter(|_| last.outcome != Outcome::Skipped)) {
+            (Some(_), Some(seconds)) => {
+                let has_failed = last.outcome == Outcome::Failed;
+                of_seeds.entry((&run.id, id, has_failed)).or_insert((run, Vec::new())).1.push(seconds);
+            }
+            _ => add(run, id, last.outcome, last.seconds),
+        }
+    }
+    for ((_, id, has_failed), (run, times)) in of_seeds {
+        let outcome = if has_failed { Outcome::Failed } else { Outcome::Passed };
+        add(run, id, outcome, Some(times.iter().sum::<f64>() / times.len() as f64));
     }
     if let Some(recorded) = shard.runs.last().filter(|_| shard.recipe.step.is_some() && shard.status == Status::Passed)
     {

@@ -31,6 +31,7 @@ pub fn run(args: Args) -> Result<Exit> {
         configuration::read(args.config.as_deref()).unwrap_or_else(|it| (Config::default(), vec![it]));
     let is_sound = errors.is_empty();
     errors.into_iter().for_each(|error| findings.fail(error));
+    config.unhonoured_keys(&runners::table::known()).into_iter().for_each(|error| findings.fail(error));
     if is_sound && config.file.is_empty() {
         findings.warn(format!("there is no {} here, so only the storage is checked", config::FILE_NAME));
     }

@@ -10,7 +10,13 @@ use crate::Error;
 pub trait Format {
     /// For messages: "plan", "timing history".
     const NAME: &'static str;
+    /// The newest that this release reads.
     const VERSION: u32;
+
+    /// The oldest that can say all of this record, so that machines with an earlier release go on where they can.
+    fn version(&self) -> u32 {
+        Self::VERSION
+    }
 }
 
 #[derive(Debug)]
@@ -41,14 +47,14 @@ struct Stamp {
 
 /// One line of JSON.
 pub fn encode<T: Format + Serialize>(body: &T) -> Vec<u8> {
-    let mut bytes = serde_json::to_vec(&Stamped { version: T::VERSION, body }).expect("a record is a JSON object");
+    let mut bytes = serde_json::to_vec(&Stamped { version: body.version(), body }).expect("a record is a JSON object");
     bytes.push(b'\n');
     bytes
 }
 
 /// Whether `start` is how this release begins such a record.
 pub fn is_current<T: Format>(start: &[u8]) -> bool {
-    start.starts_with(format!("{{\"version\":{},", T::VERSION).as_bytes())
+    (1..=T::VERSION).any(|version| start.starts_with(format!("{{\"version\":{version},").as_bytes()))
 }
 
 pub fn decode<'a, T: Format + Deserialize<'a>>(bytes: &'a [u8], path: &Path) -> Result<T, Unreadable> {

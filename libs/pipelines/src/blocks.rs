@@ -120,7 +120,18 @@ fn summary(stage: &Stage) -> String {
 /// Defaults are left out, so that a release that adds a key does not make every block drift.
 fn fingerprint(stage: &Stage) -> String {
     let describe = |stage: &Stage| {
-        let Stage { recipe, line: _, sets, tags, paths, shards, setups, allow_empty, collects_its_own: _ } = stage;
+        let Stage {
+            recipe,
+            line: _,
+            key_lines: _,
+            sets,
+            tags,
+            paths,
+            shards,
+            setups,
+            allow_empty,
+            collects_its_own: _,
+        } = stage;
         let (tags, shards) = (tags.as_ref().map(|(_, text)| text), format!("{shards:?}"));
         json!({ "recipe": recipe, "sets": sets, "tags": tags, "paths": paths, "shards": shards, "setups": setups,
                 "allow_empty": allow_empty })
@@ -161,9 +172,12 @@ mod tests {
             let value = match *key {
                 "on_failure" => "'cancel-build'",
                 "runner" => "'each'",
-                "sets" | "needs" | "paths" | "targets" | "setups" | "logs" => "['b']",
+                "sets" | "needs" | "paths" | "targets" | "setups" | "logs" | "fail_patterns" | "pass_patterns" => {
+                    "['b']"
+                }
                 "repeat" | "allow_empty" => "true",
                 "shards" | "workers" | "timeout" | "retries" | "setup_seconds" => "2",
+                "test_timeout" | "silence_timeout" | "seeds" => "2",
                 "handoff" => "{ boards = ['b'] }",
                 _ => "'b'",
             };

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Micros;
 use crate::config::{Handoff, Recipe};
+use crate::rules::TestRules;
 
 /// One platform's share of a build. It never changes once it is written.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -44,7 +45,12 @@ pub struct Feeder {
 
 impl Format for Plan {
     const NAME: &'static str = "plan";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
+
+    /// A reader of version 1 passes over what it does not know, and so could call a failing test green.
+    fn version(&self) -> u32 {
+        if self.stages.iter().all(Stage::fits_version_1) { 1 } else { 2 }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -76,7 +82,7 @@ pub struct Shard {
     pub tests: Vec<Planned>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Planned {
     pub id: Box<str>,
     pub micros: Micros,
@@ -86,6 +92,25 @@ pub struct Planned {
     pub setup: Option<Box<str>>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub pinned: bool,
+    /// The id is then its test's, a `#`, and the number of the seed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seed: Option<u32>,
+    /// In place of the stage's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timeout_seconds: Option<f64>,
+}
+
+impl Planned {
+    /// What its runner calls it: `T` for the seeded `T#3`.
+    pub fn test_id(&self) -> &str {
+        self.seed.and_then(|_| self.id.rsplit_once('#')).map_or(&self.id, |(test, _)| test)
+    }
+}
+
+impl TestRules {
+    pub fn timeout_of(&self, test: &Planned) -> Option<f64> {
+        test.timeout_seconds.or(self.timeout_seconds)
+    }
 }
 
 /// Tests that run nowhere, for one reason.
@@ -173,6 +198,11 @@ impl Plan {
 }
 
 impl Stage {
+    fn fits_version_1(&self) -> bool {
+        let is_plain = |test: &Planned| test.seed.is_none() && test.timeout_seconds.is_none();
+        self.recipe.rules.is_empty() && self.shards.iter().flat_map(|shard| &shard.tests).all(is_plain)
+    }
+
     /// A stage of which nothing is known but how it runs, and its shards.
     pub fn of(recipe: Recipe, shards: Vec<Shard>) -> Self {
         Self {

@@ -7,9 +7,10 @@ use common::{Error, Result};
 use serde::Deserialize;
 
 use crate::LeftOut;
+use crate::rules::{self, Feature, MOST_SEEDS};
 
 pub const LARGEST_FILE: u64 = 1 << 30;
-const MOST_TESTS: usize = 5_000_000;
+pub(crate) const MOST_TESTS: usize = 5_000_000;
 const LONGEST_ID: usize = 1 << 16;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -29,6 +30,19 @@ pub struct Traits {
     pub env: Option<String>,
     pub setup: Option<String>,
     pub inclusion: Inclusion,
+    /// In place of the stage's.
+    pub timeout_seconds: Option<f64>,
+    pub seeds: Option<u32>,
+    /// Of a test that stands for one of another's seeds.
+    pub seed: Option<u32>,
+}
+
+impl Traits {
+    /// The keys that are set and that only some runners honour.
+    pub fn keys(&self) -> impl Iterator<Item = (&'static str, Feature)> {
+        let timeout = self.timeout_seconds.map(|_| ("timeout", Feature::TestTimeout));
+        timeout.into_iter().chain(self.seeds.map(|_| ("seeds", Feature::Seeds)))
+    }
 }
 
 /// Whether a wildcard among the targets takes a test. If two listings differ, the later variant holds.
@@ -53,6 +67,9 @@ static NO_TRAITS: Traits = Traits {
     env: None,
     setup: None,
     inclusion: Inclusion::Always,
+    timeout_seconds: None,
+    seeds: None,
+    seed: None,
 };
 
 impl Test {
@@ -96,6 +113,8 @@ impl Test {
         agree("group", &mut own.group, &other.group)?;
         agree("pin", &mut own.pin, &other.pin)?;
         agree("suite", &mut own.suite, &other.suite)?;
+        agree("timeout", &mut own.timeout_seconds, &other.timeout_seconds)?;
+        agree("number of seeds", &mut own.seeds, &other.seeds)?;
         agree("env", &mut own.env, &other.env)?;
         agree("setup", &mut own.setup, &other.setup)
     }
@@ -124,6 +143,9 @@ struct Line {
     suite: Option<String>,
     env: Option<String>,
     setup: Option<String>,
+    /// Seconds, or text such as "20m".
+    timeout: Option<serde_json::Value>,
+    seeds: Option<u32>,
 }
 
 /// Reads an inventory that messages call `file`.
@@ -172,7 +194,15 @@ fn read_line(text: &str) -> Result<Test> {
     let named = |text: Option<String>| text.filter(|text| !text.is_empty());
     let (group, suite, env, setup) = (named(line.group), named(line.suite), named(line.env), named(line.setup));
     let tags = line.tags.unwrap_or_default();
-    Ok(Test::new(&line.id, Traits { tags, group, pin: line.pin, suite, env, setup, inclusion: Inclusion::Always }))
+    let timeout = line.timeout.map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+    let timeout_seconds = (timeout.as_deref().map(rules::parse_timeout).transpose())
+        .map_err(|why| Error::bad_input(format!("the timeout of {:?}: {why}", line.id)))?;
+    if let Some(seeds) = line.seeds.filter(|seeds| !(1..=MOST_SEEDS).contains(seeds)) {
+        let hint = format!("give from 1 to {MOST_SEEDS}");
+        return Err(Error::bad_input(format!("{:?} has {seeds} seeds", line.id)).hint(hint));
+    }
+    let (pin, seeds) = (line.pin, line.seeds);
+    Ok(Test::new(&line.id, Traits { tags, group, pin, suite, env, setup, timeout_seconds, seeds, ..Traits::default() }))
 }
 
 fn check_id(id: &str) -> Result<()> {

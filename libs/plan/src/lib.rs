@@ -6,6 +6,8 @@ pub mod config;
 mod file;
 pub mod inventory;
 mod make;
+pub mod rules;
+pub mod seeds;
 pub mod select;
 mod shape;
 pub mod tags;

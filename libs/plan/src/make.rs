@@ -10,7 +10,7 @@ use common::{Error, Result, output, units};
 
 use crate::balance::{self, Limit, Shape, Unit};
 use crate::config::{self, Config, Recipe, Shards};
-use crate::inventory::Test;
+use crate::inventory::{Test, Traits};
 use crate::select::{Choice, Selection};
 use crate::shape::{self, Wish};
 use crate::{Feeder, LeftOut, Micros, Plan, Planned, Shard, Stage};
@@ -240,8 +240,10 @@ impl<'a> Work<'a> {
             let ((shard, rank), unit) = (slots[unit as usize], self.units[unit as usize]);
             let group = test.traits().group.as_deref().map(Box::from);
             let setup = unit.setup.map(|setup| self.setups[setup as usize].into());
-            ranked[shard as usize]
-                .push((rank, Planned { id: test.id.clone(), micros, group, setup, pinned: unit.pin.is_some() }));
+            let Traits { seed, timeout_seconds, .. } = *test.traits();
+            let pinned = unit.pin.is_some();
+            let planned = Planned { id: test.id.clone(), micros, group, setup, pinned, seed, timeout_seconds };
+            ranked[shard as usize].push((rank, planned));
         }
         let shard = |(index, mut tests): (usize, Vec<(u32, Planned)>)| {
             tests.sort_by_key(|(rank, _)| *rank);

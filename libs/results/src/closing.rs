@@ -100,7 +100,7 @@ mod tests {
         let (config, _) = plan::config::parse(&format!("[[stage]]\nname = 's'\n{keys}"), "test", &[]);
         let test = |id: &str| {
             let group = "bc".contains(id).then(|| "g".into());
-            Planned { id: id.into(), micros: 1, group, setup: None, pinned: false }
+            Planned { id: id.into(), micros: 1, group, ..Planned::default() }
         };
         let shards = vec![Shard { name: "s-1".into(), micros: 4, tests: ["a", "b", "c", "d"].map(test).into() }];
         let stage = Stage::of(config.stages[0].recipe.clone(), shards);

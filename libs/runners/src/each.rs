@@ -2,6 +2,8 @@
 
 use common::escape::shell;
 use common::{Exit, Result};
+use plan::Planned;
+use plan::config::Source;
 use sys::child::Spec;
 
 use crate::reports;
@@ -28,7 +30,8 @@ impl Runner for Each {
         worker_pool::run(self, call, run)
     }
 
-    fn reproduce(&self, ids: &[&str], command: Option<&str>) -> Option<String> {
+    fn reproduce(&self, tests: &[&Planned], _: &Source, command: Option<&str>) -> Option<String> {
+        let ids: Vec<&str> = tests.iter().map(|test| test.test_id()).collect();
         let command = shell(command?);
         Some(
             ids.iter()
@@ -41,7 +44,7 @@ impl Runner for Each {
 
 impl ProcessHandler for Each {
     fn command(&self, call: Call, process: &Process) -> Result<Spec> {
-        Ok(call.program.with(&[]).env("SHARDYARD_TEST", &*process.tests[0].id))
+        Ok(call.program.with(&[]).env("SHARDYARD_TEST", process.tests[0].test_id()))
     }
 
     fn record(&self, process: &Process, ended: &Ended, run: &mut dyn Supervisor) -> Result<bool> {

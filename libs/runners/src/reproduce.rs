@@ -13,8 +13,10 @@ pub fn reproduce(shard: &ShardVerdict, test: Option<&TestVerdict>) -> String {
     let Some(test) = test else { return whole() };
     let before = shard.tests.iter().map(|it| it.planned).take_while(|it| it.id != test.planned.id);
     let chain = before.filter(|it| it.group.is_some() && it.group == test.planned.group).chain([test.planned]);
-    let ids: Vec<&str> = chain.map(|it| &*it.id).collect();
+    let chain: Vec<_> = chain.collect();
     let command = test.run.and_then(|it| it.run.command.as_deref()).or(shard.recipe.source.command.as_deref());
-    let runner = table::of(&shard.recipe.source).ok().filter(|_| ids.len() <= LONGEST_CHAIN);
-    runner.and_then(|runner| runner.reproduce(&ids, command.map(str::trim_end))).unwrap_or_else(whole)
+    let runner = table::of(&shard.recipe.source).ok().filter(|_| chain.len() <= LONGEST_CHAIN);
+    runner
+        .and_then(|runner| runner.reproduce(&chain, &shard.recipe.source, command.map(str::trim_end)))
+        .unwrap_or_else(whole)
 }

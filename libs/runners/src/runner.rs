@@ -3,6 +3,7 @@
 use common::{Exit, Result};
 use plan::config::{Config, Source};
 use plan::inventory::{Inventory, NumberedLine};
+use plan::rules::Feature;
 use plan::{Planned, Stage};
 
 use crate::junit::weigh;
@@ -58,6 +59,11 @@ pub trait Runner: Sync {
         false
     }
 
+    /// `check` and `make` refuse a key that needs anything else.
+    fn honours(&self) -> &'static [Feature] {
+        &[]
+    }
+
     /// Cuts `tests` into the calls that keep the plan's order, groups and setups.
     fn split_into_calls<'a>(&self, tests: Vec<&'a Planned>) -> Vec<Vec<&'a Planned>> {
         vec![tests]
@@ -76,8 +82,8 @@ pub trait Runner: Sync {
         !weigh::is_crash(exit)
     }
 
-    /// Shell text that runs `ids` on a workstation, if anything short of the whole shard does.
-    fn reproduce(&self, _ids: &[&str], _command: Option<&str>) -> Option<String> {
+    /// Shell text that runs `tests` on a workstation, each with its seed, if anything short of the whole shard does.
+    fn reproduce(&self, _tests: &[&Planned], _source: &Source, _command: Option<&str>) -> Option<String> {
         None
     }
 

@@ -153,6 +153,7 @@ fn keep_workers_busy<'a: 's, 's>(
                 .env("SHARDYARD_RESULTS", &process.results)
                 .env("SHARDYARD_WORKER", worker.to_string())
                 .env("SHARDYARD_SETUP", process.tests[0].setup.as_deref().unwrap_or_default())
+                .envs(process.tests[0].seed.map(|seed| ("SHARDYARD_SEED", seed.to_string())))
                 .stdin(Stdio::null());
             run.record(process.tests.iter().map(|test| JournalEntry::Start(test.id.to_string())).collect());
             let sender = sender.clone();

@@ -1,5 +1,6 @@
 //! `shardyard.toml`: the only place where the pipeline's shape is written.
 
+mod honoured;
 mod read;
 mod warnings;
 
@@ -11,6 +12,7 @@ use common::{Error, Result};
 pub use read::{KEYS, STAGE_KEYS, parse};
 use serde::{Deserialize, Serialize};
 
+use crate::rules::{Feature, TestRules};
 use crate::tags::Filter;
 
 pub const FILE_NAME: &str = "shardyard.toml";
@@ -56,6 +58,7 @@ pub struct KnownRunner {
     pub can_collect: bool,
     /// The exit status of `command` may be all that tells of a test's failure.
     pub judges_by_exit_status: bool,
+    pub honours: &'static [Feature],
 }
 
 impl KnownRunner {
@@ -146,6 +149,8 @@ pub struct Recipe {
     pub setup_seconds: f64,
     pub logs: Vec<String>,
     pub handoff: Option<Handoff>,
+    #[serde(default, skip_serializing_if = "TestRules::is_empty")]
+    pub rules: TestRules,
 }
 
 impl Recipe {
@@ -171,6 +176,8 @@ impl Recipe {
 pub struct Stage {
     pub recipe: Recipe,
     pub line: usize,
+    /// Of each key that it has.
+    pub key_lines: Vec<(&'static str, usize)>,
     pub sets: Vec<Name>,
     /// The filter, and its text.
     pub tags: Option<(Filter, String)>,
@@ -203,10 +210,12 @@ impl Stage {
             setup_seconds: 0.0,
             logs: Vec::new(),
             handoff: None,
+            rules: TestRules::default(),
         };
         Self {
             recipe,
             line: 1,
+            key_lines: Vec::new(),
             sets: Default::default(),
             tags: None,
             paths: Default::default(),

@@ -5,6 +5,7 @@ use common::names::Name;
 use common::{Error, units};
 
 use super::*;
+use crate::rules::{self, MOST_PATTERNS, MOST_SEEDS};
 use common::toml_reader::{self, Fields, Problems, SyntaxError, Value};
 
 pub const KEYS: &[&str] = &[
@@ -47,6 +48,11 @@ pub const STAGE_KEYS: &[&str] = &[
     "logs",
     "handoff",
     "allow_empty",
+    "test_timeout",
+    "silence_timeout",
+    "fail_patterns",
+    "pass_patterns",
+    "seeds",
 ];
 /// These choose or run tests, so a step cannot have them.
 const TEST_KEYS: &[&str] =
@@ -156,6 +162,13 @@ fn read_stage(value: &Value, top: &Source, runners: &[KnownRunner], problems: &P
         setup_seconds: seconds("setup_seconds").unwrap_or(0.0).min(1e7),
         logs: table.read("logs", patterns).unwrap_or_default(),
         handoff: table.read("handoff", |value| handoff(value, problems)),
+        rules: TestRules {
+            timeout_seconds: table.quantity("test_timeout", rules::parse_timeout),
+            silence_seconds: table.quantity("silence_timeout", rules::parse_timeout),
+            fail_patterns: table.read("fail_patterns", regular_expressions).unwrap_or_default(),
+            pass_patterns: table.read("pass_patterns", regular_expressions).unwrap_or_default(),
+            seeds: table.read("seeds", |value| toml_reader::number(value, 1, MOST_SEEDS)),
+        },
     };
     if recipe.timeout_seconds == Some(0.0) {
         problems.add(table.line_of("timeout")?, "timeout: it is zero; leave the key out for no limit", None);
@@ -163,6 +176,7 @@ fn read_stage(value: &Value, top: &Source, runners: &[KnownRunner], problems: &P
     let stage = Stage {
         recipe,
         line,
+        key_lines: STAGE_KEYS.iter().filter_map(|&key| Some((key, table.line_of(key)?))).collect(),
         sets: table.list("sets"),
         tags: table.read("tags", filter),
         paths: table.read("paths", patterns).unwrap_or_default(),
@@ -200,6 +214,18 @@ fn patterns(value: &Value) -> Result<Vec<String>, String> {
     let patterns: Vec<String> = toml_reader::list(value)?;
     patterns.iter().try_for_each(|pattern| check_length(pattern))?;
     Globs::for_names(&patterns).map(|_| patterns)
+}
+
+fn regular_expressions(value: &Value) -> Result<Vec<String>, String> {
+    let patterns: Vec<String> = toml_reader::list(value)?;
+    if patterns.len() > MOST_PATTERNS {
+        return Err(format!("more than the limit of {MOST_PATTERNS} patterns"));
+    }
+    for pattern in &patterns {
+        check_length(pattern)?;
+        regex_lite::Regex::new(pattern).map_err(|why| format!("{pattern:?} is not a regular expression: {why}"))?;
+    }
+    Ok(patterns)
 }
 
 fn one_of(value: &Value) -> Result<Vec<Vec<String>>, String> {

@@ -58,8 +58,9 @@ impl Runner for Bazel {
         matches!(exit.code(), 1 | 3)
     }
 
-    fn reproduce(&self, ids: &[&str], command: Option<&str>) -> Option<String> {
-        Some(format!("{} test {}", command.unwrap_or("bazel"), as_arguments(ids)))
+    fn reproduce(&self, tests: &[&Planned], _: &Source, command: Option<&str>) -> Option<String> {
+        let ids: Vec<&str> = tests.iter().map(|test| test.test_id()).collect();
+        Some(format!("{} test {}", command.unwrap_or("bazel"), as_arguments(&ids)))
     }
 }
 

@@ -58,7 +58,8 @@ impl Runner for Nextest {
         exit.code() == 100
     }
 
-    fn reproduce(&self, ids: &[&str], command: Option<&str>) -> Option<String> {
+    fn reproduce(&self, tests: &[&Planned], _: &Source, command: Option<&str>) -> Option<String> {
+        let ids: Vec<&str> = tests.iter().map(|test| test.test_id()).collect();
         let filter = ids.iter().map(|id| naming::filter(id)).collect::<Vec<_>>().join(" | ");
         Some(format!("{} run -E {}", command.unwrap_or("cargo nextest"), shell(&filter)))
     }

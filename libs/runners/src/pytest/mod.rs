@@ -66,8 +66,9 @@ impl Runner for Pytest {
         matches!(exit.code(), 1 | 2)
     }
 
-    fn reproduce(&self, ids: &[&str], command: Option<&str>) -> Option<String> {
-        Some(format!("{} {}", command.unwrap_or("pytest"), as_arguments(ids)))
+    fn reproduce(&self, tests: &[&Planned], _: &Source, command: Option<&str>) -> Option<String> {
+        let ids: Vec<&str> = tests.iter().map(|test| test.test_id()).collect();
+        Some(format!("{} {}", command.unwrap_or("pytest"), as_arguments(&ids)))
     }
 
     fn adapter(&self) -> Option<String> {

@@ -1,0 +1,46 @@
+//! A key that a stage's runner cannot honour is an error, and is never ignored.
+
+use common::Error;
+
+use super::{Config, KnownRunner, Stage};
+use crate::inventory::Test;
+use crate::rules::Feature;
+
+/// What a step, which has no runner, can do.
+const OF_A_STEP: &[Feature] = &[Feature::SilenceTimeout, Feature::Patterns];
+
+impl Config {
+    /// For `check` and `make`, once the command line has had its say on the runner.
+    pub fn unhonoured_keys(&self, runners: &[KnownRunner]) -> Vec<Error> {
+        let mut errors = Vec::new();
+        for stage in &self.stages {
+            for (key, feature) in stage.recipe.rules.keys() {
+                let Some((who, hint)) = refusal(stage, feature, runners) else { continue };
+                let line = stage.key_lines.iter().find(|(name, _)| *name == key).map_or(stage.line, |(_, line)| *line);
+                errors.push(Error::at(&self.file, line, format_args!("{key}: {who} cannot honour it")).hint(hint));
+            }
+        }
+        errors
+    }
+
+    /// The same for what a test of `stage` asks for itself.
+    pub fn unhonoured_key_of(&self, stage: &Stage, test: &Test, runners: &[KnownRunner]) -> Option<Error> {
+        test.traits().keys().find_map(|(key, feature)| {
+            let (who, hint) = refusal(stage, feature, runners)?;
+            Some(self.error_in(stage, format_args!("takes {}, whose `{key}` {who} cannot honour", test.id)).hint(hint))
+        })
+    }
+}
+
+/// Who lacks the feature, and the remedy.
+fn refusal(stage: &Stage, feature: Feature, runners: &[KnownRunner]) -> Option<(String, String)> {
+    let (who, honours) = match KnownRunner::named(stage.recipe.source.runner.as_deref(), runners) {
+        _ if stage.recipe.step.is_some() => ("a step".to_owned(), OF_A_STEP),
+        Some(runner) => (format!("the runner {}", runner.name), runner.honours),
+        None => ("a command with no runner".to_owned(), &[][..]),
+    };
+    (!honours.contains(&feature)).then(|| {
+        let able: Vec<&str> = runners.iter().filter(|it| it.honours.contains(&feature)).map(|it| it.name).collect();
+        (who, format!("remove it, or use a runner that can: {}", able.join(", ")))
+    })
+}

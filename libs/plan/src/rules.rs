@@ -1,0 +1,57 @@
+//! What a stage asks of each of its tests: timeouts, patterns of output, and seeds.
+
+use common::units;
+use serde::{Deserialize, Serialize};
+
+pub const MOST_SEEDS: u32 = 10_000;
+pub const MOST_PATTERNS: usize = 100;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TestRules {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout_seconds: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub silence_seconds: Option<f64>,
+    /// Regular expressions. A line that matches one fails the test.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub fail_patterns: Vec<String>,
+    /// Each must match some line.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pass_patterns: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seeds: Option<u32>,
+}
+
+/// What only some runners can do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Feature {
+    TestTimeout,
+    SilenceTimeout,
+    Patterns,
+    Seeds,
+}
+
+impl TestRules {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// The keys that are set, each with what it needs of the runner.
+    pub fn keys(&self) -> impl Iterator<Item = (&'static str, Feature)> {
+        let keys = [
+            (self.timeout_seconds.is_some(), "test_timeout", Feature::TestTimeout),
+            (self.silence_seconds.is_some(), "silence_timeout", Feature::SilenceTimeout),
+            (!self.fail_patterns.is_empty(), "fail_patterns", Feature::Patterns),
+            (!self.pass_patterns.is_empty(), "pass_patterns", Feature::Patterns),
+            (self.seeds.is_some(), "seeds", Feature::Seeds),
+        ];
+        keys.into_iter().filter(|(is_set, ..)| *is_set).map(|(_, key, feature)| (key, feature))
+    }
+}
+
+/// Reads a timeout, in seconds.
+pub fn parse_timeout(text: &str) -> Result<f64, String> {
+    let seconds = units::parse_duration(text)?.as_secs_f64();
+    if seconds > 0.0 { Ok(seconds.min(1e9)) } else { Err("it is zero; leave it out for no limit".to_owned()) }
+}
