@@ -7,9 +7,10 @@ use common::storage::persist;
 use common::{Exit, Result, output, settings, units};
 use lease::Held;
 use plan::Planned;
+use plan::rules::TestRules;
 use results::journal::{End, JournalEntry, Run};
-use results::ledger::{self, Ending};
-use runners::process::supervise_script;
+use results::ledger::Ending;
+use runners::process::{ScriptFailure, supervise_script};
 use runners::{Call, Program, Runner, Stop, Supervisor};
 use sys::child::Spec;
 
@@ -120,7 +121,7 @@ impl<'a, 's> Execution<'a, 's> {
     fn work(&mut self) -> Result<()> {
         let recipe = &self.task.stage.recipe;
         if let Some(step) = &recipe.step {
-            self.script("the step", step, recipe.retries)?;
+            self.script("the step", step, &recipe.rules, recipe.retries)?;
         }
         let mut again = Vec::new();
         // A broken agent must not swallow the whole queue.
@@ -145,7 +146,7 @@ impl<'a, 's> Execution<'a, 's> {
         }
         match &recipe.after {
             Some(after) if self.supervision.must_stop().is_none() && self.supervision.recorder.ledger.has_passed() => {
-                self.script("`after`", after, 0)
+                self.script("`after`", after, &TestRules::default(), 0)
             }
             _ => self.settle_timeout(),
         }
@@ -198,19 +199,20 @@ impl<'a, 's> Execution<'a, 's> {
     }
 
     /// Runs shell text that has no tests.
-    fn script(&mut self, what: &str, text: &str, retries: u32) -> Result<()> {
+    fn script(&mut self, what: &str, text: &str, rules: &TestRules, retries: u32) -> Result<()> {
         for left in (0..=retries).rev() {
-            let (exit, last_words) = supervise_script(&mut self.supervision, text)?;
-            if exit == Exit::Done || self.supervision.is_stopped() {
+            let failure = supervise_script(&mut self.supervision, text, rules)?;
+            let Some(ScriptFailure { exit, what: how, output }) = failure.filter(|_| !self.supervision.is_stopped())
+            else {
                 break;
-            }
-            let failure = format!("{what} {}", ledger::describe(exit));
+            };
+            let failure = format!("{what} {how}");
             if left > 0 {
                 log::warn!("{}: {failure}; trying again", self.name());
             } else {
                 self.failure.status = exit;
                 self.supervision
-                    .record(vec![JournalEntry::Problem(format!("{failure}\n{last_words}").trim_end().to_owned())]);
+                    .record(vec![JournalEntry::Problem(format!("{failure}\n{output}").trim_end().to_owned())]);
             }
         }
         self.settle_timeout()

@@ -6,12 +6,15 @@ use plan::Planned;
 use crate::runner::{Call, Runner};
 use crate::supervisor::Supervisor;
 
-/// For each setup, its tests that are in no group, at most `most_tests` in a call, and then a call for each group.
+/// For each setup, its tests that are in no group, those of one timeout together and at most
+/// `most_tests` in a call, and then a call for each group.
 pub fn by_setup_and_group(tests: Vec<&Planned>, most_tests: usize) -> Vec<Vec<&Planned>> {
     let mut calls = Vec::new();
     for setup in tests.chunk_by(|a, b| a.setup == b.setup) {
-        let (alone, grouped): (Vec<&Planned>, Vec<&Planned>) = setup.iter().partition(|test| test.group.is_none());
-        calls.extend(alone.chunks(most_tests).map(<[_]>::to_vec));
+        let (mut alone, grouped): (Vec<&Planned>, Vec<&Planned>) = setup.iter().partition(|test| test.group.is_none());
+        alone.sort_by_key(|test| test.timeout_seconds.map(f64::to_bits));
+        let of_one_timeout = alone.chunk_by(|a, b| a.timeout_seconds == b.timeout_seconds);
+        calls.extend(of_one_timeout.flat_map(|tests| tests.chunks(most_tests)).map(<[_]>::to_vec));
         calls.extend(plan::units_of(grouped, |test| test.group.as_deref()));
     }
     calls

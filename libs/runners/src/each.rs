@@ -4,6 +4,7 @@ use common::escape::shell;
 use common::{Exit, Result};
 use plan::Planned;
 use plan::config::Source;
+use plan::rules::Feature;
 use sys::child::Spec;
 
 use crate::reports;
@@ -26,19 +27,21 @@ impl Runner for Each {
         true
     }
 
+    fn honours(&self) -> &'static [Feature] {
+        &[Feature::TestTimeout, Feature::SilenceTimeout, Feature::Patterns, Feature::Seeds]
+    }
+
     fn run<'a>(&self, call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
         worker_pool::run(self, call, run)
     }
 
     fn reproduce(&self, tests: &[&Planned], _: &Source, command: Option<&str>) -> Option<String> {
-        let ids: Vec<&str> = tests.iter().map(|test| test.test_id()).collect();
         let command = shell(command?);
-        Some(
-            ids.iter()
-                .map(|id| format!("SHARDYARD_TEST={} sh -c {command}", shell(id)))
-                .collect::<Vec<_>>()
-                .join(" && "),
-        )
+        let one = |test: &&Planned| {
+            let seed = test.seed.map(|seed| format!("SHARDYARD_SEED={seed} ")).unwrap_or_default();
+            format!("{seed}SHARDYARD_TEST={} sh -c {command}", shell(test.test_id()))
+        };
+        Some(tests.iter().map(one).collect::<Vec<_>>().join(" && "))
     }
 }
 

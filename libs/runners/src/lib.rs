@@ -5,13 +5,16 @@
 
 mod bazel;
 mod calls;
+pub mod captured;
 pub mod collection;
 mod custom;
 mod each;
 mod exchange;
 pub mod junit;
+pub mod limits;
 pub mod matching;
 mod nextest;
+pub mod patterns;
 pub mod process;
 mod program;
 mod pytest;

@@ -12,11 +12,14 @@ use std::time::{Duration, Instant};
 
 use common::{Error, Exit, Result};
 use plan::Planned;
+use plan::rules::TestRules;
 use results::journal::{Finished, JournalEntry};
 use results::{Outcome, ledger};
 use sys::child::Spec;
 
-use crate::process::halt;
+use crate::limits::{Limits, Timer};
+use crate::patterns::{Matcher, Patterns};
+use crate::process::{broken_rule, halt};
 use crate::relay::Relay;
 use crate::runner::Call;
 use crate::supervisor::{Stop, Supervisor};
@@ -34,6 +37,12 @@ pub trait ProcessHandler {
     /// How many tests the next process takes from the start of `rest_of_unit`.
     fn tests_in_next_process(&self, _rest_of_unit: &[&Planned]) -> usize {
         1
+    }
+
+    /// When the pool stops a process. Unless a runner says otherwise, it has the sum of its tests' timeouts.
+    fn limits(&self, rules: &TestRules, process: &Process) -> Limits {
+        let timeout_seconds = process.tests.iter().map(|test| rules.timeout_of(test)).sum();
+        Limits { timeout_seconds, silence_seconds: rules.silence_seconds }
     }
 
     /// The pool adds the run's variables, `SHARDYARD_WORKER` and `SHARDYARD_SETUP`.
@@ -57,7 +66,12 @@ pub struct Process<'a> {
 pub struct Ended {
     pub exit: Exit,
     pub seconds: f64,
+    /// With its first error lines, and the line that matched `fail_patterns`.
     pub end_of_output: String,
+    /// The limit for which the pool has stopped it, in words. `exit` then says nothing, even if it is 0.
+    pub overrun: Option<String>,
+    /// It has seen all of the process's output.
+    pub matcher: Matcher,
     started: f64,
     worker: usize,
     was_told_to_stop: bool,
@@ -65,6 +79,7 @@ pub struct Ended {
 }
 
 impl Ended {
+    /// By the limits and the patterns too.
     pub fn result_by_exit_status(&self, id: &str) -> Finished {
         let mut finished = Finished {
             started: Some(self.started),
@@ -72,7 +87,9 @@ impl Ended {
             detail: self.end_of_output.clone(),
             ..Finished::new(id, Outcome::Passed, Some(self.seconds))
         };
-        if self.exit != Exit::Done {
+        if let Some(message) = broken_rule(self.exit, self.overrun.clone(), &self.matcher) {
+            (finished.outcome, finished.message) = (Outcome::Failed, message);
+        } else if self.exit != Exit::Done {
             let lines = || self.end_of_output.lines().map(str::trim).filter(|line| !line.is_empty());
             let telling =
                 lines().find(|line| line.to_ascii_lowercase().contains("error")).or_else(|| lines().next_back());
@@ -119,6 +136,8 @@ fn keep_workers_busy<'a: 's, 's>(
     stop: &'s OnceLock<Stop>,
 ) -> Result<Exit> {
     let paths = run.paths(call.tests)?;
+    let rules = &call.stage.recipe.rules;
+    let patterns = Patterns::of(rules)?;
     let mut workers = vec![Worker::default(); call.workers()];
     let mut waiting = VecDeque::from(handler.units(call.tests, workers.len()));
     let (sender, endings) = mpsc::channel();
@@ -156,8 +175,8 @@ fn keep_workers_busy<'a: 's, 's>(
                 .envs(process.tests[0].seed.map(|seed| ("SHARDYARD_SEED", seed.to_string())))
                 .stdin(Stdio::null());
             run.record(process.tests.iter().map(|test| JournalEntry::Start(test.id.to_string())).collect());
-            let sender = sender.clone();
-            scope.spawn(move || drop(sender.send((process, run_process(spec, worker, stop)))));
+            let (sender, limits, matcher) = (sender.clone(), handler.limits(rules, &process), patterns.matcher());
+            scope.spawn(move || drop(sender.send((process, run_process(spec, worker, limits, matcher, stop)))));
         }
         if !workers.iter().any(|it| it.is_busy) {
             return Ok(status);
@@ -165,7 +184,8 @@ fn keep_workers_busy<'a: 's, 's>(
         for (process, ended) in endings.recv_timeout(PAUSE).into_iter().chain(endings.try_iter()) {
             let ended = ended?;
             workers[process.worker].is_busy = false;
-            let was_stopped = (ended.exit != Exit::Done || ended.is_lost) && run.was_stopped(ended.exit, ended.is_lost);
+            let has_failed_by_itself = ended.exit != Exit::Done && ended.overrun.is_none();
+            let was_stopped = (has_failed_by_itself || ended.is_lost) && run.was_stopped(ended.exit, ended.is_lost);
             // A command may exit 0 when it is told to stop.
             if !was_stopped && !ended.was_told_to_stop && !handler.record(&process, &ended, run)? {
                 status = Exit::No;
@@ -177,21 +197,36 @@ fn keep_workers_busy<'a: 's, 's>(
     }
 }
 
-fn run_process(spec: Spec, worker: usize, stop: &OnceLock<Stop>) -> Result<Ended> {
+fn run_process(spec: Spec, worker: usize, limits: Limits, matcher: Matcher, stop: &OnceLock<Stop>) -> Result<Ended> {
     let program = spec.program().to_owned();
     let (started, began) = (sys::clock::wall().as_secs_f64(), Instant::now());
-    let (spec, relay) = Relay::tap(spec, "")?;
+    let (spec, relay) = Relay::capturing(spec, matcher)?;
     let mut child = spec.spawn().map_err(|why| Error::spawn(program, why))?;
+    let (mut timer, mut overrun) = (Timer::start(limits), None);
     let (exit, was_told_to_stop) = loop {
         match (child.wait_for(PAUSE), stop.get()) {
             (Some(status), _) => break (Exit::from(status), sys::signal::received().is_some()),
             (None, Some(stop)) => break (Exit::from(halt(&mut child, stop)), true),
+            (None, None) if overrun.is_none() => {
+                overrun = timer.overrun(relay.has_printed()).inspect(|_| child.ask_to_stop(sys::signal::TERM));
+            }
             (None, None) => {}
         }
     };
     let seconds = began.elapsed().as_secs_f64();
-    let end_of_output = relay.finish(|| stop.get().is_some());
-    Ok(Ended { exit, seconds, end_of_output, started, worker, was_told_to_stop, is_lost: child.is_lost() })
+    let captured = relay.finish(|| stop.get().is_some());
+    let (end_of_output, matcher) = (captured.text(), captured.matcher);
+    Ok(Ended {
+        exit,
+        seconds,
+        end_of_output,
+        overrun,
+        matcher,
+        started,
+        worker,
+        was_told_to_stop,
+        is_lost: child.is_lost(),
+    })
 }
 
 /// Moves everything in `from` into `to`, and removes `from`. A file whose name is needed stays, as `NAME.~number~`.

@@ -5,24 +5,26 @@ mod inventory;
 mod spelling;
 
 use std::collections::{HashMap, HashSet};
-use std::io::{Read, Seek, SeekFrom};
 use std::time::Duration;
 
 use common::{Exit, Result};
 use plan::Planned;
 use plan::config::{Config, Source};
 use plan::inventory::Inventory;
+use plan::rules::Feature;
 use results::Outcome;
 use results::journal::{Finished, JournalEntry};
 use serde_json::Value;
 
 use self::spelling::{MANUAL, PROGRAM, option, plain};
-use crate::calls;
+use crate::captured::Captured;
 use crate::exchange::{Exchange, Tail};
+use crate::patterns::Matcher;
 use crate::process::supervise;
 use crate::program::as_arguments;
 use crate::runner::{Call, Runner};
 use crate::supervisor::Supervisor;
+use crate::{calls, limits};
 
 /// Bazel's status where it ran no test, even if that is because it skipped them all.
 const NO_TESTS: Exit = Exit::Code(4);
@@ -50,6 +52,10 @@ impl Runner for Bazel {
         calls::by_setup_and_group(tests, usize::MAX)
     }
 
+    fn honours(&self) -> &'static [Feature] {
+        &[Feature::TestTimeout]
+    }
+
     fn run<'a>(&self, call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
         calls::run_group_members_in_turn(self, call, run, start)
     }
@@ -68,7 +74,7 @@ fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
     let tests = call.tests;
     let exchange = Exchange::here()?;
     let list = exchange.write("targets", tests.iter().flat_map(|test| [&*test.id, "\n"]).collect::<String>())?;
-    let args = [
+    let mut args = vec![
         "test".into(),
         option("target_pattern_file", &list),
         option("build_event_json_file", &exchange.path("events.json")),
@@ -77,6 +83,9 @@ fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
         "--test_keep_going".into(),
         "--skip_incompatible_explicit_targets".into(),
     ];
+    // Bazel takes only whole seconds.
+    let timeout = call.stage.recipe.rules.timeout_of(tests[0]).map(f64::ceil);
+    args.extend(timeout.map(|seconds| format!("--test_timeout={seconds}").into()));
     let paths = run.paths(tests)?;
     let (mut events, mut seen) = (Tail::new(exchange.path("events.json")), HashSet::new());
     let ids: HashMap<&str, &str> = tests.iter().map(|test| (plain(&test.id), &*test.id)).collect();
@@ -95,7 +104,11 @@ fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
             if let Some(log) =
                 event["testSummary"]["failed"][0]["uri"].as_str().and_then(|uri| uri.strip_prefix("file://"))
             {
-                finished.detail = end_of(log).unwrap_or_default();
+                finished.detail =
+                    Captured::of_file(log.as_ref(), Matcher::default()).map(|it| it.text()).unwrap_or_default();
+            }
+            if let Some(seconds) = timeout.filter(|_| event["testSummary"]["overallStatus"] == "TIMEOUT") {
+                finished.message = limits::timed_out(seconds);
             }
             skipped += usize::from(finished.outcome == Outcome::Skipped);
             let earlier = was_flaky.then(|| Finished {
@@ -142,11 +155,4 @@ fn result_of(event: &Value) -> Option<(Finished, bool)> {
         ("targetCompleted", _, None) if event["completed"]["failureDetail"].is_object() => (not_built(), false),
         _ => return None,
     })
-}
-
-fn end_of(log: &str) -> std::io::Result<String> {
-    let (mut file, mut bytes) = (std::fs::File::open(log)?, Vec::new());
-    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(4000)))?;
-    file.take(4000).read_to_end(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

@@ -13,6 +13,7 @@ use common::{Error, Exit, IoContext, Result};
 use plan::Planned;
 use plan::config::{Config, Source};
 use plan::inventory::{Inventory, Test, Traits};
+use plan::rules::Feature;
 use serde::Deserialize;
 
 use self::arguments::{Arguments, PROFILE_VARIABLE};
@@ -21,7 +22,7 @@ use crate::process::supervise;
 use crate::program::{Program, listing};
 use crate::runner::{Call, Runner};
 use crate::supervisor::Supervisor;
-use crate::{calls, reports};
+use crate::{calls, limits, reports};
 
 /// nextest holds each test against every term of the filter.
 const MOST_TESTS: usize = 5000;
@@ -48,6 +49,10 @@ impl Runner for Nextest {
 
     fn split_into_calls<'a>(&self, tests: Vec<&'a Planned>) -> Vec<Vec<&'a Planned>> {
         calls::by_setup_and_group(tests, MOST_TESTS)
+    }
+
+    fn honours(&self) -> &'static [Feature] {
+        &[Feature::TestTimeout]
     }
 
     fn run<'a>(&self, call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
@@ -129,11 +134,12 @@ fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
     let planned = call.stage.environment.get(PROFILE_VARIABLE).cloned();
     let name = profile::name([given.profile.clone(), planned, std::env::var(PROFILE_VARIABLE).ok()]);
     let report = dir.join("junit.xml");
-    exchange.write("tool.toml", profile::tool_config(&name, &any_of(tests), &report))?;
+    let timeout = call.stage.recipe.rules.timeout_of(tests[0]);
+    exchange.write("tool.toml", profile::tool_config(&name, &any_of(tests), &report, timeout))?;
     let (tool, threads) = (format!("shardyard:{}", dir.join("tool.toml").display()), call.workers().to_string());
     let mut own =
         vec!["run", "--tool-config-file", &tool, "--profile", &name, "--no-fail-fast", "--test-threads", &threads];
-    let config = match profile::project_config(&name, &given) {
+    let config = match profile::project_config(&name, &given, timeout.is_some()) {
         Some(text) => {
             Some(exchange.write("project.toml", text).map(|_| dir.join("project.toml").display().to_string())?)
         }
@@ -144,6 +150,10 @@ fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
     let spec = run.with_run_environment(call.program.with(&words(&own, &given.for_running)), &paths);
     let exit = supervise(run, spec, Duration::from_millis(100), |_| Ok(()))?;
     if let Ok(xml) = std::fs::read_to_string(&report) {
+        let xml = match timeout {
+            Some(seconds) => with_timeouts_in_words(&xml, seconds),
+            None => xml,
+        };
         std::fs::write(&report, without_good_setup_scripts(&xml)).on("write", &report)?;
     }
     let places: HashMap<&str, usize> = tests.iter().map(|test| &*test.id).zip(0..).collect();
@@ -151,6 +161,11 @@ fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
         places.get(&*naming::id(&case.classname, &case.name)).copied()
     });
     Ok(exit)
+}
+
+/// nextest gives a timeout no message.
+fn with_timeouts_in_words(xml: &str, seconds: f64) -> String {
+    xml.replace("<failure type=\"test timeout\"", &format!("<failure message=\"{}\"", limits::timed_out(seconds)))
 }
 
 /// nextest reports each setup script as a suite with one test. One that failed stays, as a failure outside any test.
