@@ -12,6 +12,7 @@ mod runner_reports;
 mod running;
 mod selection;
 mod stopping;
+mod timeouts_and_patterns;
 mod work;
 
 use common::Exit;
