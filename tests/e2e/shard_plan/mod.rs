@@ -10,6 +10,7 @@ mod pytest;
 mod pytest_inventory;
 mod runner_reports;
 mod running;
+mod seeds;
 mod selection;
 mod stopping;
 mod timeouts_and_patterns;
