@@ -14,7 +14,7 @@ const TAIL: usize = 4000;
 const MOST_ERROR_LINES: usize = 8;
 /// A test that says "0 errors" on every line must not cost a close look at each.
 const MOST_CLOSE_LOOKS: usize = 200_000;
-const LONGEST_LINE: usize = 1 << 16;
+pub(crate) const LONGEST_LINE: usize = 1 << 16;
 /// So much of a longer line is matched again with its next piece.
 const OVERLAP: usize = 1024;
 

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use common::{Error, Exit, Result};
 use sys::child::Spec;
 
-use crate::captured::{Captured, read_blocks};
+use crate::captured::{Block, Captured, read_blocks};
 use crate::patterns::Matcher;
 
 /// A write of at most this much to a pipe is not mixed with another's.
@@ -28,7 +28,7 @@ struct Passed {
     has_printed: bool,
 }
 
-fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
     shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -49,18 +49,33 @@ impl Relay {
         Self::start(spec, "", Some(Arc::new(Mutex::new(Captured::new(matcher)))))
     }
 
+    /// Gives each line to `take`, and captures nothing. Both streams become our standard output, which keeps their order.
+    pub fn follow(spec: Spec, mut take: impl FnMut(&[u8]) + Send + 'static) -> Result<(Spec, Self)> {
+        let (passed, (sender, ended)) = (Arc::<Mutex<Passed>>::default(), mpsc::channel());
+        let ((reader, writer), shared) = (io::pipe().map_err(failed)?, passed.clone());
+        let read = move || {
+            pass_on(reader, false, "", &shared, |it| {
+                it.lines.split_inclusive(|&byte| byte == b'\n').for_each(&mut take)
+            });
+            drop(sender);
+        };
+        std::thread::Builder::new().spawn(read).map_err(failed)?;
+        Ok((spec.stdout(writer.try_clone().map_err(failed)?).stderr(writer), Self { passed, captured: None, ended }))
+    }
+
     fn start(spec: Spec, prefix: &str, captured: Option<Arc<Mutex<Captured>>>) -> Result<(Spec, Self)> {
         let (passed, (sender, ended)) = (Arc::<Mutex<Passed>>::default(), mpsc::channel());
         let start = |is_error: bool| {
             let ((reader, writer), prefix, passed, captured, sender) =
                 (io::pipe()?, prefix.to_owned(), passed.clone(), captured.clone(), sender.clone());
             std::thread::Builder::new().spawn(move || {
-                pass_on(reader, is_error, &prefix, &passed, captured.as_deref());
+                pass_on(reader, is_error, &prefix, &passed, |block| {
+                    captured.iter().for_each(|it| lock(it).push(block))
+                });
                 drop(sender);
             })?;
             Ok(writer)
         };
-        let failed = |why: io::Error| Error::new(Exit::Io, format!("cannot read a command's output: {why}"));
         let spec = spec.stdout(start(false).map_err(failed)?).stderr(start(true).map_err(failed)?);
         Ok((spec, Self { passed, captured, ended }))
     }
@@ -84,22 +99,18 @@ impl Relay {
     }
 }
 
-fn pass_on(
-    reader: PipeReader,
-    is_error: bool,
-    prefix: &str,
-    passed: &Mutex<Passed>,
-    captured: Option<&Mutex<Captured>>,
-) {
+fn failed(why: io::Error) -> Error {
+    Error::new(Exit::Io, format!("cannot read a command's output: {why}"))
+}
+
+fn pass_on(reader: PipeReader, is_error: bool, prefix: &str, passed: &Mutex<Passed>, mut take: impl FnMut(Block)) {
     let _ = read_blocks(reader, |block| {
         {
             let mut passed = lock(passed);
             *passed =
                 Passed { bytes: passed.bytes + block.lines.len(), writing: passed.writing + 1, has_printed: true };
         }
-        if let Some(captured) = captured {
-            lock(captured).push(block);
-        }
+        take(block);
         let prefixed = (!prefix.is_empty()).then(|| {
             let lines = block.lines.split_inclusive(|&byte| byte == b'\n');
             lines.flat_map(|line| [prefix.as_bytes(), line]).collect::<Vec<_>>().concat()

@@ -10,6 +10,8 @@ pub const RUNNERS: &[&dyn Runner] = &[
     &crate::pytest::Pytest,
     &crate::nextest::Nextest,
     &crate::bazel::Bazel,
+    &crate::ctest::Ctest,
+    &crate::gtest::Gtest,
     &crate::each::Each,
 ];
 

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::sync::{OnceLock, mpsc};
+use std::sync::{Arc, Mutex, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
 use common::{Error, Exit, Result};
@@ -17,10 +17,11 @@ use results::journal::{Finished, JournalEntry};
 use results::{Outcome, ledger};
 use sys::child::Spec;
 
+use crate::follower::{self, Follower, SharedFollower};
 use crate::limits::{Limits, Timer};
 use crate::patterns::{Matcher, Patterns};
 use crate::process::{broken_rule, halt};
-use crate::relay::Relay;
+use crate::relay::{Relay, lock};
 use crate::runner::Call;
 use crate::supervisor::{Stop, Supervisor};
 
@@ -48,12 +49,21 @@ pub trait ProcessHandler {
     /// The pool adds the run's variables, `SHARDYARD_WORKER` and `SHARDYARD_SETUP`.
     fn command(&self, call: Call, process: &Process) -> Result<Spec>;
 
+    /// For a process whose output tells of each of its tests. That takes the place of [`ProcessHandler::record`], and
+    /// the timeout is then each test's.
+    fn follower(&self, _process: &Process, _patterns: &Patterns) -> Option<Box<dyn Follower>> {
+        None
+    }
+
     /// Records a result for each test of a process that was not stopped from outside. Says whether all are good.
-    fn record(&self, process: &Process, ended: &Ended, run: &mut dyn Supervisor) -> Result<bool>;
+    fn record(&self, process: &Process, ended: &Ended, run: &mut dyn Supervisor) -> Result<bool> {
+        let results = process.tests.iter().map(|test| JournalEntry::Result(ended.result_by_exit_status(&test.id)));
+        Ok(follower::record(results.collect(), run))
+    }
 }
 
 pub struct Process<'a> {
-    /// Never empty. Each is recorded as started when the process starts.
+    /// Never empty. Each is recorded as started when the process starts, unless it has a follower.
     pub tests: Vec<&'a Planned>,
     /// Its own `$SHARDYARD_RESULTS`.
     pub results: PathBuf,
@@ -109,6 +119,7 @@ struct Worker<'a> {
     /// The tests of its unit that have not started.
     rest_of_unit: Vec<&'a Planned>,
     is_busy: bool,
+    follower: Option<SharedFollower>,
 }
 
 impl Worker<'_> {
@@ -161,7 +172,7 @@ fn keep_workers_busy<'a: 's, 's>(
                 let Some(unit) = waiting.pop_front() else { continue };
                 workers[worker].rest_of_unit = unit;
             }
-            let Worker { rest_of_unit, is_busy } = &mut workers[worker];
+            let Worker { rest_of_unit, is_busy, follower } = &mut workers[worker];
             let count = handler.tests_in_next_process(rest_of_unit).clamp(1, rest_of_unit.len());
             *is_busy = true;
             started += 1;
@@ -174,12 +185,24 @@ fn keep_workers_busy<'a: 's, 's>(
                 .env("SHARDYARD_SETUP", process.tests[0].setup.as_deref().unwrap_or_default())
                 .envs(process.tests[0].seed.map(|seed| ("SHARDYARD_SEED", seed.to_string())))
                 .stdin(Stdio::null());
-            run.record(process.tests.iter().map(|test| JournalEntry::Start(test.id.to_string())).collect());
+            *follower = handler.follower(&process, &patterns).map(|it| Arc::new(Mutex::new(it)));
+            let follower = follower.clone();
+            if follower.is_none() {
+                run.record(process.tests.iter().map(|test| JournalEntry::Start(test.id.to_string())).collect());
+            }
             let (sender, limits, matcher) = (sender.clone(), handler.limits(rules, &process), patterns.matcher());
-            scope.spawn(move || drop(sender.send((process, run_process(spec, worker, limits, matcher, stop)))));
+            scope.spawn(move || {
+                drop(sender.send((process, run_process(spec, worker, limits, matcher, follower, stop))))
+            });
         }
         if !workers.iter().any(|it| it.is_busy) {
             return Ok(status);
+        }
+        for follower in workers.iter().filter_map(|it| it.follower.as_ref()) {
+            let entries = lock(follower).take_entries();
+            if !follower::record(entries, run) {
+                status = Exit::No;
+            }
         }
         for (process, ended) in endings.recv_timeout(PAUSE).into_iter().chain(endings.try_iter()) {
             let ended = ended?;
@@ -187,7 +210,16 @@ fn keep_workers_busy<'a: 's, 's>(
             let has_failed_by_itself = ended.exit != Exit::Done && ended.overrun.is_none();
             let was_stopped = (has_failed_by_itself || ended.is_lost) && run.was_stopped(ended.exit, ended.is_lost);
             // A command may exit 0 when it is told to stop.
-            if !was_stopped && !ended.was_told_to_stop && !handler.record(&process, &ended, run)? {
+            let has_run = !was_stopped && !ended.was_told_to_stop;
+            let is_good = if let Some(follower) = workers[process.worker].follower.take() {
+                let mut follower = lock(&follower);
+                let unstarted = if has_run { follower.end(ended.exit, ended.overrun.as_deref()) } else { Vec::new() };
+                workers[process.worker].rest_of_unit.splice(..0, unstarted.into_iter().map(|at| process.tests[at]));
+                follower::record(follower.take_entries(), run)
+            } else {
+                !has_run || handler.record(&process, &ended, run)?
+            };
+            if !is_good {
                 status = Exit::No;
             }
             if let Err(why) = move_content(&process.results, &paths.results, process.number) {
@@ -197,10 +229,21 @@ fn keep_workers_busy<'a: 's, 's>(
     }
 }
 
-fn run_process(spec: Spec, worker: usize, limits: Limits, matcher: Matcher, stop: &OnceLock<Stop>) -> Result<Ended> {
+fn run_process(
+    spec: Spec,
+    worker: usize,
+    limits: Limits,
+    matcher: Matcher,
+    follower: Option<SharedFollower>,
+    stop: &OnceLock<Stop>,
+) -> Result<Ended> {
     let program = spec.program().to_owned();
     let (started, began) = (sys::clock::wall().as_secs_f64(), Instant::now());
-    let (spec, relay) = Relay::capturing(spec, matcher)?;
+    let (spec, relay) = match follower.clone() {
+        Some(follower) => Relay::follow(spec, move |line| lock(&follower).line(line))?,
+        None => Relay::capturing(spec, matcher)?,
+    };
+    let mut timed_since = None;
     let mut child = spec.spawn().map_err(|why| Error::spawn(program, why))?;
     let (mut timer, mut overrun) = (Timer::start(limits), None);
     let (exit, was_told_to_stop) = loop {
@@ -208,6 +251,10 @@ fn run_process(spec: Spec, worker: usize, limits: Limits, matcher: Matcher, stop
             (Some(status), _) => break (Exit::from(status), sys::signal::received().is_some()),
             (None, Some(stop)) => break (Exit::from(halt(&mut child, stop)), true),
             (None, None) if overrun.is_none() => {
+                let since = follower.as_ref().map(|it| lock(it).since());
+                if std::mem::replace(&mut timed_since, since) != since {
+                    timer = Timer::start(limits);
+                }
                 overrun = timer.overrun(relay.has_printed()).inspect(|_| child.ask_to_stop(sys::signal::TERM));
             }
             (None, None) => {}

@@ -4,6 +4,8 @@
 //! Both paths are absolute and the same for every run in a sandbox, and both are empty when a run starts.
 
 mod bazel;
+mod ctest;
+mod gtest;
 mod nextest;
 mod pytest;
 mod shape;

@@ -1,7 +1,9 @@
 //! shard-plan: planning, running, and the queue. `pipelines` has `matrix` and `check`.
 
 mod balance;
+mod ctest;
 mod false_green;
+mod gtest;
 mod networkx;
 mod nextest;
 mod planning;
@@ -77,6 +79,15 @@ fn shards(ci: &Sandbox) -> Vec<Vec<String>> {
 #[track_caller]
 fn report(ci: &Sandbox, exit: Exit) -> Value {
     ci.sh("timing-merge report --format json").fails_with(exit).json()
+}
+
+/// Checks that the failure of `id` in a report has all of `words`, and gives its `reproduce`.
+#[track_caller]
+fn failure(report: &Value, id: &str, words: &[&str]) -> String {
+    let found = report["failures"].as_array().unwrap().iter().find(|it| it["id"] == id);
+    let found = found.unwrap_or_else(|| panic!("{id} has not failed: {report:#}"));
+    assert!(words.iter().all(|it| found.to_string().contains(it)), "not all of {words:?} are in {found:#}");
+    found["reproduce"].as_str().unwrap().to_owned()
 }
 
 /// A report's shards or platforms, as `name status, name status`.

@@ -1,0 +1,165 @@
+//! CTest. One ctest runs a call's tests, so that it keeps their fixtures, dependencies and locks itself. They travel
+//! as numbers in a file, which suits any name and any count.
+
+mod listing;
+mod transcript;
+
+use std::collections::HashSet;
+use std::ffi::OsString;
+use std::process::Stdio;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use common::escape::shell;
+use common::{Error, Exit, IoContext, Result};
+use plan::Planned;
+use plan::config::{Config, Source};
+use plan::inventory::Inventory;
+use plan::rules::Feature;
+use results::journal::{Finished, JournalEntry};
+
+use self::transcript::Transcript;
+use crate::exchange::Exchange;
+use crate::follower;
+use crate::patterns::Patterns;
+use crate::process::supervise;
+use crate::program::{self, Program};
+use crate::relay::{Relay, lock};
+use crate::runner::{Call, Runner};
+use crate::supervisor::Supervisor;
+
+const PROGRAM: &[&str] = &["ctest"];
+/// ctest looks through all its waiting tests each time that one ends.
+const MOST_TESTS: usize = 2000;
+/// Without `-FA`, a listing has tests that `-I` does not count.
+const LIST_NAMES: &[&str] = &["-N", "-FA", ".*"];
+const TESTS_FAILED: u8 = 8;
+
+pub struct Ctest;
+
+impl Runner for Ctest {
+    fn name(&self) -> &'static str {
+        "ctest"
+    }
+
+    fn usual_program(&self) -> &'static [&'static str] {
+        PROGRAM
+    }
+
+    fn collector(&self) -> Option<fn(&Source, &Config) -> Result<Inventory>> {
+        Some(|source, _| collect(source))
+    }
+
+    fn honours(&self) -> &'static [Feature] {
+        &[Feature::TestTimeout, Feature::Patterns]
+    }
+
+    /// A call has one setup, and whole groups.
+    fn split_into_calls<'a>(&self, tests: Vec<&'a Planned>) -> Vec<Vec<&'a Planned>> {
+        let mut calls: Vec<Vec<&Planned>> = Vec::new();
+        for unit in plan::units_of(tests, |test| test.group.as_deref()) {
+            match calls.last_mut() {
+                Some(call) if call.len() < MOST_TESTS && call[0].setup == unit[0].setup => call.extend(unit),
+                _ => calls.push(unit),
+            }
+        }
+        calls
+    }
+
+    /// ctest takes one timeout for all, so it starts once for each that the inventory has.
+    fn run<'a>(&self, call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
+        let mut by_timeout = call.tests.to_vec();
+        by_timeout.sort_by_key(|test| test.timeout_seconds.map(f64::to_bits));
+        let mut status = Exit::Done;
+        for tests in by_timeout.chunk_by(|a, b| a.timeout_seconds == b.timeout_seconds) {
+            if run.must_stop().is_none() && (status == Exit::Done || self.means_failed_tests(status)) {
+                let exit = start(Call { tests, ..call }, run)?;
+                status = if exit == Exit::Done { status } else { exit };
+            }
+        }
+        Ok(status)
+    }
+
+    fn means_failed_tests(&self, exit: Exit) -> bool {
+        exit.code() == TESTS_FAILED
+    }
+
+    /// ctest adds the fixtures that the test needs.
+    fn reproduce(&self, tests: &[&Planned], source: &Source, command: Option<&str>) -> Option<String> {
+        let mut expression = String::new();
+        for character in tests.last()?.id.chars() {
+            expression.extend(r"\^$.[]()|?*+".contains(character).then_some('\\').into_iter().chain([character]));
+        }
+        let dir = source.targets.first().map(|dir| format!(" --test-dir {}", shell(dir))).unwrap_or_default();
+        let expression = format!("^{expression}$");
+        Some(format!("{}{dir} --output-on-failure -R {}", command.unwrap_or("ctest"), shell(&expression)))
+    }
+}
+
+fn words(source: &Source, own: &[&str]) -> Result<Vec<OsString>> {
+    if source.targets.len() > 1 {
+        return Err(Error::bad_input("the runner ctest takes one target, the build directory")
+            .hint("put ctest's options in `command`, and give another directory a stage of its own"));
+    }
+    let dir = source.targets.iter().flat_map(|dir| ["--test-dir", dir]);
+    Ok(dir.chain(own.iter().copied()).map(OsString::from).collect())
+}
+
+fn collect(source: &Source) -> Result<Inventory> {
+    let (program, exchange) = (Program::of_source(source, PROGRAM), Exchange::here()?);
+    let list = |own| program::listing("ctest's listing", program.with(&words(source, own)?), &exchange, &[]);
+    let (names, json) = (list(LIST_NAMES)?, list(&["--show-only=json-v1", "-FA", ".*"])?);
+    let names = listing::names(&names);
+    let tests = if names.is_empty() { Vec::new() } else { listing::tests(&names, &json)? };
+    Ok(Inventory { tests, ..Inventory::default() })
+}
+
+fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
+    let (recipe, exchange, paths) = (&call.stage.recipe, Exchange::here()?, run.paths(call.tests)?);
+    // Another machine's build may number its tests differently.
+    let spec = run.with_run_environment(call.program.with(&words(&recipe.source, LIST_NAMES)?), &paths);
+    let printed = program::listing("ctest's listing", spec, &exchange, &[])?;
+    let names = listing::names(&printed);
+    let wanted: HashSet<&str> = call.tests.iter().map(|test| &*test.id).collect();
+    let (numbers, given): (Vec<usize>, Vec<&str>) =
+        (1..).zip(names.iter().copied()).filter(|(_, name)| wanted.contains(name)).unzip();
+    if names.is_empty() {
+        return Err(Error::unavailable("ctest lists no tests here").hint("build the project before the shard runs"));
+    }
+    let known: HashSet<&str> = given.iter().copied().collect();
+    let unknown = call.tests.iter().filter(|test| !known.contains(&*test.id));
+    run.record(
+        unknown.map(|it| JournalEntry::Result(Finished::failed(&it.id, "ctest has no such test here"))).collect(),
+    );
+    if given.is_empty() {
+        return Ok(Exit::Code(TESTS_FAILED));
+    }
+
+    // The first three are a range, which has no test.
+    let list = numbers.iter().fold("0,0,1".to_owned(), |list, number| list + "," + &number.to_string());
+    let file = exchange.write("numbers", list + "\n")?;
+    let workers = call.workers().to_string();
+    let timeout = recipe.rules.timeout_of(call.tests[0]).map(|seconds| seconds.to_string());
+    let mut own = vec!["--verbose", "--parallel", &workers];
+    own.extend(timeout.iter().flat_map(|seconds| ["--timeout", seconds]));
+    let mut words = words(&recipe.source, &own)?;
+    words.extend(["-I".into(), std::path::absolute(&file).on("find", &file)?.into()]);
+    let spec = run.with_run_environment(call.program.with(&words), &paths).stdin(Stdio::null());
+    let spec = spec.env_remove("CTEST_OUTPUT_ON_FAILURE").env_remove("CLICOLOR_FORCE");
+
+    let transcript = Arc::new(Mutex::new(Transcript::new(&given, &names, Patterns::of(&recipe.rules)?)));
+    let reader = transcript.clone();
+    let (spec, relay) = Relay::follow(spec, move |line| lock(&reader).line(line))?;
+    let record = |run: &mut dyn Supervisor<'a>| {
+        let entries = lock(&transcript).take_entries();
+        // A test that was stopped with the run has not failed.
+        if !run.is_stopped() {
+            follower::record(entries, run);
+        }
+        Ok(())
+    };
+    let exit = supervise(run, spec, Duration::from_millis(100), record)?;
+    relay.finish(|| run.is_stopped() || sys::signal::received().is_some());
+    record(run)?;
+    Ok(exit)
+}

@@ -1,0 +1,144 @@
+//! GoogleTest. A process runs several cases of one program. If it dies in one, another takes the rest.
+
+mod batches;
+mod naming;
+mod transcript;
+
+use std::collections::HashSet;
+use std::ffi::OsString;
+use std::path::Path;
+
+use common::escape::shell;
+use common::{Error, Exit, Result};
+use plan::Planned;
+use plan::config::{Config, Source};
+use plan::inventory::{Inventory, Test, Traits};
+use plan::rules::{Feature, TestRules};
+use sys::child::Spec;
+
+use self::transcript::Transcript;
+use crate::exchange::Exchange;
+use crate::follower::Follower;
+use crate::limits::Limits;
+use crate::patterns::Patterns;
+use crate::program::{Program, listing};
+use crate::runner::{Call, Runner};
+use crate::supervisor::Supervisor;
+use crate::worker_pool::{self, Process, ProcessHandler};
+
+/// With no `command` around it, a test program is started by itself.
+const NO_WRAPPER: &[&str] = &["env"];
+/// Variables, since an older GoogleTest runs nothing if it gets a flag that it does not know.
+const SETTINGS: [(&str, &str); 3] = [("GTEST_COLOR", "no"), ("GTEST_BRIEF", "0"), ("GTEST_FAIL_FAST", "0")];
+
+pub struct Gtest;
+
+impl Runner for Gtest {
+    fn name(&self) -> &'static str {
+        "gtest"
+    }
+
+    fn usual_program(&self) -> &'static [&'static str] {
+        NO_WRAPPER
+    }
+
+    fn collector(&self) -> Option<fn(&Source, &Config) -> Result<Inventory>> {
+        Some(|source, _| collect(source))
+    }
+
+    fn honours(&self) -> &'static [Feature] {
+        &[Feature::TestTimeout, Feature::SilenceTimeout, Feature::Patterns, Feature::Seeds]
+    }
+
+    fn takes_claims_while_running(&self) -> bool {
+        true
+    }
+
+    fn run<'a>(&self, call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
+        worker_pool::run(self, call, run)
+    }
+
+    fn reproduce(&self, tests: &[&Planned], _: &Source, command: Option<&str>) -> Option<String> {
+        let one = |test: &&Planned| {
+            let words = words(&[test]).iter().map(|word| shell(word).into_owned()).collect::<Vec<_>>().join(" ");
+            let text = command.map_or_else(|| words.clone(), |command| format!("{command} {words}"));
+            match test.seed {
+                Some(seed) if command.is_some() => format!("SHARDYARD_SEED={seed} sh -c {}", shell(&text)),
+                Some(seed) => format!("SHARDYARD_SEED={seed} {text}"),
+                None => text,
+            }
+        };
+        Some(tests.iter().map(one).collect::<Vec<_>>().join(" && "))
+    }
+}
+
+impl ProcessHandler for Gtest {
+    fn units<'a>(&self, tests: &[&'a Planned], workers: usize) -> Vec<Vec<&'a Planned>> {
+        batches::units(tests, workers)
+    }
+
+    fn tests_in_next_process(&self, rest_of_unit: &[&Planned]) -> usize {
+        batches::in_next_process(rest_of_unit)
+    }
+
+    fn limits(&self, rules: &TestRules, process: &Process) -> Limits {
+        Limits { timeout_seconds: rules.timeout_of(process.tests[0]), silence_seconds: rules.silence_seconds }
+    }
+
+    fn command(&self, call: Call, process: &Process) -> Result<Spec> {
+        Ok(command(call.program, &words(&process.tests)))
+    }
+
+    fn follower(&self, process: &Process, patterns: &Patterns) -> Option<Box<dyn Follower>> {
+        let program = naming::parts(process.tests[0].test_id()).0;
+        let cases = process.tests.iter().map(|test| (&*test.id, naming::parts(test.test_id()).1));
+        Some(Box::new(Transcript::new(program, cases, patterns.clone(), process.worker)))
+    }
+}
+
+/// The program and the arguments that run `tests`.
+fn words(tests: &[&Planned]) -> Vec<String> {
+    let filter = naming::filter(tests.iter().map(|test| naming::parts(test.test_id()).1));
+    let mut words = vec![naming::path(naming::parts(tests[0].test_id()).0), filter];
+    // Before 1.12, `UnitTest::random_seed` is 0 unless the cases are shuffled.
+    words.extend(
+        tests[0].seed.iter().flat_map(|seed| ["--gtest_shuffle".into(), format!("--gtest_random_seed={seed}")]),
+    );
+    words
+}
+
+fn command(wrapper: &Program, words: &[String]) -> Spec {
+    let spec = match wrapper {
+        Program::Usual(_) => Spec::new(&words[0]).args(&words[1..]),
+        _ => wrapper.with(&words.iter().map(OsString::from).collect::<Vec<_>>()),
+    };
+    spec.envs(SETTINGS).env_remove("GTEST_TOTAL_SHARDS").env_remove("GTEST_SHARD_INDEX")
+}
+
+fn collect(source: &Source) -> Result<Inventory> {
+    const REMEDY: &str = "build the GoogleTest programs, and name them in `targets`";
+    if source.targets.is_empty() {
+        return Err(Error::bad_input("the runner gtest has no test programs").hint(REMEDY));
+    }
+    let (wrapper, exchange) = (Program::of_source(source, NO_WRAPPER), Exchange::here()?);
+    let (mut tests, mut ids) = (Vec::new(), HashSet::new());
+    for program in &source.targets {
+        if program.contains(naming::SEPARATOR) {
+            return Err(
+                Error::bad_input(format!("the test program {program:?} has `::` in its path")).hint("rename it")
+            );
+        }
+        if source.command.is_none() && !Path::new(program).is_file() {
+            return Err(Error::bad_input(format!("the test program {program:?} is missing")).hint(REMEDY));
+        }
+        let spec = command(&wrapper, &[naming::path(program), "--gtest_list_tests".to_owned()]);
+        let cases = naming::listed_cases(&listing(&format!("the listing of {program}"), spec, &exchange, &[])?);
+        if cases.is_empty() {
+            return Err(Error::bad_input(format!("the test program {program:?} lists no cases")).hint(REMEDY));
+        }
+        let traits = Traits { tags: program.rsplit('/').take(1).map(str::to_owned).collect(), ..Traits::default() };
+        let new = cases.iter().map(|case| naming::id(program, case)).filter(|id| ids.insert(id.clone()));
+        tests.extend(new.map(|id| Test::new(&id, traits.clone())));
+    }
+    Ok(Inventory { tests, ..Inventory::default() })
+}
