@@ -20,7 +20,7 @@ use super::supervision::Supervision;
 use super::supply::Supply;
 use super::task::Task;
 use super::watch::Watch;
-use super::{cleanup, logs};
+use super::{cleanup, logs::ToolLogs};
 
 pub struct Execution<'a, 's> {
     task: Task<'a>,
@@ -28,6 +28,7 @@ pub struct Execution<'a, 's> {
     program: Program,
     run: Run,
     logs: PathBuf,
+    tool_logs: ToolLogs,
     supervision: Supervision<'a, 's>,
     failure: Failure,
     began: Instant,
@@ -83,9 +84,10 @@ impl<'a, 's> Execution<'a, 's> {
             ("SHARDYARD_RUN", run.id.clone().into()),
             ("SHARDYARD_LOGS", logs.clone().into()),
         ];
+        let tool_logs = ToolLogs::before_run(&recipe.logs, &variables, task.build.path());
         let supervision = Supervision::new(Recorder::new(dir), watch, supply, variables);
         let failure = Failure { status: Exit::Done, breakdown: None };
-        Ok(Self { task, runner, program, run, logs, supervision, failure, began: Instant::now() })
+        Ok(Self { task, runner, program, run, logs, tool_logs, supervision, failure, began: Instant::now() })
     }
 
     /// The shard's name, or the session's.
@@ -224,8 +226,7 @@ impl<'a, 's> Execution<'a, 's> {
         if conclusion.passed {
             let _ = std::fs::remove_dir(&self.logs);
         } else if cancelled.is_none() {
-            logs::keep(&self.task.stage.recipe.logs, &self.logs, self.task.build.path())
-                .unwrap_or_else(|error| error.log());
+            self.tool_logs.keep(&self.logs);
         }
         self.supervision.recorder.dir.share();
         let seconds = self.began.elapsed().as_secs_f64();

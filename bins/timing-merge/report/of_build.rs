@@ -5,13 +5,15 @@ use std::rc::Rc;
 
 use common::revision::Revision;
 use history::spelling;
+use plan::Planned;
 use plan::config::distinct;
+use results::Outcome;
 use results::journal::{JournalEntry, State};
 use results::provenance;
 use results::verdict::{Facts, Recorded, Session, SessionState, ShardVerdict, Status, TestVerdict, Verdict};
 
 use super::causes::Reported;
-use super::logs::{self, LogErrors};
+use super::logs::{self, Concerning, LogErrors};
 use super::summary::{Agent, Counts, Mention, OfCommit, Platform, Shard, Summary, Test};
 
 /// A shard is slow if it took this many times as long as the median of the others of its stage, and a second more.
@@ -108,14 +110,19 @@ fn unlisted<'a>(stages: impl Iterator<Item = &'a plan::Stage>) -> Vec<Mention> {
     mentions
 }
 
-/// Each run's logs, read when a failure first needs them.
+/// Each run's logs, read when a failure first needs them, and whether at most one of its tests failed.
 #[derive(Default)]
-struct Logs<'a>(HashMap<&'a str, Vec<Rc<LogErrors>>>);
+struct Logs<'a>(HashMap<&'a str, (Vec<Rc<LogErrors>>, bool)>);
 
 impl<'a> Logs<'a> {
-    fn of(&mut self, run: Option<&'a Recorded>, id: Option<&str>) -> Vec<Rc<LogErrors>> {
-        let Some(run) = run else { return Vec::new() };
-        logs::concerning(self.0.entry(&run.run.id).or_insert_with(|| logs::scan(&run.logs)), id)
+    fn of(&mut self, run: Option<&'a Recorded>, test: Option<&Planned>) -> Concerning {
+        let Some(run) = run else { return Concerning::default() };
+        let (logs, has_one_failure) = self.0.entry(&run.run.id).or_insert_with(|| {
+            let results = run.entries.iter().filter_map(JournalEntry::finished);
+            let failed: HashSet<&str> = results.filter(|it| it.outcome == Outcome::Failed).map(|it| &*it.id).collect();
+            (logs::scan(&run.logs), failed.len() <= 1)
+        });
+        logs::concerning(logs, test, *has_one_failure)
     }
 }
 
@@ -125,15 +132,14 @@ fn add_failures<'a>(summary: &mut Summary, shard: &ShardVerdict<'a>, logs: &mut 
     for problem in shard.problems.iter().chain(is_unexplained.then_some(&shard.why)) {
         let (message, detail) = problem.split_once('\n').unwrap_or((problem, ""));
         let has_it = |run: &&&Recorded| run.entries.iter().any(|entry| entry.problem() == Some(problem));
-        summary.failures.add(Reported { id: None, shard: shard.name, message, detail }, || {
-            let run = shard.runs.iter().rfind(has_it).or(shard.runs.last()).copied();
-            (Some(runners::reproduce(shard, None)), logs.of(run, None))
-        });
+        let logs = logs.of(shard.runs.iter().rfind(has_it).or(shard.runs.last()).copied(), None);
+        let failure = Reported { id: None, shard: shard.name, message, detail, seed: None, logs };
+        summary.failures.add(failure, || Some(runners::reproduce(shard, None)));
     }
     for test in failed {
-        let id = Some(&*test.planned.id);
-        let failure = Reported { id, shard: shard.name, message: test.message, detail: test.detail };
-        summary.failures.add(failure, || (Some(runners::reproduce(shard, Some(test))), logs.of(test.run, id)));
+        let (id, seed, logs) = (Some(&*test.planned.id), test.planned.seed, logs.of(test.run, Some(test.planned)));
+        let failure = Reported { id, shard: shard.name, message: test.message, detail: test.detail, seed, logs };
+        summary.failures.add(failure, || Some(runners::reproduce(shard, Some(test))));
     }
 }
 

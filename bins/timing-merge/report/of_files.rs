@@ -73,8 +73,15 @@ fn add_case(summary: &mut Summary, shard: &str, counts: &mut Counts, case: Case)
     counts.add(state, case.seconds);
     summary.note_time(case.seconds, || case.id());
     if state == State::Failed {
-        let failure = Reported { id: Some(&case.id()), shard, message: &case.message, detail: &case.detail };
-        summary.failures.add(failure, Default::default);
+        let failure = Reported {
+            id: Some(&case.id()),
+            shard,
+            message: &case.message,
+            detail: &case.detail,
+            seed: None,
+            logs: Default::default(),
+        };
+        summary.failures.add(failure, || None);
     } else if state == State::Flaky {
         summary.flaky.push(Mention { id: case.id(), shard: shard.to_owned(), message: String::new() });
     }

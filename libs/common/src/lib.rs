@@ -17,6 +17,7 @@ pub mod storage;
 pub mod text;
 pub mod toml_reader;
 pub mod units;
+pub mod variables;
 pub mod versioned;
 
 pub use error::{Error, IoContext, Result};

@@ -1,6 +1,7 @@
 //! timing-merge: learning from reports, judging them, and judging a build.
 
 mod builds;
+mod causes;
 mod formats;
 mod history;
 mod reports;

@@ -1,5 +1,8 @@
 //! Shortening text to fit.
 
+/// Characters of an id or a line.
+pub const LONGEST: usize = 400;
+
 /// The first line of `text`, of at most `most` characters.
 pub fn clipped(text: &str, most: usize) -> String {
     let line = text.lines().next().unwrap_or_default();

@@ -1,6 +1,7 @@
 //! One JUnit file for the CI system's own test page. Whenever the verdict is not a pass, it has a failure or an error:
 //! whoever reads only this file must not see green.
 
+use std::collections::HashMap;
 use std::io::{self, Write};
 
 use common::escape;
@@ -8,6 +9,7 @@ use results::journal::State;
 use results::verdict::Status;
 use runners::junit::OUTSIDE_ANY_TEST;
 
+use crate::report::causes::Failure;
 use crate::report::summary::{Shard, Summary, Test};
 
 /// The element inside a `<testcase>`.
@@ -28,6 +30,7 @@ struct Case<'a> {
     child: Child,
     message: &'a str,
     detail: &'a str,
+    failure: Option<&'a Failure>,
 }
 
 struct Suite<'a> {
@@ -39,12 +42,23 @@ struct Suite<'a> {
 pub fn junit(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
     let mut suites: Vec<Suite> =
         summary.shards.iter().map(|it| Suite { name: &it.name, host: it.hosts.join(" "), cases: Vec::new() }).collect();
+    // A shard's failed tests and its failures are in one order.
+    let mut failures: HashMap<&str, Vec<&Failure>> = HashMap::new();
+    for failure in summary.failures.all.iter().rev().filter(|it| it.is_test) {
+        failures.entry(&failure.shard).or_default().push(failure);
+    }
     for test in summary.tests.iter().flatten() {
-        suites[test.shard].cases.push(case_of(test, &summary.shards[test.shard]));
+        let shard = &summary.shards[test.shard];
+        let failure = failures.get_mut(&*shard.name).filter(|_| test.state == State::Failed).and_then(Vec::pop);
+        suites[test.shard].cases.push(Case { failure, ..case_of(test, shard) });
     }
     for (suite, shard) in suites.iter_mut().zip(&summary.shards) {
         let problems = summary.failures.all.iter().filter(|it| !it.is_test && it.shard == shard.name);
-        suite.cases.extend(problems.map(|it| Case { detail: &it.evidence.detail, ..stray(&shard.name, &it.message) }));
+        suite.cases.extend(problems.map(|it| Case {
+            detail: &it.evidence.detail,
+            failure: Some(it),
+            ..stray(&shard.name, &it.message)
+        }));
         if shard.status == Status::Unfinished && !suite.cases.iter().any(is_red) {
             suite.cases.push(stray(&shard.name, &shard.why));
         }
@@ -89,6 +103,7 @@ fn case_of<'a>(test: &'a Test, shard: &'a Shard) -> Case<'a> {
         child,
         message,
         detail: &test.detail,
+        failure: None,
     }
 }
 
@@ -101,6 +116,7 @@ fn stray<'a>(owner: &'a str, message: &'a str) -> Case<'a> {
         child: Child::Error,
         message,
         detail: "",
+        failure: None,
     }
 }
 
@@ -138,6 +154,17 @@ fn write_case(case: &Case, out: &mut dyn Write) -> io::Result<()> {
         Child::Skipped => "skipped",
         Child::Flaky => "flakyFailure",
     };
+    let message = case.failure.map_or_else(|| case.message.to_owned(), explained_message);
+    let logs = case.failure.iter().flat_map(|it| &it.evidence.logs).map(|log| {
+        let lines = log.errors.iter().map(|error| &*error.text).chain(log.end.iter().map(|line| &**line));
+        format!("\n\nin {}:\n{}", log.path, lines.collect::<Vec<_>>().join("\n"))
+    });
+    let detail = case.detail.to_owned() + &logs.collect::<String>();
     // On one line, so that no line of a test's output begins a line of a CI log.
-    writeln!(out, "><{element} message=\"{}\">{}</{element}></testcase>", value(case.message), value(case.detail))
+    writeln!(out, "><{element} message=\"{}\">{}</{element}></testcase>", value(&message), value(&detail))
+}
+
+fn explained_message(failure: &Failure) -> String {
+    let seed = failure.seed.map(|seed| format!(" (seed {seed})")).unwrap_or_default();
+    failure.evidence.lead(&failure.message, usize::MAX) + &seed
 }

@@ -1,5 +1,6 @@
 //! The formats. Text, Markdown and HTML show one [`page`], each with its own limits and its own escapes.
 
+mod cause;
 mod clip;
 mod html;
 mod json;

@@ -5,16 +5,13 @@ use std::collections::{HashMap, HashSet};
 use common::output::count;
 use common::revision::short;
 use common::units::show_seconds;
-use plan::config::distinct;
 use results::verdict::Status;
 
-use super::clip::clipped;
+pub use super::cause::Cause;
+use super::cause::cause;
+use super::clip::{LONGEST, clipped};
 use crate::report::causes::Failure;
-use crate::report::logs::{self, LogErrors};
 use crate::report::summary::{Agent, Counts, Mention, OfCommit, Shard, Summary};
-
-/// Characters of an id or a line.
-const LONGEST: usize = 400;
 
 /// How much of each part a format has room for. What is left out is always counted.
 #[derive(Clone, Copy)]
@@ -44,16 +41,6 @@ pub enum Cell {
     Text(String),
     Number(String),
     Status(Status),
-}
-
-pub struct Cause {
-    pub title: String,
-    pub message: String,
-    /// Verbatim passages, each with its label.
-    pub passages: Vec<(String, String)>,
-    pub reproduce: Option<String>,
-    /// The other failures with this cause.
-    pub others: Vec<String>,
 }
 
 impl Cell {
@@ -235,7 +222,7 @@ impl Page<'_> {
         let mut shown_logs = HashSet::new();
         for places in order.into_iter().take(self.limits.causes) {
             let members: Vec<&Failure> = places.iter().map(|&place| &failures.all[place]).collect();
-            self.blocks.push(Block::Cause(cause(&members, self.limits, &mut shown_logs)));
+            self.blocks.push(Block::Cause(cause(&members, self.limits.names, self.limits.lines, &mut shown_logs)));
         }
         self.say_left_out(causes, self.limits.causes, "cause");
     }
@@ -336,53 +323,4 @@ impl Page<'_> {
         self.table(head, shards.iter().take(most).map(row).collect());
         self.say_left_out(shards.len(), most, noun);
     }
-}
-
-/// `shown_logs` keeps a log that several causes share from being printed for each.
-fn cause<'a>(members: &[&'a Failure], limits: Limits, shown_logs: &mut HashSet<&'a str>) -> Cause {
-    let place = |it: &Failure| match it.is_test {
-        true => format!("{} in {}", clipped(&it.id.replace('\n', " "), LONGEST), clipped(&it.shard, LONGEST)),
-        false => it.shard.clone(),
-    };
-    let (first, rest) = (members[0], &members[1..]);
-    let mut passages = Vec::new();
-    let detail = first.evidence.detail.trim();
-    if !detail.is_empty() && !first.message.contains(detail) {
-        passages.push(("output".to_owned(), excerpt(&first.evidence.detail, limits.lines)));
-    }
-    let logs = members.iter().flat_map(|it| &it.evidence.logs).filter(|log| shown_logs.insert(&log.path));
-    let mut texts = HashSet::new();
-    let distinct_logs =
-        logs.map(|log| (log.path.clone(), error_lines(log))).filter(|(_, lines)| texts.insert(lines.clone()));
-    passages.extend(distinct_logs.take(limits.names.min(5)).map(|(path, lines)| (format!("errors in {path}"), lines)));
-
-    let other = |it: &&Failure| match it.message.lines().next() == first.message.lines().next() {
-        true => place(it),
-        false => format!("{}: {}", place(it), clipped(&it.message, 120)),
-    };
-    let mut others: Vec<String> = rest.iter().take(limits.names).map(other).collect();
-    others.extend((rest.len() > others.len()).then(|| format!("... and {} more", rest.len() - limits.names)));
-    let message: Vec<String> = first.message.lines().take(limits.lines).map(|line| clipped(line, LONGEST)).collect();
-    Cause {
-        title: if rest.is_empty() { place(first) } else { format!("{}, and {} more", place(first), rest.len()) },
-        message: if message.is_empty() { "failed, with no message".to_owned() } else { message.join("\n") },
-        passages,
-        reproduce: first.evidence.reproduce.clone(),
-        others,
-    }
-}
-
-fn error_lines(log: &LogErrors) -> String {
-    let lines = log.errors.iter().map(|error| format!("{}: {}", error.line, error.text));
-    lines.chain((log.more > 0).then(|| format!("... and {} more", log.more))).collect::<Vec<_>>().join("\n")
-}
-
-/// The last `most` lines of `detail`, after its first line and any error lines that came before them.
-fn excerpt(detail: &str, most: usize) -> String {
-    let lines: Vec<&str> = detail.trim_matches('\n').trim_end().lines().collect();
-    let (before, last) = lines.split_at(lines.len().saturating_sub(most));
-    let errors = before.iter().filter(|line| logs::is_error(line)).take(5);
-    let mut kept = distinct(before.first().into_iter().chain(errors).copied());
-    kept.extend((before.len() > kept.len()).then_some("[...]"));
-    kept.iter().chain(last).map(|line| clipped(line, LONGEST)).collect::<Vec<_>>().join("\n")
 }

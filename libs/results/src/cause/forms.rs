@@ -1,5 +1,7 @@
 //! The forms in which tools say that something went wrong.
 
+use std::borrow::Cow;
+
 use common::escape;
 
 /// What a line says of a failure. The kind that explains most comes first.
@@ -16,6 +18,18 @@ pub enum Kind {
 
 use Kind::{Death, Error, Summary, Warning};
 
+impl Kind {
+    /// Whether it is an error or a crash.
+    pub fn is_error(self) -> bool {
+        self <= Death
+    }
+
+    /// Of an error and a crash, the earlier explains more.
+    pub(super) fn rank(self) -> Self {
+        if self.is_error() { Error } else { self }
+    }
+}
+
 /// Each counts where it begins a word: at the start of a line, or after a prefix such as a time or a file's name.
 const MARKS: &[(&str, Kind)] = &[
     // Vivado, Vitis, Yosys, nextpnr, Icarus, cocotb, VUnit and Python's logging.
@@ -31,6 +45,7 @@ const MARKS: &[(&str, Kind)] = &[
     ("CRITICAL:", Error),
     ("CRITICAL WARNING:", Warning),
     ("Abnormal program termination", Death),
+    ("An unexpected error has occurred", Death),
     // Quartus, VCS, Questa, Xcelium, Verilator and UVM.
     ("Error:", Error),
     ("Error (", Error),
@@ -41,6 +56,7 @@ const MARKS: &[(&str, Kind)] = &[
     ("Fatal:", Error),
     ("Failure:", Error),
     ("Offending '", Error),
+    ("started at ", Error),
     ("** Error", Error),
     ("** Fatal", Error),
     ("*E,", Error),
@@ -112,7 +128,12 @@ const CONSEQUENCES: &[&str] = &[
     "[Vivado 12-13638]",
     "[Vivado_Tcl 4-23]",
     "[XSIM 43-3322]",
+    "[Common 17-70] Application Exception: Failed to launch",
     "was unsuccessful",
+    "Error: Peak virtual memory",
+    "Error: Processing ended",
+    "Error: Elapsed time",
+    "Error: Total CPU time",
     "Verilog $stop",
     "error: assertion failed\n",
     "error: report failed",
@@ -148,10 +169,37 @@ pub fn is_error_line(line: &str) -> bool {
 }
 
 pub fn kind_of(line: &str) -> Option<Kind> {
-    if line.contains('\x1b') {
-        return kind_of_plain(&escape::printable(line));
+    let line = without_colour(line);
+    let Some((prefix, text)) = pytest_record(&line) else { return kind_of_plain(&line) };
+    // cocotb-test logs all of a simulator's standard error, and its own summary, at this level.
+    let level = if prefix.contains(" cocotb:simulator.py") { Summary } else { Error };
+    kind_of_plain(text).or_else(|| (prefix.starts_with("ERROR") || prefix.starts_with("CRITICAL")).then_some(level))
+}
+
+/// `line` as its tool printed it: without colours, indentation, or what pytest's log and Questa's transcript put before it.
+pub fn plain(line: &str) -> Cow<'_, str> {
+    fn bare(line: &str) -> &str {
+        let text = pytest_record(line).map_or(line, |(_, text)| text);
+        text.strip_prefix("# ").unwrap_or(text).trim_ascii()
     }
-    kind_of_plain(line)
+    match without_colour(line) {
+        Cow::Borrowed(line) => bare(line).into(),
+        Cow::Owned(line) => bare(&line).to_owned().into(),
+    }
+}
+
+fn without_colour(line: &str) -> Cow<'_, str> {
+    if line.contains('\x1b') { escape::printable(line).into() } else { line.into() }
+}
+
+/// The two parts of `INFO     cocotb:simulator.py:305 text`.
+fn pytest_record(line: &str) -> Option<(&str, &str)> {
+    let level = line.get(..9)?;
+    if !["DEBUG    ", "INFO     ", "WARNING  ", "ERROR    ", "CRITICAL "].contains(&level) {
+        return None;
+    }
+    let (origin, text) = line[9..].split_once(' ').unwrap_or((&line[9..], ""));
+    origin.contains(".py:").then(|| (&line[..9 + origin.len()], text))
 }
 
 fn kind_of_plain(line: &str) -> Option<Kind> {
@@ -199,6 +247,7 @@ fn in_context(before: &str, mark: &str, after: &str, kind: Kind) -> Option<Kind>
             let has_pid = last_word.parse::<u32>().is_ok() && (after.is_empty() || after.starts_with("  "));
             (is_alone || has_pid || after.starts_with(" process ")).then_some(kind)
         }
+        "started at " => after.contains("s failed at ").then_some(kind),
         // A level follows only a time or a separator.
         "ERROR " | "FATAL " => {
             let is_level = !last_word.ends_with(char::is_alphabetic)

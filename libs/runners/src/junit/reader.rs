@@ -236,12 +236,15 @@ impl<F: FnMut(Case)> Report<F> {
                 // Its suite may count it as either.
                 self.show(Totals { failures: 1, errors: 1 });
             }
-            case.detail = self.failure.text();
+            case.detail = std::mem::take(&mut self.failure).into_text();
             if case.message.is_empty() {
                 case.message = shortened(case.detail.lines().next().unwrap_or_default()).to_owned();
             }
+            let output = std::mem::take(&mut self.output).into_text();
             if case.detail.is_empty() {
-                case.detail = self.output.text();
+                case.detail = output;
+            } else if output.lines().any(results::cause::is_error_line) && !case.detail.contains(&output) {
+                case.detail = format!("{}\n{output}", case.detail);
             }
         }
         case.flaky &= case.outcome == Outcome::Passed;
@@ -259,7 +262,7 @@ impl<F: FnMut(Case)> Report<F> {
         self.show(shown);
         if let Some(message) = counted.unexplained_by(shown) {
             self.show(Totals::of_one(true));
-            let (outcome, detail) = (Outcome::Failed, output.text());
+            let (outcome, detail) = (Outcome::Failed, output.into_text());
             self.give(Case { outcome, message, detail, crashed: true, ..outside_any_test(&name) });
         }
     }
