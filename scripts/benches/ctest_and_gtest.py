@@ -51,7 +51,7 @@ def measure(outer: Bench, runner: str, how: str, times: list[float]) -> float:
 
 
 def main(bench: Bench) -> None:
-    bench.env["SHARDYARD_LOG"] = "error"
+    bench.env.update(SHARDYARD_LOG="error", SHARDYARD_JOB="bench", SHARDYARD_BUILD="1")
     (bench.scratch / "cases.cc").write_text(PROGRAM)
     bench.run(["g++", "-o", "cases", "cases.cc", "-lgtest", "-pthread"])
     generator = random.Random(1)
