@@ -28,6 +28,7 @@ mod runner;
 mod supervisor;
 pub mod table;
 mod test_output;
+mod vunit;
 mod worker_pool;
 
 pub use program::Program;

@@ -12,6 +12,7 @@ pub const RUNNERS: &[&dyn Runner] = &[
     &crate::bazel::Bazel,
     &crate::ctest::Ctest,
     &crate::gtest::Gtest,
+    &crate::vunit::Vunit,
     &crate::each::Each,
 ];
 

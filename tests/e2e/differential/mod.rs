@@ -9,6 +9,7 @@ mod gtest;
 mod nextest;
 mod pytest;
 mod shape;
+mod vunit;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};

@@ -3,6 +3,7 @@
 mod gtest;
 mod machine;
 mod process;
+pub mod vunit;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

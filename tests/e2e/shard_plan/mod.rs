@@ -16,6 +16,7 @@ mod seeds;
 mod selection;
 mod stopping;
 mod timeouts_and_patterns;
+mod vunit;
 mod work;
 
 use common::Exit;

@@ -1,0 +1,274 @@
+"""Runs a project's run.py with VUnit's main step replaced: `driver.py list|serve|NUMBER RUN_PY [ARGUMENT...]`.
+
+list    writes inventory.jsonl.
+serve   compiles, writes `ready`, and forks for each number that arrives on the pipe `pipes/requests`. NUMBER.request
+        names the tests, their output goes to `pipes/NUMBER`, and their results to NUMBER.result. When nobody reads
+        that pipe any more, the simulation is killed. The request `end` runs the project's post_run.
+NUMBER  runs that one request, for a run.py that must see the request's seed from its first line.
+
+All these files are beside this one.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import fcntl
+import hashlib
+import io
+import itertools
+import json
+import os
+import re
+import runpy
+import select
+import shutil
+import signal
+import sys
+import time
+import traceback
+from pathlib import Path
+from typing import Any, Callable, NoReturn
+
+from vunit import VUnit, ostools  # type: ignore
+from vunit.color_printer import NO_COLOR_PRINTER  # type: ignore
+from vunit.test import report as reports  # type: ignore
+from vunit.ui.results import Results  # type: ignore
+
+HERE = Path(__file__).resolve().parent
+FIRST_DIRECTORY, FIRST_ENVIRONMENT = os.getcwd(), dict(os.environ)
+MODE, *PROJECT_COMMAND = sys.argv[1:]
+COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+PR_SET_CHILD_SUBREAPER = 36
+# Where the interfaces of VUnit's simulators note what post_run may merge.
+COVERAGE_SETS = ("_coverage_files", "_coverage_test_dirs")
+NO_MORE_REQUESTS = "end"
+
+
+def write_json(name: str, value: Any) -> None:
+    (HERE / f"{name}.new").write_text(json.dumps(value))
+    (HERE / f"{name}.new").rename(HERE / name)
+
+
+def read_json(name: str) -> Any:
+    return json.loads((HERE / name).read_text(encoding="utf-8"))
+
+
+def share_output_directory(project: Any, clean: bool) -> None:
+    """Replaces VUnit's preparation of that directory, which deletes what others' simulations still read."""
+    project._printer = NO_COLOR_PRINTER
+    preprocessed = Path(project._preprocessed_path)
+    preprocessed.mkdir(parents=True, exist_ok=True)
+    if getattr(VUnit, "compile_lock", None) is None:
+        VUnit.compile_lock = open(Path(project._output_path) / "compile.lock", "a")  # noqa: SIM115
+        fcntl.flock(VUnit.compile_lock, fcntl.LOCK_EX)
+    write_file, file_exists, written = ostools.write_file, ostools.file_exists, set()
+
+    def write_if_changed(name: Any, contents: str, encoding: str = "utf-8") -> None:
+        written.add(str(name))
+        is_source = Path(name).parent.parent in (preprocessed, Path(project.codecs_path))
+        if not (is_source and file_exists(name) and Path(name).read_bytes() == contents.encode(encoding)):
+            write_file(name, contents, encoding)
+
+    for name, module in list(sys.modules.items()):
+        if name.startswith("vunit.") and getattr(module, "write_file", None) is write_file:
+            vars(module)["write_file"] = write_if_changed
+    # VUnit gives a preprocessed file another name if its own is taken.
+    ostools.file_exists = lambda it: str(it) in written if Path(it).parent.parent == preprocessed else file_exists(it)
+
+
+def write_inventory(project: Any) -> None:
+    """A suite's `file_name`, given to `project.get_implementation_subset`, leads to the sources of its tests."""
+    with open(HERE / "inventory.jsonl", "w", encoding="utf-8") as inventory:
+        for suite in project._create_tests(None):
+            tests = suite.test_information
+            for name in suite.test_names:
+                configuration = getattr(suite, "_test_case", suite)._configuration
+                attributes = {*tests[name].attribute_names, *configuration.attributes}
+                tags = sorted(it[1:] for it in attributes if it.startswith("."))
+                group = None if hasattr(suite, "_test_case") else suite.name
+                print(json.dumps({"id": name, "tags": tags, "group": group}), file=inventory)
+
+
+class Output(io.TextIOBase):
+    """A simulation's output: passed on at once and without colours, and kept in a file."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.file = path, open(path, "wb", buffering=0)  # noqa: SIM115
+
+    def write(self, text: str) -> int:
+        plain = COLOUR.sub("", text)
+        data = plain.encode("utf-8", "replace")
+        self.file.write(data)
+        while data:
+            data = data[os.write(1, data) :]
+        return len(text)
+
+    def so_far(self) -> str:
+        return self.path.read_text(encoding="utf-8")
+
+
+def claim_test_directory(project: Any, suite_name: str, seed: str | None) -> Path:
+    """An empty directory where VUnit would put it, unless another stage is running the same test there."""
+    name = re.sub(r"[^A-Za-z0-9._]", "_", suite_name)[:150] + "_" + hashlib.sha1(suite_name.encode()).hexdigest()
+    for number in itertools.count():
+        ending = (f"_seed_{seed}" if seed else "") + (f"_{number}" if number else "")
+        path = Path(project._output_path) / "test_output" / (name + ending)
+        path.mkdir(parents=True, exist_ok=True)
+        with contextlib.suppress(BlockingIOError):
+            # It is held until this process ends.
+            fcntl.flock(os.open(path / ".lock", os.O_RDWR | os.O_CREAT, 0o666), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            break
+    for old in path.iterdir():
+        if old.is_dir() and not old.is_symlink():
+            shutil.rmtree(old)
+        elif old.name != ".lock":
+            old.unlink()
+    return path
+
+
+def simulate(project: Any, simulator: Any, suites: dict[str, Any], number: str) -> None:
+    """Runs one request. A test that VUnit does not have gets no status."""
+    request = read_json(f"{number}.request")
+    seed, names = request["environment"].get("SHARDYARD_SEED"), set(request["tests"])
+    result: dict[str, Any] = {"statuses": {}}
+    suite = next((suites[name] for name in request["tests"] if name in suites), None)
+    if suite:
+        suite.keep_matches(lambda name, attribute_names: name in names)
+        run = getattr(suite, "_test_case", suite)._run
+        if seed and hasattr(run, "_seed"):
+            run._seed = f"{int(seed):016x}"
+        directory = claim_test_directory(project, suite.name, seed)
+        output, started = Output(directory / "output.txt"), time.monotonic()
+        sys.stdout = sys.stderr = output
+        try:
+            statuses = suite.run(output_path=str(directory), read_output=output.so_far)
+        except BaseException:
+            traceback.print_exc()
+            statuses = dict.fromkeys(suite.test_names, reports.FAILED)
+        result = {
+            "statuses": {name: status.name for name, status in statuses.items()},
+            "seconds": time.monotonic() - started,
+            "output": str(output.path),
+            "suite": suite.name,
+            "coverage": {it: [str(path) for path in getattr(simulator, it, ())] for it in COVERAGE_SETS},
+        }
+    write_json(f"{number}.result", result)
+
+
+def exit_after(work: Callable[[], object]) -> NoReturn:
+    """Ends a forked process without returning into run.py."""
+    try:
+        work()
+    except BaseException:
+        traceback.print_exc()
+    os._exit(0)
+
+
+def kill_descendants() -> None:
+    """Orphans become our children, so this reaches the whole tree, a generation at a time."""
+    while True:
+        try:
+            if os.waitpid(-1, os.WNOHANG)[0]:
+                continue
+        except ChildProcessError:
+            return
+        for stat in Path("/proc").glob("[0-9]*/stat"):
+            with contextlib.suppress(OSError, IndexError):
+                if int(stat.read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
+                    os.kill(int(stat.parent.name), signal.SIGKILL)
+        time.sleep(0.01)
+
+
+def watch_request(number: str, run_here: Callable[[], None]) -> None:
+    """Runs a request in a child, until that ends or nobody reads its output."""
+    pipe = os.open(HERE / "pipes" / number, os.O_WRONLY)
+    os.dup2(pipe, 1)
+    os.dup2(pipe, 2)
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    environment = read_json(f"{number}.request")["environment"]
+    has_ended, held_by_child = os.pipe()
+    os.set_inheritable(held_by_child, True)
+
+    def run_in_child() -> None:
+        if "SHARDYARD_SEED" in environment:
+            os.chdir(FIRST_DIRECTORY)
+            words = [sys.executable, str(HERE / "driver.py"), number, *PROJECT_COMMAND]
+            os.execve(sys.executable, words, {**FIRST_ENVIRONMENT, **environment})
+        os.environ.update(environment)
+        run_here()
+
+    child = os.fork() or exit_after(run_in_child)
+    os.close(held_by_child)
+    events = select.poll()
+    events.register(pipe, select.POLLERR)
+    events.register(has_ended, select.POLLHUP)
+    # What the child has started may hold its end of the pipe open.
+    while not events.poll(500) and not os.waitpid(child, os.WNOHANG)[0]:
+        pass
+    kill_descendants()
+
+
+def serve(run_request: Callable[[str], None]) -> list[str]:
+    """Gives the numbers of the requests."""
+    numbers: list[str] = []
+    watchers: list[int] = []
+    os.mkfifo(HERE / "pipes" / "requests")
+    with open(os.open(HERE / "pipes" / "requests", os.O_RDWR), encoding="ascii") as requests:
+        write_json("ready", True)
+        for number in iter(lambda: requests.readline().strip(), NO_MORE_REQUESTS):
+            numbers.append(number)
+            watchers = [it for it in watchers if not os.waitpid(it, os.WNOHANG)[0]]
+            sys.stdout.flush()
+            watchers.append(
+                os.fork() or exit_after(lambda: watch_request(numbers[-1], lambda: run_request(numbers[-1])))
+            )
+    for watcher in watchers:
+        os.waitpid(watcher, 0)
+    return numbers
+
+
+def report_of(project: Any, simulator: Any, numbers: list[str]) -> Any:
+    """What post_run is told. A simulation that was killed is not in it."""
+    report = reports.TestReport(printer=project._printer)
+    later_arguments = "test_suite_name" in report.add_result.__code__.co_varnames
+    for result in (read_json(f"{it}.result") for it in numbers if (HERE / f"{it}.result").exists()):
+        for name, status in result["statuses"].items():
+            more = {"test_suite_name": result["suite"], "start_time": 0, "seed": None} if later_arguments else {}
+            seconds = result["seconds"] / len(result["statuses"])
+            report.add_result(name, getattr(reports, status.upper()), seconds, result["output"], **more)
+        for name, paths in result.get("coverage", {}).items():
+            getattr(simulator, name, set()).update(paths)
+    return report
+
+
+def replacement_main(project: Any, post_run: Callable[..., None] | None) -> bool:
+    if VUnit.compile_lock.closed:
+        print("run.py calls VUnit's main() twice: give each project a run.py and a stage of its own", flush=True)
+        os._exit(1)
+    if MODE == "list":
+        write_inventory(project)
+        VUnit.compile_lock.close()
+        return True
+    simulator = project._create_simulator_if()
+    suites = {name: suite for suite in project._create_tests(simulator) for name in suite.test_names}
+    try:
+        project._compile(simulator)
+    finally:
+        sys.stdout.flush()
+    VUnit.compile_lock.close()
+    if MODE != "serve":
+        exit_after(lambda: simulate(project, simulator, suites, MODE))
+    numbers = serve(lambda number: simulate(project, simulator, suites, number))
+    if post_run:
+        post_run(results=Results(project._output_path, simulator, report_of(project, simulator, numbers)))
+    return True
+
+
+VUnit._create_output_path = share_output_directory
+VUnit._main = replacement_main
+sys.argv, sys.path[0] = list(PROJECT_COMMAND), str(Path(PROJECT_COMMAND[0]).resolve().parent)
+if MODE.isdigit():
+    # The server has printed all this already, and it is not the test's output.
+    sys.stdout = io.StringIO()
+runpy.run_path(PROJECT_COMMAND[0], run_name="__main__")

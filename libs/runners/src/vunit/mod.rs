@@ -1,0 +1,112 @@
+//! VUnit, through `driver.py`, which loads and compiles the project once for a call, and forks for each simulation.
+
+mod outcome;
+mod server;
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use common::escape::shell;
+use common::{Error, Exit, Result, text};
+use plan::Planned;
+use plan::config::{Config, Source};
+use plan::inventory::{self, Inventory};
+use plan::rules::Feature;
+
+use crate::exchange::Exchange;
+use crate::program::{Program, listing};
+use crate::runner::{Call, Runner};
+use crate::supervisor::Supervisor;
+
+const PROGRAM: &[&str] = &["python3"];
+
+pub struct Vunit;
+
+impl Runner for Vunit {
+    fn name(&self) -> &'static str {
+        "vunit"
+    }
+
+    fn usual_program(&self) -> &'static [&'static str] {
+        PROGRAM
+    }
+
+    fn collector(&self) -> Option<fn(&Source, &Config) -> Result<Inventory>> {
+        Some(|source, _| collect(source))
+    }
+
+    fn honours(&self) -> &'static [Feature] {
+        &[Feature::TestTimeout, Feature::SilenceTimeout, Feature::Patterns, Feature::Seeds]
+    }
+
+    fn takes_claims_while_running(&self) -> bool {
+        true
+    }
+
+    fn run<'a>(&self, call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
+        let (exchange, args) = install("serve", &call.stage.recipe.source)?;
+        server::run_tests(call.program.with(&args), &exchange, call, run)
+    }
+
+    fn reproduce(&self, tests: &[&Planned], source: &Source, command: Option<&str>) -> Option<String> {
+        let (script, options) = script_and_options(source);
+        let start = format!("{} {}", command.unwrap_or(PROGRAM[0]), shell(script));
+        let names = tests.iter().map(|test| pattern_for(test.test_id()));
+        let words: String = names.chain(options.iter().cloned()).map(|word| format!(" {}", shell(&word))).collect();
+        Some(match tests.first()?.seed {
+            None => format!("{start}{words}"),
+            // VUnit 4 refuses the option, and VUnit 5 needs it.
+            Some(seed) => format!(
+                "SHARDYARD_SEED={seed} {start}{words} $({start} --help | grep -q '^ *--seed ' && echo --seed={seed:016x})"
+            ),
+        })
+    }
+}
+
+fn script_and_options(source: &Source) -> (&str, &[String]) {
+    match source.targets.split_first() {
+        Some((script, options)) if !script.starts_with('-') => (script, options),
+        _ => ("run.py", &source.targets),
+    }
+}
+
+/// The pattern of VUnit's command line that matches this name alone.
+fn pattern_for(name: &str) -> String {
+    name.chars().map(|it| if "[*?".contains(it) { format!("[{it}]") } else { it.to_string() }).collect()
+}
+
+/// Gives the driver's directory, and the arguments for Python.
+fn install(mode: &str, source: &Source) -> Result<(Exchange, Vec<OsString>)> {
+    let (script, options) = script_and_options(source);
+    if !Path::new(script).is_file() {
+        return Err(Error::bad_input(format!("VUnit's script {script:?} is not a file"))
+            .hint("give the project's run.py first in `targets`, and then its options"));
+    }
+    let exchange = Exchange::here()?;
+    let driver = exchange.write("driver.py", include_str!("driver.py"))?;
+    let args = [driver.into(), mode.into(), script.into()].into_iter().chain(options.iter().map(OsString::from));
+    Ok((exchange, args.collect()))
+}
+
+fn collect(source: &Source) -> Result<Inventory> {
+    let (exchange, args) = install("list", source)?;
+    listing("VUnit's listing", Program::of_source(source, PROGRAM).with(&args), &exchange, &[]).map_err(|error| {
+        let lacks_vunit = error.message.contains("No module named 'vunit'");
+        if lacks_vunit { error.hint("set `command` to a Python that has vunit_hdl") } else { error }
+    })?;
+    let (list, script) = (exchange.path("inventory.jsonl"), script_and_options(source).0);
+    if !list.exists() {
+        return Err(Error::bad_input(format!("{script} ended without calling VUnit's main(), so there is no plan")));
+    }
+    let found = inventory::parse(&text::read("VUnit's listing", &list, inventory::LARGEST_FILE)?, "VUnit's listing")?;
+    if found.tests.is_empty() {
+        return Err(Error::bad_input(format!("{script} lists no tests"))
+            .hint("a testbench needs the generic runner_cfg, and the options in `targets` must leave some test"));
+    }
+    Ok(found)
+}
+
+#[test]
+fn a_pattern_has_no_wildcard_left() {
+    assert_eq!(pattern_for("lib.tb.a[1] * b?"), "lib.tb.a[[]1] [*] b[?]");
+}

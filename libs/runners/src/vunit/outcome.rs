@@ -1,0 +1,74 @@
+//! What a simulation's end means for each of its tests.
+
+use std::collections::HashMap;
+
+use common::Exit;
+use plan::Planned;
+use results::Outcome;
+use results::cause::is_error_line;
+use results::journal::Finished;
+use results::ledger::describe;
+use serde::Deserialize;
+
+const COMPILER_OUTPUT: &str = "=== Command output: ===";
+const MOST_LINES: usize = 12;
+
+/// What the driver says of a simulation that ran to its end.
+#[derive(Deserialize)]
+pub struct Simulation {
+    /// `passed`, `failed`, or `skipped` for a test that never started.
+    statuses: HashMap<String, String>,
+}
+
+/// `of_client` is the pool's judgement, by timeouts and patterns. If there is no `simulation`, all its tests fail:
+/// VUnit writes which of them have started only at its end.
+pub fn of_simulation(tests: &[&Planned], of_client: &Finished, simulation: Option<&Simulation>) -> Vec<Finished> {
+    let status_of = |test: &Planned| match simulation {
+        Some(simulation) => simulation.statuses.get(test.test_id()).map_or("unknown", String::as_str),
+        None => "failed",
+    };
+    let has_failed_test = tests.iter().any(|test| status_of(test) == "failed");
+    let is_client_good = of_client.outcome != Outcome::Failed;
+    let first_error = of_client.detail.lines().map(str::trim).find(|line| is_error_line(line));
+    let last_line = || of_client.detail.lines().map(str::trim).rfind(|line| !line.is_empty());
+    let judge = |test: &&Planned| {
+        let (outcome, message) = match status_of(test) {
+            "passed" if is_client_good || has_failed_test => (Outcome::Passed, ""),
+            "skipped" if has_failed_test => (Outcome::Skipped, "an earlier test ended their simulation"),
+            "failed" if simulation.is_some() => (
+                Outcome::Failed,
+                first_error.or_else(last_line).unwrap_or("the simulation failed, and printed nothing"),
+            ),
+            "unknown" => (Outcome::Failed, "run.py has no such test on this machine"),
+            _ if !is_client_good => (Outcome::Failed, of_client.message.as_str()),
+            "skipped" => (Outcome::Failed, "the testbench never started this test"),
+            _ => (Outcome::Failed, "VUnit ended without a result for this test"),
+        };
+        Finished {
+            id: test.id.to_string(),
+            outcome,
+            seconds: of_client.seconds.map(|seconds| seconds / tests.len() as f64),
+            started: of_client.started,
+            worker: of_client.worker,
+            message: message.to_owned(),
+            detail: if outcome == Outcome::Failed { of_client.detail.clone() } else { String::new() },
+        }
+    };
+    tests.iter().map(judge).collect()
+}
+
+/// The message and the detail for tests whose project did not load or compile.
+pub fn failure_to_start(exit: Exit, output: &str) -> (String, String) {
+    let (is_of_compiler, text) = output.split_once(COMPILER_OUTPUT).map_or((false, output), |(_, rest)| (true, rest));
+    let lines: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty()).collect();
+    if is_of_compiler {
+        let is_error = |line: &&str| line.to_ascii_lowercase().contains("error");
+        let first =
+            lines.iter().position(|it| !it.contains("warning") && (is_error(it) || it.contains(": "))).unwrap_or(0);
+        let shown: Vec<&str> = lines.iter().skip(first).take(MOST_LINES).copied().collect();
+        return (format!("VUnit could not compile: {}", shown.first().unwrap_or(&"")), shown.join("\n"));
+    }
+    let message =
+        format!("run.py {} before any test: {}", describe(exit), lines.last().unwrap_or(&"it printed nothing"));
+    (message, lines[lines.len().saturating_sub(MOST_LINES)..].join("\n"))
+}
