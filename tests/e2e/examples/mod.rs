@@ -19,3 +19,8 @@ pub fn with_bazel() -> Option<Sandbox> {
     ci.run(&["sh", project().join("tests/e2e/examples/offline-bazel").to_str().unwrap()]).succeeds();
     Some(ci)
 }
+
+/// A machine with Icarus Verilog, whose pytest has cocotb.
+pub fn with_cocotb() -> Option<Sandbox> {
+    have("iverilog").then(Sandbox::new)?.with_pytest("SHARDYARD_TEST_HDL_PYTHON")
+}

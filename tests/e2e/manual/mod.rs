@@ -10,7 +10,7 @@
 //! file: PATH         it quotes that file of the checkout, or a run of its lines
 //! ```
 //!
-//! Once in a page, `in: DIR` names the project that the commands run in, and `needs:` pytest or bazel.
+//! Once in a page, `in: DIR` names the project that the commands run in, and `needs:` pytest, cocotb or bazel.
 
 mod page;
 mod reference;
@@ -38,6 +38,7 @@ fn run(page: &Page) {
     let ci = match page.setting("needs:") {
         None => Some(Sandbox::new()),
         Some("pytest") => Sandbox::new().with_pytest("SHARDYARD_TEST_PYTHON"),
+        Some("cocotb") => crate::examples::with_cocotb(),
         Some("bazel") => crate::examples::with_bazel(),
         Some(other) => panic!("{} needs {other}, which no test sets up", page.name),
     };

@@ -10,6 +10,7 @@ mod planning;
 mod provenance;
 mod pytest;
 mod pytest_inventory;
+mod pytest_rules;
 mod runner_reports;
 mod running;
 mod seeds;

@@ -47,3 +47,8 @@ pub fn idle_workers(lines: &[u8], batches_sent: usize) -> usize {
     let requests = lines.split(|&byte| byte == b'\n').filter(|line| line.starts_with(b"{\"want\""));
     requests.filter(|line| serde_json::from_slice::<TestsWanted>(line).is_ok_and(|it| it.want == batches_sent)).count()
 }
+
+/// Whether a process says in `events` that it ends, since it cannot interrupt a hung test.
+pub fn abandons_test(events: &[u8]) -> bool {
+    events.split(|&byte| byte == b'\n').any(|line| line.starts_with(b"{\"abandoned\""))
+}

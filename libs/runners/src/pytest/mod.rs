@@ -3,8 +3,9 @@
 mod embedded;
 pub mod events;
 mod own_listing;
+mod rules;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -14,14 +15,16 @@ use common::digest::Hasher;
 use common::{Error, Exit, IoContext, Result, settings, text};
 use plan::config::{Config, Source};
 use plan::inventory::{self, Inventory, NumberedLine};
+use plan::rules::Feature;
 use plan::{LeftOut, Planned};
 use results::Outcome;
-use results::journal::{self, JournalEntry};
+use results::journal::JournalEntry;
 use serde::Deserialize;
 use serde_json::json;
 
-use self::events::{deaths_outside_tests, idle_workers};
+use self::events::{abandons_test, deaths_outside_tests, idle_workers};
 use crate::exchange::{Exchange, Tail};
+use crate::patterns::Patterns;
 use crate::process::supervise;
 use crate::program::{Program, as_arguments, listing};
 use crate::runner::{Call, Runner};
@@ -53,6 +56,10 @@ impl Runner for Pytest {
         own_listing::ids(text, file)
     }
 
+    fn honours(&self) -> &'static [Feature] {
+        &[Feature::TestTimeout, Feature::SilenceTimeout, Feature::Patterns, Feature::Seeds]
+    }
+
     fn takes_claims_while_running(&self) -> bool {
         true
     }
@@ -67,8 +74,11 @@ impl Runner for Pytest {
     }
 
     fn reproduce(&self, tests: &[&Planned], _: &Source, command: Option<&str>) -> Option<String> {
-        let ids: Vec<&str> = tests.iter().map(|test| test.test_id()).collect();
-        Some(format!("{} {}", command.unwrap_or("pytest"), as_arguments(&ids)))
+        // One pytest has one seed, so the last test's predecessors run once, with its seed.
+        let (last, mut seen) = (tests.last()?, BTreeSet::new());
+        let ids: Vec<&str> = tests.iter().map(|test| test.test_id()).filter(|id| seen.insert(*id)).collect();
+        let line = format!("{} {}", command.unwrap_or("pytest"), as_arguments(&ids));
+        Some(last.seed.map(|seed| rules::with_seed(seed, &line)).unwrap_or(line))
     }
 
     fn adapter(&self) -> Option<String> {
@@ -169,7 +179,12 @@ fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
     let stage = call.stage;
     let (exchange, mut args) = install(&stage.recipe.source.targets)?;
     let candidates = run.candidates();
-    let ids: Vec<&str> = tests.iter().chain(&candidates).map(|test| &*test.id).collect();
+    let mut unfinished: Vec<&Planned> = tests.iter().chain(&candidates).copied().collect();
+    let (rules, patterns) = (&stage.recipe.rules, Patterns::of(&stage.recipe.rules)?);
+    if rules::has_patterns(rules) || rules.silence_seconds.is_some() {
+        // After -s the plug-in would see no output.
+        args.insert(0, "--capture=fd".into());
+    }
     let units = plan::units_of(tests, |test| test.group.as_deref()).len();
     let workers = call.workers().min(units + candidates.len());
     if workers > 1 {
@@ -179,14 +194,13 @@ fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
     // Where another program listed the tests, the shards must still agree among themselves.
     let hash_seed = stage.environment.get(HASH_SEED).cloned().unwrap_or_else(usual_hash_seed);
     let randomly_seed = stage.environment.get(RANDOMLY_SEED).and_then(|seed| seed.parse().ok());
-    let job = json!({
-        "tests": ids,
+    let mut job = json!({
         "workers": workers,
         "by_file": !stage.collected,
         "hash_seed": hash_seed,
         "randomly_seed": randomly_seed.unwrap_or_else(usual_randomly_seed),
     });
-    exchange.write("shardyard-job.json", job.to_string())?;
+    rules::add_to_job(&mut job, rules, &unfinished);
 
     let batches = exchange.write("batches.jsonl", "")?;
     let send = |tests: &[&Planned]| {
@@ -201,33 +215,50 @@ fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
     }
 
     let (paths, events) = (run.paths(tests)?, exchange.path("events.jsonl"));
-    run.lend_journal(&events)?;
-    let (mut events, mut told, mut sent) = (Tail::new(events), Vec::new(), 1);
+    // The journal must not hold the plug-in's lines where we have yet to judge them.
+    if !rules::has_patterns(rules) {
+        run.lend_journal(&events)?;
+    }
+    let (mut events, mut sent) = (Tail::new(events), 1);
+    let mut owed: BTreeSet<&str> = tests.iter().map(|test| &*test.id).collect();
     // A free worker waits for us only where there may be another claim.
     let pause = Duration::from_millis(if candidates.is_empty() { 50 } else { 10 });
-    let spec = call.program.with(&args).envs(&stage.environment).env(HASH_SEED, &hash_seed);
-    let spec = run.with_run_environment(spec, &paths);
-    let exit = supervise(run, spec, pause, |run| {
-        let lines = events.read();
-        told.extend(&lines);
-        let is_stopped = run.is_stopped();
-        // What fails while it is being stopped fails because of that.
-        let counts = |entry: &JournalEntry| {
-            !is_stopped
-                || entry.finished().is_some_and(|it| it.outcome != Outcome::Failed)
-                || matches!(entry, JournalEntry::Start(_))
-        };
-        run.record(journal::entries(&lines).filter(counts).collect());
-        let idle = idle_workers(&lines, sent);
-        if idle > 0 {
-            sent += 1;
-            send(&run.more(idle)?)?;
+    // pytest ends itself if it cannot interrupt a hung test. It then starts again, without the tests that have results.
+    loop {
+        job["tests"] = unfinished.iter().map(|test| &*test.id).collect();
+        exchange.write("shardyard-job.json", job.to_string())?;
+        let spec = call.program.with(&args).envs(&stage.environment).env(HASH_SEED, &hash_seed);
+        let (spec, mut told, mut finished) = (run.with_run_environment(spec, &paths), Vec::new(), BTreeSet::new());
+        let exit = supervise(run, spec, pause, |run| {
+            let lines = events.read();
+            told.extend(&lines);
+            let is_stopped = run.is_stopped();
+            // What fails while it is being stopped fails because of that.
+            let counts = |entry: &JournalEntry| {
+                !is_stopped
+                    || entry.finished().is_some_and(|it| it.outcome != Outcome::Failed)
+                    || matches!(entry, JournalEntry::Start(_))
+            };
+            let judged = |line| rules::judged_entry(line, &patterns, exchange.dir());
+            let entries: Vec<_> = lines.split(|&byte| byte == b'\n').filter_map(judged).filter(counts).collect();
+            finished.extend(entries.iter().filter_map(|entry| Some(entry.finished()?.id.clone())));
+            run.record(entries);
+            let idle = idle_workers(&lines, sent);
+            if idle > 0 {
+                sent += 1;
+                let more = run.more(idle)?;
+                owed.extend(more.iter().map(|test| &*test.id));
+                send(&more)?;
+            }
+            Ok(())
+        })?;
+        if !run.is_stopped() {
+            run.record(deaths_outside_tests(&told, exit));
         }
-        Ok(())
-    })?;
-    if !run.is_stopped() {
-        run.record(deaths_outside_tests(&told, exit));
+        unfinished.retain(|test| !finished.contains(&*test.id));
+        if run.is_stopped() || !abandons_test(&told) || !unfinished.iter().any(|test| owed.contains(&*test.id)) {
+            // Every module may have skipped itself. A test with no result is noticed all the same.
+            return Ok(if exit.code() == NO_TESTS { Exit::Done } else { exit });
+        }
     }
-    // Every module may have skipped itself. A test with no result is noticed all the same.
-    Ok(if exit.code() == NO_TESTS { Exit::Done } else { exit })
 }

@@ -69,6 +69,7 @@ class Controller:
         self.nodes = [other for other in self.nodes if other is not node]
         running = self.shared / node.gateway.id
         test = running.read_bytes().decode() if running.exists() else ""
-        if test:
+        # A worker that gives up on a test has told its result.
+        if test and not running.with_suffix(".abandoned").exists():
             self.job.tell(result={"id": test, "outcome": "failed", "message": "its pytest worker crashed"})
-        return test or None
+        return self.job.node_id(test) or None

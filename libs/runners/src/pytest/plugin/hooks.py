@@ -50,7 +50,7 @@ def pytest_load_initial_conftests(early_config: Any) -> Generator[None, None, No
 
 def default_paths(config: Any, job: Job) -> List[str]:
     """Where to look if no path was given."""
-    files = [config.rootpath / name for name in sorted({test.split("::")[0] for test in job.tests})]
+    files = [config.rootpath / name for name in sorted({job.node_id(test).split("::")[0] for test in job.tests})]
     if job.by_file and files and all(file.is_file() for file in files):
         return [str(file) for file in files]
     patterns = config.getini("testpaths") if config.invocation_params.dir == config.rootpath else []
@@ -90,6 +90,7 @@ def pytest_cmdline_main(config: Any) -> Generator[None, Any, None]:
 
 def pytest_configure(config: Any) -> None:
     config.addinivalue_line("markers", "shard(number): keep this test on that shard, counted from 0")
+    config.addinivalue_line("markers", "shardyard(timeout, seeds): this test's own time limit, and number of seeds")
     config.addinivalue_line("markers", "xdist_group(name): keep these tests on one worker, in order")
     if id(config) not in JOBS:
         return

@@ -7,7 +7,7 @@ import time
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, Dict, List, Optional
+from typing import Any, Dict, List, Optional, Tuple
 
 HERE = Path(__file__).resolve().parent
 JOB_FILE = HERE / "shardyard-job.json"
@@ -20,11 +20,14 @@ REAL = SimpleNamespace(
     clock=partial(time.clock_gettime, time.CLOCK_MONOTONIC),
     sleep=time.sleep,
     open=io.FileIO,
+    listdir=os.listdir,
     loads=json.loads,
     dumps=json.dumps,
 )
 # Added to that clock, this gives the seconds since 1970.
 CLOCK_TO_WALL = time.clock_gettime(time.CLOCK_REALTIME) - REAL.clock()
+# Seconds, and what to say of a test that exceeds them.
+Limit = Tuple[float, str]
 
 
 class Job:
@@ -42,6 +45,14 @@ class Job:
         self.tests: List[str] = facts.get("tests", [])
         self.batches = HERE / "batches.jsonl" if IS_EMBEDDED else None
         self.events = Path(facts.get("events", HERE / "events.jsonl"))
+        # For an id such as T#3: the test T, and the variables that hold its seed.
+        self.seeded: Dict[str, Tuple[str, Dict[str, str]]] = facts.get("seeded", {})
+        self.timeouts: Dict[str, Limit] = facts.get("timeouts", {})
+        self.silence: Optional[Limit] = facts.get("silence")
+        self.has_patterns: bool = facts.get("has_patterns", False)
+
+    def node_id(self, test: str) -> str:
+        return self.seeded[test][0] if test in self.seeded else test
 
     def tell(self, **event: object) -> None:
         # One write to a file that is closed at once: lines never mix, and an NFS server has them if we are killed.

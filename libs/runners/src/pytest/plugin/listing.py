@@ -22,6 +22,17 @@ def pin_of(item: Any) -> Optional[int]:
     return number + 1
 
 
+def own_rules_of(item: Any) -> Dict[str, Any]:
+    """What the markers `shardyard` say, of which the closest wins. shard-plan checks the values."""
+    rules: Dict[str, Any] = {}
+    for mark in item.iter_markers("shardyard"):
+        is_plain = all(isinstance(value, (int, float, str)) for value in mark.kwargs.values())
+        if mark.args or not is_plain or not set(mark.kwargs) <= {"timeout", "seeds"}:
+            raise pytest.UsageError(f'{item.nodeid}: write the marker as shardyard(timeout="20m", seeds=5), or either')
+        rules = {**mark.kwargs, **rules}
+    return rules
+
+
 def clash_among(items: List[Any]) -> Optional[str]:
     """Says so if two tests have one id, since only one of them could run. Overlapping paths merely repeat a test."""
     firsts: Dict[str, Any] = {}
@@ -63,6 +74,7 @@ class Lister:
         for item in session.items:
             tags = sorted({mark.name for mark in item.iter_markers()})
             test = {"id": item.nodeid, "tags": tags or None, "group": groups.get(item.nodeid), "pin": pin_of(item)}
+            test.update(own_rules_of(item))
             lines.append(json.dumps({key: value for key, value in test.items() if value is not None}) + "\n")
         Path(self.path).write_text("".join(lines), encoding="utf-8")
         if IS_EMBEDDED:

@@ -21,6 +21,7 @@ class Units:
         self.place = self.offset = self.batches = 0
         self.units: List[List[str]] = []
         self.waited = 0.0
+        self.is_waiting = False
         self.is_complete = job.batches is None
         self.grouped: Set[str] = set()
 
@@ -73,6 +74,13 @@ class Units:
 
     def take(self) -> List[Any]:
         """The next unit's items, asking shard-plan for another claim if need be; none at the end."""
+        self.is_waiting = True
+        try:
+            return self.wait_for_unit()
+        finally:
+            self.is_waiting = False
+
+    def wait_for_unit(self) -> List[Any]:
         asked, began = None, REAL.clock()
         while self.cursor is None or not os.pread(self.cursor, 1, STOP_AT):
             unit = self.advance()

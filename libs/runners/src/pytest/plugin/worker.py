@@ -1,16 +1,21 @@
 """Running tests."""
 
+import logging
 import os
 import traceback
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Dict, Generator, List, Optional, cast
 
 import pytest
 
 from .groups import groups_of
-from .job import CLOCK_TO_WALL, LONGEST_DETAIL, REAL, Job, message_of, text
+from .job import CLOCK_TO_WALL, HERE, LONGEST_DETAIL, REAL, Job, message_of, text
 from .listing import clash_among
+from .output import LiveOutput, detail_of, end_of, readable_output
+from .seeded import fresh_copy, variables_set
 from .units import NextUnit, Units
+from .watchdog import Watch, Watchdog
 
 
 def unknown_dependency(error: BaseException) -> Optional[str]:
@@ -31,12 +36,19 @@ class Worker:
         self.shared = Path(given["shardyard"]) if given else None
         self.name: str = given.get("workerid", "gw0")
         self.dist: str = given.get("shardyard_dist", dist)
-        self.files = {os.path.basename(test.split("::")[0]) for test in job.tests}
+        self.files = {os.path.basename(job.node_id(test).split("::")[0]) for test in job.tests}
         self.reports: List[Any] = []
         self.skipped: Dict[str, str] = {}
         # A carried copy is given only ids, and finds their groups again.
         self.groups: Dict[str, str] = {}
         self.unknown_dependency: Optional[str] = None
+        # The planned id of each item, by the item's identity: the seeds of a test share its node id.
+        self.planned_ids: Dict[int, str] = {}
+        self.running = ""
+        self.output_files = 0
+        self.watchdog = Watchdog(config, self.abandon) if job.timeouts or job.silence else None
+        if self.watchdog:
+            config.pluginmanager.register(self.watchdog)
 
     def is_needless(self, path: Path) -> Optional[bool]:
         """Importing a test module can take minutes, so those with none of our tests are left alone."""
@@ -58,14 +70,23 @@ class Worker:
         yield
         if self.job.batches is None:
             self.groups = groups_of(self.config, items, self.dist)
-        planned = set(self.job.tests)
+        planned = set(map(self.job.node_id, self.job.tests))
         clash = clash_among([item for item in items if item.nodeid in planned])
         if clash:
             self.job.tell(problem=clash)
         by_id = {item.nodeid: item for item in reversed(items)}
-        items[:] = [by_id.pop(test) for test in self.job.tests if test in by_id]
-        if by_id:
-            self.config.hook.pytest_deselected(items=list(by_id.values()))
+        items.clear()
+        for test in self.job.tests:
+            item = by_id.get(self.job.node_id(test))
+            if item is not None:
+                items.append(fresh_copy(item) if test in self.job.seeded else item)
+                self.planned_ids[id(items[-1])] = test
+        others = [item for node_id, item in by_id.items() if node_id not in planned]
+        if others:
+            self.config.hook.pytest_deselected(items=others)
+
+    def id_of(self, item: Any) -> str:
+        return self.planned_ids.get(id(item)) or str(item.nodeid)
 
     def pytest_collectreport(self, report: Any) -> None:
         if report.failed:
@@ -87,7 +108,7 @@ class Worker:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> bool:
-        units = Units(self.job, {item.nodeid: item for item in session.items}, self.skipped, self.shared)
+        units = Units(self.job, {self.id_of(item): item for item in session.items}, self.skipped, self.shared)
         if self.job.batches is None:
             units.add([(test, self.groups.get(test)) for test in self.job.tests])
         places = {item.nodeid: place for place, item in enumerate(session.items)}
@@ -111,24 +132,60 @@ class Worker:
             unit = following.taken()
         return True
 
+    def run_within_limits(self, item: Any, next_item: Any, units: Units, copy: Optional[Path]) -> Optional[str]:
+        """Says which limit the test exceeded, if any."""
+        timeout, watch = self.job.timeouts.get(self.running), None
+        with ExitStack() as stack:
+            if self.running in self.job.seeded:
+                stack.enter_context(variables_set(self.job.seeded[self.running][1]))
+            if copy or timeout or self.job.silence:
+                output = LiveOutput(copy)
+                stack.callback(lambda: output.finish(self.reports))
+                # Without pytest's handlers the log goes to stderr, which ours would prevent.
+                if self.config.pluginmanager.has_plugin("logging-plugin"):
+                    logging.getLogger().addHandler(output)
+                    stack.callback(logging.getLogger().removeHandler, output)
+                if self.watchdog and (timeout or self.job.silence):
+                    watch = Watch(timeout, self.job.silence, output)
+                    stack.enter_context(self.watchdog.keeping(watch, lambda: units.is_waiting))
+            item.config.hook.pytest_runtest_protocol(item=item, nextitem=next_item)
+        return watch.reason if watch else None
+
+    def abandon(self, reason: str, last_output: str) -> None:
+        """Ends this process, whose test cannot be interrupted. xdist or shard-plan starts another."""
+        detail = text(end_of(f"{readable_output(self.reports)}\n{last_output}".strip()), LONGEST_DETAIL)
+        self.job.tell(result={"id": self.running, "outcome": "failed", "message": reason, "detail": detail})
+        self.job.tell(abandoned=self.running)
+        if self.shared:
+            REAL.open(self.shared / f"{self.name}.abandoned", "w").close()
+        os._exit(1)
+
     def run(self, item: Any, next_item: Any, units: Units) -> None:
-        self.job.tell(start=item.nodeid)
-        self.note_running(item.nodeid)
+        test = self.id_of(item)
+        self.job.tell(start=test)
+        self.note_running(test)
         self.reports, self.unknown_dependency, units.waited = [], None, 0.0
+        self.output_files += 1
+        copy = HERE / f"output-{self.name}-{self.output_files}" if self.job.has_patterns else None
         began = REAL.clock()
         started = began + CLOCK_TO_WALL
-        item.config.hook.pytest_runtest_protocol(item=item, nextitem=next_item)
+        exceeded = self.run_within_limits(item, next_item, units, copy)
         seconds = max(0.0, REAL.clock() - began - units.waited)
         self.note_running("")
-        result = {"id": item.nodeid, "started": started, "worker": int("0" + "".join(filter(str.isdigit, self.name)))}
+        result: Dict[str, Any] = {"id": test, "started": started}
+        result["worker"] = int("0" + "".join(filter(str.isdigit, self.name)))
         for report in (report for report in self.reports if report.outcome == "rerun"):
             self.job.tell(result={**result, "outcome": "failed", "seconds": seconds, "message": message_of(report)})
         failed = [report for report in self.reports if report.failed]
         skipped = [report for report in self.reports if report.skipped and not hasattr(report, "context")]
-        if failed:
-            detail = text(failed[0].longreprtext, LONGEST_DETAIL)
+        if exceeded:
+            # The traceback shows only where the test waited, and matters if it printed nothing.
+            detail = end_of(readable_output(self.reports)) or (failed[0].longreprtext if failed else "")
+            result.update(outcome="failed", message=exceeded, detail=text(detail, LONGEST_DETAIL))
+        elif failed:
+            detail = detail_of(failed[0], readable_output(self.reports))
             result.update(outcome="failed", message=message_of(failed[0]), detail=detail)
-        elif self.unknown_dependency and item.nodeid not in units.grouped:
+        elif self.unknown_dependency and test not in units.grouped:
             message = f"it depends on {self.unknown_dependency}, which did not run before it: give both one group"
             result.update(outcome="failed", message=message)
         elif skipped:
@@ -138,9 +195,16 @@ class Worker:
             result.update(outcome="passed")
         else:
             result.update(outcome="failed", message="pytest did not call it, as under --setup-only")
-        self.job.tell(result={**result, "seconds": seconds})
+        result["seconds"] = seconds
+        if copy:
+            # shard-plan matches the patterns, so that they mean the same for every runner.
+            detail = text(end_of(readable_output(self.reports)), LONGEST_DETAIL)
+            self.job.tell(unmatched={"result": result, "output": copy.name, "end": detail})
+        else:
+            self.job.tell(result=result)
 
     def note_running(self, test: str) -> None:
+        self.running = test
         if self.shared:
             with REAL.open(self.shared / self.name, "w") as file:
                 file.write(test.encode())

@@ -1,0 +1,77 @@
+//! A stage's timeouts, patterns and seeds, as pytest gets them.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader};
+use std::path::Path;
+
+use plan::Planned;
+use plan::rules::TestRules;
+use results::Outcome;
+use results::journal::{Finished, JournalEntry};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::limits;
+use crate::patterns::Patterns;
+
+/// Ours, that of cocotb 1, and that of cocotb 2.
+const SEED_VARIABLES: [&str; 3] = ["SHARDYARD_SEED", "RANDOM_SEED", "COCOTB_RANDOM_SEED"];
+
+pub fn has_patterns(rules: &TestRules) -> bool {
+    !rules.fail_patterns.is_empty() || !rules.pass_patterns.is_empty()
+}
+
+/// Adds to the plug-in's `job` what `rules` ask of `tests`.
+pub fn add_to_job(job: &mut Value, rules: &TestRules, tests: &[&Planned]) {
+    let timeout = |test: &Planned| rules.timeout_of(test).map(|seconds| (seconds, limits::timed_out(seconds)));
+    let variables = |seed: u32| BTreeMap::from(SEED_VARIABLES.map(|name| (name, seed.to_string())));
+    let seeded = tests.iter().filter_map(|test| Some((&*test.id, (test.test_id(), variables(test.seed?)))));
+    job["seeded"] = json!(seeded.collect::<BTreeMap<_, _>>());
+    job["timeouts"] = json!(tests.iter().filter_map(|it| Some((&*it.id, timeout(it)?))).collect::<BTreeMap<_, _>>());
+    job["silence"] = json!(rules.silence_seconds.map(|seconds| (seconds, limits::was_silent(seconds))));
+    job["has_patterns"] = json!(has_patterns(rules));
+}
+
+/// Shell text that runs `command` with `seed`.
+pub fn with_seed(seed: u32, command: &str) -> String {
+    let variables = SEED_VARIABLES.map(|name| format!("{name}={seed}")).join(" ");
+    // Variables before a list of commands would reach only the first.
+    if command.contains([';', '&', '|', '\n', '(', '$']) {
+        format!("(export {variables}; {command})")
+    } else {
+        format!("{variables} {command}")
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Event {
+    /// pytest's result, which the patterns have yet to judge; the name of the file with the output; and its end.
+    Unmatched { result: Finished, output: String, end: String },
+}
+
+fn failure_in(output: &Path, patterns: &Patterns) -> io::Result<Option<String>> {
+    let mut matcher = patterns.matcher();
+    for line in BufReader::new(File::open(output)?).split(b'\n') {
+        matcher.line(&line?);
+    }
+    Ok(matcher.failure())
+}
+
+/// The journal's entry for one of the plug-in's lines, if it has one. The tests' output is in `dir`.
+pub fn judged_entry(line: &[u8], patterns: &Patterns, dir: &Path) -> Option<JournalEntry> {
+    let Ok(Event::Unmatched { mut result, output, end }) = serde_json::from_slice(line) else {
+        return serde_json::from_slice(line).ok();
+    };
+    let output = dir.join(Path::new(&output).file_name()?);
+    if result.outcome == Outcome::Passed {
+        let unreadable = |why| Some(format!("its output cannot be read, to match the patterns: {why}"));
+        if let Some(message) = failure_in(&output, patterns).unwrap_or_else(unreadable) {
+            log::warn!("{} fails, though pytest passed it: {message}", result.id);
+            result = Finished { outcome: Outcome::Failed, message, detail: end, ..result };
+        }
+    }
+    let _ = fs::remove_file(output);
+    Some(JournalEntry::Result(result))
+}

@@ -1,0 +1,1 @@
+`define SAMPLE_BITS 8
