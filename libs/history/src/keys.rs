@@ -23,7 +23,7 @@ fn spread(short: u32) -> u64 {
 }
 
 impl Keys {
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.ends.len()
     }
 

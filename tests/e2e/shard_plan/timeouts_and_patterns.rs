@@ -76,7 +76,7 @@ fn one_bad_seed_in_fifty_stays_red_under_retries_and_its_line_reproduces_it() {
     assert_eq!((counts(&found), take_ran(&ci)), ([49, 1, 0, 0, 0], ["fifo"; 52].join(" ")));
     let page = ci.sh("timing-merge report").fails_with(Exit::No).stdout;
     let first_screen = page.lines().take(24).collect::<String>();
-    assert!(first_screen.contains("fifo overflowed") && page.contains(ci.read("bad").trim()), "{page}");
+    assert!(first_screen.contains("fifo overflowed") && first_screen.contains(ci.read("bad").trim()), "{page}");
     ci.sh(found["failures"][0]["reproduce"].as_str().unwrap()).stdout_has("fifo overflowed");
 }
 
