@@ -6,7 +6,7 @@ mod of_build;
 mod of_files;
 mod summary;
 mod timeline;
-mod view;
+pub mod view;
 
 use std::path::PathBuf;
 use std::str::FromStr;

@@ -2,10 +2,10 @@
 
 use common::escape::xml;
 use common::units::show_seconds;
+use results::verdict::Status;
 
 use super::clip::clipped;
 use super::page::{self, Block, Cause, Cell, Limits, Table};
-use super::svg::svg;
 use crate::report::summary::Summary;
 
 const LIMITS: Limits = Limits { causes: 200, names: 200, lines: 200, shards: 2000 };
@@ -13,7 +13,18 @@ const LIMITS: Limits = Limits { causes: 200, names: 200, lines: 200, shards: 200
 const OPEN_CAUSES: usize = 5;
 
 pub fn html(summary: &Summary) -> String {
-    let (status, headline) = (summary.status(), xml(&page::headline(summary)));
+    let mut blocks = page::blocks(summary, LIMITS);
+    if !summary.longest.is_empty() {
+        let row =
+            |(seconds, id): &(f64, String)| vec![Cell::Number(show_seconds(*seconds)), Cell::Text(clipped(id, 400))];
+        let longest = Table { head: vec!["time", "test"], rows: summary.longest.iter().map(row).collect() };
+        blocks.extend([Block::Heading("Longest tests".to_owned()), Block::Table(longest)]);
+    }
+    document(summary.status(), &page::headline(summary), blocks)
+}
+
+pub fn document(status: Status, headline: &str, blocks: Vec<Block>) -> String {
+    let headline = xml(headline);
     let mut out = format!(
         "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n\
          <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
@@ -22,7 +33,7 @@ pub fn html(summary: &Summary) -> String {
         include_str!("page.css")
     );
     let mut causes = 0;
-    for block in page::blocks(summary, LIMITS) {
+    for block in blocks {
         out += &match block {
             Block::Heading(heading) => format!("<h2>{}</h2>\n", xml(&heading)),
             Block::Sentence(sentence) => format!("<p>{}</p>\n", xml(&sentence)),
@@ -31,14 +42,8 @@ pub fn html(summary: &Summary) -> String {
                 causes += 1;
                 cause(&it, causes <= OPEN_CAUSES)
             }
-            Block::Timeline => format!("<figure>{}</figure>\n", summary.timeline.as_ref().map(svg).unwrap_or_default()),
+            Block::Picture(svg) => format!("<figure>{svg}</figure>\n"),
         };
-    }
-    if !summary.longest.is_empty() {
-        let row =
-            |(seconds, id): &(f64, String)| vec![Cell::Number(show_seconds(*seconds)), Cell::Text(clipped(id, 400))];
-        out += "<h2>Longest tests</h2>\n";
-        out += &table(&Table { head: vec!["time", "test"], rows: summary.longest.iter().map(row).collect() });
     }
     out + "</body>\n</html>"
 }
@@ -47,6 +52,7 @@ fn table(table: &Table) -> String {
     let class = |cell: &Cell| if matches!(cell, Cell::Number(_)) { " class=\"number\"" } else { "" };
     let cell = |cell: &Cell| match cell {
         Cell::Status(status) => format!("<td><span class=\"status {status}\">{status}</span></td>"),
+        Cell::Picture(svg) => format!("<td>{svg}</td>"),
         _ => format!("<td{}>{}</td>", class(cell), xml(&cell.text())),
     };
     let head = table.head.iter().zip(table.rows.first().into_iter().flatten());

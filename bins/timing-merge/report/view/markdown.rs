@@ -42,13 +42,13 @@ fn badge(status: Status) -> String {
     format!("{sign} {status}")
 }
 
-fn block(block: &Block) -> Option<String> {
+pub fn block(block: &Block) -> Option<String> {
     Some(match block {
-        Block::Heading(heading) => format!("### {heading}"),
+        Block::Heading(heading) => format!("### {}", escape::markdown(heading)),
         Block::Sentence(sentence) => escape::markdown(sentence),
         Block::Table(it) => table(it),
         Block::Cause(it) => cause(it),
-        Block::Timeline => return None,
+        Block::Picture(_) => return None,
     })
 }
 

@@ -1,14 +1,15 @@
 //! The formats. Text, Markdown and HTML show one [`page`], each with its own limits and its own escapes.
 
+pub mod canvas;
 mod cause;
-mod clip;
-mod html;
+pub mod clip;
+pub mod html;
 mod json;
 mod junit;
-mod markdown;
-mod page;
+pub mod markdown;
+pub mod page;
 mod svg;
-mod text;
+pub mod text;
 
 pub use html::html;
 pub use json::json;

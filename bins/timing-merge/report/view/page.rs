@@ -10,6 +10,7 @@ use results::verdict::Status;
 pub use super::cause::Cause;
 use super::cause::cause;
 use super::clip::{LONGEST, clipped};
+use super::svg::svg;
 use crate::report::causes::Failure;
 use crate::report::summary::{Agent, Counts, Mention, OfCommit, Shard, Summary};
 
@@ -29,7 +30,8 @@ pub enum Block {
     Sentence(String),
     Table(Table),
     Cause(Cause),
-    Timeline,
+    /// In SVG, which only HTML shows.
+    Picture(String),
 }
 
 pub struct Table {
@@ -41,6 +43,8 @@ pub enum Cell {
     Text(String),
     Number(String),
     Status(Status),
+    /// In SVG, which only HTML shows.
+    Picture(String),
 }
 
 impl Cell {
@@ -48,6 +52,7 @@ impl Cell {
         match self {
             Self::Text(text) | Self::Number(text) => text.clone(),
             Self::Status(status) => status.to_string(),
+            Self::Picture(_) => String::new(),
         }
     }
 }
@@ -69,7 +74,7 @@ fn tally(counts: Counts) -> String {
 }
 
 /// "2 failed, 1 missing", without those of which there are none.
-fn numbered(parts: &[(usize, &str)]) -> String {
+pub fn numbered(parts: &[(usize, &str)]) -> String {
     let parts = parts.iter().filter(|(number, _)| *number > 0).map(|(number, word)| format!("{number} {word}"));
     parts.collect::<Vec<_>>().join(", ")
 }
@@ -133,12 +138,24 @@ struct Page<'a> {
     limits: Limits,
 }
 
-fn text(text: &str) -> Cell {
+pub fn text(text: &str) -> Cell {
     Cell::Text(clipped(&text.replace('\n', " "), LONGEST))
 }
 
-fn time(seconds: Option<f64>) -> Cell {
+pub fn time(seconds: Option<f64>) -> Cell {
     Cell::Number(seconds.map_or("-".to_owned(), show_seconds))
+}
+
+/// Leaves out the columns that are empty in every row.
+pub fn table(mut head: Vec<&'static str>, mut rows: Vec<Vec<Cell>>) -> Block {
+    let is_empty = |cell: &Cell| !matches!(cell, Cell::Picture(_)) && matches!(&*cell.text(), "" | "-");
+    for column in (0..head.len()).rev() {
+        if rows.iter().all(|row| is_empty(&row[column])) {
+            head.remove(column);
+            rows.iter_mut().for_each(|row| drop(row.remove(column)));
+        }
+    }
+    Block::Table(Table { head, rows })
 }
 
 impl Page<'_> {
@@ -152,15 +169,8 @@ impl Page<'_> {
         }
     }
 
-    /// Leaves out the columns that are empty in every row.
-    fn table(&mut self, mut head: Vec<&'static str>, mut rows: Vec<Vec<Cell>>) {
-        for column in (0..head.len()).rev() {
-            if rows.iter().all(|row| matches!(&*row[column].text(), "" | "-")) {
-                head.remove(column);
-                rows.iter_mut().for_each(|row| drop(row.remove(column)));
-            }
-        }
-        self.blocks.push(Block::Table(Table { head, rows }));
+    fn table(&mut self, head: Vec<&'static str>, rows: Vec<Vec<Cell>>) {
+        self.blocks.push(table(head, rows));
     }
 
     fn verdict(&mut self) {
@@ -269,8 +279,8 @@ impl Page<'_> {
 
     fn times(&mut self) {
         let summary = self.summary;
-        if summary.timeline.is_some() {
-            self.blocks.extend([Block::Heading("Timeline".to_owned()), Block::Timeline]);
+        if let Some(timeline) = &summary.timeline {
+            self.blocks.extend([Block::Heading("Timeline".to_owned()), Block::Picture(svg(timeline))]);
         }
         if summary.is_build || summary.shards.len() > 1 {
             self.shards();

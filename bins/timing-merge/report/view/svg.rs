@@ -1,15 +1,13 @@
-//! The timeline as a picture that stands alone. Colours are attributes, so it also shows where styles are forbidden,
-//! as on a page that Jenkins serves.
+//! The timeline as a picture that stands alone.
 
-use common::escape::xml;
 use common::output::count;
 use common::units::show_seconds;
 use results::verdict::Status;
 
+use super::canvas::{Canvas, DIM, GRID, INK, WIDTH};
 use super::clip::clipped;
 use crate::report::timeline::{Bar, Kind, Row, Timeline};
 
-const WIDTH: f64 = 960.0;
 /// The bars lie between these.
 const LEFT: f64 = 170.0;
 const RIGHT: f64 = 830.0;
@@ -20,12 +18,8 @@ const LOWEST_ROW: f64 = 28.0;
 /// Short tests are drawn as one bar until there are about this many, so that a million tests still make a small file.
 const MOST_BARS: f64 = 10_000.0;
 
-const INK: &str = "class=\"ink\" fill=\"#1f2328\"";
-const DIM: &str = "class=\"dim\" fill=\"#59636e\"";
 const TRACK: &str = "class=\"track\" fill=\"#e4e9ee\"";
 const MARK: &str = "class=\"mark\" stroke=\"#1f2328\" stroke-width=\"1.5\" stroke-dasharray=\"3 2\"";
-const DARK: &str = "@media (prefers-color-scheme:dark){.paper{fill:#0d1117}.ink{fill:#e6edf3}.dim{fill:#9198a1}\
-                    .track{fill:#262c36}.grid{stroke:#21262d}.mark{stroke:#e6edf3}}";
 
 /// Neighbours take the two shades in turn.
 fn colour(kind: Kind, is_odd: bool) -> &'static str {
@@ -39,7 +33,7 @@ fn colour(kind: Kind, is_odd: bool) -> &'static str {
 }
 
 struct Picture {
-    out: String,
+    canvas: Canvas,
     /// Pixels for a second.
     scale: f64,
     lane_height: f64,
@@ -54,7 +48,7 @@ pub fn svg(timeline: &Timeline) -> String {
     let span = predicted.filter(|&time| time <= end * 1.25).fold(end, f64::max);
     let lanes = rows.iter().map(|row| row.lanes.len()).sum::<usize>().max(1) as f64;
     let mut picture = Picture {
-        out: String::new(),
+        canvas: Canvas::default(),
         scale: (RIGHT - LEFT) / span,
         lane_height: (400.0 / lanes).floor().clamp(3.0, 16.0),
         narrowest: (lanes * (RIGHT - LEFT) / MOST_BARS).max(2.5),
@@ -64,13 +58,7 @@ pub fn svg(timeline: &Timeline) -> String {
     rows.iter().fold(TOP, |top, row| top + picture.row(row, top) + ROW_GAP);
     timeline.pauses.iter().for_each(|&(at, seconds)| picture.pause(at, seconds, bottom));
     picture.legend(rows, end, bottom + 30.0);
-    let height = bottom + 44.0;
-    format!(
-        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{WIDTH}\" height=\"{height}\" viewBox=\"0 0 {WIDTH} {height}\" \
-         role=\"img\" aria-label=\"When each worker ran each test\" font-family=\"system-ui, sans-serif\" font-size=\"11\">\n\
-         <style>{DARK}</style>\n<rect class=\"paper\" width=\"{WIDTH}\" height=\"{height}\" rx=\"6\" fill=\"#fff\"/>\n{}</svg>",
-        picture.out
-    )
+    picture.canvas.finish([WIDTH, bottom + 44.0], "When each worker ran each test")
 }
 
 impl Picture {
@@ -80,19 +68,6 @@ impl Picture {
 
     fn height(&self, row: &Row) -> f64 {
         (row.lanes.len() as f64 * self.lane_height).max(LOWEST_ROW)
-    }
-
-    fn text(&mut self, x: f64, y: f64, style: &str, text: &str) {
-        self.out += &format!("<text x=\"{x:.1}\" y=\"{y:.1}\" {style}>{}</text>\n", xml(text));
-    }
-
-    fn upright(&mut self, x: f64, top: f64, bottom: f64, style: &str) {
-        self.out += &format!("<path d=\"M{x:.1} {top:.1}V{bottom:.1}\" {style}/>\n");
-    }
-
-    fn rect(&mut self, [x, y, width, height]: [f64; 4], style: &str, title: &str) {
-        let place = format!("x=\"{x:.1}\" y=\"{y:.1}\" width=\"{width:.1}\" height=\"{height:.1}\"");
-        self.out += &format!("<rect {place} rx=\"1.5\" {style}><title>{}</title></rect>\n", xml(title));
     }
 
     fn axis(&mut self, span: f64, bottom: f64) {
@@ -106,10 +81,10 @@ impl Picture {
         let Some((unit, name, step)) = steps.find(|&(unit, _, step)| span / (unit * step) <= 10.0) else { return };
         for value in (0..=10).map(|tick| f64::from(tick) * step).take_while(|value| value * unit <= span) {
             let x = self.x(value * unit);
-            self.upright(x, TOP - 8.0, bottom - 4.0, "class=\"grid\" stroke=\"#eaeef2\"");
+            self.canvas.upright(x, TOP - 8.0, bottom - 4.0, GRID);
             let label =
                 if name == "ms" && span >= 1.0 { format!("{}s", value / 1000.0) } else { format!("{value}{name}") };
-            self.text(x, TOP - 14.0, &format!("{DIM} text-anchor=\"middle\""), &label);
+            self.canvas.text(x, TOP - 14.0, &format!("{DIM} text-anchor=\"middle\""), &label);
         }
     }
 
@@ -117,10 +92,15 @@ impl Picture {
     fn row(&mut self, row: &Row, top: f64) -> f64 {
         let height = self.height(row);
         let middle = top + height / 2.0;
-        self.out += if row.is_replaced { "<g opacity=\".45\">\n" } else { "<g>\n" };
+        self.canvas.out += if row.is_replaced { "<g opacity=\".45\">\n" } else { "<g>\n" };
         let baseline = if row.host.is_empty() { middle + 4.0 } else { middle - 2.0 };
-        self.text(14.0, baseline, &format!("{INK} font-size=\"12\" font-weight=\"600\""), &clipped(&row.name, 20));
-        self.text(14.0, middle + 11.0, DIM, &clipped(&row.host, 23));
+        self.canvas.text(
+            14.0,
+            baseline,
+            &format!("{INK} font-size=\"12\" font-weight=\"600\""),
+            &clipped(&row.name, 20),
+        );
+        self.canvas.text(14.0, middle + 11.0, DIM, &clipped(&row.host, 23));
         let note = if row.status == Status::Failed { "fill=\"#e5404d\"" } else { DIM };
         if let Some(start) = row.start {
             let (x, time) = (self.x(start), show_seconds(row.seconds));
@@ -130,16 +110,16 @@ impl Picture {
             let drawn = lane_height - if lane_height > 5.0 { 1.5 } else { 0.5 };
             for (lane, bars) in row.lanes.iter().enumerate() {
                 let y = top + lane as f64 * lane_height;
-                self.rect([x, y, (row.seconds * self.scale).max(1.5), drawn], TRACK, &title);
+                self.canvas.rect([x, y, (row.seconds * self.scale).max(1.5), drawn], TRACK, &title);
                 self.lane(bars, x, y, drawn);
             }
             if let Some(x) = row.predicted.map(|it| self.x(start + it)).filter(|&x| x <= RIGHT + 0.5) {
-                self.upright(x, top - 3.0, top + height + 2.0, MARK);
+                self.canvas.upright(x, top - 3.0, top + height + 2.0, MARK);
             }
-            self.text(RIGHT + 54.0, middle + 4.0, &format!("{INK} text-anchor=\"end\""), &time);
+            self.canvas.text(RIGHT + 54.0, middle + 4.0, &format!("{INK} text-anchor=\"end\""), &time);
         }
-        self.text(RIGHT + 62.0, middle + 4.0, note, &row.note);
-        self.out += "</g>\n";
+        self.canvas.text(RIGHT + 62.0, middle + 4.0, note, &row.note);
+        self.canvas.out += "</g>\n";
         height
     }
 
@@ -164,13 +144,13 @@ impl Picture {
             if telling.kind >= Kind::Flaky && width < 3.0 {
                 failures.push((x, fill, title));
             } else {
-                self.rect([x, y, if width > 4.0 { width - 0.7 } else { width.max(0.7) }, height], &fill, &title);
+                self.canvas.rect([x, y, if width > 4.0 { width - 0.7 } else { width.max(0.7) }, height], &fill, &title);
                 self.label(&telling.id, [x, y, width, height], together.len());
             }
             (bars, is_odd) = (rest, !is_odd);
         }
         // However short a failure was, it is drawn wide enough to see, and over its neighbours.
-        failures.iter().for_each(|(x, fill, title)| self.rect([*x, y, 3.0, height], fill, title));
+        failures.iter().for_each(|(x, fill, title)| self.canvas.rect([*x, y, 3.0, height], fill, title));
     }
 
     /// Writes a test's own name on its bar, if there is room.
@@ -182,13 +162,13 @@ impl Picture {
             let name = &id[id[..function].rfind([':', '/']).map_or(0, |at| at + 1)..];
             let style =
                 "fill=\"#04200f\" font-size=\"10\" font-family=\"ui-monospace, monospace\" pointer-events=\"none\"";
-            self.text(x + 4.0, y + height / 2.0 + 3.5, style, &clipped(name, room - 1));
+            self.canvas.text(x + 4.0, y + height / 2.0 + 3.5, style, &clipped(name, room - 1));
         }
     }
 
     fn pause(&mut self, at: f64, seconds: f64, bottom: f64) {
-        self.upright(self.x(at), TOP - 8.0, bottom, "stroke=\"#9aa4af\" stroke-dasharray=\"1 3\"");
-        self.text(
+        self.canvas.upright(self.x(at), TOP - 8.0, bottom, "stroke=\"#9aa4af\" stroke-dasharray=\"1 3\"");
+        self.canvas.text(
             self.x(at),
             bottom + 11.0,
             &format!("{DIM} text-anchor=\"middle\""),
@@ -210,19 +190,19 @@ impl Picture {
             .map(|(kind, name)| (format!("fill=\"{}\"", colour(kind, false)), name))
             .chain([(TRACK.to_owned(), "no test")])
         {
-            self.rect([x, y - 9.0, 10.0, 10.0], &style, name);
-            self.text(x + 15.0, y, DIM, name);
+            self.canvas.rect([x, y - 9.0, 10.0, 10.0], &style, name);
+            self.canvas.text(x + 15.0, y, DIM, name);
             x += 32.0 + 6.0 * name.len() as f64;
         }
         if rows
             .iter()
             .any(|row| row.start.zip(row.predicted).is_some_and(|(start, it)| self.x(start + it) <= RIGHT + 0.5))
         {
-            self.upright(x + 4.0, y - 11.0, y + 2.0, MARK);
-            self.text(x + 12.0, y, DIM, "predicted end");
+            self.canvas.upright(x + 4.0, y - 11.0, y + 2.0, MARK);
+            self.canvas.text(x + 12.0, y, DIM, "predicted end");
         }
         let work: f64 = bars().map(|bar| bar.seconds).sum();
         let total = format!("{} of work in {}", show_seconds(work.abs()), show_seconds(end));
-        self.text(WIDTH - 14.0, y, &format!("{INK} text-anchor=\"end\""), &total);
+        self.canvas.text(WIDTH - 14.0, y, &format!("{INK} text-anchor=\"end\""), &total);
     }
 }

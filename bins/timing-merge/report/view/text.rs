@@ -8,8 +8,13 @@ use crate::report::summary::Summary;
 const LIMITS: Limits = Limits { causes: 50, names: 20, lines: 15, shards: 256 };
 
 pub fn text(summary: &Summary) -> String {
-    let mut out = format!("{}: {}\n", summary.status().to_string().to_uppercase(), page::headline(summary));
-    for block in page::blocks(summary, LIMITS) {
+    let headline = format!("{}: {}", summary.status().to_string().to_uppercase(), page::headline(summary));
+    document(&headline, page::blocks(summary, LIMITS))
+}
+
+pub fn document(headline: &str, blocks: Vec<Block>) -> String {
+    let mut out = format!("{headline}\n");
+    for block in blocks {
         out += &match block {
             Block::Heading(heading) => format!("\n{heading}\n"),
             Block::Sentence(sentence) => indented(&sentence, 2),
@@ -19,7 +24,7 @@ pub fn text(summary: &Summary) -> String {
                 indented(&output::table(&[head].into_iter().chain(rows).collect::<Vec<_>>()), 2)
             }
             Block::Cause(it) => cause(&it),
-            Block::Timeline => String::new(),
+            Block::Picture(_) => String::new(),
         };
     }
     out
