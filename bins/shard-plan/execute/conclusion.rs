@@ -36,8 +36,17 @@ impl RunConclusion {
             (State::Failed, "failed"),
         ];
         for (state, word) in states.into_iter().chain([(State::Missing, "with no result")]) {
-            let ids = ledger.with_state(state);
+            let (excused, ids): (Vec<_>, Vec<_>) =
+                ledger.with_state(state).into_iter().partition(|id| ledger.is_excused(id));
             counts.extend((!ids.is_empty()).then(|| format!(", {} {word}", ids.len())));
+            if !excused.is_empty() {
+                counts.push(format!(", {} failed but excused", excused.len()));
+                log::warn!(
+                    "{name}: {} excused:{}",
+                    output::count(excused.len(), "failure"),
+                    output::some(&excused, 20)
+                );
+            }
             if !ids.is_empty()
                 && (state == State::Failed || (state == State::Missing && self.stop.is_none() && !ledger.is_blank()))
             {

@@ -8,7 +8,7 @@ use common::{Exit, Result, output, settings, units};
 use lease::Held;
 use plan::Planned;
 use plan::rules::TestRules;
-use results::journal::{End, JournalEntry, Run};
+use results::journal::{End, JournalEntry, Run, State};
 use results::ledger::Ending;
 use runners::process::{ScriptFailure, supervise_script};
 use runners::{Call, Program, Runner, Stop, Supervisor};
@@ -85,7 +85,7 @@ impl<'a, 's> Execution<'a, 's> {
             ("SHARDYARD_LOGS", logs.clone().into()),
         ];
         let tool_logs = ToolLogs::before_run(&recipe.logs, &variables, task.build.path());
-        let supervision = Supervision::new(Recorder::new(dir), watch, supply, variables);
+        let supervision = Supervision::new(Recorder::new(dir, task.stage), watch, supply, variables);
         let failure = Failure { status: Exit::Done, breakdown: None };
         Ok(Self { task, runner, program, run, logs, tool_logs, supervision, failure, began: Instant::now() })
     }
@@ -223,7 +223,7 @@ impl<'a, 's> Execution<'a, 's> {
     /// Keeps the logs of a failure, says how it went, records the end, and cleans up.
     pub fn end(mut self, conclusion: &RunConclusion) -> Result<()> {
         let cancelled = conclusion.why_cancelled();
-        if conclusion.passed {
+        if conclusion.passed && self.supervision.recorder.ledger.with_state(State::Failed).is_empty() {
             let _ = std::fs::remove_dir(&self.logs);
         } else if cancelled.is_none() {
             self.tool_logs.keep(&self.logs);

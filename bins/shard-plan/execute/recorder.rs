@@ -19,9 +19,9 @@ pub struct Recorder<'a> {
     is_linked: bool,
 }
 
-impl Recorder<'_> {
-    pub fn new(dir: RunDir) -> Self {
-        Self { dir, ledger: Ledger::default(), journal: None, lines: Vec::new(), is_linked: false }
+impl<'a> Recorder<'a> {
+    pub fn new(dir: RunDir, stage: &'a plan::Stage) -> Self {
+        Self { dir, ledger: Ledger::of(stage), journal: None, lines: Vec::new(), is_linked: false }
     }
 
     pub fn record(&mut self, entries: Vec<JournalEntry>) {

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Micros;
 use crate::config::{Handoff, Recipe};
+use crate::excuses::Excusable;
 use crate::rules::TestRules;
 
 /// One platform's share of a build. It never changes once it is written.
@@ -68,6 +69,9 @@ pub struct Stage {
     /// As [`crate::inventory::Inventory::environment`].
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub environment: BTreeMap<String, String>,
+    /// By planned id. `results::excuse` decides from it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub excusable: BTreeMap<Box<str>, Excusable>,
     /// No plan can end sooner.
     pub bound: Micros,
     pub bound_reason: String,
@@ -200,7 +204,9 @@ impl Plan {
 impl Stage {
     fn fits_version_1(&self) -> bool {
         let is_plain = |test: &Planned| test.seed.is_none() && test.timeout_seconds.is_none();
-        self.recipe.rules.is_empty() && self.shards.iter().flat_map(|shard| &shard.tests).all(is_plain)
+        self.recipe.rules.is_empty()
+            && self.excusable.is_empty()
+            && self.shards.iter().flat_map(|shard| &shard.tests).all(is_plain)
     }
 
     /// A stage of which nothing is known but how it runs, and its shards.
@@ -212,6 +218,7 @@ impl Stage {
             collected: false,
             unlisted: Vec::new(),
             environment: BTreeMap::new(),
+            excusable: BTreeMap::new(),
             bound: 0,
             bound_reason: String::new(),
             shards,

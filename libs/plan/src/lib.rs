@@ -3,6 +3,7 @@
 
 pub mod balance;
 pub mod config;
+pub mod excuses;
 mod file;
 pub mod inventory;
 mod make;

@@ -214,6 +214,7 @@ impl<'a> Work<'a> {
             collected: request.listings[position].is_by_runner,
             unlisted: request.listings[position].unlisted.clone(),
             environment: request.listings[position].environment.clone(),
+            excusable: BTreeMap::new(),
             bound,
             bound_reason: self.explain(limit, shape),
             shards,

@@ -3,9 +3,10 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::Outcome;
+use crate::excuse::FailedTries;
 use crate::journal::{JournalEntry, State};
 use crate::queue::{self, Closing, Queue};
-use plan::config::Recipe;
+use plan::Stage;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Leaving {
@@ -22,10 +23,12 @@ pub enum Leaving {
 struct Tries<'a> {
     state: State,
     failures: u32,
+    failed: FailedTries,
     message: &'a str,
 }
 
-pub fn decide(queue: &Queue, session: &str, recipe: &Recipe, entries: &[JournalEntry], leaving: Leaving) -> Closing {
+pub fn decide(queue: &Queue, session: &str, stage: &Stage, entries: &[JournalEntry], leaving: Leaving) -> Closing {
+    let recipe = &stage.recipe;
     let (mut tries, mut running) = (HashMap::<&str, Tries>::new(), HashSet::new());
     for entry in entries {
         match entry {
@@ -34,6 +37,7 @@ pub fn decide(queue: &Queue, session: &str, recipe: &Recipe, entries: &[JournalE
                 running.remove(finished.id.as_str());
                 let test = tries.entry(&finished.id).or_default();
                 test.state = test.state.after(finished.outcome);
+                test.failed = test.failed.after(stage, finished);
                 if finished.outcome == Outcome::Failed {
                     (test.failures, test.message) = (test.failures + 1, &finished.message);
                 }
@@ -45,7 +49,8 @@ pub fn decide(queue: &Queue, session: &str, recipe: &Recipe, entries: &[JournalE
     let is_settled = |id: &str| state(id).is_good() || tries.get(id).is_some_and(|it| it.failures > recipe.retries);
     let units = queue.sessions.get(session).map_or(&[][..], |it| &it.units);
     let ids = |&unit: &u32| queue.units[unit as usize].tests.iter().map(|test| &*test.id);
-    let has_failure = |unit: &u32| ids(unit).any(|id| state(id) == State::Failed);
+    let is_excused = |id: &str| tries.get(id).is_some_and(|it| it.failed.excuse().is_some());
+    let has_failure = |unit: &u32| ids(unit).any(|id| state(id) == State::Failed && !is_excused(id));
 
     let goes_back = |unit: &u32| match leaving {
         Leaving::Done => false,
@@ -70,7 +75,7 @@ pub fn decide(queue: &Queue, session: &str, recipe: &Recipe, entries: &[JournalE
         _ => None,
     };
     let mut problems: Vec<String> = entries.iter().filter_map(problem).collect();
-    let is_short = kept.iter().flat_map(ids).any(|id| !state(id).is_good());
+    let is_short = kept.iter().flat_map(ids).any(|id| !state(id).is_good() && !is_excused(id));
     if recipe.after.is_some() && is_short && !kept_failure && problems.is_empty() {
         problems.push("`after` did not run, since some tests gave no result".to_owned());
     }
@@ -111,7 +116,7 @@ mod tests {
             ("-", id) => JournalEntry::Result(Finished::failed(id, "broke")),
             (_, id) => JournalEntry::Start(id.to_owned()),
         };
-        let closing = decide(&queue, "me", &stage.recipe, &journal.split(' ').map(entry).collect::<Vec<_>>(), leaving);
+        let closing = decide(&queue, "me", &stage, &journal.split(' ').map(entry).collect::<Vec<_>>(), leaving);
         let ids = |units: &[u32]| {
             let mut ids: Vec<&str> =
                 units.iter().flat_map(|&unit| &queue.units[unit as usize].tests).map(|test| &*test.id).collect();

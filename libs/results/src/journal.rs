@@ -66,7 +66,7 @@ impl Run {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct End {
     pub seconds: f64,
-    /// Whether every test that it had passed or was skipped, and nothing else went wrong.
+    /// Whether every test that it had passed, was skipped or is excused, and nothing else went wrong.
     pub passed: bool,
     /// Why it was stopped from outside, if it was.
     pub cancelled: Option<String>,
@@ -105,6 +105,18 @@ pub struct Finished {
     /// A traceback, or the end of its output.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub detail: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub doubt: Option<Doubt>,
+}
+
+/// Why a failure's message and detail may not be all that went wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Doubt {
+    /// The test also crashed, or failed in another of its cases.
+    OtherCauses,
+    /// The runner ended before it had given the test's whole result.
+    RunnerEnded,
 }
 
 impl Finished {
@@ -117,6 +129,7 @@ impl Finished {
             worker: None,
             message: String::new(),
             detail: String::new(),
+            doubt: None,
         }
     }
 

@@ -3,9 +3,10 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use crate::Outcome;
-use crate::journal::{Finished, JournalEntry, State};
+use crate::excuse::FailedTries;
+use crate::journal::{Doubt, Finished, JournalEntry, State};
 use common::{Exit, output};
-use plan::Planned;
+use plan::{Planned, Stage};
 
 /// After this many starts in a row that a new test has crashed, the last test goes first. Neighbours often crash alike,
 /// and this tells them from a runner that can run nothing.
@@ -34,6 +35,9 @@ struct Call<'a> {
 #[derive(Default)]
 pub struct Ledger<'a> {
     tests: HashMap<&'a str, (&'a Planned, State)>,
+    /// Without it nothing is excused.
+    stage: Option<&'a Stage>,
+    failed_tries: HashMap<&'a str, FailedTries>,
     retried: HashMap<(bool, &'a str), u32>,
     call: Call<'a>,
     /// The calls that have ended in a new crash since a test last ran to its end.
@@ -54,6 +58,10 @@ pub enum Ending<'a> {
 }
 
 impl<'a> Ledger<'a> {
+    pub fn of(stage: &'a Stage) -> Self {
+        Self { stage: Some(stage), ..Self::default() }
+    }
+
     pub fn give(&mut self, tests: &[&'a Planned]) {
         for &test in tests {
             self.tests.entry(&test.id).or_insert((test, State::Missing));
@@ -82,6 +90,10 @@ impl<'a> Ledger<'a> {
                     (self.crashes, self.call.ends_in_new_crash) = (0, false);
                 }
                 (*outcome, *state) = (Some(finished.outcome), state.after(finished.outcome));
+                if let Some(stage) = self.stage.filter(|_| finished.outcome == Outcome::Failed) {
+                    let tries = self.failed_tries.entry(&test.id).or_default();
+                    *tries = tries.after(stage, finished);
+                }
                 finished.seconds = finished.seconds.and_then(|seconds| crate::check_seconds(seconds).ok());
                 if let Some(seconds) = finished.seconds {
                     (self.estimated, self.measured) =
@@ -103,8 +115,11 @@ impl<'a> Ledger<'a> {
     /// What the ending says that the runner did not. Pass each to [`Ledger::note`].
     pub fn findings(&self, ending: Ending) -> Vec<JournalEntry> {
         let Call { outcomes, running, has_problem, .. } = &self.call;
-        let blame =
-            |message: String| running.iter().map(move |id| JournalEntry::Result(Finished::failed(id, message.clone())));
+        let blame = |message: String| {
+            let failure =
+                move |id| Finished { doubt: Some(Doubt::RunnerEnded), ..Finished::failed(id, message.clone()) };
+            running.iter().copied().map(failure).map(JournalEntry::Result)
+        };
         let missing = outcomes.values().filter(|outcome| outcome.is_none()).count();
         let has_failure = outcomes.values().any(|&outcome| outcome == Some(Outcome::Failed));
         match ending {
@@ -183,8 +198,13 @@ impl<'a> Ledger<'a> {
         ids
     }
 
+    /// Whether the test has failed, and that is excused.
+    pub fn is_excused(&self, id: &str) -> bool {
+        self.failed_tries.get(id).is_some_and(|tries| tries.excuse().is_some()) && self.tests[id].1 == State::Failed
+    }
+
     pub fn has_passed(&self) -> bool {
-        self.problems.is_empty() && self.tests.values().all(|(_, state)| state.is_good())
+        self.problems.is_empty() && self.tests.iter().all(|(id, (_, state))| state.is_good() || self.is_excused(id))
     }
 
     /// Whether it had tests, and heard of none of them.

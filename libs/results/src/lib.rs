@@ -3,6 +3,7 @@
 
 pub mod cause;
 pub mod closing;
+pub mod excuse;
 pub mod journal;
 pub mod ledger;
 pub mod needs;

@@ -72,12 +72,12 @@ fn tests_to_run_again(
             && !live.iter().any(|it| it == shard.name)
     };
     let tests = |shard: &ShardVerdict| {
-        let bad = || shard.tests.iter().filter(|test| !test.state.is_good());
+        let bad = || shard.tests.iter().filter(|test| !test.is_acceptable());
         let groups: HashSet<_> = bad().filter_map(|test| test.planned.group.as_deref()).collect();
         // Passing a few tests would say nothing about a failure outside any, and would make only part of the output.
         let is_whole = shard.recipe.leaves_output() || shard.has_failed_outside_tests || bad().next().is_none();
         let is_due = |test: &verdict::TestVerdict| {
-            !test.state.is_good() || test.planned.group.as_deref().is_some_and(|it| groups.contains(it))
+            !test.is_acceptable() || test.planned.group.as_deref().is_some_and(|it| groups.contains(it))
         };
         (0..).zip(&shard.tests).filter(|(_, test)| is_whole || is_due(test)).map(|(at, _)| at).collect()
     };

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use common::{Error, Exit, Result};
 use plan::Planned;
 use plan::rules::TestRules;
-use results::journal::{Finished, JournalEntry};
+use results::journal::{Doubt, Finished, JournalEntry};
 use results::{Outcome, ledger};
 use sys::child::Spec;
 
@@ -109,6 +109,9 @@ impl Ended {
                 .collect::<Vec<_>>()
                 .join(": ");
             finished.outcome = Outcome::Failed;
+        }
+        if finished.outcome == Outcome::Failed && (self.overrun.is_some() || crate::junit::weigh::is_crash(self.exit)) {
+            finished.doubt = Some(Doubt::OtherCauses);
         }
         finished
     }

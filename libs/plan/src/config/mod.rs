@@ -12,6 +12,7 @@ use common::{Error, Result};
 pub use read::{KEYS, STAGE_KEYS, parse};
 use serde::{Deserialize, Serialize};
 
+use crate::excuses::Policy;
 use crate::rules::{Feature, TestRules};
 use crate::tags::Filter;
 
@@ -36,6 +37,7 @@ pub struct Config {
     pub min_free: Option<u64>,
     /// Shell text that generated CI jobs run before shard-plan.
     pub prepare: Option<String>,
+    pub excuses: Policy,
     pub stages: Vec<Stage>,
 }
 
@@ -165,6 +167,11 @@ impl Recipe {
     /// Whether its tests make files that count only as a whole: the ones that `after` takes, or a package.
     pub fn leaves_output(&self) -> bool {
         self.after.is_some() || self.handoff.is_some()
+    }
+
+    /// A step has no tests, and a failed test may have left its output unfinished.
+    pub fn allows_excuses(&self) -> bool {
+        self.step.is_none() && !self.leaves_output()
     }
 
     pub fn shard_name(&self, index: usize) -> String {

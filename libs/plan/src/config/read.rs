@@ -20,6 +20,8 @@ pub const KEYS: &[&str] = &[
     "generated",
     "min_free",
     "prepare",
+    "excuse",
+    "quarantine",
     "stage",
 ];
 pub const STAGE_KEYS: &[&str] = &[
@@ -95,6 +97,10 @@ fn read_top(top: &Fields, runners: &[KnownRunner]) -> Config {
         generated: top.list("generated"),
         min_free: top.quantity("min_free", units::parse_size),
         prepare: top.parsed("prepare"),
+        excuses: Policy {
+            excuse: top.list("excuse"),
+            quarantine: top.read("quarantine", patterns).unwrap_or_default(),
+        },
         stages: stages.into_iter().map(|(stage, _)| stage).collect(),
     }
 }

@@ -10,6 +10,7 @@ use plan::{Plan, Planned, Shard, Stage};
 
 use super::facts::{Facts, QueueLog, Recorded};
 use super::status::{Reason, Status};
+use crate::excuse::{Excuse, FailedTries};
 use crate::journal::{Finished, JournalEntry, Run, State};
 use crate::{Outcome, provenance};
 
@@ -22,12 +23,21 @@ pub struct TestVerdict<'a> {
     pub state: State,
     /// It failed on one commit, and then passed on another. Its state is [`State::Passed`].
     pub is_fixed: bool,
+    /// Only if its state is [`State::Failed`].
+    pub excuse: Option<Excuse>,
     /// Of its last failure, if it has had one; otherwise why it was skipped.
     pub message: &'a str,
     pub detail: &'a str,
     /// The try that gave it its state, and the run that made it.
     pub last: Option<&'a Finished>,
     pub run: Option<&'a Recorded>,
+}
+
+impl TestVerdict<'_> {
+    /// Whether its shard can pass with it.
+    pub fn is_acceptable(&self) -> bool {
+        self.state.is_good() || self.excuse.is_some()
+    }
 }
 
 /// What the last round that has a shard says of it, besides its tests.
@@ -54,6 +64,9 @@ pub struct ShardTally<'a> {
     pub(super) plan: &'a Plan,
     pub(super) tests: Vec<TestVerdict<'a>>,
     pub(super) round: LastRound,
+    stage: &'a Stage,
+    /// In the round that is being added.
+    failed_tries: HashMap<&'a str, FailedTries>,
     places: HashMap<&'a str, usize>,
     /// The tests that a rerun has asked for and not heard of. An earlier pass does not serve for them.
     owed: HashSet<&'a str>,
@@ -62,14 +75,25 @@ pub struct ShardTally<'a> {
 }
 
 fn missing(planned: &Planned) -> TestVerdict<'_> {
-    TestVerdict { planned, state: State::Missing, is_fixed: false, message: "", detail: "", last: None, run: None }
+    TestVerdict {
+        planned,
+        state: State::Missing,
+        is_fixed: false,
+        excuse: None,
+        message: "",
+        detail: "",
+        last: None,
+        run: None,
+    }
 }
 
 impl<'a> ShardTally<'a> {
-    fn new(plan: &'a Plan, recipe: &'a Recipe, shard: &'a Shard) -> Self {
+    fn new(plan: &'a Plan, stage: &'a Stage, shard: &'a Shard) -> Self {
         Self {
             shard,
-            recipe,
+            recipe: &stage.recipe,
+            stage,
+            failed_tries: HashMap::new(),
             plan,
             reason: Reason::default(),
             runs: Vec::new(),
@@ -105,8 +129,11 @@ impl<'a> ShardTally<'a> {
         let revision = &run.run.revision;
         if finished.outcome == Outcome::Failed {
             self.failed_on.insert(&finished.id, revision);
-            test.is_fixed = false;
+            let tries = self.failed_tries.entry(&finished.id).or_default();
+            *tries = tries.after(self.stage, finished);
+            (test.is_fixed, test.excuse) = (false, tries.excuse());
         } else if (test.state, finished.outcome) == (State::Failed, Outcome::Passed) {
+            test.excuse = None;
             test.is_fixed = self.failed_on.get(&*finished.id).is_some_and(|failed| revision.differs_from(failed));
         }
         test.state = if test.is_fixed { State::Passed } else { test.state.after(finished.outcome) };
@@ -116,10 +143,15 @@ impl<'a> ShardTally<'a> {
         }
     }
 
-    /// A failure that the queue's log tells of, in the session `run`.
+    /// A failure that the queue's log tells of, in the session `run`. Only a later try can be excused.
     fn fail(&mut self, id: &'a str, message: &'a str, run: Option<&'a Recorded>) {
         if let Some(test) = self.places.get(id).map(|&at| &mut self.tests[at]) {
             (test.state, test.is_fixed, test.message, test.detail) = (State::Failed, false, message, "");
+            test.excuse = None;
+            let own = run.iter().flat_map(|it| &it.entries).filter_map(JournalEntry::finished).filter(|it| it.id == id);
+            if own.fold(FailedTries::None, |tries, it| tries.after(self.stage, it)).excuse().is_none() {
+                self.failed_tries.insert(id, FailedTries::NotExcused);
+            }
             self.failed_on.extend(run.map(|it| (id, &it.run.revision)));
         }
     }
@@ -136,7 +168,7 @@ impl<'a> ShardTally<'a> {
     }
 
     fn find_reason(&self, cancelled: Option<&str>, failed_need: Option<&Name>) -> Reason {
-        let count = |state| self.tests.iter().filter(|test| test.state == state).count();
+        let count = |state| self.tests.iter().filter(|test| test.state == state && test.excuse.is_none()).count();
         let (round, failed, missing) = (&self.round, count(State::Failed), count(State::Missing));
         match round.cancelled.as_deref().or(cancelled.filter(|_| !round.ended)) {
             _ if !round.problems.is_empty() => Reason::FailedOutsideTests,
@@ -163,8 +195,7 @@ pub(super) fn of_stage<'a>(
     failed_need: Option<&Name>,
 ) -> Vec<ShardTally<'a>> {
     let name = &stage.recipe.name;
-    let mut tallies: Vec<ShardTally> =
-        stage.shards.iter().map(|shard| ShardTally::new(plan, &stage.recipe, shard)).collect();
+    let mut tallies: Vec<ShardTally> = stage.shards.iter().map(|shard| ShardTally::new(plan, stage, shard)).collect();
     let counts = |it: &&Recorded| it.run.stage == *name && provenance::conflict_of_run(&it.run, plan).is_none();
     let runs: Vec<&Recorded> = facts.runs.iter().filter(counts).collect();
     for round in stage.rounds(&facts.reruns) {
@@ -173,6 +204,7 @@ pub(super) fn of_stage<'a>(
             let (tally, shard) = (&mut tallies[*at], &stage.shards[*at].name);
             let is_empty = tests.is_empty() && stage.recipe.step.is_none();
             tally.round = LastRound { number: round.number, begun: is_empty, ended: is_empty, ..LastRound::default() };
+            tally.failed_tries.clear();
             tally.owed.extend(tests.iter().filter(|_| round.number > 0).map(|test| &*test.id));
             let own = runs.iter().filter(|it| it.run.shard.as_ref() == Some(shard) && it.run.round == round.number);
             if let Some(last) = own.max_by_key(|it| it.run.rank()) {
@@ -184,7 +216,7 @@ pub(super) fn of_stage<'a>(
         }
     }
     for tally in &mut tallies {
-        for test in tally.tests.iter_mut().filter(|test| test.state.is_good() && tally.owed.contains(&*test.planned.id))
+        for test in tally.tests.iter_mut().filter(|test| test.is_acceptable() && tally.owed.contains(&*test.planned.id))
         {
             *test = missing(test.planned);
         }

@@ -13,7 +13,7 @@ use plan::config::{Config, Source};
 use plan::inventory::Inventory;
 use plan::rules::Feature;
 use results::Outcome;
-use results::journal::{Finished, JournalEntry};
+use results::journal::{Doubt, Finished, JournalEntry};
 use serde_json::Value;
 
 use self::spelling::{MANUAL, PROGRAM, option, plain};
@@ -134,13 +134,16 @@ fn result_of(event: &Value) -> Option<(Finished, bool)> {
         started: millis("firstStartTimeMillis").filter(|_| is_fresh),
         ..Finished::new(label, outcome, millis("totalRunDurationMillis").filter(|_| is_fresh))
     };
-    let not_built = || Finished::failed(label, "Bazel could not build it");
+    let not_built =
+        || Finished { doubt: Some(Doubt::OtherCauses), ..Finished::failed(label, "Bazel could not build it") };
     Some(match (kind.as_str(), summary["overallStatus"].as_str(), event["aborted"]["reason"].as_str()) {
         ("testSummary", Some("PASSED"), _) => (ran(Outcome::Passed), false),
         ("testSummary", Some("FLAKY"), _) => (Finished { seconds: None, ..ran(Outcome::Passed) }, true),
         ("testSummary", Some("FAILED_TO_BUILD"), _) => (not_built(), false),
         ("testSummary", Some(status @ ("FAILED" | "TIMEOUT" | "REMOTE_FAILURE")), _) => {
-            (Finished { message: format!("Bazel says {status}"), ..ran(Outcome::Failed) }, false)
+            // Only the first failed run's log is read.
+            let doubt = summary["failed"].get(1).map(|_| Doubt::OtherCauses);
+            (Finished { message: format!("Bazel says {status}"), doubt, ..ran(Outcome::Failed) }, false)
         }
         ("targetCompleted", _, Some("SKIPPED")) => (
             Finished {

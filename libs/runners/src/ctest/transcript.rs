@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::time::Instant;
 
 use results::Outcome;
-use results::journal::{Finished, JournalEntry};
+use results::journal::{Doubt, Finished, JournalEntry};
 
 use crate::captured::LONGEST_LINE;
 use crate::limits;
@@ -124,6 +124,8 @@ impl Transcript {
             return Some(());
         };
         let rank = |it: &Finished| (it.outcome == Outcome::Failed, it.outcome == Outcome::Passed);
+        let have_both_failed = given.worst.as_ref().is_some_and(|it| rank(it).0) && rank(&finished).0;
+        let finished = Finished { doubt: have_both_failed.then_some(Doubt::OtherCauses), ..finished };
         given.worst = given.worst.take().into_iter().chain([finished]).max_by_key(rank);
         given.unfinished = given.unfinished.saturating_sub(1);
         if given.unfinished == 0 {

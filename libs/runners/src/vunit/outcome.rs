@@ -52,6 +52,7 @@ pub fn of_simulation(tests: &[&Planned], of_client: &Finished, simulation: Optio
             worker: of_client.worker,
             message: message.to_owned(),
             detail: if outcome == Outcome::Failed { of_client.detail.clone() } else { String::new() },
+            doubt: of_client.doubt.filter(|_| outcome == Outcome::Failed),
         }
     };
     tests.iter().map(judge).collect()

@@ -69,13 +69,13 @@ impl<'a> QueueView<'a> {
 
     /// Ends a session, going by its journals. Says whether it was we who did.
     pub fn close(&mut self, session: &str, leaving: Leaving) -> Result<bool> {
-        let (build, recipe) = (self.build, &self.stage.recipe);
+        let (build, stage, recipe) = (self.build, self.stage, &self.stage.recipe);
         let closed = self.publish(session, |queue| {
             if Self::is_closed(queue, session) {
                 return Ok(None);
             }
             let entries = build.recorded(&recipe.name, session)?.map(|it| it.entries).unwrap_or_default();
-            Ok(Some(Change::Close(closing::decide(queue, session, recipe, &entries, leaving))))
+            Ok(Some(Change::Close(closing::decide(queue, session, stage, &entries, leaving))))
         })?;
         let Some(Change::Close(closing)) = closed else { return Ok(false) };
         let is_given_up = closing.struck.iter().any(|&unit| self.queue.is_given_up(unit));

@@ -14,7 +14,7 @@ use common::{Exit, output};
 
 use super::case::{Case, OUTSIDE_ANY_TEST, Reading};
 use results::Outcome;
-use results::journal::{Finished, JournalEntry};
+use results::journal::{Doubt, Finished, JournalEntry};
 
 const MOST_PROBLEMS: usize = 100;
 
@@ -121,7 +121,9 @@ impl<'a> Weighing<'a> {
             entries.extend(is_flaky.then(|| flake(&finished.id)));
             entries.extend(match finished.outcome {
                 _ if !(has_parts && ended_early) => Some(JournalEntry::Result(finished)),
-                Outcome::Failed => Some(JournalEntry::Result(Finished { seconds: None, ..finished })),
+                Outcome::Failed => {
+                    Some(JournalEntry::Result(Finished { seconds: None, doubt: Some(Doubt::RunnerEnded), ..finished }))
+                }
                 _ => None,
             });
         }
@@ -135,9 +137,10 @@ impl<'a> Weighing<'a> {
         let found = self.found.pop().flatten();
         let is_flaky = found.as_ref().is_some_and(|found| found.is_flaky);
         match (found.map(|found| found.finished), self.problems.into_iter().next()) {
-            (Some(Finished { outcome: Outcome::Failed, message, detail, .. }), _) => {
+            (Some(Finished { outcome: Outcome::Failed, message, detail, doubt, .. }), problem) => {
+                let doubt = doubt.max(own.doubt).max(problem.map(|_| Doubt::OtherCauses));
                 let detail = [detail.trim_end(), &own.detail].join("\n").trim().to_owned();
-                own = Finished { outcome: Outcome::Failed, message, detail, ..own };
+                own = Finished { outcome: Outcome::Failed, message, detail, doubt, ..own };
             }
             _ if own.outcome == Outcome::Failed => {}
             (_, Some(message)) => own = Finished { outcome: Outcome::Failed, message, ..own },
@@ -179,12 +182,16 @@ fn merge(earlier: Option<Found>, id: &str, case: Case) -> Found {
     let has_parts = !id.ends_with(&case.name);
     let is_named = has_parts && case.outcome == Outcome::Failed;
     let message = if is_named { format!("{}: {}", case.name, case.message) } else { case.message };
-    let new = Finished { message, detail: case.detail, ..Finished::new(id, case.outcome, seconds) };
+    let doubt = (case.name == OUTSIDE_ANY_TEST).then_some(Doubt::OtherCauses);
+    let new = Finished { message, detail: case.detail, doubt, ..Finished::new(id, case.outcome, seconds) };
     let Some(Found { finished: earlier, is_flaky, .. }) = earlier else {
         return Found { finished: new, has_parts, is_flaky: case.flaky };
     };
     let weight = |outcome| [Outcome::Skipped, Outcome::Passed, Outcome::Failed].iter().position(|&it| it == outcome);
     let seconds = [earlier.seconds, seconds].into_iter().flatten().reduce(|a, b| a + b);
+    // Only one case's message is kept.
+    let have_both_failed = earlier.outcome == Outcome::Failed && new.outcome == Outcome::Failed;
     let worse = if weight(new.outcome) > weight(earlier.outcome) { new } else { earlier };
-    Found { finished: Finished { seconds, ..worse }, has_parts: true, is_flaky: is_flaky || case.flaky }
+    let doubt = worse.doubt.max(have_both_failed.then_some(Doubt::OtherCauses));
+    Found { finished: Finished { seconds, doubt, ..worse }, has_parts: true, is_flaky: is_flaky || case.flaky }
 }

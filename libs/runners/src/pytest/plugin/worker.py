@@ -185,6 +185,8 @@ class Worker:
         elif failed:
             detail = detail_of(failed[0], readable_output(self.reports))
             result.update(outcome="failed", message=message_of(failed[0]), detail=detail)
+            if len(failed) > 1:
+                result["doubt"] = "other-causes"
         elif self.unknown_dependency and test not in units.grouped:
             message = f"it depends on {self.unknown_dependency}, which did not run before it: give both one group"
             result.update(outcome="failed", message=message)

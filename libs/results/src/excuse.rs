@@ -1,0 +1,61 @@
+//! Whether a failure is excused. [`of_try`] alone decides, from the plan and the journal, so every machine agrees.
+
+use std::collections::BTreeSet;
+
+use plan::Stage;
+use serde::Serialize;
+
+use crate::Outcome;
+use crate::cause::{self, Cause};
+use crate::journal::{Doubt, Finished};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Excuse {
+    Known,
+    Flaky,
+    Quarantine,
+}
+
+/// Why this failed try of a test of `stage` is excused, if it is.
+pub fn of_try(stage: &Stage, failure: &Finished) -> Option<Excuse> {
+    let excusable = stage.excusable.get(&*failure.id).filter(|_| stage.recipe.allows_excuses())?;
+    match failure.doubt {
+        Some(Doubt::RunnerEnded) => return None,
+        _ if excusable.quarantined => return Some(Excuse::Quarantine),
+        Some(Doubt::OtherCauses) => return None,
+        None => {}
+    }
+    let causes = cause::causes(&failure.id, &failure.message, &failure.detail);
+    let matching = [(Excuse::Known, &excusable.known), (Excuse::Flaky, &excusable.flaky)];
+    let found = matching.into_iter().find(|(_, recorded)| are_among(&causes, recorded));
+    found.map(|(excuse, _)| excuse).filter(|_| causes.iter().all(|cause| cause.says_something))
+}
+
+/// Whether every cause of a failure is one of those `recorded`.
+pub fn are_among(causes: &[Cause], recorded: &BTreeSet<String>) -> bool {
+    !causes.is_empty() && causes.iter().all(|cause| recorded.contains(&cause.text))
+}
+
+/// One test's tries in one round. It is excused only if every one that failed is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum FailedTries {
+    #[default]
+    None,
+    Excused(Excuse),
+    NotExcused,
+}
+
+impl FailedTries {
+    #[must_use]
+    pub fn after(self, stage: &Stage, finished: &Finished) -> Self {
+        if finished.outcome != Outcome::Failed || self == Self::NotExcused {
+            return self;
+        }
+        of_try(stage, finished).map_or(Self::NotExcused, Self::Excused)
+    }
+
+    pub fn excuse(self) -> Option<Excuse> {
+        if let Self::Excused(excuse) = self { Some(excuse) } else { None }
+    }
+}
