@@ -38,6 +38,9 @@ pub struct Args {
     /// plan from this history, report or timing file, not from the root's history
     #[argh(option, arg_name = "FILE")]
     timings: Option<PathBuf>,
+    /// read earlier outcomes from this file, not from the root
+    #[argh(option, arg_name = "FILE")]
+    outcomes: Option<PathBuf>,
     /// shards for each stage of tests
     #[argh(option, arg_name = "N")]
     shards: Option<u32>,
@@ -161,6 +164,7 @@ fn make(args: &Args) -> Result<Vec<Plan>> {
         (history.join().expect("reading a history does not panic"), collected)
     });
     let (mut collected, history) = (collected?, history?);
+    let _outcomes = store::outcomes::load(args.outcomes.as_deref(), &name);
     let mut selection = select::select(config, choice, &collected.pool).map_err(configuration::all_of)?;
     selection.warnings.iter().for_each(|warning| log::warn!("{warning}"));
     let tests = &mut collected.pool.tests;

@@ -4,5 +4,6 @@ pub mod durations;
 pub mod estimates;
 pub mod keys;
 mod micros;
+pub mod outcomes;
 pub mod spelling;
 pub mod times;

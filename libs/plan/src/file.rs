@@ -25,6 +25,9 @@ pub struct Plan {
     pub revision: Revision,
     /// Whose timing history.
     pub history: String,
+    /// As [`crate::config::Config::trunk`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trunk: Option<String>,
     /// Every platform that this build must have a plan for.
     pub platforms: Vec<Name>,
     pub min_free: Option<u64>,

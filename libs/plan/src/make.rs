@@ -78,6 +78,7 @@ pub fn make(request: &Request) -> Result<Vec<Plan>> {
             build: request.build.clone(),
             revision: request.revision.clone(),
             history: request.history.clone(),
+            trunk: request.config.trunk.clone(),
             platforms: choice.platforms.clone(),
             min_free: config.min_free,
             prepare: config.prepare.clone(),

@@ -1,22 +1,14 @@
 //! The timing history: `timings/<name>.json` under the root, or a file that the user names.
-//!
-//! Readers take no lock, since the file is only ever replaced whole. An update holds the file's lock from before it
-//! reads until it has renamed, so none loses another's samples. A crash leaves the old file or the new one.
 
-use std::fs;
-use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use common::{Error, Exit, IoContext, Result, names, settings};
+use common::{Error, Exit, Result, settings};
 use history::durations::{Refusal, Timings};
 use history::times::{DEFAULT_SECTION, History, Learned, MeasuredRun};
-use lease::Lock;
-use sys::atomic::{Access, Draft};
 
 use crate::Root;
-use crate::layout::HISTORIES;
 use crate::reports::{self, Source};
+use crate::shared_file::{Locked, SharedFile, read_patiently};
 
 /// Whose history: the configuration's `name`, else the job's, else `default`. All branches share one.
 pub fn name(configured: Option<&str>) -> String {
@@ -38,8 +30,7 @@ pub fn load(timings: Option<&Path>, name: &str) -> Result<History> {
 
 /// Where a history is kept.
 pub struct Place {
-    path: PathBuf,
-    root: Option<Root>,
+    file: SharedFile,
 }
 
 /// What a history's place holds.
@@ -52,15 +43,15 @@ enum Found {
 
 impl Place {
     pub fn under(root: &Root, name: &str) -> Self {
-        Self { path: root.path().join(HISTORIES).join(names::component(name) + ".json"), root: Some(root.clone()) }
+        Self { file: SharedFile::under(root, name, "json") }
     }
 
     pub fn named(path: &Path) -> Self {
-        Self { path: path.to_owned(), root: None }
+        Self { file: SharedFile::named(path) }
     }
 
     pub fn path(&self) -> &Path {
-        &self.path
+        &self.file.path
     }
 
     /// A file that is not there yet is a cold start. So is a damaged one, with a warning.
@@ -75,7 +66,7 @@ impl Place {
             }
             Found::Reports => {
                 let (mut history, mut measured_runs) = (History::default(), Vec::new());
-                for path in reports::expand(&self.path)? {
+                for path in reports::expand(&self.file.path)? {
                     measured_runs.extend(Source::open(&path)?.measured_runs(DEFAULT_SECTION)?);
                 }
                 history.learn(&measured_runs, 0);
@@ -85,22 +76,15 @@ impl Place {
     }
 
     fn look(&self) -> Result<Found> {
-        // On NFS a file that another machine replaces goes stale under its reader.
-        let mut tries = 1;
-        loop {
-            match self.look_once() {
-                Err(error) if error.exit == Exit::Io && tries < 5 => tries += 1,
-                found => return found,
-            }
-        }
+        read_patiently(|| self.look_once())
     }
 
     fn look_once(&self) -> Result<Found> {
-        let is_ours = self.root.is_some();
-        if !is_ours && self.path.is_dir() {
+        let is_ours = self.file.is_under_root();
+        if !is_ours && self.file.path.is_dir() {
             return Ok(Found::Reports);
         }
-        let source = match Source::open(&self.path) {
+        let source = match Source::open(&self.file.path) {
             Err(error) if error.exit == Exit::NotFound => return Ok(Found::Nothing),
             source => source?,
         };
@@ -118,90 +102,42 @@ impl Place {
 
     /// Adds `measured_runs` to the history, under its lock.
     pub fn update(&self, measured_runs: &[MeasuredRun]) -> Result<Learned> {
-        // A link is followed, so that all who reach one file take one lock, and the link stays.
-        let path = fs::canonicalize(&self.path).unwrap_or_else(|_| self.path.clone());
-        if fs::metadata(&path).is_ok_and(|found| !found.is_file()) {
+        if self.file.is_no_file() {
             return Err(self.not_a_history());
         }
-        match &self.root {
-            Some(root) => drop(root.create_dir(HISTORIES)?),
-            None => sys::dir::create_all(sys::dir::parent(&path)).on("create", sys::dir::parent(&path))?,
-        }
-        let lock = Lock::at(&path).named(format!("the timing history {:?}", self.path));
-        let held = lock.wait()?;
-        let learned = self.rewrite(&path, measured_runs, || held.check());
-        drop(held);
-        if self.root.is_none() {
-            lock.retire();
-        }
-        learned
+        self.file.lock("the timing history", |locked| self.rewrite(locked, measured_runs))
     }
 
-    fn rewrite(
-        &self,
-        path: &Path,
-        measured_runs: &[MeasuredRun],
-        still_held: impl Fn() -> Result<()>,
-    ) -> Result<Learned> {
+    fn rewrite(&self, locked: &Locked, measured_runs: &[MeasuredRun]) -> Result<Learned> {
         let (mut history, is_sound) = match self.look()? {
             Found::Reports => return Err(self.not_a_history()),
             Found::Nothing => (History::default(), false),
             Found::Timings(Timings::History(history)) => (history, true),
             Found::Timings(Timings::Foreign(times)) => {
-                let copy = self.keep_copy(path, "original")?;
-                log::warn!("{:?} becomes a shardyard history with the same times; the original is {copy:?}", self.path);
+                let copy = locked.keep_copy("original")?;
+                log::warn!(
+                    "{:?} becomes a shardyard history with the same times; the original is {copy:?}",
+                    self.file.path
+                );
                 (History::of(times), false)
             }
             Found::Damaged(why) => {
-                log::warn!("{why}; the damaged history is set aside as {:?}", self.keep_copy(path, "damaged")?);
+                log::warn!("{why}; the damaged history is set aside as {:?}", locked.keep_copy("damaged")?);
                 (History::default(), false)
             }
         };
         let learned = history.learn(measured_runs, (sys::clock::wall().as_secs() / 86_400) as u32);
         if learned.reports > 0 || !is_sound {
-            let action = "write the timing history";
-            let mut draft = Draft::new(sys::dir::parent(path), self.access(path)).on(action, path)?;
-            let mut out = BufWriter::with_capacity(1 << 17, draft.file());
-            history
-                .write(&mut out)
-                .and_then(|()| out.flush())
-                .and_then(|()| out.get_ref().sync_all())
-                .on(action, path)?;
-            drop(out);
-            still_held()?;
-            draft.replace(path).on(action, path)?;
+            locked.replace(|out| history.write(out))?;
         }
         Ok(learned)
     }
 
-    /// A user's own file keeps its permissions.
-    fn access(&self, path: &Path) -> Access {
-        match self.root {
-            Some(_) => Access::Shared,
-            None => fs::metadata(path).map_or(Access::Umask, |found| Access::Mode(found.permissions().mode() & 0o777)),
-        }
-    }
-
-    /// Copies the file to `<path>.<label>`, with a number if that is taken.
-    fn keep_copy(&self, path: &Path, label: &str) -> Result<PathBuf> {
-        let attempt = |copy: &Path| {
-            let mut draft = Draft::new(sys::dir::parent(path), self.access(path))?;
-            io::copy(&mut fs::File::open(path)?, draft.file())?;
-            draft.publish(copy)
-        };
-        let mut number = 1;
-        loop {
-            let copy =
-                path.with_added_extension(if number == 1 { label.to_owned() } else { format!("{label}-{number}") });
-            if !copy.exists() && attempt(&copy).on("write", &copy)? {
-                return Ok(copy);
-            }
-            number += 1;
-        }
-    }
-
     fn not_a_history(&self) -> Error {
-        Error::bad_input(format!("cannot keep the timing history in {:?}: it is a report or a directory", self.path))
-            .hint("name the history with --timings, and the reports after it")
+        Error::bad_input(format!(
+            "cannot keep the timing history in {:?}: it is a report or a directory",
+            self.file.path
+        ))
+        .hint("name the history with --timings, and the reports after it")
     }
 }

@@ -4,7 +4,7 @@
 //! builds/<job>/<build>/              plans and results
 //! artifacts/ci_runs/<job>/<build>/   packages for boards
 //! cache/, images/, agents/           a directory for each entry
-//! timings/                           histories
+//! timings/                           histories of times, and records of outcomes
 //! jobs/                              the records of a scheduler's jobs
 //! locks/<path>.lease                 who uses what lies at <path>
 //! retention.toml                     what `prune` keeps

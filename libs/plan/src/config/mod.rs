@@ -28,6 +28,8 @@ pub struct Config {
     pub file: String,
     /// Whose timing history.
     pub name: Option<String>,
+    /// The branch whose outcomes judge the others' failures, if it is not `main` or `master`.
+    pub trunk: Option<String>,
     /// Where tests come from, for stages that do not say.
     pub source: Source,
     pub exclude: Vec<String>,

@@ -10,6 +10,7 @@ use common::toml_reader::{self, Fields, Problems, SyntaxError, Value};
 
 pub const KEYS: &[&str] = &[
     "name",
+    "trunk",
     "runner",
     "targets",
     "collect",
@@ -90,6 +91,7 @@ fn read_top(top: &Fields, runners: &[KnownRunner]) -> Config {
     Config {
         file: String::new(),
         name: top.parsed("name"),
+        trunk: top.parsed("trunk"),
         source,
         exclude: top.list("exclude"),
         unstaged: top.read("unstaged", filter).map(|(filter, _)| filter),
