@@ -1,5 +1,6 @@
 //! timing-merge: learn how long tests take, and give one verdict for a whole build.
 
+mod history;
 mod place;
 mod report;
 mod show;
@@ -24,6 +25,7 @@ enum Action {
     Update(update::Args),
     Show(show::Args),
     Report(report::Args),
+    History(history::Args),
 }
 
 fn main() -> ExitCode {
@@ -35,5 +37,6 @@ fn run(args: Args, _: Tail) -> Result<Exit> {
         Action::Update(args) => update::run(args),
         Action::Show(args) => show::run(args),
         Action::Report(args) => report::run(args),
+        Action::History(args) => history::run(args),
     }
 }

@@ -19,6 +19,15 @@ pub fn history(timings: Option<&Path>, name: Option<&str>) -> Result<Place> {
     Ok(Place::under(&Root::open()?, &history::name(name.as_deref())))
 }
 
+/// `--outcomes`, or else the record under the root, which is named as the history is.
+pub fn outcomes(file: Option<&Path>, name: Option<&str>) -> Result<store::outcomes::Place> {
+    if let Some(path) = file {
+        return Ok(store::outcomes::Place::named(path));
+    }
+    let name = name.map_or_else(configured_name, |name| Ok(Some(name.to_owned())))?;
+    Ok(store::outcomes::Place::under(&Root::open()?, &history::name(name.as_deref())))
+}
+
 fn configured_name() -> Result<Option<String>> {
     if matches!(sys::dir::find(Path::new(FILE_NAME)), Ok(None)) {
         return Ok(None);

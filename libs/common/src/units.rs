@@ -47,6 +47,19 @@ pub fn show_seconds(seconds: f64) -> String {
     }
 }
 
+/// `2024-02-29 13:05`, from seconds since 1970. Four centuries have 146,097 days, and then the calendar repeats.
+pub fn show_utc(seconds: u64) -> String {
+    let (mut year, mut month, mut day) = (1970 + seconds / 86_400 / 146_097 * 400, 1, seconds / 86_400 % 146_097);
+    loop {
+        let is_leap = year.is_multiple_of(4) && (!year.is_multiple_of(100) || year.is_multiple_of(400));
+        let days = [31, 28 + u64::from(is_leap), 31, 30, 31, 30, 31, 31, 30, 31, 30, 31][month - 1];
+        if day < days {
+            return format!("{year}-{month:02}-{:02} {:02}:{:02}", day + 1, seconds / 3600 % 24, seconds / 60 % 60);
+        }
+        (year, month, day) = (year + u64::from(month == 12), month % 12 + 1, day - days);
+    }
+}
+
 /// `512B`, `1.5K`, `120.0G`.
 pub fn show_size(bytes: u64) -> String {
     match bytes.max(1).ilog2() / 10 {
@@ -58,6 +71,12 @@ pub fn show_size(bytes: u64) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn dates_know_leap_years() {
+        let dates = [0, 1_709_211_900, 4_107_542_400].map(show_utc);
+        assert_eq!(dates, ["1970-01-01 00:00", "2024-02-29 13:05", "2100-03-01 00:00"]);
+    }
 
     #[test]
     fn durations() {

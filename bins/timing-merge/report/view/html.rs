@@ -42,6 +42,9 @@ pub fn document(status: Status, headline: &str, blocks: Vec<Block>) -> String {
                 causes += 1;
                 cause(&it, causes <= OPEN_CAUSES)
             }
+            Block::Folded(label, it) => {
+                format!("<details class=\"more\"><summary>{}</summary>\n{}</details>\n", xml(&label), table(&it))
+            }
             Block::Picture(svg) => format!("<figure>{svg}</figure>\n"),
         };
     }
@@ -52,6 +55,7 @@ fn table(table: &Table) -> String {
     let class = |cell: &Cell| if matches!(cell, Cell::Number(_)) { " class=\"number\"" } else { "" };
     let cell = |cell: &Cell| match cell {
         Cell::Status(status) => format!("<td><span class=\"status {status}\">{status}</span></td>"),
+        Cell::Noted(text, note) => format!("<td>{}<small>{}</small></td>", xml(text), xml(note)),
         Cell::Picture(svg) => format!("<td>{svg}</td>"),
         _ => format!("<td{}>{}</td>", class(cell), xml(&cell.text())),
     };

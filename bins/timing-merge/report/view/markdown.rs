@@ -48,14 +48,17 @@ pub fn block(block: &Block) -> Option<String> {
         Block::Sentence(sentence) => escape::markdown(sentence),
         Block::Table(it) => table(it),
         Block::Cause(it) => cause(it),
-        Block::Picture(_) => return None,
+        Block::Picture(_) | Block::Folded(..) => return None,
     })
 }
 
 fn table(table: &Table) -> String {
     let line = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
-    let cell =
-        |cell: &Cell| if let Cell::Status(status) = cell { badge(*status) } else { escape::markdown(&cell.text()) };
+    let cell = |cell: &Cell| match cell {
+        Cell::Status(status) => badge(*status),
+        Cell::Noted(text, note) => format!("{}<br>{}", escape::markdown(text), escape::markdown(note)),
+        _ => escape::markdown(&cell.text()),
+    };
     let rule = |cell: &Cell| if matches!(cell, Cell::Number(_)) { "--:" } else { "---" }.to_owned();
     let mut lines = vec![line(table.head.iter().map(ToString::to_string).collect())];
     lines.extend(table.rows.first().map(|row| line(row.iter().map(rule).collect())));

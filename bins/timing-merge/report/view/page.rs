@@ -29,6 +29,8 @@ pub enum Block {
     Heading(String),
     Sentence(String),
     Table(Table),
+    /// HTML shows it when its label is clicked, and the other formats not at all.
+    Folded(String, Table),
     Cause(Cause),
     /// In SVG, which only HTML shows.
     Picture(String),
@@ -43,6 +45,8 @@ pub enum Cell {
     Text(String),
     Number(String),
     Status(Status),
+    /// With a remark below it.
+    Noted(String, String),
     /// In SVG, which only HTML shows.
     Picture(String),
 }
@@ -50,7 +54,7 @@ pub enum Cell {
 impl Cell {
     pub fn text(&self) -> String {
         match self {
-            Self::Text(text) | Self::Number(text) => text.clone(),
+            Self::Text(text) | Self::Number(text) | Self::Noted(text, _) => text.clone(),
             Self::Status(status) => status.to_string(),
             Self::Picture(_) => String::new(),
         }

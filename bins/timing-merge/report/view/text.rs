@@ -2,7 +2,7 @@
 
 use common::output;
 
-use super::page::{self, Block, Cause, Cell, Limits};
+use super::page::{self, Block, Cause, Cell, Limits, Table};
 use crate::report::summary::Summary;
 
 const LIMITS: Limits = Limits { causes: 50, names: 20, lines: 15, shards: 256 };
@@ -18,16 +18,21 @@ pub fn document(headline: &str, blocks: Vec<Block>) -> String {
         out += &match block {
             Block::Heading(heading) => format!("\n{heading}\n"),
             Block::Sentence(sentence) => indented(&sentence, 2),
-            Block::Table(table) => {
-                let head = table.head.iter().map(|name| name.to_uppercase()).collect();
-                let rows = table.rows.iter().map(|row| row.iter().map(Cell::text).collect());
-                indented(&output::table(&[head].into_iter().chain(rows).collect::<Vec<_>>()), 2)
-            }
+            Block::Table(it) => table(&it),
             Block::Cause(it) => cause(&it),
-            Block::Picture(_) => String::new(),
+            Block::Picture(_) | Block::Folded(..) => String::new(),
         };
     }
     out
+}
+
+fn table(table: &Table) -> String {
+    let head = table.head.iter().map(|name| name.to_uppercase()).collect();
+    let rows = table.rows.iter().map(|row| row.iter().map(Cell::text).collect());
+    let aligned = output::table(&[head].into_iter().chain(rows).collect::<Vec<_>>());
+    let note = |cell: &Cell| if let Cell::Noted(_, note) = cell { indented(note, 6) } else { String::new() };
+    let mut notes = [String::new()].into_iter().chain(table.rows.iter().map(|row| row.iter().map(note).collect()));
+    aligned.lines().map(|line| indented(line, 2) + &notes.next().unwrap_or_default()).collect()
 }
 
 fn cause(cause: &Cause) -> String {
