@@ -164,7 +164,7 @@ fn make(args: &Args) -> Result<Vec<Plan>> {
         (history.join().expect("reading a history does not panic"), collected)
     });
     let (mut collected, history) = (collected?, history?);
-    let _outcomes = store::outcomes::load(args.outcomes.as_deref(), &name);
+    let outcomes = store::outcomes::load(args.outcomes.as_deref(), &name);
     let mut selection = select::select(config, choice, &collected.pool).map_err(configuration::all_of)?;
     selection.warnings.iter().for_each(|warning| log::warn!("{warning}"));
     let tests = &mut collected.pool.tests;
@@ -174,7 +174,7 @@ fn make(args: &Args) -> Result<Vec<Plan>> {
     refuse(config.stages.iter().zip(&selection.taken).filter_map(unhonoured).collect())?;
     let mut estimates = estimate(config, choice, tests, &selection, history);
     plan::seeds::expand(config, args.seed.unwrap_or_else(usual_seed), tests, &mut selection, &mut estimates)?;
-    let plans = plan::make(&Request {
+    let mut plans = plan::make(&Request {
         config,
         choice,
         tests,
@@ -186,9 +186,10 @@ fn make(args: &Args) -> Result<Vec<Plan>> {
         build: settings::build(),
         revision: common::checkout::revision().clone(),
         history: name,
-    });
+    })?;
+    plans.iter_mut().try_for_each(|plan| history::precedents::allow_excuses(plan, &config.excuses, &outcomes))?;
     std::mem::forget(collected);
-    plans
+    Ok(plans)
 }
 
 fn refuse(problems: Vec<Error>) -> Result<()> {

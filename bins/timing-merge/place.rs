@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use common::{Error, Result, text};
-use plan::config::FILE_NAME;
+use plan::config::{Config, FILE_NAME};
 use store::history::{self, Place};
 use store::{Root, reports};
 
@@ -15,7 +15,7 @@ pub fn history(timings: Option<&Path>, name: Option<&str>) -> Result<Place> {
     if let Some(path) = timings {
         return Ok(Place::named(path));
     }
-    let name = name.map_or_else(configured_name, |name| Ok(Some(name.to_owned())))?;
+    let name = name.map_or_else(|| configuration().map(|it| it.name), |name| Ok(Some(name.to_owned())))?;
     Ok(Place::under(&Root::open()?, &history::name(name.as_deref())))
 }
 
@@ -24,13 +24,14 @@ pub fn outcomes(file: Option<&Path>, name: Option<&str>) -> Result<store::outcom
     if let Some(path) = file {
         return Ok(store::outcomes::Place::named(path));
     }
-    let name = name.map_or_else(configured_name, |name| Ok(Some(name.to_owned())))?;
+    let name = name.map_or_else(|| configuration().map(|it| it.name), |name| Ok(Some(name.to_owned())))?;
     Ok(store::outcomes::Place::under(&Root::open()?, &history::name(name.as_deref())))
 }
 
-fn configured_name() -> Result<Option<String>> {
+/// The one in the working directory, or else an empty one.
+pub fn configuration() -> Result<Config> {
     if matches!(sys::dir::find(Path::new(FILE_NAME)), Ok(None)) {
-        return Ok(None);
+        return Ok(Config::default());
     }
     let (config, problems) = plan::config::parse(
         &text::read("the configuration", Path::new(FILE_NAME), LARGEST_CONFIG)?,
@@ -38,7 +39,7 @@ fn configured_name() -> Result<Option<String>> {
         &runners::table::known(),
     );
     // With a fault in the file, a name that seems absent may only be unread.
-    problems.into_iter().next().filter(|_| config.name.is_none()).map_or(Ok(config.name), Err)
+    problems.into_iter().next().filter(|_| config.name.is_none()).map_or(Ok(config), Err)
 }
 
 /// The files that the REPORT arguments stand for, each once.

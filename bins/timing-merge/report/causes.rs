@@ -1,9 +1,11 @@
 //! Failures, folded by cause: a licence server that is down is one item, and not five hundred.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
+use history::precedents::{Label, Origin};
 use results::cause::{self, Explanation};
+use results::excuse::Excuse;
 use serde::Serialize;
 
 use super::logs::{Concerning, LogErrors};
@@ -19,6 +21,8 @@ pub struct Failures {
     /// For each cause its places in `all`, in order of first appearance.
     pub causes: Vec<Vec<usize>>,
     known: HashMap<String, usize>,
+    /// Those that are shown together: one cause, and one [`Failure::rank`].
+    groups: HashSet<(usize, (bool, Label))>,
 }
 
 #[derive(Serialize)]
@@ -32,7 +36,18 @@ pub struct Failure {
     /// False for a step, or for what failed outside any test; `id` is then the shard's name.
     pub is_test: bool,
     #[serde(flatten)]
+    pub origin: Origin,
+    pub excused: bool,
+    pub excused_by: Option<Excuse>,
+    #[serde(flatten)]
     pub evidence: Evidence,
+}
+
+impl Failure {
+    /// Lowest for what most needs a look: not excused, and new.
+    pub fn rank(&self) -> (bool, Label) {
+        (self.excused, self.origin.history)
+    }
 }
 
 #[derive(Default, Serialize)]
@@ -66,18 +81,21 @@ pub struct Reported<'a> {
     pub detail: &'a str,
     pub seed: Option<u32>,
     pub logs: Concerning,
+    pub origin: Origin,
+    pub excuse: Option<Excuse>,
 }
 
 impl Failures {
     pub fn add(&mut self, failure: Reported, reproduce: impl FnOnce() -> Option<String>) {
-        let Reported { id, shard, seed, message, detail, logs } = failure;
+        let Reported { id, shard, seed, message, detail, logs, origin, excuse } = failure;
         let (Explanation { mut lines, signature, .. }, logs) = explain(id.unwrap_or(shard), message, detail, logs);
         lines.truncate(MOST_LINES);
         let count = self.causes.len();
         let cause = *self.known.entry(signature).or_insert(count);
         self.causes.resize_with(self.known.len(), Vec::new);
         self.causes[cause].push(self.all.len());
-        let evidence = (self.all.len() < MOST_DETAILED || (cause == count && count < MOST_DETAILED))
+        let is_first = self.groups.insert((cause, (excuse.is_some(), origin.history)));
+        let evidence = (self.all.len() < MOST_DETAILED || (is_first && self.groups.len() <= MOST_DETAILED))
             .then(|| Evidence { cause_lines: lines, detail: detail.to_owned(), reproduce: reproduce(), logs });
         self.all.push(Failure {
             id: id.unwrap_or(shard).to_owned(),
@@ -86,6 +104,9 @@ impl Failures {
             seed,
             cause,
             is_test: id.is_some(),
+            origin,
+            excused: excuse.is_some(),
+            excused_by: excuse,
             evidence: evidence.unwrap_or_default(),
         });
     }

@@ -1,6 +1,7 @@
 //! `timing-merge report`: a build or some reports become one [`Summary`], which each format then shows.
 
 mod causes;
+mod changes;
 mod logs;
 mod of_build;
 mod of_files;
@@ -13,7 +14,9 @@ use std::str::FromStr;
 
 use argh::{ArgsInfo, FromArgs};
 use common::names::Name;
-use common::{Error, Exit, Result, output};
+use common::{Error, Exit, Result, checkout, output, settings};
+use history::precedents::Precedents;
+use history::times::DEFAULT_SECTION;
 use results::verdict::{self, Status, Verdict};
 use store::builds::BuildDir;
 
@@ -33,6 +36,9 @@ pub struct Args {
     /// succeed if the build's plan leaves that platform out
     #[argh(switch)]
     if_planned: bool,
+    /// compare with the outcomes in this file, not with the root's
+    #[argh(option, arg_name = "FILE")]
+    outcomes: Option<PathBuf>,
     /// the build's directory
     #[argh(option, arg_name = "DIR")]
     build_dir: Option<PathBuf>,
@@ -84,14 +90,27 @@ pub fn run(args: Args) -> Result<Exit> {
                 narrowed => narrowed?,
             }
         }
-        of_build::fill(&mut summary, &facts, &verdict);
+        let record = facts.plans.first().map(|plan| store::outcomes::load(args.outcomes.as_deref(), &plan.history));
+        of_build::fill(&mut summary, &facts, &verdict, &record.unwrap_or_default());
         if matches!(args.format, Format::Html | Format::Svg) {
             summary.timeline = Some(timeline::of(&facts, &verdict));
         }
     } else if args.format == Format::Svg {
         return Err(Error::usage("only a build has a timeline, so --format svg takes no REPORT"));
     } else {
-        of_files::fill(&mut summary, &place::report_files(&args.reports)?, args.platform.as_deref())?;
+        let (files, platform) =
+            (place::report_files(&args.reports)?, args.platform.as_deref().unwrap_or(DEFAULT_SECTION));
+        // A verdict on reports needs no configuration, so a fault in it is no obstacle.
+        let config = place::configuration().inspect_err(|why| log::debug!("{why}")).unwrap_or_default();
+        let record = store::outcomes::load(args.outcomes.as_deref(), &store::history::name(config.name.as_deref()));
+        let precedents = Precedents::new(
+            &record,
+            config.trunk.as_deref(),
+            platform,
+            checkout::revision(),
+            settings::build().as_ref(),
+        );
+        of_files::fill(&mut summary, &files, platform, &precedents)?;
     }
     match args.format {
         Format::Text => output::say(&view::text(&summary)),

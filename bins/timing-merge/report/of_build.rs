@@ -4,6 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use common::revision::Revision;
+use history::outcomes::Outcomes;
+use history::precedents::{Origin, Precedents};
 use history::spelling;
 use plan::Planned;
 use plan::config::distinct;
@@ -13,13 +15,14 @@ use results::provenance;
 use results::verdict::{Facts, Recorded, Session, SessionState, ShardVerdict, Status, TestVerdict, Verdict};
 
 use super::causes::Reported;
+use super::changes::{self, Tested};
 use super::logs::{self, Concerning, LogErrors};
 use super::summary::{Agent, Counts, Mention, OfCommit, Platform, Shard, Summary, Test};
 
 /// A shard is slow if it took this many times as long as the median of the others of its stage, and a second more.
 const SLOW: f64 = 1.5;
 
-pub fn fill(summary: &mut Summary, facts: &Facts, verdict: &Verdict) {
+pub fn fill(summary: &mut Summary, facts: &Facts, verdict: &Verdict, record: &Outcomes) {
     summary.is_build = true;
     summary.build = facts.plans.iter().find_map(|plan| plan.build.as_ref()).map(ToString::to_string);
     let is_shown = |platform: &_| verdict.platforms.iter().any(|it| it.name == platform);
@@ -30,8 +33,18 @@ pub fn fill(summary: &mut Summary, facts: &Facts, verdict: &Verdict) {
     let stages = plan::stages_of(&facts.plans).into_iter().filter(|(plan, _)| is_shown(&plan.platform));
     summary.unlisted = unlisted(stages.map(|(_, stage)| stage));
     let mut logs = Logs::default();
+    let mut of_stages = HashMap::new();
     for shard in &verdict.shards {
-        add_failures(summary, shard, &mut logs);
+        let precedents = of_stages.entry(&shard.recipe.name).or_insert_with(|| {
+            let revision = provenance::newest(&facts.plans, &facts.reruns, |it| *it == shard.recipe.platform);
+            Precedents::of_stage(record, shard.plan, shard.stage).on_commit(revision.and_then(|it| it.commit.clone()))
+        });
+        add_failures(summary, shard, precedents, &mut logs);
+        for TestVerdict { planned, state, message, .. } in &shard.tests {
+            let is_quarantined = shard.stage.excusable.get(&planned.id).is_some_and(|it| it.quarantined);
+            let test = Tested { id: &planned.id, shard: shard.name, state: *state, message, is_quarantined };
+            changes::note(summary, precedents, &test);
+        }
         let counts = add_tests(summary, shard);
         summary.shards.push(Shard {
             name: shard.name.to_owned(),
@@ -126,28 +139,41 @@ impl<'a> Logs<'a> {
     }
 }
 
-fn add_failures<'a>(summary: &mut Summary, shard: &ShardVerdict<'a>, logs: &mut Logs<'a>) {
+fn add_failures<'a>(summary: &mut Summary, shard: &ShardVerdict<'a>, precedents: &Precedents, logs: &mut Logs<'a>) {
     let failed: Vec<&TestVerdict> = shard.tests.iter().filter(|test| test.state == State::Failed).collect();
-    let is_unexplained = shard.status == Status::Failed && failed.is_empty() && shard.problems.is_empty();
+    let is_unexplained =
+        shard.status == Status::Failed && failed.iter().all(|test| test.excuse.is_some()) && shard.problems.is_empty();
     for problem in shard.problems.iter().chain(is_unexplained.then_some(&shard.why)) {
         let (message, detail) = problem.split_once('\n').unwrap_or((problem, ""));
         let has_it = |run: &&&Recorded| run.entries.iter().any(|entry| entry.problem() == Some(problem));
         let logs = logs.of(shard.runs.iter().rfind(has_it).or(shard.runs.last()).copied(), None);
-        let failure = Reported { id: None, shard: shard.name, message, detail, seed: None, logs };
+        let failure = Reported {
+            id: None,
+            shard: shard.name,
+            message,
+            detail,
+            seed: None,
+            logs,
+            origin: Origin::default(),
+            excuse: None,
+        };
         summary.failures.add(failure, || Some(runners::reproduce(shard, None)));
     }
     for test in failed {
         let (id, seed, logs) = (Some(&*test.planned.id), test.planned.seed, logs.of(test.run, Some(test.planned)));
-        let failure = Reported { id, shard: shard.name, message: test.message, detail: test.detail, seed, logs };
+        let TestVerdict { message, detail, excuse, .. } = *test;
+        let origin = changes::origin(precedents, &test.planned.id, message, detail, excuse);
+        let failure = Reported { id, shard: shard.name, message, detail, seed, logs, origin, excuse };
         summary.failures.add(failure, || Some(runners::reproduce(shard, Some(test))));
     }
 }
 
 fn add_tests(summary: &mut Summary, shard: &ShardVerdict) -> Counts {
     let mut counts = Counts::default();
-    for &TestVerdict { planned, state, is_fixed, message, detail, last, .. } in &shard.tests {
+    for &TestVerdict { planned, state, is_fixed, excuse, message, detail, last, .. } in &shard.tests {
         let seconds = last.and_then(|last| last.seconds);
         counts.add(state, seconds);
+        counts.excused += usize::from(excuse.is_some());
         counts.fixed += usize::from(is_fixed);
         summary.note_time(seconds, || planned.id.to_string());
         let mention = |message| Mention { id: planned.id.to_string(), shard: shard.name.to_owned(), message };

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use common::output::count;
 use common::progress::Progress;
 use common::{Error, Result};
-use history::times::DEFAULT_SECTION;
+use history::precedents::Precedents;
 use results::Outcome;
 use results::journal::State;
 use results::verdict::Status;
@@ -13,13 +13,13 @@ use runners::junit::Case;
 use store::reports::Source;
 
 use super::causes::Reported;
+use super::changes::{self, Tested};
 use super::summary::{Counts, Mention, Platform, Shard, Summary, Test};
 
-pub fn fill(summary: &mut Summary, files: &[PathBuf], platform: Option<&str>) -> Result<()> {
-    let platform = platform.unwrap_or(DEFAULT_SECTION);
+pub fn fill(summary: &mut Summary, files: &[PathBuf], platform: &str, precedents: &Precedents) -> Result<()> {
     let mut progress = Progress::items("reading reports", Some(files.len() as u64));
     for path in files {
-        add_file(summary, path, platform)?;
+        add_file(summary, path, platform, precedents)?;
         progress.add(1);
     }
     let counts = summary.counts();
@@ -31,14 +31,14 @@ pub fn fill(summary: &mut Summary, files: &[PathBuf], platform: Option<&str>) ->
     Ok(())
 }
 
-fn add_file(summary: &mut Summary, path: &Path, platform: &str) -> Result<()> {
+fn add_file(summary: &mut Summary, path: &Path, platform: &str, precedents: &Precedents) -> Result<()> {
     let source = Source::open(path)?;
     if source.is_json() {
         return Err(Error::at(path.display(), 1, "this is JSON, and a timing file does not say which tests passed")
             .hint("give report JUnit XML; update and show read timing files"));
     }
     let (name, mut counts) = (path.display().to_string(), Counts::default());
-    let reading = source.junit(|case| add_case(summary, &name, &mut counts, case))?;
+    let reading = source.junit(|case| add_case(summary, &name, &mut counts, precedents, case))?;
     let (status, why) = match (counts.failed, reading.complete) {
         (0, true) if reading.interrupted => {
             (Status::Unfinished, "ends in the middle of a test, so any later results are missing".to_owned())
@@ -65,21 +65,25 @@ fn add_file(summary: &mut Summary, path: &Path, platform: &str) -> Result<()> {
     Ok(())
 }
 
-fn add_case(summary: &mut Summary, shard: &str, counts: &mut Counts, case: Case) {
+fn add_case(summary: &mut Summary, shard: &str, counts: &mut Counts, precedents: &Precedents, case: Case) {
     let state = match case.outcome {
         Outcome::Passed if case.flaky => State::Flaky,
         outcome => State::Missing.after(outcome),
     };
     counts.add(state, case.seconds);
     summary.note_time(case.seconds, || case.id());
+    let id = &case.id();
+    changes::note(summary, precedents, &Tested { id, shard, state, message: &case.message, is_quarantined: false });
     if state == State::Failed {
         let failure = Reported {
-            id: Some(&case.id()),
+            id: Some(id),
             shard,
             message: &case.message,
             detail: &case.detail,
             seed: None,
             logs: Default::default(),
+            origin: changes::origin(precedents, id, &case.message, &case.detail, None),
+            excuse: None,
         };
         summary.failures.add(failure, || None);
     } else if state == State::Flaky {

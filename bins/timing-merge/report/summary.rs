@@ -31,6 +31,12 @@ pub struct Summary {
     pub flaky: Vec<Mention>,
     pub fixed: Vec<Mention>,
     pub missing: Vec<Mention>,
+    /// They were failing before this build, and pass in it.
+    pub mended: Vec<Mention>,
+    /// The trunk runs them.
+    pub newly_skipped: Vec<Mention>,
+    /// They are in quarantine, and have long been passing.
+    pub needless_quarantine: Vec<Mention>,
     /// What a runner knows of, but did not list. `shard` is the stage.
     pub unlisted: Vec<Mention>,
     /// The longest first.
@@ -40,12 +46,13 @@ pub struct Summary {
     pub timeline: Option<Timeline>,
 }
 
-/// `tests` is `passed + failed + skipped + missing`. A flaky or fixed test is among the passed.
+/// `tests` is `passed + failed + skipped + missing`. A flaky or fixed test is among the passed, and an excused one among the failed.
 #[derive(Clone, Copy, Default, Serialize)]
 pub struct Counts {
     pub tests: usize,
     pub passed: usize,
     pub failed: usize,
+    pub excused: usize,
     pub skipped: usize,
     pub flaky: usize,
     pub fixed: usize,
@@ -159,6 +166,7 @@ impl AddAssign for Counts {
         self.tests += other.tests;
         self.passed += other.passed;
         self.failed += other.failed;
+        self.excused += other.excused;
         self.skipped += other.skipped;
         self.flaky += other.flaky;
         self.fixed += other.fixed;

@@ -5,5 +5,6 @@ pub mod estimates;
 pub mod keys;
 mod micros;
 pub mod outcomes;
+pub mod precedents;
 pub mod spelling;
 pub mod times;

@@ -6,6 +6,7 @@ use plan::config::distinct;
 use results::cause::is_error_line;
 
 use super::clip::{LONGEST, clipped};
+use super::origin::note;
 use crate::report::causes::Failure;
 use crate::report::logs::LogErrors;
 
@@ -33,7 +34,12 @@ pub fn cause<'a>(
     let place = |it: &Failure| match it.is_test {
         true => {
             let seed = it.seed.map(|seed| format!(" (seed {seed})")).unwrap_or_default();
-            format!("{} in {}{seed}", clipped(&it.id.replace('\n', " "), LONGEST), clipped(&it.shard, LONGEST))
+            format!(
+                "{} in {}{seed}{}",
+                clipped(&it.id.replace('\n', " "), LONGEST),
+                clipped(&it.shard, LONGEST),
+                note(it)
+            )
         }
         false => it.shard.clone(),
     };

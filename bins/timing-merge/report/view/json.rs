@@ -20,15 +20,20 @@ pub struct Json<'a> {
     shards: &'a [Shard],
     agents: &'a [Agent],
     cancellations: &'a [String],
-    failures: &'a [Failure],
+    failures: Vec<&'a Failure>,
     flaky_tests: &'a [Mention],
     fixed_tests: &'a [Mention],
     missing_tests: &'a [Mention],
+    mended_tests: &'a [Mention],
+    newly_skipped_tests: &'a [Mention],
+    needless_quarantine: &'a [Mention],
     unplanned: &'a [Mention],
 }
 
 pub fn json(summary: &Summary) -> Json<'_> {
     let counts = summary.counts();
+    let mut failures = Vec::from_iter(&summary.failures.all);
+    failures.sort_by_key(|it| it.rank());
     Json {
         status: summary.status(),
         build: summary.build.as_deref(),
@@ -41,10 +46,13 @@ pub fn json(summary: &Summary) -> Json<'_> {
         shards: &summary.shards,
         agents: &summary.agents,
         cancellations: &summary.cancellations,
-        failures: &summary.failures.all,
+        failures,
         flaky_tests: &summary.flaky,
         fixed_tests: &summary.fixed,
         missing_tests: &summary.missing,
+        mended_tests: &summary.mended,
+        newly_skipped_tests: &summary.newly_skipped,
+        needless_quarantine: &summary.needless_quarantine,
         unplanned: &summary.unlisted,
     }
 }

@@ -1,5 +1,5 @@
 //! One JUnit file for the CI system's own test page. Whenever the verdict is not a pass, it has a failure or an error:
-//! whoever reads only this file must not see green.
+//! whoever reads only this file must not see green. An excused failure is written as skipped, with all its text.
 
 use std::collections::HashMap;
 use std::io::{self, Write};
@@ -50,7 +50,9 @@ pub fn junit(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
     for test in summary.tests.iter().flatten() {
         let shard = &summary.shards[test.shard];
         let failure = failures.get_mut(&*shard.name).filter(|_| test.state == State::Failed).and_then(Vec::pop);
-        suites[test.shard].cases.push(Case { failure, ..case_of(test, shard) });
+        let case = case_of(test, shard);
+        let child = if failure.is_some_and(|it| it.excused) { Child::Skipped } else { case.child };
+        suites[test.shard].cases.push(Case { failure, child, ..case });
     }
     for (suite, shard) in suites.iter_mut().zip(&summary.shards) {
         let problems = summary.failures.all.iter().filter(|it| !it.is_test && it.shard == shard.name);
@@ -166,5 +168,5 @@ fn write_case(case: &Case, out: &mut dyn Write) -> io::Result<()> {
 
 fn explained_message(failure: &Failure) -> String {
     let seed = failure.seed.map(|seed| format!(" (seed {seed})")).unwrap_or_default();
-    failure.evidence.lead(&failure.message, usize::MAX) + &seed
+    failure.evidence.lead(&failure.message, usize::MAX) + &seed + &super::origin::note(failure)
 }

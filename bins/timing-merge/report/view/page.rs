@@ -65,9 +65,10 @@ impl Cell {
 fn tally(counts: Counts) -> String {
     let notes = numbered(&[(counts.flaky, "flaky"), (counts.fixed, "fixed")]);
     let passed = if notes.is_empty() { "passed".to_owned() } else { format!("passed ({notes})") };
+    let failed = if counts.excused > 0 { format!("failed ({} excused)", counts.excused) } else { "failed".to_owned() };
     let parts = [
         (counts.passed, &*passed),
-        (counts.failed, "failed"),
+        (counts.failed, &*failed),
         (counts.skipped, "skipped"),
         (counts.missing, "missing"),
     ];
@@ -113,7 +114,7 @@ fn reason_outside_tests(summary: &Summary) -> Option<String> {
     let has_failed_outside =
         |shard: &&Shard| summary.failures.all.iter().any(|it| !it.is_test && it.shard == shard.name);
     let mut worst = summary.shards.iter().filter(|shard| shard.status == status);
-    let shard = match (status, counts.failed, counts.missing) {
+    let shard = match (status, counts.failed - counts.excused, counts.missing) {
         (Status::Passed, ..) | (_, 1.., _) => return None,
         (_, _, 0) => worst.next(),
         _ => Some(worst.find(has_failed_outside)?),
@@ -130,6 +131,9 @@ pub fn blocks(summary: &Summary, limits: Limits) -> Vec<Block> {
     page.mentions("Flaky: failed, then passed", ["shard", "first failure"], summary.flaky.iter().collect());
     page.mentions("Fixed: failed, then passed on another commit", ["shard", "failure"], summary.fixed.iter().collect());
     page.missing();
+    page.mentions("Mended: failed before this build", ["shard", "before"], summary.mended.iter().collect());
+    page.mentions("Skipped here, but run on the trunk", ["shard", "why"], summary.newly_skipped.iter().collect());
+    page.mentions("In quarantine, but long passing", ["shard", "record"], summary.needless_quarantine.iter().collect());
     page.mentions("Not planned: the runner did not list it", ["stage", "why"], summary.unlisted.iter().collect());
     page.commits();
     page.times();
@@ -231,14 +235,18 @@ impl Page<'_> {
         let (all, causes) = (failures.all.len(), failures.causes.len());
         let folded = if causes < all { format!(" with {}", count(causes, "cause")) } else { String::new() };
         self.blocks.push(Block::Heading(format!("{}{folded}", count(all, "failure"))));
-        let mut order: Vec<&Vec<usize>> = failures.causes.iter().collect();
-        order.sort_by_key(|places| (failures.all[places[0]].is_test, std::cmp::Reverse(places.len())));
-        let mut shown_logs = HashSet::new();
-        for places in order.into_iter().take(self.limits.causes) {
-            let members: Vec<&Failure> = places.iter().map(|&place| &failures.all[place]).collect();
-            self.blocks.push(Block::Cause(cause(&members, self.limits.names, self.limits.lines, &mut shown_logs)));
+        let mut groups: Vec<Vec<&Failure>> = Vec::new();
+        for places in &failures.causes {
+            let mut members: Vec<&Failure> = places.iter().map(|&place| &failures.all[place]).collect();
+            members.sort_by_key(|it| it.rank());
+            groups.extend(members.chunk_by(|a, b| a.rank() == b.rank()).map(<[_]>::to_vec));
         }
-        self.say_left_out(causes, self.limits.causes, "cause");
+        groups.sort_by_key(|members| (members[0].is_test, members[0].rank(), std::cmp::Reverse(members.len())));
+        let mut shown_logs = HashSet::new();
+        for members in groups.iter().take(self.limits.causes) {
+            self.blocks.push(Block::Cause(cause(members, self.limits.names, self.limits.lines, &mut shown_logs)));
+        }
+        self.say_left_out(groups.len(), self.limits.causes, "cause");
     }
 
     fn mentions(&mut self, heading: &str, [place, remark]: [&'static str; 2], tests: Vec<&Mention>) {

@@ -22,6 +22,8 @@ pub struct Verdict<'a> {
 #[derive(Debug)]
 pub struct ShardVerdict<'a> {
     pub name: &'a str,
+    pub plan: &'a plan::Plan,
+    pub stage: &'a plan::Stage,
     pub recipe: &'a Recipe,
     pub status: Status,
     pub reason: Reason,
@@ -72,9 +74,11 @@ pub fn judge(facts: &Facts) -> Result<Verdict<'_>> {
 
 fn judge_shard<'a>(facts: &Facts, tally: ShardTally<'a>) -> ShardVerdict<'a> {
     let why = explain(facts, &tally);
-    let ShardTally { shard, recipe, reason, tests, runs, round, .. } = tally;
+    let ShardTally { shard, plan, stage, recipe, reason, tests, runs, round, .. } = tally;
     ShardVerdict {
         name: &shard.name,
+        plan,
+        stage,
         recipe,
         status: reason.status(),
         reason,

@@ -64,7 +64,7 @@ pub struct ShardTally<'a> {
     pub(super) plan: &'a Plan,
     pub(super) tests: Vec<TestVerdict<'a>>,
     pub(super) round: LastRound,
-    stage: &'a Stage,
+    pub(super) stage: &'a Stage,
     /// In the round that is being added.
     failed_tries: HashMap<&'a str, FailedTries>,
     places: HashMap<&'a str, usize>,

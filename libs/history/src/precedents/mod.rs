@@ -1,0 +1,181 @@
+//! What earlier builds say of this build's results: whose failure it is, and what a plan may excuse.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use common::glob::Globs;
+use common::revision::{RefKind, Revision};
+use common::settings::BuildId;
+use common::{Error, Result};
+use plan::excuses::{Excusable, Policy, Precedent};
+use plan::{Plan, Stage};
+use results::Outcome;
+use results::cause::Cause;
+use results::excuse::are_among;
+use serde::Serialize;
+
+use crate::outcomes::{Branch, Mark, Outcomes, State, TestHistory, Timeline};
+
+/// After this many runs on the trunk with no failure, a test seems to need no quarantine.
+pub const LONG_PASSING: usize = 20;
+
+/// In the order in which a report shows them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Label {
+    #[default]
+    New,
+    Flaky,
+    Known,
+}
+
+/// Whose failure it is.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Origin {
+    pub history: Label,
+    /// The first commit of the present failure, and the one before it on which the test passed.
+    pub since: Option<String>,
+    pub last_passed: Option<String>,
+    /// False if the trunk has no record, so that `history` tells nothing.
+    #[serde(skip)]
+    pub is_compared: bool,
+}
+
+/// One section of the record, as it was before one build.
+pub struct Precedents<'a> {
+    commit: Option<String>,
+    trunk: Option<Timeline<'a>>,
+    /// The build's own branch unless that is the trunk, and how many of its builds came before. It only dates failures.
+    branch: Option<(Timeline<'a>, usize)>,
+    is_on_side_branch: bool,
+}
+
+fn texts(causes: impl IntoIterator<Item = Cause>) -> BTreeSet<String> {
+    causes.into_iter().map(|cause| cause.text).collect()
+}
+
+impl<'a> Precedents<'a> {
+    /// `trunk` is the configuration's key.
+    pub fn new(
+        record: &'a Outcomes,
+        trunk: Option<&str>,
+        section: &str,
+        revision: &Revision,
+        build: Option<&BuildId>,
+    ) -> Self {
+        let branch = Branch::of(revision);
+        let is_on_side_branch = branch.name.is_some() && branch.kind != RefKind::Tag && !branch.is_trunk(trunk);
+        let own = is_on_side_branch.then(|| record.timeline(&branch, section)).flatten().map(|timeline| {
+            let earlier = timeline.builds.iter().take_while(|it| Some(&it.id) != build).count();
+            (timeline, earlier)
+        });
+        let trunk = record.trunk_before(trunk, section, &branch, build).filter(|it| !it.builds.is_empty());
+        Self { commit: revision.commit.clone(), trunk, branch: own, is_on_side_branch }
+    }
+
+    pub fn of_stage(record: &'a Outcomes, plan: &Plan, stage: &Stage) -> Self {
+        Self::new(record, plan.trunk.as_deref(), &stage.recipe.history_section(), &plan.revision, plan.build.as_ref())
+    }
+
+    /// For results that a rerun has brought to another commit.
+    #[must_use]
+    pub fn on_commit(self, commit: Option<String>) -> Self {
+        Self { commit, ..self }
+    }
+
+    fn on_trunk(&self, id: &str) -> Option<TestHistory<'_>> {
+        self.trunk.as_ref()?.test(id)
+    }
+
+    /// The test's earlier runs on the build's own branch, the newest first.
+    fn on_branch(&self, id: &str) -> impl Iterator<Item = (TestHistory<'_>, usize, Mark)> {
+        let test = self.branch.as_ref().and_then(|(timeline, earlier)| Some((timeline.test(id)?, *earlier)));
+        test.into_iter().flat_map(|(test, earlier)| newest_first(test).filter(move |(_, place, _)| *place < earlier))
+    }
+
+    pub fn origin(&self, id: &str, causes: &[Cause]) -> Origin {
+        let new = Origin { is_compared: self.trunk.is_some(), ..Origin::default() };
+        if let Some(standing) = self.on_trunk(id).map(TestHistory::standing) {
+            if are_among(causes, &texts(standing.causes)) {
+                let [since, last_passed] = [standing.since, standing.last_passed].map(|it| it?.commit.clone());
+                return Origin { history: Label::Known, since, last_passed, ..new };
+            }
+            if are_among(causes, &texts(standing.flaky_causes)) {
+                return Origin { history: Label::Flaky, ..new };
+            }
+        }
+        let mut since = self.commit.clone();
+        for (test, place, mark) in self.on_branch(id).chain(self.on_trunk(id).into_iter().flat_map(newest_first)) {
+            let commit = test.builds[place].commit.clone();
+            match mark.outcome {
+                Outcome::Failed if are_among(causes, &texts(test.causes(mark))) => since = commit,
+                Outcome::Failed => break,
+                _ => return Origin { since, last_passed: commit, ..new },
+            }
+        }
+        Origin { since, ..new }
+    }
+
+    /// Where a test that passes in this build was failing, if it was. A flaky test's pass mends nothing.
+    pub fn where_failing(&self, id: &str) -> Option<&'static str> {
+        let is_failure = |(_, _, mark): (_, _, Mark)| mark.outcome == Outcome::Failed;
+        let on_trunk = self.on_trunk(id);
+        let place = match self.on_branch(id).next().is_some_and(is_failure) {
+            true => "failed on this branch",
+            false if on_trunk.and_then(|test| newest_first(test).next()).is_some_and(is_failure) => {
+                "failed on the trunk"
+            }
+            false => return None,
+        };
+        on_trunk.is_none_or(|test| test.standing().state != State::Flaky).then_some(place)
+    }
+
+    pub fn runs_on_trunk(&self, id: &str) -> bool {
+        self.on_trunk(id).is_some_and(TestHistory::ran_in_newest_build)
+    }
+
+    /// The trunk's runs of the test since it last failed there, if they are many.
+    pub fn long_passing_runs(&self, id: &str) -> Option<usize> {
+        Some(self.on_trunk(id)?.standing().runs_since_failure).filter(|&runs| runs >= LONG_PASSING)
+    }
+
+    /// What a plan is to hold for `stage`. Of the record, only the trunk's counts.
+    pub fn excusable(&self, policy: &Policy, stage: &Stage) -> Result<BTreeMap<Box<str>, Excusable>> {
+        let quarantine = Globs::for_names(&policy.quarantine).map_err(Error::bad_input)?;
+        let takes_known = self.is_on_side_branch && policy.excuse.contains(&Precedent::Known);
+        let takes_flaky = policy.excuse.contains(&Precedent::Flaky);
+        let telling =
+            |causes: Vec<Cause>, is_taken| texts(causes.into_iter().filter(|it| is_taken && it.says_something));
+        let mut all = BTreeMap::new();
+        for test in stage.shards.iter().flat_map(|shard| &shard.tests).filter(|_| stage.recipe.allows_excuses()) {
+            let quarantined = quarantine.is_match(&*test.id) || quarantine.is_match(test.test_id());
+            let mut excusable = Excusable { quarantined, ..Excusable::default() };
+            if let Some(standing) =
+                self.on_trunk(&test.id).filter(|_| takes_known || takes_flaky).map(TestHistory::standing)
+            {
+                excusable.known = telling(standing.causes, takes_known);
+                excusable.flaky = telling(standing.flaky_causes, takes_flaky);
+            }
+            all.extend((excusable != Excusable::default()).then(|| (test.id.clone(), excusable)));
+        }
+        Ok(all)
+    }
+}
+
+fn newest_first(test: TestHistory<'_>) -> impl Iterator<Item = (TestHistory<'_>, usize, Mark)> {
+    test.runs().rev().map(move |(place, mark)| (test, place, mark))
+}
+
+/// Writes into `plan` which failures may be excused.
+pub fn allow_excuses(plan: &mut Plan, policy: &Policy, record: &Outcomes) -> Result<()> {
+    if policy.excuse.is_empty() && policy.quarantine.is_empty() {
+        return Ok(());
+    }
+    for at in 0..plan.stages.len() {
+        let stage = &plan.stages[at];
+        plan.stages[at].excusable = Precedents::of_stage(record, plan, stage).excusable(policy, stage)?;
+    }
+    Ok(())
+}
