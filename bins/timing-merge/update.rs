@@ -1,13 +1,14 @@
 //! `timing-merge update`. Everything is read before the history is touched, so bad input changes nothing.
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use argh::{ArgsInfo, FromArgs};
 use common::names::Name;
 use common::output::count;
 use common::progress::Progress;
 use common::{Exit, Result, settings};
+use history::outcomes::Observed;
 use history::times::{DEFAULT_SECTION, Learned, MeasuredRun, Times};
 use results::Outcome;
 use results::journal::Run;
@@ -16,15 +17,19 @@ use results::verdict::{self, Facts, LeaseHolder, ShardVerdict, Status};
 use store::builds::{BuildDir, BuildView, WhenInDoubt};
 use store::reports::Source;
 
+use crate::outcomes::{self, OfReports};
 use crate::{place, report};
 
-/// Learn the times of this build's tests, or of the reports given, so that the next plan is better.
+/// Learn the times and outcomes of this build's tests, or of the reports given.
 #[derive(FromArgs, ArgsInfo)]
 #[argh(subcommand, name = "update")]
 pub struct Args {
     /// keep the history in this file, and not under the root
     #[argh(option, arg_name = "FILE")]
     timings: Option<PathBuf>,
+    /// keep the record of outcomes in this file, and not under the root
+    #[argh(option, arg_name = "FILE")]
+    outcomes: Option<PathBuf>,
     /// whose history under the root (default: the configuration's name, else the job's)
     #[argh(option)]
     name: Option<String>,
@@ -39,19 +44,56 @@ pub struct Args {
     reports: Vec<PathBuf>,
 }
 
+/// What was read.
+#[derive(Default)]
+struct Findings {
+    measured_runs: Vec<MeasuredRun>,
+    observed: Vec<Observed>,
+    /// Of a build: the name of the history that its plan was made from, and the plan's `trunk`.
+    planned_with: Option<(String, Option<String>)>,
+}
+
 pub fn run(args: Args) -> Result<Exit> {
-    let (measured_runs, name, noun) = if args.reports.is_empty() {
-        let (measured_runs, planned_with) = of_build(&BuildDir::current(args.build_dir)?, args.platform.as_ref())?;
-        (measured_runs, args.name.or(planned_with), "run")
+    if args.outcomes.is_some() && args.outcomes == args.timings {
+        return Err(common::Error::usage("--outcomes and --timings must name two files"));
+    }
+    let (findings, noun) = if args.reports.is_empty() {
+        (of_build(&BuildDir::current(args.build_dir.clone())?, args.platform.as_ref())?, "run")
     } else {
-        let platform =
-            args.platform.map_or_else(|| settings::parsed("SHARDYARD_PLATFORM", str::parse), |it| Ok(Some(it)))?;
-        (of_reports(&args.reports, platform.as_deref().unwrap_or(DEFAULT_SECTION))?, args.name, "report")
+        let named = args.platform.clone();
+        let platform = named.map_or_else(|| settings::parsed("SHARDYARD_PLATFORM", str::parse), |it| Ok(Some(it)))?;
+        (of_reports(&args, platform.as_deref().unwrap_or(DEFAULT_SECTION))?, "report")
     };
-    let history = place::history(args.timings.as_deref(), name.as_deref())?;
-    let learned = history.update(&measured_runs)?;
+    let name = args.name.as_deref().or(findings.planned_with.as_ref().map(|(name, _)| &**name));
+    let history = place::history(args.timings.as_deref(), name)?;
+    let learned = history.update(&findings.measured_runs)?;
     log::info!("{} in {:?}", describe(learned, noun), history.path());
+    match record_outcomes(&findings, args.outcomes.as_deref(), name) {
+        Err(why) if matches!(why.exit, Exit::Signal(_)) || (why.exit == Exit::Io && args.outcomes.is_some()) => {
+            return Err(why);
+        }
+        Err(why) => log::warn!("{why}; this build's outcomes are not recorded"),
+        Ok(()) => {}
+    }
     Ok(Exit::Done)
+}
+
+fn record_outcomes(findings: &Findings, file: Option<&Path>, name: Option<&str>) -> Result<()> {
+    if findings.observed.is_empty() {
+        if file.is_some() && findings.planned_with.is_none() && settings::build().is_none() {
+            log::warn!("only a known build records outcomes; outside a CI system, set SHARDYARD_BUILD");
+        }
+        return Ok(());
+    }
+    let trunk = match &findings.planned_with {
+        Some((_, trunk)) => trunk.clone(),
+        None => place::configuration()?.trunk,
+    };
+    let record = place::outcomes(file, name)?;
+    if record.update(&findings.observed, trunk.as_deref())? {
+        log::info!("recorded the outcomes in {:?}", record.path());
+    }
+    Ok(())
 }
 
 fn describe(learned: Learned, noun: &str) -> String {
@@ -62,18 +104,24 @@ fn describe(learned: Learned, noun: &str) -> String {
     parts.join("; ")
 }
 
-fn of_reports(named: &[PathBuf], section: &str) -> Result<Vec<MeasuredRun>> {
-    let files = place::report_files(named)?;
-    let (mut measured_runs, mut progress) = (Vec::new(), Progress::items("reading reports", Some(files.len() as u64)));
+fn of_reports(args: &Args, section: &str) -> Result<Findings> {
+    let files = place::report_files(&args.reports)?;
+    let (mut findings, mut progress) =
+        (Findings::default(), Progress::items("reading reports", Some(files.len() as u64)));
+    let own_files: Vec<&Path> = [&args.timings, &args.outcomes].into_iter().filter_map(|it| it.as_deref()).collect();
+    let mut cases = OfReports::new(section, &own_files);
     for path in &files {
-        measured_runs.extend(Source::open(path)?.measured_runs(section)?);
+        let (measured_runs, is_whole) = Source::open(path)?
+            .measured_runs_and_cases(section, |case| cases.iter_mut().for_each(|it| it.add(&case)))?;
+        findings.measured_runs.extend(measured_runs);
+        cases.iter_mut().for_each(|it| it.end_file(is_whole));
         progress.add(1);
     }
-    Ok(measured_runs)
+    findings.observed.extend(cases.map(|it| it.observed).filter(|it| !it.is_empty()));
+    Ok(findings)
 }
 
-/// A measured run for each run, and the name of the history that the plan was made from.
-fn of_build(build: &BuildDir, platform: Option<&Name>) -> Result<(Vec<MeasuredRun>, Option<String>)> {
+fn of_build(build: &BuildDir, platform: Option<&Name>) -> Result<Findings> {
     let _held = build.hold()?;
     let mut view = BuildView::new(build, build.required_plans()?);
     view.refresh()?;
@@ -89,24 +137,31 @@ fn of_build(build: &BuildDir, platform: Option<&Name>) -> Result<(Vec<MeasuredRu
     if let Some(platform) = platform {
         report::narrow(&mut verdict, platform)?;
     }
-    let ripe = ripe_runs(facts);
+    let over = runs_that_are_over(facts);
+    // A cancelled run may have cut tests short.
+    let is_cancelled = |run: &Run| run.end.as_ref().is_some_and(|end| end.cancelled.is_some());
+    let uncancelled = facts.runs.iter().filter(|it| !is_cancelled(&it.run)).map(|it| &*it.run.id);
+    let ripe = uncancelled.filter(|id| over.contains(id)).collect();
     let mut measured_runs = BTreeMap::new();
     verdict.shards.iter().for_each(|shard| teach(shard, &ripe, &mut measured_runs));
     let own = facts.plans.iter().find(|plan| platform.is_none_or(|platform| plan.platform == *platform));
-    Ok((measured_runs.into_values().collect(), own.map(|plan| plan.history.clone())))
+    Ok(Findings {
+        measured_runs: measured_runs.into_values().collect(),
+        observed: outcomes::of_build(facts, &verdict, &over),
+        planned_with: own.map(|plan| (plan.history.clone(), plan.trunk.clone())),
+    })
 }
 
-/// A run counts once, so one that goes on is left for a later update. A cancelled one may have cut tests short.
-fn ripe_runs<'a>(facts: &'a Facts) -> HashSet<&'a str> {
+/// A run counts once, so one that goes on is left for a later update.
+fn runs_that_are_over<'a>(facts: &'a Facts) -> HashSet<&'a str> {
     let events = facts.queues.iter().flat_map(|log| &log.events);
     let closed: HashSet<&str> =
         events.filter(|event| matches!(event.change, Change::Close(_))).map(|event| &*event.session).collect();
-    let is_ripe = |run: &&'a Run| match (&run.end, &run.shard) {
-        (Some(end), _) if end.cancelled.is_some() => false,
+    let is_over = |run: &&'a Run| match (&run.end, &run.shard) {
         (_, None) => closed.contains(&*run.id),
         (end, Some(_)) => end.is_some() || !facts.liveness.is_known_alive(&LeaseHolder::of(run)),
     };
-    facts.runs.iter().map(|recorded| &recorded.run).filter(is_ripe).map(|run| &*run.id).collect()
+    facts.runs.iter().map(|recorded| &recorded.run).filter(is_over).map(|run| &*run.id).collect()
 }
 
 fn teach<'a>(shard: &ShardVerdict<'a>, ripe: &HashSet<&str>, measured_runs: &mut BTreeMap<&'a str, MeasuredRun>) {

@@ -1,5 +1,6 @@
 //! What the working directory is a checkout of, by the settings, git and the CI system.
 
+use std::path::Path;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -24,6 +25,7 @@ fn look() -> Revision {
     let url = head.as_ref().and_then(|_| git(&["config", "--get", "remote.origin.url"]));
     let (ci, commit, branch) = (settings::ci(), settings::var("SHARDYARD_COMMIT"), settings::var("SHARDYARD_BRANCH"));
     Revision {
+        has_edits: head.is_some() && settings::build().is_some() && has_edits_besides(&[]),
         is_stated: commit.is_some(),
         commit: commit.or(head).or(ci.commit),
         tree,
@@ -31,6 +33,19 @@ fn look() -> Revision {
         branch: branch.or(ci.branch).or(checked_out),
         origin: url.map(|url| revision::origin_digest(url.trim())),
     }
+}
+
+/// Whether tracked files other than `files` differ from the commit's. If git does not say, they may.
+pub fn has_edits_besides(files: &[&Path]) -> bool {
+    let top = (!files.is_empty()).then(|| git(&["rev-parse", "--show-toplevel"])).flatten();
+    let excluded = |file: &&Path| {
+        let below = file.canonicalize().ok()?.strip_prefix(top.as_ref()?.trim_end_matches('\n')).ok()?.to_owned();
+        Some(format!(":(top,literal,exclude){}", below.to_str()?))
+    };
+    let excluded: Vec<String> = files.iter().filter_map(excluded).collect();
+    let mut args = vec!["--no-optional-locks", "status", "--porcelain", "-uno", "--ignore-submodules=untracked"];
+    args.extend(["--", ":/"].into_iter().chain(excluded.iter().map(String::as_str)));
+    git(&args).is_none_or(|changed| !changed.is_empty())
 }
 
 /// What git prints; `None` if it is missing or fails, as outside a checkout.

@@ -20,6 +20,9 @@ pub struct Revision {
     pub kind: RefKind,
     /// See [`origin_digest`].
     pub origin: Option<String>,
+    /// Whether tracked files differed from the commit's. It is looked at only in a known build.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_edits: bool,
 }
 
 /// What a build was started for.

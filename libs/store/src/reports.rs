@@ -62,6 +62,16 @@ impl<'a> Source<'a> {
 
     /// What the file teaches `section`. A history teaches each of its own sections.
     pub fn measured_runs(self, section: &str) -> Result<Vec<MeasuredRun>> {
+        self.measured_runs_and_cases(section, drop).map(|(measured_runs, _)| measured_runs)
+    }
+
+    /// The same, and gives `each` the cases of a JUnit report. The flag says that no later case can be missing.
+    pub fn measured_runs_and_cases(
+        self,
+        section: &str,
+        mut each: impl FnMut(Case),
+    ) -> Result<(Vec<MeasuredRun>, bool)> {
+        let mut is_whole = true;
         let (path, is_json, size) = (self.path, self.is_json(), self.rest.metadata().on("read", self.path)?.len());
         let mut input = Hashed { inner: self.start.chain(self.rest), hasher: Hasher::default() };
         let timings = if is_json {
@@ -74,8 +84,10 @@ impl<'a> Source<'a> {
                     case.file.as_deref(),
                     case.outcome,
                     case.seconds.filter(|_| !case.crashed),
-                )
+                );
+                each(case);
             })?;
+            is_whole = reading.complete && !reading.interrupted;
             if !reading.complete {
                 log::warn!("{}", reading.cut_short(&path.display().to_string()));
             }
@@ -83,10 +95,11 @@ impl<'a> Source<'a> {
         };
         let source = input.hasher.hex();
         let measured_run = |(section, times): (String, Times)| MeasuredRun { section, source: source.clone(), times };
-        Ok(match timings {
+        let measured_runs = match timings {
             Timings::Foreign(times) => vec![measured_run((section.to_owned(), times))],
             Timings::History(history) => history.into_sections().map(measured_run).collect(),
-        })
+        };
+        Ok((measured_runs, is_whole))
     }
 }
 

@@ -4,6 +4,7 @@ mod builds;
 mod causes;
 mod formats;
 mod history;
+mod record;
 mod reports;
 
 use serde_json::Value;

@@ -10,6 +10,8 @@ mod learn;
 mod observed;
 mod record;
 mod standing;
+#[cfg(test)]
+mod tests;
 mod timeline;
 
 pub use branch::Branch;

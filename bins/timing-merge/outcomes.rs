@@ -1,0 +1,162 @@
+//! The outcomes that `update` records: those of a build's runs, or of reports.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::Path;
+
+use common::settings::{self, BuildId};
+use common::{checkout, digest};
+use history::outcomes::{Branch, Observed};
+use plan::Plan;
+use results::cause::{self, Cause};
+use results::journal::JournalEntry;
+use results::verdict::{Facts, Recorded, Status, Verdict};
+use results::{Outcome, provenance};
+use runners::junit::Case;
+
+const EDITS: &str = "no outcomes are recorded from a checkout with uncommitted edits";
+
+/// Every try in the runs that are `over` counts, also one that a later attempt has replaced.
+pub fn of_build(facts: &Facts, verdict: &Verdict, over: &HashSet<&str>) -> Vec<Observed> {
+    let mut all = Vec::new();
+    for plan in &facts.plans {
+        let Some((id, platform)) =
+            plan.build.as_ref().zip(verdict.platforms.iter().find(|it| *it.name == plan.platform))
+        else {
+            continue;
+        };
+        let is_own = |it: &&Recorded| {
+            over.contains(&*it.run.id)
+                && it.run.plan == plan.digest
+                && provenance::conflict_of_run(&it.run, plan).is_none()
+        };
+        let is_edited = |it: &&Recorded| plan.revision.has_edits || it.run.revision.has_edits;
+        let (edited, mut runs): (Vec<_>, Vec<_>) = facts.runs.iter().filter(is_own).partition(is_edited);
+        if !edited.is_empty() {
+            log::info!("{EDITS}");
+        }
+        runs.sort_by_key(|it| (it.run.round, it.run.rank()));
+        for section in plan::config::distinct(plan.stages.iter().map(|it| it.recipe.history_section())) {
+            let mut of_commits = of_section(id, plan, &section, &runs);
+            if let Some(last) = of_commits.last_mut() {
+                last.has_whole_verdict = matches!(platform.status, Status::Passed | Status::Failed);
+                last.passed = last.has_whole_verdict.then_some(platform.status == Status::Passed);
+            }
+            all.extend(of_commits.into_iter().filter(|it| !it.is_empty()));
+        }
+    }
+    all
+}
+
+/// One for each commit that `runs` were on, in their order.
+fn of_section(id: &BuildId, plan: &Plan, section: &str, runs: &[&Recorded]) -> Vec<Observed> {
+    let stages: Vec<_> = plan.stages.iter().filter(|it| it.recipe.history_section() == section).collect();
+    let planned = stages.iter().flat_map(|it| &it.shards).flat_map(|it| &it.tests);
+    let seeds: HashMap<&str, Option<u32>> = planned.map(|it| (&*it.id, it.seed)).collect();
+    let seeded: BTreeMap<&str, u32> = seeds.iter().filter_map(|(id, seed)| Some((*id, (*seed)?))).collect();
+    let seeds_digest = (!seeded.is_empty()).then(|| digest::of(format!("{seeded:?}").as_bytes())[..16].to_owned());
+
+    let mut of_commits: Vec<(Observed, Vec<&Recorded>)> = Vec::new();
+    for &recorded in runs.iter().filter(|it| stages.iter().any(|stage| stage.recipe.name == it.run.stage)) {
+        let own = &recorded.run.revision;
+        let has_moved = own.differs_from(&plan.revision) && !own.has_other_origin(&plan.revision);
+        let revision = if has_moved { own } else { &plan.revision };
+        let at = of_commits.iter().position(|(it, _)| it.commit == revision.commit).unwrap_or_else(|| {
+            let mut observed = Observed::new(id.clone(), Branch::of(revision), section, revision.commit.as_deref());
+            observed.seeds.clone_from(&seeds_digest);
+            of_commits.push((observed, Vec::new()));
+            of_commits.len() - 1
+        });
+        add_run(&mut of_commits[at].0, recorded, &seeds);
+        of_commits[at].1.push(recorded);
+    }
+    let timed = |(mut observed, runs): (Observed, Vec<&Recorded>)| {
+        observed.started = runs.iter().map(|it| it.run.started as u64).min().unwrap_or(0);
+        observed.seconds = length_of(&runs);
+        observed
+    };
+    of_commits.into_iter().map(timed).collect()
+}
+
+fn add_run(observed: &mut Observed, recorded: &Recorded, seeds: &HashMap<&str, Option<u32>>) {
+    let is_cancelled = recorded.run.end.as_ref().is_some_and(|end| end.cancelled.is_some());
+    for finished in recorded.entries.iter().filter_map(JournalEntry::finished) {
+        let (id, seconds) = (&*finished.id, finished.seconds);
+        let Some(&seed) = seeds.get(id) else { continue };
+        // Cancelling may make a runner skip a test, or report one that it stopped as failed.
+        match finished.outcome {
+            Outcome::Passed => _ = observed.pass(id, seconds),
+            Outcome::Skipped if is_cancelled => {}
+            Outcome::Skipped => _ = observed.skip(id),
+            Outcome::Failed => {
+                let causes = cause::causes(id, &finished.message, &finished.detail);
+                if !is_cancelled || causes.iter().all(|it| it.says_something) {
+                    observed.fail(id, seconds, seed, &causes);
+                }
+            }
+        }
+    }
+}
+
+/// Without the waits before a rerun or another attempt.
+fn length_of(runs: &[&Recorded]) -> f64 {
+    let mut spans = BTreeMap::new();
+    for run in runs.iter().map(|it| &it.run) {
+        let ended = run.started + run.end.as_ref().map_or(0.0, |end| end.seconds);
+        let (first, last) = spans.entry((run.round, run.attempt)).or_insert((run.started, ended));
+        (*first, *last) = (run.started.min(*first), ended.max(*last));
+    }
+    to_millis(spans.values().map(|(first, last)| last - first).sum())
+}
+
+fn to_millis(seconds: f64) -> f64 {
+    (seconds * 1e3).round() / 1e3
+}
+
+/// Gathers the cases of reports, a file at a time.
+pub struct OfReports {
+    pub observed: Observed,
+    /// The present file's.
+    cases: Vec<Reported>,
+}
+
+/// A case's id, outcome and time, and the causes of a try that failed.
+type Reported = (String, Outcome, Option<f64>, Option<Vec<Cause>>);
+
+impl OfReports {
+    /// `None` if nothing is to be recorded here. `own_files` are those that `update` itself rewrites.
+    pub fn new(section: &str, own_files: &[&Path]) -> Option<Self> {
+        let (id, revision) = (settings::build()?, checkout::revision());
+        if revision.has_edits && (own_files.is_empty() || checkout::has_edits_besides(own_files)) {
+            log::info!("{EDITS}");
+            return None;
+        }
+        let mut observed = Observed::new(id, Branch::of(revision), section, revision.commit.as_deref());
+        (observed.started, observed.passed) = (sys::clock::wall().as_secs(), Some(true));
+        Some(Self { observed, cases: Vec::new() })
+    }
+
+    pub fn add(&mut self, case: &Case) {
+        let id = case.id();
+        let causes =
+            (case.flaky || case.outcome == Outcome::Failed).then(|| cause::causes(&id, &case.message, &case.detail));
+        let seconds = case.seconds.filter(|_| !case.crashed).and_then(|it| results::check_seconds(it).ok());
+        self.cases.push((id, case.outcome, seconds, causes));
+    }
+
+    /// Two cases of one file may share an id, and if only one fails, that is no flake.
+    pub fn end_file(&mut self, is_whole: bool) {
+        let (cases, observed) = (std::mem::take(&mut self.cases), &mut self.observed);
+        let failed: HashSet<&str> = cases.iter().filter(|it| it.1 == Outcome::Failed).map(|it| &*it.0).collect();
+        for (id, outcome, seconds, causes) in &cases {
+            match (outcome, causes) {
+                (Outcome::Failed, causes) => observed.fail(id, *seconds, None, causes.as_deref().unwrap_or_default()),
+                _ if failed.contains(&**id) => continue,
+                (Outcome::Skipped, _) => observed.skip(id),
+                (Outcome::Passed, Some(causes)) => observed.fail(id, None, None, causes).pass(id, *seconds),
+                (Outcome::Passed, None) => observed.pass(id, *seconds),
+            };
+        }
+        observed.seconds = observed.seconds.max(to_millis(cases.iter().filter_map(|it| it.2).sum()));
+        observed.passed = observed.passed.filter(|_| is_whole);
+    }
+}
