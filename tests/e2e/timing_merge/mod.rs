@@ -2,6 +2,7 @@
 
 mod builds;
 mod causes;
+mod excuses;
 mod formats;
 mod history;
 mod record;
