@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use common::output::count;
 use common::revision::short;
 use common::units::show_seconds;
-use history::outcomes::{self, Standing, State};
+use history::outcomes::{self, FLAKY_FOR_BUILDS, Standing, State};
 use results::verdict::Status;
 
 use super::overview::{Build, Change, Section, Slowdown, Test};
@@ -51,7 +51,7 @@ pub fn status(sections: &[Section]) -> Status {
     sections.iter().filter_map(|it| it.builds.last()).map(Build::status).max().unwrap_or(Status::Unfinished)
 }
 
-/// If the user has chosen tests, those that always passed are listed too.
+/// If the user has chosen tests, those that pass steadily are listed too.
 pub fn blocks(sections: &[Section], limits: Limits, has_chosen: bool) -> Vec<Block> {
     let mut blocks = Vec::new();
     for section in sections {
@@ -131,10 +131,15 @@ impl Page<'_> {
 
     fn tests(&mut self, has_chosen: bool) {
         let (Section { builds, tests, .. }, limits) = (self.section, self.limits);
-        let mut tests: Vec<&Test> = tests.iter().filter(|test| has_chosen || test.standing.failures > 0).collect();
+        let recent = builds.len().min(FLAKY_FOR_BUILDS);
+        let is_unsteady = |test: &Test| {
+            let has_failed_recently = || test.last_failure().is_some_and(|it| it.0.end > builds.len() - recent);
+            test.standing.state != State::Passing || (test.standing.failures > 0 && has_failed_recently())
+        };
+        let mut tests: Vec<&Test> = tests.iter().filter(|test| has_chosen || is_unsteady(test)).collect();
         if tests.is_empty() {
-            return self
-                .say(if has_chosen { "No test matches." } else { "No test has failed in these builds." }.to_owned());
+            let none_failed = format!("No test has failed in the last {}.", count(recent, "build"));
+            return self.say(if has_chosen { "No test matches.".to_owned() } else { none_failed });
         }
         // Of those that fail, the one that broke last is the news. Of the others, the one that failed last.
         let state = |test: &Test| STATES.iter().position(|it| it.0 == test.standing.state).unwrap_or(0);

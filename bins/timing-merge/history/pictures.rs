@@ -9,7 +9,7 @@ use crate::report::view::clip::clipped;
 
 pub const MOST_BARS: usize = 300;
 /// The bars lie between these.
-const LEFT: f64 = 56.0;
+const LEFT: f64 = 64.0;
 const RIGHT: f64 = WIDTH - 8.0;
 const TOP: f64 = 24.0;
 const BOTTOM: f64 = 174.0;
@@ -38,7 +38,8 @@ pub fn chart(section: &Section) -> String {
     for share in [0.0, 0.5, 1.0] {
         let y = BOTTOM - share * (BOTTOM - TOP);
         canvas.out += &format!("<path d=\"M{LEFT} {y}H{RIGHT}\" {GRID}/>\n");
-        let label = if share == 0.0 { "0".to_owned() } else { show_seconds(highest * share) };
+        let or_more = if share == 1.0 && lengths.last() > Some(&highest) { "+" } else { "" };
+        let label = if share == 0.0 { "0".to_owned() } else { show_seconds(highest * share) + or_more };
         canvas.text(LEFT - 8.0, y + 4.0, &format!("{DIM} text-anchor=\"end\""), &label);
     }
     let label_every = (140.0 / step).ceil() as usize;

@@ -5,6 +5,7 @@ mod causes;
 mod excuses;
 mod formats;
 mod history;
+mod history_page;
 mod record;
 mod reports;
 
