@@ -7,6 +7,7 @@ use argh::{ArgsInfo, FromArgs};
 use common::names::Name;
 use common::{Error, Exit, Result, output, settings, units};
 use history::estimates;
+use history::outcomes::Branch;
 use history::times::History;
 use plan::config::{self, Config, Narrowing, Shards};
 use plan::inventory::Test;
@@ -68,6 +69,9 @@ pub struct Args {
     /// what the tests' seeds follow from (default: the build, else the commit)
     #[argh(option, arg_name = "N")]
     seed: Option<u64>,
+    /// which tests start first: inventory, or risk for those most likely to fail
+    #[argh(option, arg_name = "ORDER")]
+    order: Option<config::Order>,
     /// accept an inventory with no tests
     #[argh(switch)]
     allow_empty: bool,
@@ -143,6 +147,7 @@ fn configure(mut config: Config, args: &Args) -> Result<Config> {
             source.targets = args.targets.clone();
         }
         stage.shards = args.shards.or(nodes).map(Shards::Fixed).or(stage.shards);
+        recipe.order = args.order.unwrap_or(recipe.order);
         recipe.workers = args.workers.unwrap_or(recipe.workers);
         recipe.setup_seconds = args.setup_seconds.map_or(recipe.setup_seconds, |it| it.as_secs_f64());
     }
@@ -180,6 +185,13 @@ fn make(args: &Args) -> Result<Vec<Plan>> {
         tests,
         selection: &selection,
         estimates: &estimates,
+        risks: &history::risk::of_stages(
+            &outcomes,
+            &Branch::of(common::checkout::revision()),
+            config,
+            tests,
+            &selection,
+        ),
         listings: &collected.listings,
         agents: args.agents,
         within: args.within.map(|limit| plan::micros(limit.as_secs_f64())),

@@ -13,7 +13,7 @@ use results::needs::{self, Needs};
 use results::verdict::{self, Status};
 use store::builds::{BuildDir, BuildView, Owner, rerun, start};
 
-use crate::execute::{Execution, Task};
+use crate::execute::{Execution, FixedList, Task};
 use crate::{choice, run_all, work};
 use runners::Stop;
 
@@ -112,7 +112,7 @@ fn run_shard(task: Task, plans: &[Plan], at: usize) -> Result<Exit> {
     {
         return Err(needs::skipped(recipe, &need));
     }
-    task.check()?;
+    let (runner, _) = task.check()?;
 
     let lock = build.shard_lock(name)?.wait()?;
     start::refuse_if_cancelled(build, Some(&recipe.platform))?;
@@ -146,12 +146,15 @@ fn run_shard(task: Task, plans: &[Plan], at: usize) -> Result<Exit> {
             earlier.iter().filter(has_ended),
         )?;
     }
-    let mut tests = round.tests_of(at).to_vec();
+    build.forget_failures_of(recipe, name)?;
+    build.refuse_after_max_failures(recipe, round.number)?;
+    let tests = round.tests_of(at);
     if recipe.step.is_none() {
         let time = units::show_seconds(plan::seconds(stage.shards[at].micros));
         let predicted = if round.number == 0 { format!(", predicted to take {time}") } else { " again".to_owned() };
         log::info!("{name}: running {}{predicted}", output::count(tests.len(), "test"));
     }
+    let mut tests = FixedList::new(tests, recipe, runner);
     let mut run = Execution::begin(task, sys::host::random_id(), Some((name, lock)), &mut tests)?;
     let outcome = run.perform();
     let has_failed = outcome.exit != Exit::Done && matches!(outcome.stop, None | Some(Stop::TimedOut));

@@ -37,6 +37,7 @@ pub fn run(
     // These causes are about to run again, and shards that start before them must not find the build cancelled.
     let attempt = settings::attempt()?;
     build.lift(|it| it.attempt < attempt || waiting.iter().any(|(name, _)| it.cause.as_deref() == Some(name)))?;
+    waiting.iter().try_for_each(|(name, recipe)| build.forget_failures_of(recipe, name))?;
 
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let is_alone = waiting.len() < 2 || jobs.is_some_and(|jobs| jobs.get() == 1);

@@ -144,6 +144,13 @@ impl<'a> ServedStage<'a> {
             none => none.insert(QueueView::open(self.task.build, self.task.stage, &self.round)?),
         };
         persist(|| queue_view.refresh().and_then(|()| queue_view.watch(None)))?;
+        if queue_view.queue.has_free(self.shard)
+            && let Err(error) =
+                persist(|| self.task.build.refuse_after_max_failures(&self.task.stage.recipe, self.round.number))
+        {
+            error.log();
+            return Ok(Turn::Over(error.exit));
+        }
         if let Some(outcome) = agent::work(self.task, queue_view, self.shard)? {
             return Ok(match outcome.stop {
                 Some(Stop::Signal(_) | Stop::Lost) => Turn::Leave(outcome.exit),

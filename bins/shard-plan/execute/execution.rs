@@ -15,6 +15,7 @@ use runners::{Call, Program, Runner, Stop, Supervisor};
 use sys::child::Spec;
 
 use super::conclusion::{Breakdown, RunConclusion};
+use super::failure_count::FailureCount;
 use super::recorder::Recorder;
 use super::supervision::Supervision;
 use super::supply::Supply;
@@ -85,7 +86,8 @@ impl<'a, 's> Execution<'a, 's> {
             ("SHARDYARD_LOGS", logs.clone().into()),
         ];
         let tool_logs = ToolLogs::before_run(&recipe.logs, &variables, task.build.path());
-        let supervision = Supervision::new(Recorder::new(dir, task.stage), watch, supply, variables);
+        let supervision =
+            Supervision::new(Recorder::new(dir, task.stage), watch, FailureCount::new(task, &run), supply, variables);
         let failure = Failure { status: Exit::Done, breakdown: None };
         Ok(Self { task, runner, program, run, logs, tool_logs, supervision, failure, began: Instant::now() })
     }
@@ -109,6 +111,7 @@ impl<'a, 's> Execution<'a, 's> {
             && self.supervision.recorder.ledger.problems.is_empty()
             && self.task.stage.recipe.source.runner.is_none();
         let exit = match (&stop, self.failure.status) {
+            (Some(_), _) if self.supervision.failures.is_to_blame => Exit::No,
             (Some(stop), _) => stop.exit(),
             _ if passed => Exit::Done,
             // The command is the user's own, and may be meant only to take its list; the report will not be green.
@@ -225,7 +228,7 @@ impl<'a, 's> Execution<'a, 's> {
         let cancelled = conclusion.why_cancelled();
         if conclusion.passed && self.supervision.recorder.ledger.with_state(State::Failed).is_empty() {
             let _ = std::fs::remove_dir(&self.logs);
-        } else if cancelled.is_none() {
+        } else if cancelled.is_none() || self.supervision.failures.is_to_blame {
             self.tool_logs.keep(&self.logs);
         }
         self.supervision.recorder.dir.share();

@@ -3,6 +3,7 @@
 pub mod cleanup;
 mod conclusion;
 mod execution;
+mod failure_count;
 mod logs;
 mod recorder;
 mod supervision;
@@ -12,5 +13,5 @@ mod watch;
 
 pub use conclusion::{Breakdown, RunConclusion};
 pub use execution::Execution;
-pub use supply::{ClaimRequest, Supply};
+pub use supply::{ClaimRequest, FixedList, Supply};
 pub use task::Task;

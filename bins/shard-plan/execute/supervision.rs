@@ -14,6 +14,7 @@ use sys::atomic::{self, Access};
 use sys::child::Spec;
 use sys::signal;
 
+use super::failure_count::FailureCount;
 use super::recorder::Recorder;
 use super::supply::{ClaimRequest, Supply};
 use super::watch::Watch;
@@ -24,6 +25,7 @@ const OWN_SIGNAL_DELAY: Duration = Duration::from_millis(300);
 pub struct Supervision<'a, 's> {
     pub recorder: Recorder<'a>,
     pub watch: Watch<'a>,
+    pub failures: FailureCount<'a>,
     pub supply: &'s mut dyn Supply<'a>,
     /// What every command of the run gets.
     pub variables: Vec<(&'static str, OsString)>,
@@ -36,12 +38,14 @@ impl<'a, 's> Supervision<'a, 's> {
     pub fn new(
         recorder: Recorder<'a>,
         watch: Watch<'a>,
+        failures: FailureCount<'a>,
         supply: &'s mut dyn Supply<'a>,
         variables: Vec<(&'static str, OsString)>,
     ) -> Self {
         Self {
             recorder,
             watch,
+            failures,
             supply,
             variables,
             failed_cases: FailedCases::default(),
@@ -81,8 +85,11 @@ impl<'a> Supervisor<'a> for Supervision<'a, '_> {
     }
 
     fn more(&mut self, idle: usize) -> Result<Vec<&'a Planned>> {
-        let tests =
-            if self.must_stop().is_some() || self.recorder.ledger.is_unfit() { Vec::new() } else { self.claim(idle)? };
+        let tests = if self.must_stop().is_some() || self.recorder.ledger.is_unfit() || self.failures.awaits_retries() {
+            Vec::new()
+        } else {
+            self.claim(idle)?
+        };
         self.recorder.ledger.give(&tests);
         Ok(tests)
     }
@@ -93,6 +100,9 @@ impl<'a> Supervisor<'a> for Supervision<'a, '_> {
 
     fn must_stop(&mut self) -> Option<Stop> {
         let is_due = self.watch.is_due();
+        if self.watch.stop.is_none() {
+            self.watch.stop = self.failures.look(&self.recorder.ledger, is_due).map(Stop::Cancelled);
+        }
         self.watch.look(is_due);
         if is_due && self.watch.stop.is_none() && self.supply.is_lost() {
             self.watch.stop = Some(Stop::Lost);

@@ -72,6 +72,8 @@ pub fn fill(summary: &mut Summary, facts: &Facts, verdict: &Verdict, record: &Ou
         let what = it.platform.as_ref().map_or("The build".to_owned(), |name| format!("The platform {name}"));
         format!("{what} was cancelled: {}", it.reason)
     }));
+    let stops = distinct(verdict.shards.iter().filter_map(|shard| shard.stopped.as_ref()));
+    summary.cancellations.extend(stops.iter().map(|why| format!("Some tests did not run: {why}")));
     summary.agents = agents(facts, verdict);
 }
 

@@ -6,5 +6,6 @@ pub mod keys;
 mod micros;
 pub mod outcomes;
 pub mod precedents;
+pub mod risk;
 pub mod spelling;
 pub mod times;

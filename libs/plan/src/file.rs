@@ -105,6 +105,9 @@ pub struct Planned {
     /// In place of the stage's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timeout_seconds: Option<f64>,
+    /// Its unit's place among those that agents take before all others.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lead: Option<u32>,
 }
 
 impl Planned {
@@ -206,7 +209,7 @@ impl Plan {
 
 impl Stage {
     fn fits_version_1(&self) -> bool {
-        let is_plain = |test: &Planned| test.seed.is_none() && test.timeout_seconds.is_none();
+        let is_plain = |test: &Planned| test.seed.is_none() && test.timeout_seconds.is_none() && test.lead.is_none();
         self.recipe.rules.is_empty()
             && self.excusable.is_empty()
             && self.shards.iter().flat_map(|shard| &shard.tests).all(is_plain)

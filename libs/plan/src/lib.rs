@@ -16,5 +16,5 @@ mod time;
 pub mod variants;
 
 pub use file::{Feeder, LeftOut, Plan, Planned, Rerun, Round, Shard, Stage, stages_of, units_of, unplanned_feeders};
-pub use make::{Estimates, Listing, Request, make};
+pub use make::{Estimates, Listing, Request, Risks, make};
 pub use time::{Micros, micros, seconds};

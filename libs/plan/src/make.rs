@@ -9,7 +9,7 @@ use common::settings::BuildId;
 use common::{Error, Result, output, units};
 
 use crate::balance::{self, Limit, Shape, Unit};
-use crate::config::{self, Config, Recipe, Shards};
+use crate::config::{self, Config, Order, Recipe, Shards};
 use crate::inventory::{Test, Traits};
 use crate::select::{Choice, Selection};
 use crate::shape::{self, Wish};
@@ -17,6 +17,9 @@ use crate::{Feeder, LeftOut, Micros, Plan, Planned, Shard, Stage};
 
 /// For each stage, the time of each test that it takes; for a step, its one time.
 pub type Estimates = Vec<Vec<Micros>>;
+
+/// For each stage that is ordered by risk, how likely each test that it takes is to fail, from 0 to 1.
+pub type Risks = Vec<Vec<f64>>;
 
 /// How a stage's tests were listed.
 #[derive(Clone, Debug, Default)]
@@ -32,6 +35,7 @@ pub struct Request<'a> {
     pub tests: &'a [Test],
     pub selection: &'a Selection,
     pub estimates: &'a Estimates,
+    pub risks: &'a Risks,
     /// One for each stage.
     pub listings: &'a [Listing],
     pub agents: Option<u32>,
@@ -164,7 +168,7 @@ impl<'a> Work<'a> {
             let (group, pin) = (test.traits().group.as_deref(), test.traits().pin.map(|pin| pin - 1));
             let index = group.map_or(units.len(), |group| *groups.entry(group).or_insert(units.len()));
             if index == units.len() {
-                units.push(Unit { time: 0, pin, setup: None, position: place });
+                units.push(Unit { time: 0, pin, setup: None, position: place, risk: 0 });
             }
             let unit = &mut units[index];
             if let (Some(own), Some(other)) = (pin, unit.pin.filter(|&other| Some(other) != pin)) {
@@ -179,6 +183,8 @@ impl<'a> Work<'a> {
                     setups.len() as u32 - 1
                 }));
             }
+            let risk = request.risks.get(at).and_then(|risks| risks.get(place as usize)).copied().unwrap_or(0.0);
+            unit.risk = unit.risk.saturating_add((risk * f64::from(balance::CERTAIN)) as u32).min(balance::CERTAIN);
             unit.pin = unit.pin.or(pin);
             unit.time += times[place as usize].max(1);
             unit.position = unit.position.min(place);
@@ -202,7 +208,10 @@ impl<'a> Work<'a> {
             return Err(request.config.error_in(self.stage, message).hint(hint));
         }
         let shape = self.shape(shards);
-        let lists = balance::balance(&self.units, shape);
+        let mut lists = balance::balance(&self.units, shape);
+        if recipe.order == Order::Risk {
+            lists = balance::risky_first(&self.units, lists, shape);
+        }
         let mut shards = self.shards(&lists, shape, digest);
         let (mut bound, limit) = balance::lower_bound(&self.units, shape);
         if recipe.step.is_some() {
@@ -223,11 +232,15 @@ impl<'a> Work<'a> {
     }
 
     fn shards(&self, lists: &[Vec<u32>], shape: Shape, digest: &mut Hasher) -> Vec<Shard> {
+        let is_by_risk = self.stage.recipe.order == Order::Risk;
+        let leading = if is_by_risk { balance::lead_of_queue(&self.units, shape) } else { Vec::new() };
+        let leads: HashMap<u32, u32> = leading.into_iter().zip(0..).collect();
         // Each unit's shard, and its rank there. One worker needs no group side by side, so a setup's units rank alike.
         let mut slots = vec![(0u32, 0u32); self.units.len()];
         for (shard, list) in (0..).zip(lists) {
-            let same_rank =
-                |a: &u32, b: &u32| shape.workers == 1 && self.units[*a as usize].setup == self.units[*b as usize].setup;
+            let same_rank = |a: &u32, b: &u32| {
+                shape.workers == 1 && !is_by_risk && self.units[*a as usize].setup == self.units[*b as usize].setup
+            };
             for (rank, run) in (0..).zip(list.chunk_by(same_rank)) {
                 run.iter().for_each(|&unit| slots[unit as usize] = (shard, rank));
             }
@@ -239,12 +252,13 @@ impl<'a> Work<'a> {
         }
         let mut ranked: Vec<Vec<(u32, Planned)>> = lists.iter().map(|list| Vec::with_capacity(list.len())).collect();
         for ((test, &micros), &unit) in self.tests.iter().zip(self.times).zip(&self.unit_of) {
+            let lead = leads.get(&unit).copied();
             let ((shard, rank), unit) = (slots[unit as usize], self.units[unit as usize]);
             let group = test.traits().group.as_deref().map(Box::from);
             let setup = unit.setup.map(|setup| self.setups[setup as usize].into());
             let Traits { seed, timeout_seconds, .. } = *test.traits();
             let pinned = unit.pin.is_some();
-            let planned = Planned { id: test.id.clone(), micros, group, setup, pinned, seed, timeout_seconds };
+            let planned = Planned { id: test.id.clone(), micros, group, setup, pinned, seed, timeout_seconds, lead };
             ranked[shard as usize].push((rank, planned));
         }
         let shard = |(index, mut tests): (usize, Vec<(u32, Planned)>)| {

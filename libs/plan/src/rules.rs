@@ -30,6 +30,8 @@ pub enum Feature {
     SilenceTimeout,
     Patterns,
     Seeds,
+    /// It starts tests in the order of its list.
+    Order,
 }
 
 impl TestRules {

@@ -15,6 +15,7 @@ struct Case {
     shards: u32,
     workers: u32,
     setup_seconds: u32,
+    is_by_risk: bool,
 }
 
 /// A time, a group, a pin and a setup.
@@ -24,26 +25,29 @@ fn cases() -> impl Strategy<Value = Case> {
     let time = prop_oneof![0..3u64, 0..5_000_000u64, 0..900_000_000u64];
     let maybe = |chance, most| prop::option::weighted(chance, 0..most);
     let tests = prop::collection::vec((time, maybe(0.3, 6u32), maybe(0.1, 6u32), maybe(0.5, 4u32)), 1..50);
-    (tests, 1..6u32, 1..4u32, prop::option::of(0..100u32)).prop_map(|(tests, shards, workers, setup_seconds)| {
-        let test = |(at, (time, group, pin, setup)): (usize, Drawn)| {
-            let traits = Traits {
-                group: group.map(|group| format!("g{group}")),
-                // The members of a group agree on their pin.
-                pin: pin.map(|pin| group.unwrap_or(pin) % shards + 1),
-                setup: setup.filter(|_| setup_seconds.is_some()).map(|setup| format!("s{setup}")),
-                ..Traits::default()
+    (tests, 1..6u32, 1..4u32, prop::option::of(0..100u32), any::<bool>()).prop_map(
+        |(tests, shards, workers, setup_seconds, is_by_risk)| {
+            let test = |(at, (time, group, pin, setup)): (usize, Drawn)| {
+                let traits = Traits {
+                    group: group.map(|group| format!("g{group}")),
+                    // The members of a group agree on their pin.
+                    pin: pin.map(|pin| group.unwrap_or(pin) % shards + 1),
+                    setup: setup.filter(|_| setup_seconds.is_some()).map(|setup| format!("s{setup}")),
+                    ..Traits::default()
+                };
+                (Test::new(&format!("t{at}"), traits), time)
             };
-            (Test::new(&format!("t{at}"), traits), time)
-        };
-        let tests = tests.into_iter().enumerate().map(test).collect();
-        Case { tests, shards, workers, setup_seconds: setup_seconds.unwrap_or(0) }
-    })
+            let tests = tests.into_iter().enumerate().map(test).collect();
+            Case { tests, shards, workers, setup_seconds: setup_seconds.unwrap_or(0), is_by_risk }
+        },
+    )
 }
 
-fn make(Case { tests, shards, workers, setup_seconds }: &Case) -> Plan {
+fn make(Case { tests, shards, workers, setup_seconds, is_by_risk }: &Case) -> Plan {
     let text =
         format!("[[stage]]\nname = 's'\nshards = {shards}\nworkers = {workers}\nsetup_seconds = {setup_seconds}");
-    let (config, _) = config::parse(&text, "test", &[]);
+    let order = if *is_by_risk { "risk" } else { "inventory" };
+    let (config, _) = config::parse(&format!("{text}\norder = '{order}'"), "test", &[]);
     let choice = select::choose(&config, &[], &Narrowing::default()).unwrap();
     let (tests, times): (Vec<Test>, Vec<Micros>) = tests.iter().cloned().unzip();
     let pool = Pool::new(vec![tests], vec![Some(0)]).unwrap();
@@ -52,6 +56,7 @@ fn make(Case { tests, shards, workers, setup_seconds }: &Case) -> Plan {
         choice: &choice,
         tests: &pool.tests,
         selection: &select::select(&config, &choice, &pool).unwrap(),
+        risks: &vec![times.iter().map(|time| [0.001, 0.001, 0.1, 0.8][(time % 4) as usize]).collect()],
         estimates: &vec![times],
         listings: &[plan::Listing::default()],
         agents: None,
@@ -91,6 +96,12 @@ proptest! {
         prop_assert!(stage.shards.iter().any(|shard| shard.micros >= stage.bound));
         let free = plan::units_of(planned().filter(|test| !test.pinned), |test| test.group.as_deref()).len();
         prop_assert!(free < stage.shards.len() || stage.shards.iter().all(|shard| !shard.tests.is_empty()));
+    }
+
+    #[test]
+    fn risk_delays_the_predicted_end_by_a_hundredth_at_most(case in cases()) {
+        let end = |is_by_risk| make(&Case { is_by_risk, ..case.clone() }).stages[0].shards.iter().map(|it| it.micros).max().unwrap();
+        prop_assert!(end(true) <= end(false) + end(false) / 100);
     }
 
     #[test]

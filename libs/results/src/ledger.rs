@@ -207,6 +207,18 @@ impl<'a> Ledger<'a> {
         self.problems.is_empty() && self.tests.iter().all(|(id, (_, state))| state.is_good() || self.is_excused(id))
     }
 
+    /// How many tests have failed with no excuse: for good, and in this call with a retry to come.
+    pub fn count_failures(&self, retries: u32) -> (usize, usize) {
+        let (mut for_good, mut to_retry) = (0, 0);
+        for id in self.failed_tries.keys().filter(|id| self.tests[*id].1 == State::Failed && !self.is_excused(id)) {
+            let used = self.retried.get(&unit_of(self.tests[id].0)).copied().unwrap_or(0);
+            let is_of_this_call = self.call.outcomes.get(id) == Some(&Some(Outcome::Failed));
+            for_good += usize::from(used + u32::from(is_of_this_call) > retries);
+            to_retry += usize::from(is_of_this_call && used < retries);
+        }
+        (for_good, to_retry)
+    }
+
     /// Whether it had tests, and heard of none of them.
     pub fn is_blank(&self) -> bool {
         !self.tests.is_empty() && self.tests.values().all(|(_, state)| *state == State::Missing)

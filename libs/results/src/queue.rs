@@ -76,6 +76,11 @@ impl<'a> Unit<'a> {
         self.tests.first().and_then(|test| test.setup.as_deref())
     }
 
+    /// Those that the plan puts first have the lowest.
+    fn rank(&self) -> u32 {
+        self.tests.first().and_then(|test| test.lead).unwrap_or(u32::MAX)
+    }
+
     fn is_pinned(&self) -> bool {
         self.tests.first().is_some_and(|test| test.pinned)
     }
@@ -140,7 +145,7 @@ pub struct ClaimCriteria<'a> {
 }
 
 pub struct Queue<'a> {
-    /// Numbered for good by this order: by setup; then long ones, longest first; then short ones by id.
+    /// Numbered for good by this order: by setup; then the plan's lead; then long ones, longest first; then short ones by id.
     pub units: Vec<Unit<'a>>,
     pub sessions: BTreeMap<String, Session>,
     /// How many events have been applied, and so the number of the next.
@@ -159,7 +164,12 @@ impl<'a> Queue<'a> {
         // Neighbours by id share fixtures, which is worth more than the order of units this short.
         let short = (total / (stage.shards.len().max(16) * workers) as Micros / 500).min(1_000_000);
         units.sort_by_cached_key(|unit| {
-            (unit.setup(), !if unit.time > short { unit.time } else { 0 }, unit.tests.first().map(|test| &test.id))
+            (
+                unit.setup(),
+                unit.rank(),
+                !if unit.time > short { unit.time } else { 0 },
+                unit.tests.first().map(|test| &test.id),
+            )
         });
         let mut end = 0;
         let lane = |run: &[Unit]| {
@@ -273,15 +283,15 @@ impl<'a> Queue<'a> {
         let others = || self.open_sessions().filter(|(id, _)| *id != session);
         let agents = (others().count() + 1).max(self.planned_shards) as Micros;
 
-        // Each lane's first unit. One that will end the stage comes first, then the loaded setup, then the setup with
-        // the most work for each agent on it.
+        // Each lane's first unit. One that will end the stage comes first, then the loaded setup, then the plan's lead,
+        // then the setup with the most work for each agent on it.
         let heads = (0..self.lanes.len()).filter_map(|lane| Some((lane, free_in(lane).next()?)));
         let Some((lane, head)) = heads.max_by_key(|&(lane, head)| {
             let unit = &self.units[head];
             let is_critical = unit.time > self.total / (agents * self.workers as Micros) / 2;
             let crowd = others().filter(|(_, other)| other.lane == lane).count() as Micros;
             let is_loaded = unit.setup().is_some() && unit.setup() == criteria.setup;
-            (if is_critical { unit.time } else { 0 }, is_loaded, self.lanes[lane].left / (crowd + 1))
+            (if is_critical { unit.time } else { 0 }, is_loaded, !unit.rank(), self.lanes[lane].left / (crowd + 1))
         }) else {
             return Vec::new();
         };

@@ -28,7 +28,7 @@ impl Runner for Each {
     }
 
     fn honours(&self) -> &'static [Feature] {
-        &[Feature::TestTimeout, Feature::SilenceTimeout, Feature::Patterns, Feature::Seeds]
+        &[Feature::TestTimeout, Feature::SilenceTimeout, Feature::Patterns, Feature::Seeds, Feature::Order]
     }
 
     fn run<'a>(&self, call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {

@@ -2,8 +2,10 @@
 
 mod balance;
 mod ctest;
+mod failures_first;
 mod false_green;
 mod gtest;
+mod max_failures;
 mod networkx;
 mod nextest;
 mod planning;

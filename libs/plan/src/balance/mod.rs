@@ -4,12 +4,14 @@
 //! loads. Every search is bounded by a count of steps, never by a clock, so that all machines agree.
 
 mod order;
+mod risk;
 mod setups;
 mod unit;
 mod workers;
 
 pub use order::finish;
-pub use unit::{Shape, Unit};
+pub use risk::{lead_of_queue, risky_first};
+pub use unit::{CERTAIN, Shape, Unit};
 
 use crate::Micros;
 

@@ -30,7 +30,7 @@ pub(super) fn by_setup(units: &[Unit], list: &[u32]) -> Vec<u32> {
 }
 
 /// Moves each unit up to the first that has its setup.
-fn gather_setups(units: &[Unit], mut list: Vec<u32>) -> Vec<u32> {
+pub(super) fn gather_setups(units: &[Unit], mut list: Vec<u32>) -> Vec<u32> {
     let mut ranks = BTreeMap::new();
     for &at in &list {
         let next = ranks.len();

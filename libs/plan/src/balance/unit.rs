@@ -2,6 +2,9 @@
 
 use crate::Micros;
 
+/// The risk of what is sure to fail.
+pub const CERTAIN: u32 = 1_000_000_000;
+
 /// What stays on one worker: a group, or a test alone.
 #[derive(Clone, Copy, Debug)]
 pub struct Unit {
@@ -13,6 +16,8 @@ pub struct Unit {
     pub setup: Option<u32>,
     /// Its place in the inventory. It decides the order inside a shard and nothing else.
     pub position: u32,
+    /// How likely it is to fail, from 0 to [`CERTAIN`].
+    pub risk: u32,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -8,16 +8,22 @@ use crate::rules::Feature;
 
 /// What a step, which has no runner, can do.
 const OF_A_STEP: &[Feature] = &[Feature::SilenceTimeout, Feature::Patterns];
+/// A command with no runner is given its list in order.
+const OF_A_COMMAND: &[Feature] = &[Feature::Order];
 
 impl Config {
     /// For `check` and `make`, once the command line has had its say on the runner.
     pub fn unhonoured_keys(&self, runners: &[KnownRunner]) -> Vec<Error> {
         let mut errors = Vec::new();
         for stage in &self.stages {
-            for (key, feature) in stage.recipe.rules.keys() {
+            let order = (!stage.recipe.order.is_inventory()).then_some(("order", Feature::Order));
+            for (key, feature) in stage.recipe.rules.keys().chain(order) {
                 let Some((who, hint)) = refusal(stage, feature, runners) else { continue };
                 let line = stage.key_lines.iter().find(|(name, _)| *name == key).map_or(stage.line, |(_, line)| *line);
-                errors.push(Error::at(&self.file, line, format_args!("{key}: {who} cannot honour it")).hint(hint));
+                let message = format!("{key}: {who} cannot honour it");
+                let error =
+                    if self.file.is_empty() { Error::bad_input(message) } else { Error::at(&self.file, line, message) };
+                errors.push(error.hint(hint));
             }
         }
         errors
@@ -37,7 +43,7 @@ fn refusal(stage: &Stage, feature: Feature, runners: &[KnownRunner]) -> Option<(
     let (who, honours) = match KnownRunner::named(stage.recipe.source.runner.as_deref(), runners) {
         _ if stage.recipe.step.is_some() => ("a step".to_owned(), OF_A_STEP),
         Some(runner) => (format!("the runner {}", runner.name), runner.honours),
-        None => ("a command with no runner".to_owned(), &[][..]),
+        None => ("a command with no runner".to_owned(), OF_A_COMMAND),
     };
     (!honours.contains(&feature)).then(|| {
         let able: Vec<&str> = runners.iter().filter(|it| it.honours.contains(&feature)).map(|it| it.name).collect();

@@ -93,6 +93,29 @@ impl FromStr for OnFailure {
     }
 }
 
+/// Which of a stage's tests start first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Order {
+    #[default]
+    Inventory,
+    Risk,
+}
+
+impl Order {
+    pub fn is_inventory(&self) -> bool {
+        *self == Self::Inventory
+    }
+}
+
+impl FromStr for Order {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        choose(text, &[("inventory", Self::Inventory), ("risk", Self::Risk)])
+    }
+}
+
 /// The value that `text` names, or a message that lists the names.
 pub fn choose<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
     let names = || choices.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
@@ -155,6 +178,10 @@ pub struct Recipe {
     pub handoff: Option<Handoff>,
     #[serde(default, skip_serializing_if = "TestRules::is_empty")]
     pub rules: TestRules,
+    #[serde(default, skip_serializing_if = "Order::is_inventory")]
+    pub order: Order,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_failures: Option<u32>,
 }
 
 impl Recipe {
@@ -220,6 +247,8 @@ impl Stage {
             logs: Vec::new(),
             handoff: None,
             rules: TestRules::default(),
+            order: Order::Inventory,
+            max_failures: None,
         };
         Self {
             recipe,

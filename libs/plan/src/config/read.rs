@@ -56,14 +56,29 @@ pub const STAGE_KEYS: &[&str] = &[
     "fail_patterns",
     "pass_patterns",
     "seeds",
+    "order",
+    "max_failures",
 ];
 /// These choose or run tests, so a step cannot have them.
-const TEST_KEYS: &[&str] =
-    &["tags", "paths", "repeat", "shards", "runner", "targets", "collect", "command", "setup_seconds", "setups"];
+const TEST_KEYS: &[&str] = &[
+    "tags",
+    "paths",
+    "repeat",
+    "shards",
+    "runner",
+    "targets",
+    "collect",
+    "command",
+    "setup_seconds",
+    "setups",
+    "order",
+    "max_failures",
+];
 const MOST_STAGES: usize = 1_000;
 /// For a tag filter or a pattern, which a message may have to show whole.
 const LONGEST_EXPRESSION: usize = 4096;
 const MOST_RETRIES: u32 = 100;
+const MOST_FAILURES: u32 = 10_000;
 
 /// The configuration as far as it can be read, and its problems in order of their lines. Plan only if there are none.
 pub fn parse(text: &str, file: &str, runners: &[KnownRunner]) -> (Config, Vec<Error>) {
@@ -177,6 +192,8 @@ fn read_stage(value: &Value, top: &Source, runners: &[KnownRunner], problems: &P
             pass_patterns: table.read("pass_patterns", regular_expressions).unwrap_or_default(),
             seeds: table.read("seeds", |value| toml_reader::number(value, 1, MOST_SEEDS)),
         },
+        order: table.parsed("order").unwrap_or_default(),
+        max_failures: table.read("max_failures", |value| toml_reader::number(value, 1, MOST_FAILURES)),
     };
     if recipe.timeout_seconds == Some(0.0) {
         problems.add(table.line_of("timeout")?, "timeout: it is zero; leave the key out for no limit", None);

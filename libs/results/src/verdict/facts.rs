@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use common::names::Name;
 use plan::{Plan, Rerun};
 
+use crate::failure_limit::FailureMark;
 use crate::journal::{Cancellation, JournalEntry, Run};
 use crate::queue::Event;
 
@@ -18,6 +19,8 @@ pub struct Facts {
     pub queues: Vec<QueueLog>,
     /// Those that have not been lifted.
     pub cancellations: Vec<Cancellation>,
+    /// Of each stage that has `max_failures`.
+    pub failure_marks: BTreeMap<Name, Vec<FailureMark>>,
     pub liveness: Liveness,
 }
 

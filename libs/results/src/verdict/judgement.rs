@@ -29,6 +29,8 @@ pub struct ShardVerdict<'a> {
     pub reason: Reason,
     /// Why it did not pass, as the end of a sentence that starts with its name; empty if it passed.
     pub why: String,
+    /// Why `max_failures` has left some of its tests with no result, if it has.
+    pub stopped: Option<String>,
     pub predicted: f64,
     /// How long its last run took. Tests that agents shared took no time of their own.
     pub seconds: Option<f64>,
@@ -73,7 +75,11 @@ pub fn judge(facts: &Facts) -> Result<Verdict<'_>> {
 }
 
 fn judge_shard<'a>(facts: &Facts, tally: ShardTally<'a>) -> ShardVerdict<'a> {
-    let why = explain(facts, &tally);
+    let stopped = tally.round.stopped.clone().filter(|_| tally.tests.iter().any(|test| test.state == State::Missing));
+    let why = match (explain(facts, &tally), &stopped) {
+        (why, Some(stopped)) if tally.status() == Status::Failed => format!("{why}, and {stopped}"),
+        (why, _) => why,
+    };
     let ShardTally { shard, plan, stage, recipe, reason, tests, runs, round, .. } = tally;
     ShardVerdict {
         name: &shard.name,
@@ -83,6 +89,7 @@ fn judge_shard<'a>(facts: &Facts, tally: ShardTally<'a>) -> ShardVerdict<'a> {
         status: reason.status(),
         reason,
         why,
+        stopped,
         predicted: plan::seconds(shard.micros),
         seconds: round.seconds,
         has_failed_outside_tests: round.problems.len() > round.cuts,

@@ -12,7 +12,7 @@ use super::facts::{Facts, QueueLog, Recorded};
 use super::status::{Reason, Status};
 use crate::excuse::{Excuse, FailedTries};
 use crate::journal::{Finished, JournalEntry, Run, State};
-use crate::{Outcome, provenance};
+use crate::{Outcome, failure_limit, provenance};
 
 const GIVEN_UP: &str = "two agents died while they ran this, so it was not handed out again";
 const NO_RECORD: &str = "the agent that took it has left no result of this build and commit";
@@ -48,6 +48,8 @@ pub(super) struct LastRound {
     pub ended: bool,
     failed: bool,
     cancelled: Option<String>,
+    /// Why `max_failures` ends it, if the stage has had so many.
+    pub stopped: Option<String>,
     pub problems: Vec<String>,
     /// How many of them only say that the runner ended early.
     pub cuts: usize,
@@ -170,6 +172,7 @@ impl<'a> ShardTally<'a> {
     fn find_reason(&self, cancelled: Option<&str>, failed_need: Option<&Name>) -> Reason {
         let count = |state| self.tests.iter().filter(|test| test.state == state && test.excuse.is_none()).count();
         let (round, failed, missing) = (&self.round, count(State::Failed), count(State::Missing));
+        let cancelled = round.stopped.as_deref().or(cancelled);
         match round.cancelled.as_deref().or(cancelled.filter(|_| !round.ended)) {
             _ if !round.problems.is_empty() => Reason::FailedOutsideTests,
             _ if failed > 0 && round.begun => Reason::FailedTests(failed),
@@ -198,13 +201,17 @@ pub(super) fn of_stage<'a>(
     let mut tallies: Vec<ShardTally> = stage.shards.iter().map(|shard| ShardTally::new(plan, stage, shard)).collect();
     let counts = |it: &&Recorded| it.run.stage == *name && provenance::conflict_of_run(&it.run, plan).is_none();
     let runs: Vec<&Recorded> = facts.runs.iter().filter(counts).collect();
+    let attempt = runs.iter().map(|it| it.run.attempt).max().unwrap_or(0);
+    let marks = facts.failure_marks.get(name).map_or(&[][..], Vec::as_slice);
     for round in stage.rounds(&facts.reruns) {
+        let stopped = failure_limit::reason_to_stop(&stage.recipe, failure_limit::count(marks, round.number, attempt));
         let log = facts.queues.iter().find(|log| log.stage == *name && log.round == round.number);
         for (at, tests) in &round.shards {
             let (tally, shard) = (&mut tallies[*at], &stage.shards[*at].name);
             let is_empty = tests.is_empty() && stage.recipe.step.is_none();
             tally.round = LastRound { number: round.number, begun: is_empty, ended: is_empty, ..LastRound::default() };
             tally.failed_tries.clear();
+            tally.round.stopped.clone_from(&stopped);
             tally.owed.extend(tests.iter().filter(|_| round.number > 0).map(|test| &*test.id));
             let own = runs.iter().filter(|it| it.run.shard.as_ref() == Some(shard) && it.run.round == round.number);
             if let Some(last) = own.max_by_key(|it| it.run.rank()) {
@@ -294,6 +301,9 @@ fn add_queue<'a>(tallies: &mut [ShardTally<'a>], queue: Queue<'a>, log: &'a Queu
         let ShardTally { tests, round, runs, .. } = &mut tallies[shard];
         let step = runs.last().and_then(|it| it.run.end.as_ref()).filter(|_| tests.is_empty()).map(|end| end.seconds);
         round.ended = unsettled[shard] == 0;
+        if !round.ended && round.stopped.is_some() && queue.open_sessions().next().is_none() {
+            (round.ended, round.cancelled) = (true, round.stopped.clone());
+        }
         round.seconds = step.filter(|_| round.ended);
     }
 }

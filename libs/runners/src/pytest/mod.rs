@@ -57,7 +57,7 @@ impl Runner for Pytest {
     }
 
     fn honours(&self) -> &'static [Feature] {
-        &[Feature::TestTimeout, Feature::SilenceTimeout, Feature::Patterns, Feature::Seeds]
+        &[Feature::TestTimeout, Feature::SilenceTimeout, Feature::Patterns, Feature::Seeds, Feature::Order]
     }
 
     fn takes_claims_while_running(&self) -> bool {

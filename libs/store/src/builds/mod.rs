@@ -8,6 +8,7 @@
 //! results/<shard or stage>/<run>/   run.json, journals, logs/
 //! cancel/<id>.json, <id>.lifted
 //! queue/<stage>/<round>/            owners/<shard>.json, events/<number>.json
+//! queue/<stage>/failures/           an empty file for each failure that counts towards `max_failures`
 //! .earlier/<number>/                another build or commit that had this directory before
 //! .locks/                           locks and leases; CI artifacts leave hidden files behind
 //! ```
@@ -15,6 +16,7 @@
 mod cancel;
 mod dir;
 mod earlier;
+mod failure_marks;
 mod feeds;
 mod liveness;
 mod plans;

@@ -87,7 +87,8 @@ fn shards_that_run_on(view: &mut BuildView, stages: &[(&Plan, &Stage)]) -> Resul
         let (verdict, liveness) = (verdict::judge(view.facts())?, &view.facts().liveness);
         let live = verdict.shards.iter().filter(is_chosen).filter(|shard| rerun::is_still_running(shard, liveness));
         let is_cancelled = |shard: &&ShardVerdict| {
-            verdict.cancellations.iter().any(|it| it.stops(Some(&shard.recipe.platform), it.attempt))
+            shard.stopped.is_some()
+                || verdict.cancellations.iter().any(|it| it.stops(Some(&shard.recipe.platform), it.attempt))
         };
         let Some(leaving) = live.clone().find(is_cancelled) else {
             return Ok(live.map(|shard| shard.name.to_owned()).collect());

@@ -39,6 +39,10 @@ impl<'a> BuildView<'a> {
         // A session's journal is complete before its closing event, so the log is read first.
         self.build.refresh_queue_logs(&mut self.facts.queues, is_wanted)?;
         self.refresh_runs(is_wanted)?;
+        let recipes = self.facts.plans.iter().flat_map(|plan| &plan.stages).map(|stage| &stage.recipe);
+        for recipe in recipes.filter(|recipe| recipe.max_failures.is_some() && is_wanted(&recipe.name)) {
+            self.facts.failure_marks.insert(recipe.name.clone(), self.build.failure_marks(recipe)?);
+        }
         self.facts.cancellations = self.build.cancellations()?;
         Ok(())
     }
