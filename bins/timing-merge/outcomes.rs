@@ -36,7 +36,7 @@ pub fn of_build(facts: &Facts, verdict: &Verdict, over: &HashSet<&str>) -> Vec<O
         }
         runs.sort_by_key(|it| (it.run.round, it.run.rank()));
         for section in plan::config::distinct(plan.stages.iter().map(|it| it.recipe.history_section())) {
-            let mut of_commits = of_section(id, plan, &section, &runs);
+            let mut of_commits = of_section(facts, id, plan, &section, &runs);
             if let Some(last) = of_commits.last_mut() {
                 last.has_whole_verdict = matches!(platform.status, Status::Passed | Status::Failed);
                 last.passed = last.has_whole_verdict.then_some(platform.status == Status::Passed);
@@ -48,7 +48,7 @@ pub fn of_build(facts: &Facts, verdict: &Verdict, over: &HashSet<&str>) -> Vec<O
 }
 
 /// One for each commit that `runs` were on, in their order.
-fn of_section(id: &BuildId, plan: &Plan, section: &str, runs: &[&Recorded]) -> Vec<Observed> {
+fn of_section(facts: &Facts, id: &BuildId, plan: &Plan, section: &str, runs: &[&Recorded]) -> Vec<Observed> {
     let stages: Vec<_> = plan.stages.iter().filter(|it| it.recipe.history_section() == section).collect();
     let planned = stages.iter().flat_map(|it| &it.shards).flat_map(|it| &it.tests);
     let seeds: HashMap<&str, Option<u32>> = planned.map(|it| (&*it.id, it.seed)).collect();
@@ -66,7 +66,7 @@ fn of_section(id: &BuildId, plan: &Plan, section: &str, runs: &[&Recorded]) -> V
             of_commits.push((observed, Vec::new()));
             of_commits.len() - 1
         });
-        add_run(&mut of_commits[at].0, recorded, &seeds);
+        add_run(&mut of_commits[at].0, recorded, &seeds, facts.has_failure_mark(&recorded.run));
         of_commits[at].1.push(recorded);
     }
     let timed = |(mut observed, runs): (Observed, Vec<&Recorded>)| {
@@ -77,7 +77,8 @@ fn of_section(id: &BuildId, plan: &Plan, section: &str, runs: &[&Recorded]) -> V
     of_commits.into_iter().map(timed).collect()
 }
 
-fn add_run(observed: &mut Observed, recorded: &Recorded, seeds: &HashMap<&str, Option<u32>>) {
+/// A run whose failures counted towards `max_failures` had them before it was stopped.
+fn add_run(observed: &mut Observed, recorded: &Recorded, seeds: &HashMap<&str, Option<u32>>, has_failure_mark: bool) {
     let is_cancelled = recorded.run.end.as_ref().is_some_and(|end| end.cancelled.is_some());
     for finished in recorded.entries.iter().filter_map(JournalEntry::finished) {
         let (id, seconds) = (&*finished.id, finished.seconds);
@@ -89,7 +90,7 @@ fn add_run(observed: &mut Observed, recorded: &Recorded, seeds: &HashMap<&str, O
             Outcome::Skipped => _ = observed.skip(id),
             Outcome::Failed => {
                 let causes = cause::causes(id, &finished.message, &finished.detail);
-                if !is_cancelled || causes.iter().all(|it| it.says_something) {
+                if !is_cancelled || has_failure_mark || causes.iter().all(|it| it.says_something) {
                     observed.fail(id, seconds, seed, &causes);
                 }
             }

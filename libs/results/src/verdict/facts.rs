@@ -24,6 +24,14 @@ pub struct Facts {
     pub liveness: Liveness,
 }
 
+impl Facts {
+    /// Whether a failure of `run` has counted towards `max_failures`.
+    pub fn has_failure_mark(&self, run: &Run) -> bool {
+        let is_of_run = |it: &FailureMark| (it.round, it.attempt) == (run.round, run.attempt) && it.run == run.name();
+        self.failure_marks.get(&run.stage).is_some_and(|marks| marks.iter().any(is_of_run))
+    }
+}
+
 /// Something that shows that it is alive by keeping a lease.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum LeaseHolder {
