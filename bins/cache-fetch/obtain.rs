@@ -97,7 +97,8 @@ impl Attempt<'_> {
         if locks::is_final(error.exit) {
             return Err(error);
         }
-        log::warn!("{error}; going on without the cache in {:?}", self.entries.remove(at).root().path());
+        let entry = self.entries.remove(at);
+        log::warn!("{error}; going on without the cache in {:?}", entry.root().path());
         self.failure = Some(error);
         Ok(())
     }
@@ -223,7 +224,8 @@ pub fn repair(entry: &CacheEntry, patience: Patience) -> Result<Option<String>> 
         Ok(_) => Ok(None),
         Err(Fault::Unusable(error)) => Err(error),
         Err(Fault::Damaged(why)) => {
-            log::warn!("a damaged entry was set aside in {:?}: {why}", entry.set_aside()?);
+            let aside = entry.set_aside()?;
+            log::warn!("a damaged entry was set aside in {aside:?}: {why}");
             Ok(Some(why))
         }
     }

@@ -10,6 +10,7 @@ import csv
 import gzip
 import heapq
 import json
+import shutil
 import statistics
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
@@ -62,6 +63,7 @@ def planned(bench: Bench, order: str, workers: int) -> dict[str, float]:
     options = ["--order", order, "--workers", str(workers), "--build-dir", str(directory)]
     bench.run(["shard-plan", "make", "--tests", "tests.txt", "--runner", "each", *options])
     plan = json.loads((directory / "plans/default.json").read_text())
+    shutil.rmtree(directory)
     return {test["id"]: test["micros"] for test in plan["stages"][0]["shards"][0]["tests"]}
 
 

@@ -122,7 +122,8 @@ impl Place {
                 (History::of(times), false)
             }
             Found::Damaged(why) => {
-                log::warn!("{why}; the damaged history is set aside as {:?}", locked.keep_copy("damaged")?);
+                let copy = locked.keep_copy("damaged")?;
+                log::warn!("{why}; the damaged history is set aside as {copy:?}");
                 (History::default(), false)
             }
         };

@@ -68,7 +68,8 @@ impl Place {
                 Found::Record(record) => record,
                 Found::NotOurs(why) => return Err(why),
                 Found::Damaged(why) => {
-                    log::warn!("{why}; it is set aside as {:?}", locked.keep_copy("damaged")?);
+                    let copy = locked.keep_copy("damaged")?;
+                    log::warn!("{why}; it is set aside as {copy:?}");
                     Outcomes::default()
                 }
             };

@@ -242,3 +242,13 @@ fn the_headline_has_the_reason_for_a_failure_outside_any_test() {
     ci.sh("shard-plan make; shard-plan run || timing-merge report | head -n 1")
         .stdout_has("FAILED: soc #7, 2 tests: 2 passed; s-1 failed: `after` exited with status 3");
 }
+
+#[test]
+fn an_earlier_build_s_results_are_set_aside_also_when_warnings_are_not_logged() {
+    let ci = super::project("a", "").with("SHARDYARD_BUILD_DIR", "kept").with("SHARDYARD_LOG", "error");
+    ci.sh("shard-plan make; shard-plan run; timing-merge report").succeeds();
+    let ci = ci.in_build("soc", "8");
+    ci.sh("echo b >tests.txt; shard-plan make").succeeds();
+    assert_eq!(super::shards(&ci), [["b"]]);
+    assert_eq!(super::counts(&super::report(&ci, Exit::No)), [0, 0, 0, 0, 1]);
+}

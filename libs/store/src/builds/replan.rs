@@ -66,7 +66,11 @@ fn plans_of_this_build(build: &BuildDir, platforms: &[Name]) -> Result<Vec<Plan>
             return Err(Error::bad_input(message)
                 .hint("give each build a directory of its own, and all of its machines one commit"));
         }
-        Some(other) => log::warn!("the plan and results of {other} are set aside in {:?}", build.set_aside()?),
+        Some(other) => {
+            // The arguments of a message that is not logged are never evaluated.
+            let aside = build.set_aside()?;
+            log::warn!("the plan and results of {other} are set aside in {aside:?}");
+        }
     }
     Ok(Vec::new())
 }
