@@ -108,6 +108,11 @@ pub struct Planned {
     /// Its unit's place among those that agents take before all others.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lead: Option<u32>,
+    /// As [`crate::inventory::Traits::inputs`]. This and the next are empty unless the stage has `reuse`.
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub inputs: Box<[String]>,
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub known_inputs: Box<[String]>,
 }
 
 impl Planned {
@@ -211,6 +216,7 @@ impl Stage {
     fn fits_version_1(&self) -> bool {
         let is_plain = |test: &Planned| test.seed.is_none() && test.timeout_seconds.is_none() && test.lead.is_none();
         self.recipe.rules.is_empty()
+            && self.recipe.reuse.is_none()
             && self.excusable.is_empty()
             && self.shards.iter().flat_map(|shard| &shard.tests).all(is_plain)
     }

@@ -35,6 +35,10 @@ pub struct Traits {
     pub seeds: Option<u32>,
     /// Of a test that stands for one of another's seeds.
     pub seed: Option<u32>,
+    /// Patterns of the files that it is declared to read.
+    pub inputs: Vec<String>,
+    /// Paths that its runner knows it to read, such as its own source. By themselves they make no test reusable.
+    pub known_inputs: Vec<String>,
 }
 
 impl Traits {
@@ -70,6 +74,8 @@ static NO_TRAITS: Traits = Traits {
     timeout_seconds: None,
     seeds: None,
     seed: None,
+    inputs: Vec::new(),
+    known_inputs: Vec::new(),
 };
 
 impl Test {
@@ -106,9 +112,16 @@ impl Test {
             return Ok(());
         }
         let own = self.traits.get_or_insert_default();
-        own.tags.extend(other.tags.iter().cloned());
-        own.tags.sort();
-        own.tags.dedup();
+        let lists = [
+            (&mut own.tags, &other.tags),
+            (&mut own.inputs, &other.inputs),
+            (&mut own.known_inputs, &other.known_inputs),
+        ];
+        for (list, more) in lists {
+            list.extend(more.iter().cloned());
+            list.sort();
+            list.dedup();
+        }
         own.inclusion = own.inclusion.max(other.inclusion);
         agree("group", &mut own.group, &other.group)?;
         agree("pin", &mut own.pin, &other.pin)?;
@@ -146,6 +159,7 @@ struct Line {
     /// Seconds, or text such as "20m".
     timeout: Option<serde_json::Value>,
     seeds: Option<u32>,
+    inputs: Option<Vec<String>>,
 }
 
 /// Reads an inventory that messages call `file`.
@@ -202,7 +216,11 @@ fn read_line(text: &str) -> Result<Test> {
         return Err(Error::bad_input(format!("{:?} has {seeds} seeds", line.id)).hint(hint));
     }
     let (pin, seeds) = (line.pin, line.seeds);
-    Ok(Test::new(&line.id, Traits { tags, group, pin, suite, env, setup, timeout_seconds, seeds, ..Traits::default() }))
+    let inputs = line.inputs.unwrap_or_default();
+    Ok(Test::new(
+        &line.id,
+        Traits { tags, group, pin, suite, env, setup, timeout_seconds, seeds, inputs, ..Traits::default() },
+    ))
 }
 
 fn check_id(id: &str) -> Result<()> {

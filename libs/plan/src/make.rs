@@ -258,7 +258,12 @@ impl<'a> Work<'a> {
             let setup = unit.setup.map(|setup| self.setups[setup as usize].into());
             let Traits { seed, timeout_seconds, .. } = *test.traits();
             let pinned = unit.pin.is_some();
-            let planned = Planned { id: test.id.clone(), micros, group, setup, pinned, seed, timeout_seconds, lead };
+            let for_reuse =
+                |paths: &[String]| self.stage.recipe.reuse.as_ref().map(|_| paths.into()).unwrap_or_default();
+            let (inputs, known_inputs) = (for_reuse(&test.traits().inputs), for_reuse(&test.traits().known_inputs));
+            let id = test.id.clone();
+            let planned =
+                Planned { id, micros, group, setup, pinned, seed, timeout_seconds, lead, inputs, known_inputs };
             ranked[shard as usize].push((rank, planned));
         }
         let shard = |(index, mut tests): (usize, Vec<(u32, Planned)>)| {

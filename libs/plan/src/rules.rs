@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 pub const MOST_SEEDS: u32 = 10_000;
 pub const MOST_PATTERNS: usize = 100;
+pub const DEFAULT_AUDIT: f64 = 0.05;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -23,6 +24,20 @@ pub struct TestRules {
     pub seeds: Option<u32>,
 }
 
+/// Of a stage whose tests do not run again on inputs that they passed on.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ReuseRules {
+    /// Patterns of files that are inputs of every test.
+    pub inputs: Vec<String>,
+    /// Shell texts whose output is an input.
+    pub input_commands: Vec<String>,
+    /// The names of variables that are inputs.
+    pub input_env: Vec<String>,
+    /// The share of the reusable tests that runs all the same, from 0 to 1.
+    pub audit: f64,
+}
+
 /// What only some runners can do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Feature {
@@ -32,6 +47,7 @@ pub enum Feature {
     Seeds,
     /// It starts tests in the order of its list.
     Order,
+    Reuse,
 }
 
 impl TestRules {

@@ -107,6 +107,15 @@ pub struct Finished {
     pub detail: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub doubt: Option<Doubt>,
+    /// The paths that the test listed in `$SHARDYARD_DEPS`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub listed: Vec<String>,
+    /// The paths that the runner saw it read, such as imported modules. By themselves they make no test reusable.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub read: Vec<String>,
+    /// Its `$SHARDYARD_DEPS` could not be parsed, so that its inputs are not known.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_unreadable_deps: bool,
 }
 
 /// Why a failure's message and detail may not be all that went wrong.
@@ -130,6 +139,9 @@ impl Finished {
             message: String::new(),
             detail: String::new(),
             doubt: None,
+            listed: Vec::new(),
+            read: Vec::new(),
+            has_unreadable_deps: false,
         }
     }
 

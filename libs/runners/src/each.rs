@@ -28,7 +28,14 @@ impl Runner for Each {
     }
 
     fn honours(&self) -> &'static [Feature] {
-        &[Feature::TestTimeout, Feature::SilenceTimeout, Feature::Patterns, Feature::Seeds, Feature::Order]
+        &[
+            Feature::TestTimeout,
+            Feature::SilenceTimeout,
+            Feature::Patterns,
+            Feature::Seeds,
+            Feature::Order,
+            Feature::Reuse,
+        ]
     }
 
     fn run<'a>(&self, call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {

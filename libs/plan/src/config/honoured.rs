@@ -17,7 +17,8 @@ impl Config {
         let mut errors = Vec::new();
         for stage in &self.stages {
             let order = (!stage.recipe.order.is_inventory()).then_some(("order", Feature::Order));
-            for (key, feature) in stage.recipe.rules.keys().chain(order) {
+            let reuse = stage.recipe.reuse.as_ref().map(|_| ("reuse", Feature::Reuse));
+            for (key, feature) in stage.recipe.rules.keys().chain(order).chain(reuse) {
                 let Some((who, hint)) = refusal(stage, feature, runners) else { continue };
                 let line = stage.key_lines.iter().find(|(name, _)| *name == key).map_or(stage.line, |(_, line)| *line);
                 let message = format!("{key}: {who} cannot honour it");

@@ -13,7 +13,7 @@ pub use read::{KEYS, STAGE_KEYS, parse};
 use serde::{Deserialize, Serialize};
 
 use crate::excuses::Policy;
-use crate::rules::{Feature, TestRules};
+use crate::rules::{Feature, ReuseRules, TestRules};
 use crate::tags::Filter;
 
 pub const FILE_NAME: &str = "shardyard.toml";
@@ -182,6 +182,8 @@ pub struct Recipe {
     pub order: Order,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_failures: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reuse: Option<ReuseRules>,
 }
 
 impl Recipe {
@@ -249,6 +251,7 @@ impl Stage {
             rules: TestRules::default(),
             order: Order::Inventory,
             max_failures: None,
+            reuse: None,
         };
         Self {
             recipe,

@@ -5,7 +5,7 @@ use common::names::Name;
 use common::{Error, units};
 
 use super::*;
-use crate::rules::{self, MOST_PATTERNS, MOST_SEEDS};
+use crate::rules::{self, DEFAULT_AUDIT, MOST_PATTERNS, MOST_SEEDS};
 use common::toml_reader::{self, Fields, Problems, SyntaxError, Value};
 
 pub const KEYS: &[&str] = &[
@@ -58,6 +58,11 @@ pub const STAGE_KEYS: &[&str] = &[
     "seeds",
     "order",
     "max_failures",
+    "reuse",
+    "inputs",
+    "input_commands",
+    "input_env",
+    "audit",
 ];
 /// These choose or run tests, so a step cannot have them.
 const TEST_KEYS: &[&str] = &[
@@ -73,6 +78,11 @@ const TEST_KEYS: &[&str] = &[
     "setups",
     "order",
     "max_failures",
+    "reuse",
+    "inputs",
+    "input_commands",
+    "input_env",
+    "audit",
 ];
 const MOST_STAGES: usize = 1_000;
 /// For a tag filter or a pattern, which a message may have to show whole.
@@ -194,7 +204,13 @@ fn read_stage(value: &Value, top: &Source, runners: &[KnownRunner], problems: &P
         },
         order: table.parsed("order").unwrap_or_default(),
         max_failures: table.read("max_failures", |value| toml_reader::number(value, 1, MOST_FAILURES)),
+        reuse: read_reuse(&table),
     };
+    for key in ["after", "handoff"].into_iter().filter(|key| recipe.reuse.is_some() && table.has(key)) {
+        let message =
+            format_args!("reuse: a stage with {key} cannot reuse, since a test that does not run leaves no files");
+        problems.add(table.line_of("reuse")?, message, Some(format!("remove reuse or {key}")));
+    }
     if recipe.timeout_seconds == Some(0.0) {
         problems.add(table.line_of("timeout")?, "timeout: it is zero; leave the key out for no limit", None);
     }
@@ -214,6 +230,33 @@ fn read_stage(value: &Value, top: &Source, runners: &[KnownRunner], problems: &P
         collects_its_own: table.has("collect") || table.has("targets") || other_runner,
     };
     name.map(|_| (stage, table.line_of("needs").unwrap_or(line)))
+}
+
+/// The keys are checked also when reuse is off.
+fn read_reuse(table: &Fields) -> Option<ReuseRules> {
+    let rules = ReuseRules {
+        inputs: table.read("inputs", patterns).unwrap_or_default(),
+        input_commands: table.list("input_commands"),
+        input_env: table.read("input_env", variable_names).unwrap_or_default(),
+        audit: table.read("audit", share).unwrap_or(DEFAULT_AUDIT),
+    };
+    table.flag("reuse").then_some(rules)
+}
+
+fn variable_names(value: &Value) -> Result<Vec<String>, String> {
+    let names: Vec<String> = toml_reader::list(value)?;
+    let is_name = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    match names.iter().find(|name| !is_name(name)) {
+        Some(name) => Err(format!("{name:?} is not a variable's name; write it like \"SIM\"")),
+        None => Ok(names),
+    }
+}
+
+fn share(value: &Value) -> Result<f64, String> {
+    let written = value.get_ref();
+    let text = written.as_float().map(|it| it.as_str()).or_else(|| written.as_integer().map(|it| it.as_str()));
+    let share = text.and_then(|text| text.parse().ok()).filter(|share| (0.0..=1.0).contains(share));
+    share.ok_or_else(|| toml_reader::expected("a number from 0 to 1, like 0.05", value))
 }
 
 fn check_length(expression: &str) -> Result<(), String> {

@@ -51,7 +51,7 @@ impl Runner for Ctest {
     }
 
     fn honours(&self) -> &'static [Feature] {
-        &[Feature::TestTimeout, Feature::Patterns]
+        &[Feature::TestTimeout, Feature::Patterns, Feature::Reuse]
     }
 
     /// A call has one setup, and whole groups.

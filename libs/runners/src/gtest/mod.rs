@@ -47,7 +47,7 @@ impl Runner for Gtest {
     }
 
     fn honours(&self) -> &'static [Feature] {
-        &[Feature::TestTimeout, Feature::SilenceTimeout, Feature::Patterns, Feature::Seeds]
+        &[Feature::TestTimeout, Feature::SilenceTimeout, Feature::Patterns, Feature::Seeds, Feature::Reuse]
     }
 
     fn takes_claims_while_running(&self) -> bool {

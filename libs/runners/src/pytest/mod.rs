@@ -57,7 +57,14 @@ impl Runner for Pytest {
     }
 
     fn honours(&self) -> &'static [Feature] {
-        &[Feature::TestTimeout, Feature::SilenceTimeout, Feature::Patterns, Feature::Seeds, Feature::Order]
+        &[
+            Feature::TestTimeout,
+            Feature::SilenceTimeout,
+            Feature::Patterns,
+            Feature::Seeds,
+            Feature::Order,
+            Feature::Reuse,
+        ]
     }
 
     fn takes_claims_while_running(&self) -> bool {

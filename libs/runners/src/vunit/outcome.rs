@@ -53,6 +53,9 @@ pub fn of_simulation(tests: &[&Planned], of_client: &Finished, simulation: Optio
             message: message.to_owned(),
             detail: if outcome == Outcome::Failed { of_client.detail.clone() } else { String::new() },
             doubt: of_client.doubt.filter(|_| outcome == Outcome::Failed),
+            listed: Vec::new(),
+            read: Vec::new(),
+            has_unreadable_deps: false,
         }
     };
     tests.iter().map(judge).collect()
