@@ -154,7 +154,7 @@ impl Goal for Get<'_> {
         let path = self.staged.path();
         self.staged.clear().map_err(|why| dest_error(self.dest, why))?;
         let check = |what: &str| {
-            let found = (self.sha256.is_some() && path.is_file()).then(|| key::digest_of_file(path));
+            let found = (self.sha256.is_some() && path.is_file()).then(|| common::digest::of_file(path));
             self.check_digest(what, found.transpose().on("read", path)?.as_deref())
         };
         match &self.source {

@@ -1,13 +1,12 @@
 //! From KEY and `--key-file` to an entry.
 
 use std::collections::{HashMap, VecDeque};
-use std::fs::{self, File, Metadata};
-use std::io;
+use std::fs::{self, Metadata};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use common::digest::Hasher;
+use common::digest::{self, Hasher};
 use common::{IoContext, Result};
 use store::cache::{Key, Tree};
 
@@ -38,7 +37,7 @@ fn with_files(tree: Tree, label: &str, parts: &[&str], files: &[PathBuf]) -> Res
 
 fn digest_of_key_file(path: &Path) -> Result<String> {
     if !path.is_dir() {
-        return digest_of_file(path).on("read the key file", path);
+        return digest::of_file(path).on("read the key file", path);
     }
     let top = path.canonicalize().on("read the key file", path)?;
     let mut tree = KeyTree::default();
@@ -76,7 +75,7 @@ impl KeyTree {
             self.links.push_back(path);
         } else if found.is_file() {
             self.hasher.field(if found.mode() & 0o100 == 0 { b"file" } else { b"exec" });
-            self.hasher.field(digest_of_file(&path).on("read the key file", &path)?.as_bytes());
+            self.hasher.field(digest::of_file(&path).on("read the key file", &path)?.as_bytes());
         } else {
             self.hasher.field(b"other");
             if found.is_dir() {
@@ -109,10 +108,4 @@ impl KeyTree {
         }
         self.add_directory(&real)
     }
-}
-
-pub fn digest_of_file(path: &Path) -> io::Result<String> {
-    let mut hasher = Hasher::default();
-    crate::archive::pour(&mut crate::archive::buffered(File::open(path)?), &mut hasher)?;
-    Ok(hasher.hex())
 }

@@ -56,7 +56,7 @@ pub fn run(args: Args) -> Result<Exit> {
 /// Two trees are not compared: their files' times nearly always differ.
 fn differs(source: &Path, record: &Record) -> Result<bool> {
     Ok(match record.kind {
-        Kind::File { .. } if source.is_file() => key::digest_of_file(source).on("read", source)? != record.sha256,
+        Kind::File { .. } if source.is_file() => common::digest::of_file(source).on("read", source)? != record.sha256,
         Kind::Tree => !source.is_dir(),
         _ => true,
     })

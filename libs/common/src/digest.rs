@@ -1,6 +1,8 @@
 //! SHA-256, the one digest that we store.
 
-use std::io::{self, Write};
+use std::fs::File;
+use std::io::{self, BufReader, Write};
+use std::path::Path;
 
 use sha2::{Digest, Sha256};
 
@@ -39,4 +41,10 @@ pub fn of(bytes: &[u8]) -> String {
     let mut hasher = Hasher::default();
     hasher.update(bytes);
     hasher.hex()
+}
+
+pub fn of_file(path: &Path) -> io::Result<String> {
+    let mut hasher = Hasher::default();
+    io::copy(&mut BufReader::with_capacity(64 * 1024, File::open(path)?), &mut hasher)?;
+    Ok(hasher.hex())
 }

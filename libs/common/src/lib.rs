@@ -8,6 +8,7 @@ mod error;
 pub mod escape;
 mod exit;
 pub mod glob;
+pub mod input_files;
 pub mod names;
 pub mod output;
 pub mod progress;
