@@ -76,7 +76,7 @@ impl<'a, 's> Execution<'a, 's> {
         };
         let (name, dir) = (run.name(), task.build.begin(&run)?);
         let (logs, watch) = (dir.dir("logs")?, Watch::new(task.build, recipe, &name, lock)?);
-        let variables = vec![
+        let mut variables = vec![
             ("SHARDYARD_SHARD", name.into()),
             ("SHARDYARD_STAGE", recipe.name.to_string().into()),
             ("SHARDYARD_PLATFORM", recipe.platform.to_string().into()),
@@ -85,6 +85,8 @@ impl<'a, 's> Execution<'a, 's> {
             ("SHARDYARD_RUN", run.id.clone().into()),
             ("SHARDYARD_LOGS", logs.clone().into()),
         ];
+        // A command that lists its inputs must go on working when reuse is switched off.
+        variables.extend(recipe.reuse.is_none().then(|| ("SHARDYARD_DEPS", logs.with_file_name("unread-deps").into())));
         let tool_logs = ToolLogs::before_run(&recipe.logs, &variables, task.build.path());
         let supervision =
             Supervision::new(Recorder::new(dir, task.stage), watch, FailureCount::new(task, &run), supply, variables);

@@ -113,6 +113,9 @@ pub struct Planned {
     pub inputs: Box<[String]>,
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     pub known_inputs: Box<[String]>,
+    /// As [`crate::inventory::Traits::definition`], if the stage has `reuse`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub definition: Option<Box<str>>,
 }
 
 impl Planned {

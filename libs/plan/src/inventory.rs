@@ -39,6 +39,8 @@ pub struct Traits {
     pub inputs: Vec<String>,
     /// Paths that its runner knows it to read, such as its own source. By themselves they make no test reusable.
     pub known_inputs: Vec<String>,
+    /// A digest of what else its runner knows to decide it, such as its command line.
+    pub definition: Option<String>,
 }
 
 impl Traits {
@@ -76,6 +78,7 @@ static NO_TRAITS: Traits = Traits {
     seed: None,
     inputs: Vec::new(),
     known_inputs: Vec::new(),
+    definition: None,
 };
 
 impl Test {
@@ -124,6 +127,7 @@ impl Test {
         }
         own.inclusion = own.inclusion.max(other.inclusion);
         agree("group", &mut own.group, &other.group)?;
+        own.definition = own.definition.take().or_else(|| other.definition.clone());
         agree("pin", &mut own.pin, &other.pin)?;
         agree("suite", &mut own.suite, &other.suite)?;
         agree("timeout", &mut own.timeout_seconds, &other.timeout_seconds)?;
@@ -160,6 +164,8 @@ struct Line {
     timeout: Option<serde_json::Value>,
     seeds: Option<u32>,
     inputs: Option<Vec<String>>,
+    /// Written by our own plug-ins.
+    known_inputs: Option<Vec<String>>,
 }
 
 /// Reads an inventory that messages call `file`.
@@ -216,10 +222,22 @@ fn read_line(text: &str) -> Result<Test> {
         return Err(Error::bad_input(format!("{:?} has {seeds} seeds", line.id)).hint(hint));
     }
     let (pin, seeds) = (line.pin, line.seeds);
-    let inputs = line.inputs.unwrap_or_default();
+    let (inputs, known_inputs) = (line.inputs.unwrap_or_default(), line.known_inputs.unwrap_or_default());
     Ok(Test::new(
         &line.id,
-        Traits { tags, group, pin, suite, env, setup, timeout_seconds, seeds, inputs, ..Traits::default() },
+        Traits {
+            tags,
+            group,
+            pin,
+            suite,
+            env,
+            setup,
+            timeout_seconds,
+            seeds,
+            inputs,
+            known_inputs,
+            ..Traits::default()
+        },
     ))
 }
 

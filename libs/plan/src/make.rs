@@ -261,9 +261,21 @@ impl<'a> Work<'a> {
             let for_reuse =
                 |paths: &[String]| self.stage.recipe.reuse.as_ref().map(|_| paths.into()).unwrap_or_default();
             let (inputs, known_inputs) = (for_reuse(&test.traits().inputs), for_reuse(&test.traits().known_inputs));
+            let definition = self.stage.recipe.reuse.as_ref().and(test.traits().definition.as_deref()).map(Box::from);
             let id = test.id.clone();
-            let planned =
-                Planned { id, micros, group, setup, pinned, seed, timeout_seconds, lead, inputs, known_inputs };
+            let planned = Planned {
+                id,
+                micros,
+                group,
+                setup,
+                pinned,
+                seed,
+                timeout_seconds,
+                lead,
+                inputs,
+                known_inputs,
+                definition,
+            };
             ranked[shard as usize].push((rank, planned));
         }
         let shard = |(index, mut tests): (usize, Vec<(u32, Planned)>)| {

@@ -9,6 +9,7 @@ pub mod captured;
 pub mod collection;
 mod ctest;
 mod custom;
+mod deps;
 mod each;
 mod exchange;
 mod follower;

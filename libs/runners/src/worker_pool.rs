@@ -17,6 +17,8 @@ use results::journal::{Doubt, Finished, JournalEntry};
 use results::{Outcome, ledger};
 use sys::child::Spec;
 
+use crate::deps::{self, DepsFile, Inputs, Paths};
+use crate::exchange::Exchange;
 use crate::follower::{self, Follower, SharedFollower};
 use crate::limits::{Limits, Timer};
 use crate::patterns::{Matcher, Patterns};
@@ -46,8 +48,13 @@ pub trait ProcessHandler {
         Limits { timeout_seconds, silence_seconds: rules.silence_seconds }
     }
 
-    /// The pool adds the run's variables, `SHARDYARD_WORKER` and `SHARDYARD_SETUP`.
+    /// The pool adds the run's variables, `SHARDYARD_WORKER`, `SHARDYARD_SETUP` and `SHARDYARD_DEPS`.
     fn command(&self, call: Call, process: &Process) -> Result<Spec>;
+
+    /// The files that the process is known to read, besides those that it lists.
+    fn read_by(&self, _call: Call, _process: &Process) -> Paths {
+        Ok(Vec::new())
+    }
 
     /// For a process whose output tells of each of its tests. That takes the place of [`ProcessHandler::record`], and
     /// the timeout is then each test's.
@@ -68,6 +75,8 @@ pub struct Process<'a> {
     /// Its own `$SHARDYARD_RESULTS`.
     pub results: PathBuf,
     pub worker: usize,
+    /// Its own `$SHARDYARD_DEPS`, if the stage has `reuse`.
+    pub deps: Option<PathBuf>,
     /// Its place among the call's processes, from 1.
     number: usize,
 }
@@ -82,6 +91,7 @@ pub struct Ended {
     pub overrun: Option<String>,
     /// It has seen all of the process's output.
     pub matcher: Matcher,
+    inputs: Option<Inputs>,
     started: f64,
     worker: usize,
     was_told_to_stop: bool,
@@ -113,16 +123,20 @@ impl Ended {
         if finished.outcome == Outcome::Failed && (self.overrun.is_some() || crate::junit::weigh::is_crash(self.exit)) {
             finished.doubt = Some(Doubt::OtherCauses);
         }
+        if let Some(inputs) = &self.inputs {
+            inputs.add_to(&mut finished);
+        }
         finished
     }
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 struct Worker<'a> {
     /// The tests of its unit that have not started.
     rest_of_unit: Vec<&'a Planned>,
     is_busy: bool,
     follower: Option<SharedFollower>,
+    deps: Option<DepsFile>,
 }
 
 impl Worker<'_> {
@@ -152,7 +166,8 @@ fn keep_workers_busy<'a: 's, 's>(
     let paths = run.paths(call.tests)?;
     let rules = &call.stage.recipe.rules;
     let patterns = Patterns::of(rules)?;
-    let mut workers = vec![Worker::default(); call.workers()];
+    let mut workers = Vec::from_iter((0..call.workers()).map(|_| Worker::default()));
+    let deps_dir = call.stage.recipe.reuse.as_ref().map(|_| Exchange::here()).transpose()?;
     let mut waiting = VecDeque::from(handler.units(call.tests, workers.len()));
     let (sender, endings) = mpsc::channel();
     let mut is_drained = false;
@@ -175,20 +190,25 @@ fn keep_workers_busy<'a: 's, 's>(
                 let Some(unit) = waiting.pop_front() else { continue };
                 workers[worker].rest_of_unit = unit;
             }
-            let Worker { rest_of_unit, is_busy, follower } = &mut workers[worker];
+            let Worker { rest_of_unit, is_busy, follower, deps } = &mut workers[worker];
             let count = handler.tests_in_next_process(rest_of_unit).clamp(1, rest_of_unit.len());
             *is_busy = true;
             started += 1;
             let tests = rest_of_unit.drain(..count).collect();
-            let process = Process { tests, results: run.own_results(started)?, worker, number: started };
+            let results = run.own_results(started)?;
+            let mut process = Process { tests, results, worker, deps: None, number: started };
+            *follower = handler.follower(&process, &patterns).map(|it| Arc::new(Mutex::new(it)));
+            let is_shared = count > 1 && follower.is_some();
+            *deps = deps_dir.as_ref().map(|dir| DepsFile::create(dir, started, is_shared)).transpose()?;
+            process.deps = deps.as_ref().map(|file| file.path.clone());
             let spec = run
                 .with_run_environment(handler.command(call, &process)?, &paths)
                 .env("SHARDYARD_RESULTS", &process.results)
                 .env("SHARDYARD_WORKER", worker.to_string())
                 .env("SHARDYARD_SETUP", process.tests[0].setup.as_deref().unwrap_or_default())
                 .envs(process.tests[0].seed.map(|seed| ("SHARDYARD_SEED", seed.to_string())))
+                .envs(process.deps.iter().map(|path| (deps::VARIABLE, path)))
                 .stdin(Stdio::null());
-            *follower = handler.follower(&process, &patterns).map(|it| Arc::new(Mutex::new(it)));
             let follower = follower.clone();
             if follower.is_none() {
                 run.record(process.tests.iter().map(|test| JournalEntry::Start(test.id.to_string())).collect());
@@ -201,14 +221,16 @@ fn keep_workers_busy<'a: 's, 's>(
         if !workers.iter().any(|it| it.is_busy) {
             return Ok(status);
         }
-        for follower in workers.iter().filter_map(|it| it.follower.as_ref()) {
-            let entries = lock(follower).take_entries();
+        for Worker { follower, deps, .. } in &mut workers {
+            let Some(follower) = follower else { continue };
+            let mut entries = lock(follower).take_entries();
+            deps.iter_mut().for_each(|file| file.hold_passes(&mut entries));
             if !follower::record(entries, run) {
                 status = Exit::No;
             }
         }
         for (process, ended) in endings.recv_timeout(PAUSE).into_iter().chain(endings.try_iter()) {
-            let ended = ended?;
+            let (mut ended, deps) = (ended?, workers[process.worker].deps.take());
             workers[process.worker].is_busy = false;
             let has_failed_by_itself = ended.exit != Exit::Done && ended.overrun.is_none();
             let was_stopped = (has_failed_by_itself || ended.is_lost) && run.was_stopped(ended.exit, ended.is_lost);
@@ -218,8 +240,15 @@ fn keep_workers_busy<'a: 's, 's>(
                 let mut follower = lock(&follower);
                 let unstarted = if has_run { follower.end(ended.exit, ended.overrun.as_deref()) } else { Vec::new() };
                 workers[process.worker].rest_of_unit.splice(..0, unstarted.into_iter().map(|at| process.tests[at]));
-                follower::record(follower.take_entries(), run)
+                let mut entries = follower.take_entries();
+                if let Some(mut file) = deps {
+                    file.hold_passes(&mut entries);
+                    let is_cut_short = !has_run || ended.overrun.is_some() || crate::junit::weigh::is_crash(ended.exit);
+                    entries.splice(..0, file.release(is_cut_short, |_| handler.read_by(call, &process)));
+                }
+                follower::record(entries, run)
             } else {
+                ended.inputs = deps.map(|file| Inputs::new(file.listed(), handler.read_by(call, &process)));
                 !has_run || handler.record(&process, &ended, run)?
             };
             if !is_good {
@@ -272,6 +301,7 @@ fn run_process(
         end_of_output,
         overrun,
         matcher,
+        inputs: None,
         started,
         worker,
         was_told_to_stop,

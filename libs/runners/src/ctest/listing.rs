@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use common::{Error, Result};
 use plan::inventory::{Test, Traits};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 #[derive(Deserialize)]
@@ -13,20 +13,22 @@ struct Description {
 }
 
 #[derive(Deserialize)]
-struct Described {
-    name: String,
+pub struct Described {
+    pub name: String,
     #[serde(default)]
-    properties: Vec<Property>,
+    pub command: Vec<String>,
+    #[serde(default)]
+    pub properties: Vec<Property>,
 }
 
-#[derive(Deserialize)]
-struct Property {
-    name: String,
-    value: Value,
+#[derive(Deserialize, Serialize)]
+pub struct Property {
+    pub name: String,
+    pub value: Value,
 }
 
 impl Described {
-    fn list(&self, property: &'static str) -> impl Iterator<Item = &str> {
+    pub fn list(&self, property: &'static str) -> impl Iterator<Item = &str> {
         let lists = self.properties.iter().filter(move |it| it.name == property).filter_map(|it| it.value.as_array());
         lists.flatten().filter_map(Value::as_str)
     }
@@ -41,14 +43,20 @@ pub fn names(printed: &str) -> Vec<&str> {
     printed.lines().filter_map(name).collect()
 }
 
+/// The tests in the output of `--show-only=json-v1`.
+pub fn described(json: &str) -> Result<Vec<Described>> {
+    // A wrapper may print before and after it.
+    let start = if json.starts_with('{') { 0 } else { json.find("\n{").unwrap_or(0) };
+    match serde_json::Deserializer::from_str(&json[start..]).into_iter().next() {
+        Some(Ok(Description { tests })) => Ok(tests),
+        _ => Err(Error::bad_input("ctest printed no list of tests")),
+    }
+}
+
 /// A test for each of `names`, with what `json`, from `--show-only=json-v1`, says of it. That alone would not do: it
 /// leaves out a test that needs another `-C`.
 pub fn tests(names: &[&str], json: &str) -> Result<Vec<Test>> {
-    // A wrapper may print before and after it.
-    let start = if json.starts_with('{') { 0 } else { json.find("\n{").unwrap_or(0) };
-    let Some(Ok(Description { tests })) = serde_json::Deserializer::from_str(&json[start..]).into_iter().next() else {
-        return Err(Error::bad_input("ctest printed no list of tests, so there is no plan"));
-    };
+    let tests = described(json)?;
     let places: HashMap<&str, usize> = names.iter().enumerate().rev().map(|(at, name)| (*name, at)).collect();
     let mut tags = vec![Vec::new(); names.len()];
     let mut groups = Groups::of(names.len());

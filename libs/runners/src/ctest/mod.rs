@@ -1,10 +1,11 @@
 //! CTest. One ctest runs a call's tests, so that it keeps their fixtures, dependencies and locks itself. They travel
 //! as numbers in a file, which suits any name and any count.
 
+mod definition;
 mod listing;
 mod transcript;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
@@ -14,11 +15,13 @@ use common::escape::shell;
 use common::{Error, Exit, IoContext, Result};
 use plan::Planned;
 use plan::config::{Config, Source};
-use plan::inventory::Inventory;
+use plan::inventory::{Inventory, Test, Traits};
 use plan::rules::Feature;
 use results::journal::{Finished, JournalEntry};
 
+use self::definition::Definition;
 use self::transcript::Transcript;
+use crate::deps::{self, DepsFile, Paths};
 use crate::exchange::Exchange;
 use crate::follower;
 use crate::patterns::Patterns;
@@ -33,6 +36,7 @@ const PROGRAM: &[&str] = &["ctest"];
 const MOST_TESTS: usize = 2000;
 /// Without `-FA`, a listing has tests that `-I` does not count.
 const LIST_NAMES: &[&str] = &["-N", "-FA", ".*"];
+const DESCRIBE: &[&str] = &["--show-only=json-v1", "-FA", ".*"];
 const TESTS_FAILED: u8 = 8;
 
 pub struct Ctest;
@@ -47,7 +51,7 @@ impl Runner for Ctest {
     }
 
     fn collector(&self) -> Option<fn(&Source, &Config) -> Result<Inventory>> {
-        Some(|source, _| collect(source))
+        Some(|source, config| collect(source, deps::are_wanted(config)))
     }
 
     fn honours(&self) -> &'static [Feature] {
@@ -105,13 +109,31 @@ fn words(source: &Source, own: &[&str]) -> Result<Vec<OsString>> {
     Ok(dir.chain(own.iter().copied()).map(OsString::from).collect())
 }
 
-fn collect(source: &Source) -> Result<Inventory> {
+fn collect(source: &Source, wants_inputs: bool) -> Result<Inventory> {
     let (program, exchange) = (Program::of_source(source, PROGRAM), Exchange::here()?);
     let list = |own| program::listing("ctest's listing", program.with(&words(source, own)?), &exchange, &[]);
-    let (names, json) = (list(LIST_NAMES)?, list(&["--show-only=json-v1", "-FA", ".*"])?);
+    let (names, json) = (list(LIST_NAMES)?, list(DESCRIBE)?);
     let names = listing::names(&names);
-    let tests = if names.is_empty() { Vec::new() } else { listing::tests(&names, &json)? };
+    let mut tests = if names.is_empty() { Vec::new() } else { listing::tests(&names, &json)? };
+    if wants_inputs && !tests.is_empty() {
+        let mut definitions = definition::of_all(&json)?;
+        for test in &mut tests {
+            let Some(Definition { digest, files }) = definitions.remove(&*test.id) else { continue };
+            *test =
+                Test::new(&test.id, Traits { definition: Some(digest), known_inputs: files, ..test.traits().clone() });
+        }
+    }
     Ok(Inventory { tests, ..Inventory::default() })
+}
+
+/// The files of the test `id`, if this machine defines it as the plan does.
+fn files_of(id: &str, call: Call, definitions: &HashMap<String, Definition>) -> Paths {
+    let planned = call.tests.iter().find(|test| *test.id == *id).and_then(|test| test.definition.as_deref());
+    match (planned, definitions.get(id)) {
+        (Some(planned), Some(here)) if planned == here.digest => Ok(here.files.clone()),
+        (Some(_), _) => Err("its command line or its properties are not those of the plan".to_owned()),
+        (None, _) => Err("the plan lacks its command line; let the runner ctest list the built project".to_owned()),
+    }
 }
 
 fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
@@ -135,6 +157,13 @@ fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
         return Ok(Exit::Code(TESTS_FAILED));
     }
 
+    let (mut deps_file, mut definitions) = (None, HashMap::new());
+    if recipe.reuse.is_some() {
+        let spec = run.with_run_environment(call.program.with(&words(&recipe.source, DESCRIBE)?), &paths);
+        definitions = definition::of_all(&program::listing("ctest's listing", spec, &exchange, &[])?)?;
+        deps_file = Some(DepsFile::create(&exchange, 1, given.len() > 1)?);
+    }
+
     // The first three are a range, which has no test.
     let list = numbers.iter().fold("0,0,1".to_owned(), |list, number| list + "," + &number.to_string());
     let file = exchange.write("numbers", list + "\n")?;
@@ -146,20 +175,26 @@ fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
     words.extend(["-I".into(), std::path::absolute(&file).on("find", &file)?.into()]);
     let spec = run.with_run_environment(call.program.with(&words), &paths).stdin(Stdio::null());
     let spec = spec.env_remove("CTEST_OUTPUT_ON_FAILURE").env_remove("CLICOLOR_FORCE");
+    let spec = spec.envs(deps_file.iter().map(|file| (deps::VARIABLE, &file.path)));
 
     let transcript = Arc::new(Mutex::new(Transcript::new(&given, &names, Patterns::of(&recipe.rules)?)));
     let reader = transcript.clone();
     let (spec, relay) = Relay::follow(spec, move |line| lock(&reader).line(line))?;
-    let record = |run: &mut dyn Supervisor<'a>| {
-        let entries = lock(&transcript).take_entries();
+    let mut record = |run: &mut dyn Supervisor<'a>| {
+        let mut entries = lock(&transcript).take_entries();
         // A test that was stopped with the run has not failed.
         if !run.is_stopped() {
+            deps_file.iter_mut().for_each(|file| file.hold_passes(&mut entries));
             follower::record(entries, run);
         }
         Ok(())
     };
-    let exit = supervise(run, spec, Duration::from_millis(100), record)?;
+    let exit = supervise(run, spec, Duration::from_millis(100), &mut record)?;
     relay.finish(|| run.is_stopped() || sys::signal::received().is_some());
     record(run)?;
+    if let Some(mut file) = deps_file {
+        let is_cut_short = run.is_stopped() || !(exit == Exit::Done || exit.code() == TESTS_FAILED);
+        run.record(file.release(is_cut_short, |id| files_of(id, call, &definitions)));
+    }
     Ok(exit)
 }

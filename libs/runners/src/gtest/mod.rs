@@ -17,6 +17,7 @@ use plan::rules::{Feature, TestRules};
 use sys::child::Spec;
 
 use self::transcript::Transcript;
+use crate::deps::{self, Paths};
 use crate::exchange::Exchange;
 use crate::follower::Follower;
 use crate::limits::Limits;
@@ -43,7 +44,7 @@ impl Runner for Gtest {
     }
 
     fn collector(&self) -> Option<fn(&Source, &Config) -> Result<Inventory>> {
-        Some(|source, _| collect(source))
+        Some(|source, config| collect(source, deps::are_wanted(config)))
     }
 
     fn honours(&self) -> &'static [Feature] {
@@ -89,6 +90,10 @@ impl ProcessHandler for Gtest {
         Ok(command(call.program, &words(&process.tests)))
     }
 
+    fn read_by(&self, _: Call, process: &Process) -> Paths {
+        Ok(vec![naming::parts(process.tests[0].test_id()).0.to_owned()])
+    }
+
     fn follower(&self, process: &Process, patterns: &Patterns) -> Option<Box<dyn Follower>> {
         let program = naming::parts(process.tests[0].test_id()).0;
         let cases = process.tests.iter().map(|test| (&*test.id, naming::parts(test.test_id()).1));
@@ -115,7 +120,7 @@ fn command(wrapper: &Program, words: &[String]) -> Spec {
     spec.envs(SETTINGS).env_remove("GTEST_TOTAL_SHARDS").env_remove("GTEST_SHARD_INDEX")
 }
 
-fn collect(source: &Source) -> Result<Inventory> {
+fn collect(source: &Source, wants_inputs: bool) -> Result<Inventory> {
     const REMEDY: &str = "build the GoogleTest programs, and name them in `targets`";
     if source.targets.is_empty() {
         return Err(Error::bad_input("the runner gtest has no test programs").hint(REMEDY));
@@ -136,7 +141,13 @@ fn collect(source: &Source) -> Result<Inventory> {
         if cases.is_empty() {
             return Err(Error::bad_input(format!("the test program {program:?} lists no cases")).hint(REMEDY));
         }
-        let traits = Traits { tags: program.rsplit('/').take(1).map(str::to_owned).collect(), ..Traits::default() };
+        let known_inputs =
+            Vec::from_iter((wants_inputs && Path::new(program).is_file()).then(|| deps::portable(program)));
+        let traits = Traits {
+            tags: program.rsplit('/').take(1).map(str::to_owned).collect(),
+            known_inputs,
+            ..Traits::default()
+        };
         let new = cases.iter().map(|case| naming::id(program, case)).filter(|id| ids.insert(id.clone()));
         tests.extend(new.map(|id| Test::new(&id, traits.clone())));
     }

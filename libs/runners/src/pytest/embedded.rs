@@ -3,14 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 /// The plug-in's modules, each after those that it imports.
-const MODULES: [&str; 13] = [
+const MODULES: [&str; 14] = [
     include_str!("plugin/job.py"),
     include_str!("plugin/seeds.py"),
     include_str!("plugin/groups.py"),
+    include_str!("plugin/seeded.py"),
+    include_str!("plugin/inputs.py"),
     include_str!("plugin/listing.py"),
     include_str!("plugin/units.py"),
     include_str!("plugin/problems.py"),
-    include_str!("plugin/seeded.py"),
     include_str!("plugin/output.py"),
     include_str!("plugin/processes.py"),
     include_str!("plugin/watchdog.py"),

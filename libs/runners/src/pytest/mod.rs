@@ -23,6 +23,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use self::events::{abandons_test, deaths_outside_tests, idle_workers};
+use crate::deps;
 use crate::exchange::{Exchange, Tail};
 use crate::patterns::Patterns;
 use crate::process::supervise;
@@ -49,7 +50,7 @@ impl Runner for Pytest {
     }
 
     fn collector(&self) -> Option<fn(&Source, &Config) -> Result<Inventory>> {
-        Some(|source, _| collect(source))
+        Some(|source, config| collect(source, deps::are_wanted(config)))
     }
 
     fn read_own_listing<'t>(&self, text: &'t str, file: &str) -> Result<Option<Vec<NumberedLine<'t>>>> {
@@ -136,12 +137,13 @@ fn install(targets: &[String]) -> Result<(Exchange, Vec<OsString>)> {
     Ok((exchange, ours.into_iter().chain(targets.iter().map(OsString::from)).collect()))
 }
 
-fn collect(source: &Source) -> Result<Inventory> {
+fn collect(source: &Source, wants_inputs: bool) -> Result<Inventory> {
     let (exchange, mut args) = install(&source.targets)?;
     // The plug-in resolves this before a test module can change the working directory.
     let list = exchange.path("inventory.jsonl");
     let randomly_seed = usual_randomly_seed();
-    exchange.write("shardyard-job.json", json!({ "inventory": list, "randomly_seed": randomly_seed }).to_string())?;
+    let job = json!({ "inventory": list, "randomly_seed": randomly_seed, "has_reuse": wants_inputs });
+    exchange.write("shardyard-job.json", job.to_string())?;
     args.insert(0, "-qq".into());
     let spec = Program::of_source(source, PROGRAM).with(&args).env(HASH_SEED, usual_hash_seed());
     listing("pytest's collection", spec, &exchange, &[NO_TESTS])
@@ -168,7 +170,7 @@ fn collect(source: &Source) -> Result<Inventory> {
     Ok(Inventory {
         unlisted: by_reason(notes.skipped),
         environment: seeds.into_iter().filter_map(|(name, seed)| Some((name.to_owned(), seed?))).collect(),
-        ..inventory::parse(&read(&list)?, "pytest's inventory")?
+        ..deps::with_portable_paths(inventory::parse(&read(&list)?, "pytest's inventory")?)
     })
 }
 
@@ -201,7 +203,10 @@ fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
     // Where another program listed the tests, the shards must still agree among themselves.
     let hash_seed = stage.environment.get(HASH_SEED).cloned().unwrap_or_else(usual_hash_seed);
     let randomly_seed = stage.environment.get(RANDOMLY_SEED).and_then(|seed| seed.parse().ok());
+    let has_reuse = stage.recipe.reuse.is_some();
+    let early_deps = std::path::absolute(exchange.path("deps")).on("find", exchange.dir())?;
     let mut job = json!({
+        "has_reuse": has_reuse,
         "workers": workers,
         "by_file": !stage.collected,
         "hash_seed": hash_seed,
@@ -223,7 +228,7 @@ fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
 
     let (paths, events) = (run.paths(tests)?, exchange.path("events.jsonl"));
     // The journal must not hold the plug-in's lines where we have yet to judge them.
-    if !rules::has_patterns(rules) {
+    if !rules::has_patterns(rules) && !has_reuse {
         run.lend_journal(&events)?;
     }
     let (mut events, mut sent) = (Tail::new(events), 1);
@@ -235,6 +240,7 @@ fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
         job["tests"] = unfinished.iter().map(|test| &*test.id).collect();
         exchange.write("shardyard-job.json", job.to_string())?;
         let spec = call.program.with(&args).envs(&stage.environment).env(HASH_SEED, &hash_seed);
+        let spec = spec.envs(has_reuse.then_some((deps::VARIABLE, &early_deps)));
         let (spec, mut told, mut finished) = (run.with_run_environment(spec, &paths), Vec::new(), BTreeSet::new());
         let exit = supervise(run, spec, pause, |run| {
             let lines = events.read();

@@ -12,6 +12,7 @@ use results::journal::{Finished, JournalEntry};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::deps::{self, Inputs, Paths};
 use crate::limits;
 use crate::patterns::Patterns;
 
@@ -47,8 +48,34 @@ pub fn with_seed(seed: u32, command: &str) -> String {
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Event {
-    /// pytest's result, which the patterns have yet to judge; the name of the file with the output; and its end.
-    Unmatched { result: Finished, output: String, end: String },
+    /// pytest's result, which we have yet to complete. For the patterns: the name of the file with the output, and its
+    /// end.
+    Unmatched {
+        result: Finished,
+        output: Option<String>,
+        #[serde(default)]
+        end: String,
+        inputs: Option<ToldInputs>,
+    },
+}
+
+/// The first two are the contents of files in the form of `$SHARDYARD_DEPS`, with a character for each byte.
+#[derive(Deserialize)]
+struct ToldInputs {
+    listed: Vec<String>,
+    /// By living fixtures that the test did not request. They count, but make no test reusable.
+    listed_nearby: Vec<String>,
+    read: Vec<String>,
+}
+
+impl ToldInputs {
+    fn parsed(self) -> Inputs {
+        let parse_all = |contents: &[String]| -> Paths {
+            let parse = |content: &String| deps::parse(&content.chars().map(|it| it as u8).collect::<Vec<_>>()[..]);
+            Ok(contents.iter().map(parse).collect::<Result<Vec<_>, _>>()?.concat())
+        };
+        Inputs::new(parse_all(&self.listed), parse_all(&self.listed_nearby).map(|nearby| [nearby, self.read].concat()))
+    }
 }
 
 fn failure_in(output: &Path, patterns: &Patterns) -> io::Result<Option<String>> {
@@ -61,9 +88,13 @@ fn failure_in(output: &Path, patterns: &Patterns) -> io::Result<Option<String>> 
 
 /// The journal's entry for one of the plug-in's lines, if it has one. The tests' output is in `dir`.
 pub fn judged_entry(line: &[u8], patterns: &Patterns, dir: &Path) -> Option<JournalEntry> {
-    let Ok(Event::Unmatched { mut result, output, end }) = serde_json::from_slice(line) else {
+    let Ok(Event::Unmatched { mut result, output, end, inputs }) = serde_json::from_slice(line) else {
         return serde_json::from_slice(line).ok();
     };
+    if let Some(inputs) = inputs {
+        inputs.parsed().add_to(&mut result);
+    }
+    let Some(output) = output else { return Some(JournalEntry::Result(result)) };
     let output = dir.join(Path::new(&output).file_name()?);
     if result.outcome == Outcome::Passed {
         let unreadable = |why| Some(format!("its output cannot be read, to match the patterns: {why}"));

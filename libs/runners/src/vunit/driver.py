@@ -1,6 +1,7 @@
-"""Runs a project's run.py with VUnit's main step replaced: `driver.py list|serve|NUMBER RUN_PY [ARGUMENT...]`.
+"""Runs a project's run.py with VUnit's main step replaced: `driver.py list|inputs|serve|NUMBER RUN_PY [ARGUMENT...]`.
 
 list    writes inventory.jsonl.
+inputs  does so too, with each test's sources.
 serve   compiles, writes `ready`, and forks for each number that arrives on the pipe `pipes/requests`. NUMBER.request
         names the tests, their output goes to `pipes/NUMBER`, and their results to NUMBER.result. When nobody reads
         that pipe any more, the simulation is killed. The request `end` runs the project's post_run.
@@ -14,6 +15,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import fcntl
+import functools
 import hashlib
 import io
 import itertools
@@ -25,6 +27,7 @@ import select
 import shutil
 import signal
 import sys
+import sysconfig
 import time
 import traceback
 from pathlib import Path
@@ -32,17 +35,21 @@ from typing import Any, Callable, NoReturn
 
 from vunit import VUnit, ostools  # type: ignore
 from vunit.color_printer import NO_COLOR_PRINTER  # type: ignore
+from vunit.parsing.verilog.parser import VerilogParser  # type: ignore
 from vunit.test import report as reports  # type: ignore
 from vunit.ui.results import Results  # type: ignore
 
 HERE = Path(__file__).resolve().parent
 FIRST_DIRECTORY, FIRST_ENVIRONMENT = os.getcwd(), dict(os.environ)
 MODE, *PROJECT_COMMAND = sys.argv[1:]
+SCRIPT = os.path.abspath(PROJECT_COMMAND[0])
 COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 PR_SET_CHILD_SUBREAPER = 36
 # Where the interfaces of VUnit's simulators note what post_run may merge.
 COVERAGE_SETS = ("_coverage_files", "_coverage_test_dirs")
 NO_MORE_REQUESTS = "end"
+# For a file that VUnit compiles: the file that it was preprocessed from, and those that it includes.
+ORIGINS: dict[str, set[str]] = {}
 
 
 def write_json(name: str, value: Any) -> None:
@@ -77,17 +84,61 @@ def share_output_directory(project: Any, clean: bool) -> None:
     ostools.file_exists = lambda it: str(it) in written if Path(it).parent.parent == preprocessed else file_exists(it)
 
 
+def note_origins() -> None:
+    preprocess, parse = VUnit._preprocess, VerilogParser.parse
+
+    def noting_original(project: Any, library: str, name: Any, preprocessors: Any) -> Any:
+        result = preprocess(project, library, name, preprocessors)
+        ORIGINS.setdefault(os.path.abspath(result), set()).add(os.path.abspath(name))
+        return result
+
+    def noting_includes(parser: Any, name: Any, *args: Any, **options: Any) -> Any:
+        result = parse(parser, name, *args, **options)
+        ORIGINS.setdefault(os.path.abspath(name), set()).update(map(os.path.abspath, result.included_files))
+        return result
+
+    VUnit._preprocess, VerilogParser.parse = noting_original, noting_includes
+
+
+def known_inputs(project: Any, suites: list[Any]) -> list[list[str]]:
+    """For each suite: run.py, the project's modules that it imported, the testbench, and all that this depends on."""
+    graph, files = project._project.create_dependency_graph(True), project._project.get_source_files_in_order()
+    modules = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
+    scripts = {SCRIPT, *(os.path.abspath(it) for it in modules if isinstance(it, str))}
+    others = [sysconfig.get_path("stdlib"), *sys.modules["vunit"].__path__, project._output_path, HERE]
+    foreign = tuple(os.path.join(spell(it), "") for it in others for spell in (os.path.abspath, os.path.realpath))
+
+    def is_of_project(path: str) -> bool:
+        return not (path.startswith(foreign) or re.search("/(site|dist)-packages/", path)) and os.path.isfile(path)
+
+    @functools.lru_cache(maxsize=None)
+    def inputs_of(testbench: str | None) -> list[str]:
+        own = {it for it in files if os.path.abspath(it.name) == testbench}
+        names = {os.path.abspath(it.name) for it in (graph.get_dependencies(own) | own if own else files)}
+        paths = scripts.union(names, *(ORIGINS.get(name, ()) for name in names))
+        return sorted(re.sub(f"^{re.escape(FIRST_DIRECTORY)}/", "", path) for path in paths if is_of_project(path))
+
+    def testbench_of(suite: Any) -> str | None:
+        # A VHDL configuration may bind any file.
+        is_configured = getattr(getattr(suite, "_test_case", suite)._configuration, "vhdl_configuration_name", None)
+        return None if is_configured else os.path.abspath(suite.file_name)
+
+    return [inputs_of(testbench_of(suite)) for suite in suites]
+
+
 def write_inventory(project: Any) -> None:
-    """A suite's `file_name`, given to `project.get_implementation_subset`, leads to the sources of its tests."""
+    suites = list(project._create_tests(None))
+    inputs = known_inputs(project, suites) if MODE == "inputs" else [[]] * len(suites)
     with open(HERE / "inventory.jsonl", "w", encoding="utf-8") as inventory:
-        for suite in project._create_tests(None):
+        for number, suite in enumerate(suites):
             tests = suite.test_information
             for name in suite.test_names:
                 configuration = getattr(suite, "_test_case", suite)._configuration
                 attributes = {*tests[name].attribute_names, *configuration.attributes}
                 tags = sorted(it[1:] for it in attributes if it.startswith("."))
                 group = None if hasattr(suite, "_test_case") else suite.name
-                print(json.dumps({"id": name, "tags": tags, "group": group}), file=inventory)
+                test = {"id": name, "tags": tags, "group": group, "known_inputs": inputs[number]}
+                print(json.dumps(test), file=inventory)
 
 
 class Output(io.TextIOBase):
@@ -246,7 +297,7 @@ def replacement_main(project: Any, post_run: Callable[..., None] | None) -> bool
     if VUnit.compile_lock.closed:
         print("run.py calls VUnit's main() twice: give each project a run.py and a stage of its own", flush=True)
         os._exit(1)
-    if MODE == "list":
+    if MODE in ("list", "inputs"):
         write_inventory(project)
         VUnit.compile_lock.close()
         return True
@@ -268,6 +319,8 @@ def replacement_main(project: Any, post_run: Callable[..., None] | None) -> bool
 VUnit._create_output_path = share_output_directory
 VUnit._main = replacement_main
 sys.argv, sys.path[0] = list(PROJECT_COMMAND), str(Path(PROJECT_COMMAND[0]).resolve().parent)
+if MODE == "inputs":
+    note_origins()
 if MODE.isdigit():
     # The server has printed all this already, and it is not the test's output.
     sys.stdout = io.StringIO()

@@ -13,6 +13,7 @@ use plan::config::{Config, Source};
 use plan::inventory::{self, Inventory};
 use plan::rules::Feature;
 
+use crate::deps;
 use crate::exchange::Exchange;
 use crate::program::{Program, listing};
 use crate::runner::{Call, Runner};
@@ -32,7 +33,7 @@ impl Runner for Vunit {
     }
 
     fn collector(&self) -> Option<fn(&Source, &Config) -> Result<Inventory>> {
-        Some(|source, _| collect(source))
+        Some(|source, config| collect(source, deps::are_wanted(config)))
     }
 
     fn honours(&self) -> &'static [Feature] {
@@ -95,8 +96,8 @@ fn install(mode: &str, source: &Source) -> Result<(Exchange, Vec<OsString>)> {
     Ok((exchange, args.collect()))
 }
 
-fn collect(source: &Source) -> Result<Inventory> {
-    let (exchange, args) = install("list", source)?;
+fn collect(source: &Source, wants_inputs: bool) -> Result<Inventory> {
+    let (exchange, args) = install(if wants_inputs { "inputs" } else { "list" }, source)?;
     listing("VUnit's listing", Program::of_source(source, PROGRAM).with(&args), &exchange, &[]).map_err(|error| {
         let lacks_vunit = error.message.contains("No module named 'vunit'");
         if lacks_vunit { error.hint("set `command` to a Python that has vunit_hdl") } else { error }
@@ -110,7 +111,7 @@ fn collect(source: &Source) -> Result<Inventory> {
         return Err(Error::bad_input(format!("{script} lists no tests"))
             .hint("a testbench needs the generic runner_cfg, and the options in `targets` must leave some test"));
     }
-    Ok(found)
+    Ok(deps::with_portable_paths(found))
 }
 
 #[test]

@@ -53,9 +53,9 @@ pub fn of_simulation(tests: &[&Planned], of_client: &Finished, simulation: Optio
             message: message.to_owned(),
             detail: if outcome == Outcome::Failed { of_client.detail.clone() } else { String::new() },
             doubt: of_client.doubt.filter(|_| outcome == Outcome::Failed),
-            listed: Vec::new(),
-            read: Vec::new(),
-            has_unreadable_deps: false,
+            listed: of_client.listed.clone(),
+            read: of_client.read.clone(),
+            has_unreadable_deps: of_client.has_unreadable_deps,
         }
     };
     tests.iter().map(judge).collect()

@@ -18,6 +18,7 @@ use serde_json::json;
 use sys::child::{Child, Spec};
 
 use super::outcome;
+use crate::deps::{self, Paths};
 use crate::exchange::Exchange;
 use crate::patterns::Matcher;
 use crate::process::halt;
@@ -148,10 +149,21 @@ impl ProcessHandler for Clients<'_> {
         if let Some(seed) = first.seed {
             environment["SHARDYARD_SEED"] = seed.to_string().into();
         }
+        if let Some(path) = &process.deps {
+            environment[deps::VARIABLE] = path.to_string_lossy().into();
+        }
         let tests: Vec<&str> = process.tests.iter().map(|test| test.test_id()).collect();
         let request = json!({ "tests": tests, "environment": environment });
         self.exchange.write(&format!("{number}.request"), request.to_string())?;
         Ok(Spec::shell(CLIENT).arg("sh").arg(self.exchange.path("pipes")).arg(number.to_string()))
+    }
+
+    /// The sources are among the plan's known inputs.
+    fn read_by(&self, _: Call, process: &Process) -> Paths {
+        if process.tests.iter().any(|test| test.known_inputs.is_empty()) {
+            return Err("the plan lacks its sources; let the runner vunit list the tests".to_owned());
+        }
+        Ok(Vec::new())
     }
 
     fn record(&self, process: &Process, ended: &Ended, run: &mut dyn Supervisor) -> Result<bool> {

@@ -90,7 +90,7 @@ def pytest_cmdline_main(config: Any) -> Generator[None, Any, None]:
 
 def pytest_configure(config: Any) -> None:
     config.addinivalue_line("markers", "shard(number): keep this test on that shard, counted from 0")
-    config.addinivalue_line("markers", "shardyard(timeout, seeds): this test's own time limit, and number of seeds")
+    config.addinivalue_line("markers", "shardyard(timeout, seeds, inputs): this test's time limit, seeds and inputs")
     config.addinivalue_line("markers", "xdist_group(name): keep these tests on one worker, in order")
     if id(config) not in JOBS:
         return
@@ -98,7 +98,7 @@ def pytest_configure(config: Any) -> None:
     require_xdist(config.pluginmanager, job)
     # The hooks of a conftest apply only below its directory, so these are plug-ins of their own.
     if job.inventory:
-        config.pluginmanager.register(Lister(config, job.inventory, dist))
+        config.pluginmanager.register(Lister(config, job.inventory, dist, job.has_reuse))
     elif getattr(config.option, "dist", "no") != "no" and config.option.tx and not config.option.collectonly:
         config.pluginmanager.register(Controller(config, job, dist))
     else:

@@ -50,6 +50,7 @@ class Job:
         self.timeouts: Dict[str, Limit] = facts.get("timeouts", {})
         self.silence: Optional[Limit] = facts.get("silence")
         self.has_patterns: bool = facts.get("has_patterns", False)
+        self.has_reuse: bool = facts.get("has_reuse", False)
 
     def node_id(self, test: str) -> str:
         return self.seeded[test][0] if test in self.seeded else test

@@ -8,6 +8,7 @@ from typing import Any, Dict, List, Optional
 import pytest
 
 from .groups import groups_of
+from .inputs import declared_inputs, from_start, own_files, path_of
 from .job import HERE, IS_EMBEDDED, message_of
 from .seeds import own_hash_seed
 
@@ -26,10 +27,12 @@ def own_rules_of(item: Any) -> Dict[str, Any]:
     """What the markers `shardyard` say, of which the closest wins. shard-plan checks the values."""
     rules: Dict[str, Any] = {}
     for mark in item.iter_markers("shardyard"):
-        is_plain = all(isinstance(value, (int, float, str)) for value in mark.kwargs.values())
-        if mark.args or not is_plain or not set(mark.kwargs) <= {"timeout", "seeds"}:
-            raise pytest.UsageError(f'{item.nodeid}: write the marker as shardyard(timeout="20m", seeds=5), or either')
-        rules = {**mark.kwargs, **rules}
+        given = {key: value for key, value in mark.kwargs.items() if key != "inputs"}
+        is_plain = all(isinstance(value, (int, float, str)) for value in given.values())
+        if mark.args or not is_plain or not set(given) <= {"timeout", "seeds"}:
+            form = 'shardyard(timeout="20m", seeds=5, inputs=["rtl/*.v"])'
+            raise pytest.UsageError(f"{item.nodeid}: write the marker as {form}, or with some of these")
+        rules = {**given, **rules}
     return rules
 
 
@@ -38,7 +41,7 @@ def clash_among(items: List[Any]) -> Optional[str]:
     firsts: Dict[str, Any] = {}
     for item in items:
         first = firsts.setdefault(item.nodeid, item)
-        files = [getattr(it, "path", None) or it.fspath for it in (first, item)]
+        files = [path_of(it) for it in (first, item)]
         is_twin = first is not item and first.parent is item.parent and not isinstance(item, pytest.Function)
         if is_twin or files[0] != files[1]:
             remedy = "rename one" if is_twin else "give pytest a --rootdir that holds both"
@@ -47,10 +50,11 @@ def clash_among(items: List[Any]) -> Optional[str]:
 
 
 class Lister:
-    def __init__(self, config: Any, path: str, dist: str) -> None:
+    def __init__(self, config: Any, path: str, dist: str, has_reuse: bool) -> None:
         self.config, self.path, self.dist = config, os.path.abspath(path), dist
         self.skipped: Dict[str, str] = {}
         self.coverage_floor = None
+        self.has_reuse = has_reuse
 
     def pytest_collectreport(self, report: Any) -> None:
         if report.skipped:
@@ -71,10 +75,13 @@ class Lister:
         if clash:
             raise pytest.UsageError(clash)
         groups, lines = groups_of(self.config, session.items, self.dist), []
+        sources = set(map(path_of, session.items)) if self.has_reuse else set()
+        known = {it: [from_start(self.config, file) for file in own_files(self.config, it)] for it in sources}
         for item in session.items:
             tags = sorted({mark.name for mark in item.iter_markers()})
             test = {"id": item.nodeid, "tags": tags or None, "group": groups.get(item.nodeid), "pin": pin_of(item)}
-            test.update(own_rules_of(item))
+            test.update(own_rules_of(item), inputs=declared_inputs(item))
+            test["known_inputs"] = known[path_of(item)] if known else None
             lines.append(json.dumps({key: value for key, value in test.items() if value is not None}) + "\n")
         Path(self.path).write_text("".join(lines), encoding="utf-8")
         if IS_EMBEDDED:

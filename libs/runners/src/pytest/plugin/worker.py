@@ -10,6 +10,7 @@ from typing import Any, Dict, Generator, List, Optional, cast
 import pytest
 
 from .groups import groups_of
+from .inputs import DEPS, Inputs
 from .job import CLOCK_TO_WALL, HERE, LONGEST_DETAIL, REAL, Job, message_of, text
 from .listing import clash_among
 from .output import LiveOutput, detail_of, end_of, readable_output
@@ -49,6 +50,10 @@ class Worker:
         self.watchdog = Watchdog(config, self.abandon) if job.timeouts or job.silence else None
         if self.watchdog:
             config.pluginmanager.register(self.watchdog)
+        self.inputs = Inputs(config, self.name) if job.has_reuse else None
+        self.deps_file = ""
+        if self.inputs:
+            config.pluginmanager.register(self.inputs)
 
     def is_needless(self, path: Path) -> Optional[bool]:
         """Importing a test module can take minutes, so those with none of our tests are left alone."""
@@ -138,6 +143,9 @@ class Worker:
         with ExitStack() as stack:
             if self.running in self.job.seeded:
                 stack.enter_context(variables_set(self.job.seeded[self.running][1]))
+            if self.inputs:
+                self.deps_file = self.inputs.new_file()
+                stack.enter_context(variables_set({DEPS: self.deps_file}))
             if copy or timeout or self.job.silence:
                 output = LiveOutput(copy)
                 stack.callback(lambda: output.finish(self.reports))
@@ -198,10 +206,13 @@ class Worker:
         else:
             result.update(outcome="failed", message="pytest did not call it, as under --setup-only")
         result["seconds"] = seconds
+        more = {"inputs": self.inputs.of_test(item, self.deps_file)} if self.inputs else {}
         if copy:
             # shard-plan matches the patterns, so that they mean the same for every runner.
             detail = text(end_of(readable_output(self.reports)), LONGEST_DETAIL)
-            self.job.tell(unmatched={"result": result, "output": copy.name, "end": detail})
+            self.job.tell(unmatched={"result": result, "output": copy.name, "end": detail, **more})
+        elif more:
+            self.job.tell(unmatched={"result": result, **more})
         else:
             self.job.tell(result=result)
 
