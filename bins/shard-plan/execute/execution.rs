@@ -12,6 +12,7 @@ use results::journal::{End, JournalEntry, Run, State};
 use results::ledger::Ending;
 use runners::process::{ScriptFailure, supervise_script};
 use runners::{Call, Program, Runner, Stop, Supervisor};
+use store::reuse::Witness;
 use sys::child::Spec;
 
 use super::conclusion::{Breakdown, RunConclusion};
@@ -130,6 +131,7 @@ impl<'a, 's> Execution<'a, 's> {
         if let Some(step) = &recipe.step {
             self.script("the step", step, &recipe.rules, recipe.retries)?;
         }
+        self.supervision.witness = Witness::begin(self.task.plan, self.task.stage, &self.run);
         let mut again = Vec::new();
         // A broken agent must not swallow the whole queue.
         while recipe.step.is_none()
@@ -232,6 +234,9 @@ impl<'a, 's> Execution<'a, 's> {
             let _ = std::fs::remove_dir(&self.logs);
         } else if cancelled.is_none() || self.supervision.failures.is_to_blame {
             self.tool_logs.keep(&self.logs);
+        }
+        if let Some(witness) = self.supervision.witness.take() {
+            witness.end(self.task.build, &self.run, conclusion.stop.is_some());
         }
         self.supervision.recorder.dir.share();
         let seconds = self.began.elapsed().as_secs_f64();

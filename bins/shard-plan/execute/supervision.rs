@@ -10,6 +10,7 @@ use plan::Planned;
 use results::journal::JournalEntry;
 use runners::junit::weigh::FailedCases;
 use runners::{CallPaths, Stop, Supervisor};
+use store::reuse::Witness;
 use sys::atomic::{self, Access};
 use sys::child::Spec;
 use sys::signal;
@@ -29,6 +30,8 @@ pub struct Supervision<'a, 's> {
     pub supply: &'s mut dyn Supply<'a>,
     /// What every command of the run gets.
     pub variables: Vec<(&'static str, OsString)>,
+    /// Of the tests' inputs, in a stage with `reuse`.
+    pub witness: Option<Witness<'a>>,
     failed_cases: FailedCases,
     calls: usize,
     start_up_seconds: f64,
@@ -48,6 +51,7 @@ impl<'a, 's> Supervision<'a, 's> {
             failures,
             supply,
             variables,
+            witness: None,
             failed_cases: FailedCases::default(),
             calls: 0,
             start_up_seconds: 0.0,
@@ -58,6 +62,7 @@ impl<'a, 's> Supervision<'a, 's> {
         let ledger = &self.recorder.ledger;
         let pace = (ledger.measured > 0.0).then(|| ledger.estimated / ledger.measured);
         let tests = self.supply.more(ClaimRequest { idle, start_up: self.start_up_seconds, pace })?;
+        self.witness.iter_mut().for_each(|witness| witness.look_before(&tests));
         if self.supply.is_queue() && !tests.is_empty() {
             self.watch.restart_timeout();
         }

@@ -1,6 +1,6 @@
 //! What the working directory is a checkout of, by the settings, git and the CI system.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -46,6 +46,12 @@ pub fn has_edits_besides(files: &[&Path]) -> bool {
     let mut args = vec!["--no-optional-locks", "status", "--porcelain", "-uno", "--ignore-submodules=untracked"];
     args.extend(["--", ":/"].into_iter().chain(excluded.iter().map(String::as_str)));
     git(&args).is_none_or(|changed| !changed.is_empty())
+}
+
+/// The files, and the whole directories, that git ignores; from the working directory.
+pub fn ignored() -> Vec<PathBuf> {
+    let listed = git(&["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory", "--", ":/"]);
+    listed.unwrap_or_default().split_terminator('\0').map(PathBuf::from).collect()
 }
 
 /// What git prints; `None` if it is missing or fails, as outside a checkout.

@@ -6,6 +6,7 @@ pub mod keys;
 mod micros;
 pub mod outcomes;
 pub mod precedents;
+pub mod reuse;
 pub mod risk;
 pub mod spelling;
 pub mod times;

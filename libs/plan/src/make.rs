@@ -146,12 +146,6 @@ impl<'a> Work<'a> {
         let stage = &request.config.stages[at];
         let tests: Vec<&Test> = request.selection.taken[at].iter().map(|&at| &request.tests[at as usize]).collect();
         let times = &request.estimates[at][..];
-        let setup_of = |test: &'a Test| {
-            test.traits()
-                .setup
-                .as_deref()
-                .or_else(|| stage.setups.iter().find(|tag| test.has_tag(tag)).map(String::as_str))
-        };
         let mut by_id: Vec<(&str, u32)> = tests.iter().map(|test| &*test.id).zip(0..).collect();
         by_id.sort();
         let by_id: Vec<u32> = by_id.into_iter().map(|(_, place)| place).collect();
@@ -177,7 +171,7 @@ impl<'a> Work<'a> {
                 return Err(Error::bad_input(message).hint("a group stays on one worker, so give it one pin"));
             }
             // A group stays together, so it counts as having one setup.
-            if let Some(setup) = setup_of(test).filter(|_| unit.setup.is_none()) {
+            if let Some(setup) = stage.setup_of(test).filter(|_| unit.setup.is_none()) {
                 unit.setup = Some(*numbers.entry(setup).or_insert_with(|| {
                     setups.push(setup);
                     setups.len() as u32 - 1

@@ -5,6 +5,7 @@
 //! artifacts/ci_runs/<job>/<build>/   packages for boards
 //! cache/, images/, agents/           a directory for each entry
 //! timings/                           histories of times, and records of outcomes
+//! reuse/<name>+<digest>/            the inputs that a stage's tests passed and failed on
 //! jobs/                              the records of a scheduler's jobs
 //! locks/<path>.lease                 who uses what lies at <path>
 //! retention.toml                     what `prune` keeps
@@ -24,6 +25,7 @@ pub const CACHE: &str = "cache";
 pub const IMAGES: &str = "images";
 pub const AGENTS: &str = "agents";
 pub const HISTORIES: &str = "timings";
+pub const REUSE: &str = "reuse";
 pub const JOBS: &str = "jobs";
 const LOCKS: &str = "locks";
 pub const RETENTION_POLICY: &str = "retention.toml";
@@ -125,6 +127,12 @@ pub fn build_dir(job: &str, build: &str) -> PathBuf {
     Path::new(BUILDS).join(job).join(build)
 }
 
+/// The directory of a stage's record of passes, from the root.
+pub fn passes_dir(history: &str, platform: &str, stage: &str) -> PathBuf {
+    let digest = common::digest::of([history, platform, stage].join("\0").as_bytes());
+    Path::new(REUSE).join(format!("{:.60}.{stage:.60}+{digest:.16}", names::component(history)))
+}
+
 /// The lock of what lies at `path`. Both are paths from the root.
 pub fn lock_of(path: &Path) -> PathBuf {
     Path::new(LOCKS).join(path)
@@ -149,7 +157,7 @@ pub fn locked_by(state: &Path) -> Option<PathBuf> {
 pub fn is_reserved(path: &Path) -> bool {
     match path.iter().next().and_then(|top| top.to_str()) {
         Some(BUILDS | AGENTS) => path.iter().count() <= 3,
-        Some(top) => [ARTIFACTS, CACHE, IMAGES, JOBS, LOCKS, HISTORIES].contains(&top),
+        Some(top) => [ARTIFACTS, CACHE, IMAGES, JOBS, LOCKS, HISTORIES, REUSE].contains(&top),
         None => false,
     }
 }

@@ -125,7 +125,8 @@ fn latest_change_of_links(from: &Path, path: &Path, links: &mut usize) -> io::Re
     Ok(latest)
 }
 
-fn change_time(found: &Metadata) -> i64 {
+/// Of the inode, in nanoseconds since 1970.
+pub fn change_time(found: &Metadata) -> i64 {
     found.ctime().saturating_mul(1_000_000_000).saturating_add(found.ctime_nsec())
 }
 

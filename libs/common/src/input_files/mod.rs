@@ -6,4 +6,4 @@ mod measure;
 mod tests;
 
 pub use expand::Expander;
-pub use measure::{Content, Measured, Stamp, measure, measure_all, stamp};
+pub use measure::{Content, Measured, Stamp, change_time, measure, measure_all, stamp};

@@ -39,6 +39,11 @@ impl BuildDir {
         Ok(Some(Recorded { run, entries, logs: self.logs_of_run(name, id) }))
     }
 
+    /// Where a run of a stage with `reuse` leaves the inputs that its tests had.
+    pub(crate) fn trials_of(&self, run: &Run) -> PathBuf {
+        self.path.join("results").join(run.shard.as_deref().unwrap_or(&run.stage)).join(&run.id).join("inputs.json")
+    }
+
     pub(super) fn logs_of_run(&self, name: &str, id: &str) -> PathBuf {
         self.path.join("results").join(name).join(id).join("logs")
     }

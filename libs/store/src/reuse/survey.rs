@@ -1,0 +1,161 @@
+//! One look at the inputs on this machine. Each pattern is expanded once, each file read once, each command run once.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use common::input_files::{self, Content, Expander, Measured};
+use common::{Error, Exit, Result, output};
+use history::reuse::{Input, SetId, Subject, Table, settings_of};
+use plan::config::Recipe;
+use sys::child::Spec;
+
+const COMMAND_LIMIT: Duration = Duration::from_secs(600);
+
+pub struct Survey {
+    /// The working directory.
+    place: String,
+    expander: Expander,
+    matches: HashMap<String, Vec<PathBuf>>,
+    files: HashMap<OsString, Measured>,
+    outputs: HashMap<String, Input>,
+}
+
+/// The sets that a stage's tests share, in one table. An error is a clause that says why there is no such set.
+pub struct SharedSets {
+    settings: SetId,
+    of_patterns: HashMap<String, Result<SetId, String>>,
+}
+
+impl SharedSets {
+    pub fn new(settings: Vec<Input>, table: &mut Table) -> Self {
+        Self { settings: table.add(settings), of_patterns: HashMap::new() }
+    }
+}
+
+/// The stage's patterns, and then the test's own.
+pub fn patterns<'a>(recipe: &'a Recipe, test: &Subject<'a>) -> impl Iterator<Item = &'a String> + use<'a> {
+    recipe.reuse.iter().flat_map(|rules| &rules.inputs).chain(test.inputs)
+}
+
+impl Survey {
+    pub fn new() -> Self {
+        Self {
+            place: std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned(),
+            expander: Expander::new(Path::new("")),
+            matches: HashMap::new(),
+            files: HashMap::new(),
+            outputs: HashMap::new(),
+        }
+    }
+
+    /// The stage's inputs that are not files. `command` was given after `--`.
+    pub fn settings(&mut self, recipe: &Recipe, command: Option<&str>) -> Result<Vec<Input>> {
+        let mut settings: Vec<Input> = settings_of(recipe, command, &self.place).collect();
+        for name in recipe.reuse.iter().flat_map(|rules| &rules.input_env) {
+            let value = std::env::var_os(name);
+            let value = value.as_ref().map(|value| value.as_encoded_bytes());
+            settings.push(Input::setting(format!("the variable {name}"), value.as_slice()));
+        }
+        for text in recipe.reuse.iter().flat_map(|rules| &rules.input_commands) {
+            if !self.outputs.contains_key(text) {
+                self.outputs.insert(text.clone(), output_of(text)?);
+            }
+            settings.push(self.outputs[text].clone());
+        }
+        Ok(settings)
+    }
+
+    /// The files that `pattern` matches. It is an error if there are none.
+    pub fn expand(&mut self, pattern: &str) -> Result<&[PathBuf]> {
+        if !self.matches.contains_key(pattern) {
+            let mut files = self.expander.expand(pattern)?;
+            // Another run in this checkout may be reading its clock.
+            files.retain(|path| !path.file_name().is_some_and(sys::atomic::is_temp));
+            for path in files.iter_mut().filter(|_| self.place.len() > 1) {
+                if let Ok(inside) = path.strip_prefix(&self.place) {
+                    *path = inside.to_owned();
+                }
+            }
+            self.matches.insert(pattern.to_owned(), files);
+        }
+        match &self.matches[pattern][..] {
+            [] => Err(Error::bad_input(format!("the input {pattern:?} matches no file"))
+                .hint("correct it; a pattern starts at the working directory")),
+            files => Ok(files),
+        }
+    }
+
+    /// Reads, on all cores, the `known` files and those of `patterns`, as far as they have been expanded.
+    pub fn measure(&mut self, mut patterns: Vec<&str>, known: &[&str]) {
+        patterns.sort_unstable();
+        patterns.dedup();
+        let matched = patterns.iter().filter_map(|it| self.matches.get(*it)).flatten().map(PathBuf::as_path);
+        let paths = matched.chain(known.iter().map(Path::new));
+        let new: Vec<&Path> = paths.filter(|path| !self.files.contains_key(path.as_os_str())).collect();
+        if !new.is_empty() {
+            let measured = input_files::measure_all(Path::new(""), &new);
+            let as_spelt = |path: &&Path| Some((path.as_os_str().to_owned(), measured.get(*path)?.clone()));
+            self.files.extend(new.iter().filter_map(as_spelt));
+        }
+    }
+
+    pub fn file(&self, path: &Path) -> Option<&Measured> {
+        self.files.get(path.as_os_str())
+    }
+
+    pub fn files_of(&self, pattern: &str) -> &[PathBuf] {
+        self.matches.get(pattern).map_or(&[], Vec::as_slice)
+    }
+
+    /// The error is a clause.
+    pub fn input(&self, path: &Path) -> Result<Input, String> {
+        let (name, content) = (path.to_string_lossy().into_owned(), self.file(path).map(|it| &it.content));
+        match (content.and_then(Content::for_key), content) {
+            (Some(digest), _) => Ok(Input { name, digest }),
+            (_, Some(Content::Unreadable(why))) => Err(format!("{name} cannot be read: {why}")),
+            _ => Err(format!("{name} was not read")),
+        }
+    }
+
+    /// All that is known to decide `test` before it runs, once that has been measured. The error is a clause.
+    pub fn declared(
+        &self,
+        recipe: &Recipe,
+        test: &Subject,
+        shared: &mut SharedSets,
+        table: &mut Table,
+    ) -> Result<Vec<SetId>, String> {
+        let known: Result<Vec<Input>, _> = test.known_inputs.iter().map(|path| self.input(Path::new(path))).collect();
+        let mut sets = vec![shared.settings, table.add(test.settings()), table.add(known?)];
+        for pattern in patterns(recipe, test) {
+            let set = shared.of_patterns.entry(pattern.clone()).or_insert_with(|| {
+                let inputs: Result<Vec<Input>, _> = self.files_of(pattern).iter().map(|it| self.input(it)).collect();
+                let inputs = Some(inputs?).filter(|inputs| !inputs.is_empty());
+                Ok(table.add(inputs.ok_or_else(|| format!("the input {pattern:?} matches no file"))?))
+            });
+            sets.push(set.clone()?);
+        }
+        Ok(sets)
+    }
+}
+
+/// Some tools print their version on standard error, so that counts too.
+fn output_of(text: &str) -> Result<Input> {
+    let failed = |how: String| {
+        Error::bad_input(format!("input_commands: `{text}` {how}"))
+            .hint("it must succeed where `make` runs, and where the tests do")
+    };
+    let captured = Spec::shell(text).capture(COMMAND_LIMIT);
+    if let Some(signal) = sys::signal::received() {
+        return Err(Error::new(Exit::Signal(signal), format!("`{text}` was interrupted")));
+    }
+    let output = captured.map_err(|why| failed(format!("gave no answer: {why}")))?;
+    if !output.status.success() {
+        let said = String::from_utf8_lossy(&output.stderr);
+        let (how, lines) = (results::ledger::describe(output.status.into()), said.lines().collect::<Vec<_>>());
+        return Err(failed(format!("{how}{}", output::some(&lines, 10))));
+    }
+    Ok(Input::setting(format!("the output of `{text}`"), &[&output.stdout, &output.stderr]))
+}
