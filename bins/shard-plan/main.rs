@@ -11,6 +11,7 @@ mod list;
 mod make;
 mod matrix;
 mod rerun;
+mod reuse;
 mod run;
 mod run_all;
 mod space;

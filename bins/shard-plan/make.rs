@@ -15,7 +15,7 @@ use plan::select::{self, Choice, Selection};
 use plan::{Estimates, Plan, Request};
 use store::builds::BuildDir;
 
-use crate::{configuration, summary};
+use crate::{configuration, reuse, summary};
 
 /// Plan the build's shards.
 #[derive(FromArgs, ArgsInfo)]
@@ -72,6 +72,9 @@ pub struct Args {
     /// which tests start first: inventory, or risk for those most likely to fail
     #[argh(option, arg_name = "ORDER")]
     order: Option<config::Order>,
+    /// run every test, also those that passed on the same inputs
+    #[argh(switch)]
+    no_reuse: bool,
     /// accept an inventory with no tests
     #[argh(switch)]
     allow_empty: bool,
@@ -179,26 +182,26 @@ fn make(args: &Args) -> Result<Vec<Plan>> {
     refuse(config.stages.iter().zip(&selection.taken).filter_map(unhonoured).collect())?;
     let mut estimates = estimate(config, choice, tests, &selection, history);
     plan::seeds::expand(config, args.seed.unwrap_or_else(usual_seed), tests, &mut selection, &mut estimates)?;
-    let mut plans = plan::make(&Request {
+    let risks =
+        history::risk::of_stages(&outcomes, &Branch::of(common::checkout::revision()), config, tests, &selection);
+    let mut request = Request {
         config,
         choice,
         tests,
         selection: &selection,
         estimates: &estimates,
-        risks: &history::risk::of_stages(
-            &outcomes,
-            &Branch::of(common::checkout::revision()),
-            config,
-            tests,
-            &selection,
-        ),
+        risks: &risks,
         listings: &collected.listings,
+        reuse: Default::default(),
         agents: args.agents,
         within: args.within.map(|limit| plan::micros(limit.as_secs_f64())),
         build: settings::build(),
         revision: common::checkout::revision().clone(),
         history: name,
-    })?;
+    };
+    // A fixed --seed must not fix the audit too.
+    request.reuse = reuse::of_stages(&request, args.no_reuse, usual_seed())?;
+    let mut plans = plan::make(&request)?;
     plans.iter_mut().try_for_each(|plan| history::precedents::allow_excuses(plan, &config.excuses, &outcomes))?;
     std::mem::forget(collected);
     Ok(plans)

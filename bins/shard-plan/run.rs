@@ -59,33 +59,59 @@ pub fn run(args: Args, command: Vec<OsString>) -> Result<Exit> {
     if args.all {
         // Each shard gives its own warnings.
         start::check_commit(&build, &stages)?;
+        start::check_command(&build, &stages, &command)?;
         return run_all::run(&build, &plans, &stages, args.jobs, &command);
     }
-    let (plan, stage, at) = match &args.shard {
-        None => by_node(&stages)?,
+    let meant: Vec<_> =
+        stages.iter().copied().filter(|(_, it)| args.shard.as_ref().is_none_or(|name| may_name(it, name))).collect();
+    start::check_command(&build, &meant, &command)?;
+    // How many shards reuse leaves is not known to whoever starts the machines.
+    let has_reused = meant.iter().any(|(_, stage)| !stage.reuse.reused.is_empty());
+    let found = match &args.shard {
+        None => by_node(&stages, has_reused)?,
         Some(name) => match choice::shard(&plans, name) {
+            Err(_) if has_reused => None,
             Err(error) if args.if_planned => {
                 log::info!("{error}, so there is nothing to do");
                 return Ok(Exit::Done);
             }
-            found => found?,
+            found => Some(found?),
         },
+    };
+    let Some((plan, stage, at)) = found else {
+        // Reused passes are of the plan's commit.
+        start::check_commit(&build, &meant)?.iter().for_each(|warning| log::warn!("{warning}"));
+        log::info!("reuse has left no such shard, so there is nothing to do");
+        return Ok(Exit::Done);
     };
     run_shard(Task { build: &build, plan, stage, command: &command, round: 0 }, &plans, at)
 }
 
-fn by_node<'a>(stages: &[(&'a Plan, &'a Stage)]) -> Result<(&'a Plan, &'a Stage, usize)> {
+/// Whether `name` is the stage's own, or one that a shard of it would have.
+fn may_name(stage: &Stage, name: &str) -> bool {
+    let index = name.rsplit_once('-').and_then(|(_, number)| usize::from(number.parse::<u16>().ok()?).checked_sub(1));
+    index.is_some_and(|index| stage.recipe.shard_name(index) == name)
+        || (*stage.recipe.name == *name && stage.shards.len() < 2)
+}
+
+/// `None` for a node that is spare.
+fn by_node<'a>(stages: &[(&'a Plan, &'a Stage)], may_be_spare: bool) -> Result<Option<(&'a Plan, &'a Stage, usize)>> {
     let shards: Vec<_> =
         stages.iter().flat_map(|&(plan, stage)| (0..stage.shards.len()).map(move |at| (plan, stage, at))).collect();
     let planned = output::count(shards.len(), "shard");
     match settings::ci().node {
-        Some(node) if node.total == shards.len() && node.index < node.total => Ok(shards[node.index]),
+        Some(node)
+            if node.index < node.total
+                && (node.total == shards.len() || (may_be_spare && node.total > shards.len())) =>
+        {
+            Ok(shards.get(node.index).copied())
+        }
         Some(node) => Err(Error::usage(format!(
             "the CI system has {}, but the plan has {planned}",
             output::count(node.total, "node")
         ))
         .hint("make the two equal, or name the shard")),
-        None if shards.len() == 1 => Ok(shards[0]),
+        None if shards.len() == 1 || (may_be_spare && shards.is_empty()) => Ok(shards.first().copied()),
         None => Err(Error::usage(format!("the plan has {planned}, and nothing says which to run"))
             .hint("name one, or give --all")),
     }

@@ -36,6 +36,7 @@ pub fn of(plans: &[Plan]) -> String {
         if stage.shards.len() > MOST_ROWS {
             rows.push(vec![format!("and {} more", stage.shards.len() - MOST_ROWS)]);
         }
+        notes.extend(saving(stage));
         if stage.shards.iter().any(|shard| !shard.tests.is_empty()) {
             notes += &format!(
                 "{} ends in {}; the lower bound is {}, set by {}.\n",
@@ -50,7 +51,20 @@ pub fn of(plans: &[Plan]) -> String {
     if left_out > 0 {
         notes += &format!("Left out: {}; `shard-plan why TEST` names the rule.\n", output::count(left_out, "test"));
     }
-    format!("{}\n{notes}", output::table(&rows))
+    if rows.len() == 1 { notes } else { format!("{}\n{notes}", output::table(&rows)) }
+}
+
+/// What reuse saves, if the stage has it.
+fn saving(stage: &Stage) -> Option<String> {
+    let (name, reuse) = (stage.recipe.reuse.as_ref().map(|_| &stage.recipe.name)?, &stage.reuse);
+    if let Some(off) = reuse.off {
+        return Some(format!("{name}: nothing is reused, since {}.\n", off.reason()));
+    }
+    let running = || stage.shards.iter().flat_map(|shard| &shard.tests);
+    let (reused, tests) = (reuse.reused.len(), output::count(reuse.reused.len() + running().count(), "test"));
+    let (saved, all) = (time(reuse.saved()), time(reuse.saved() + running().map(|test| test.micros).sum::<Micros>()));
+    let audited = if reuse.audited.is_empty() { String::new() } else { format!("; {} audited", reuse.audited.len()) };
+    Some(format!("{name}: {reused} of {tests} reused, which saves {saved} of {all}{audited}.\n"))
 }
 
 pub fn warn_of_unlisted(plans: &[Plan]) {

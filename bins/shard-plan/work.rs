@@ -47,12 +47,13 @@ pub fn run(args: Args, command: Vec<OsString>) -> Result<Exit> {
     let stages =
         crate::choice::stages(&plans, Narrowing { platforms: args.platform, stages: args.stage }, args.if_planned)?;
     start::check_commit(&build, &stages)?.iter().for_each(|warning| log::warn!("{warning}"));
+    start::check_command(&build, &stages, &command)?;
     rerun::for_a_new_attempt(&build, &plans, &stages)?;
     let (attempt, reruns, mut served) = (settings::attempt()?, build.reruns()?, Vec::new());
     build
         .lift(|it| it.attempt < attempt && stages.iter().any(|(plan, _)| it.stops(Some(&plan.platform), it.attempt)))?;
     for &(plan, stage) in &stages {
-        let Some(round) = stage.rounds(&reruns).pop() else { continue };
+        let Some(round) = stage.rounds(&reruns).pop().filter(|_| !stage.shards.is_empty()) else { continue };
         let task = Task { build: &build, plan, stage, command: &command, round: round.number };
         task.check()?;
         served.push(ServedStage::new(task, round, None));

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
+use common::revision::Revision;
 use common::settings::{self, BuildId};
 use common::{checkout, digest};
 use history::outcomes::{Branch, Observed};
@@ -31,12 +32,15 @@ pub fn of_build(facts: &Facts, verdict: &Verdict, over: &HashSet<&str>) -> Vec<O
         };
         let is_edited = |it: &&Recorded| plan.revision.has_edits || it.run.revision.has_edits;
         let (edited, mut runs): (Vec<_>, Vec<_>) = facts.runs.iter().filter(is_own).partition(is_edited);
+        let reusing = verdict.reusing.iter().filter(|(own, _)| own.platform == plan.platform).map(|(_, stage)| *stage);
         if !edited.is_empty() {
             log::info!("{EDITS}");
         }
         runs.sort_by_key(|it| (it.run.round, it.run.rank()));
         for section in plan::config::distinct(plan.stages.iter().map(|it| it.recipe.history_section())) {
-            let mut of_commits = of_section(facts, id, plan, &section, &runs);
+            let own = reusing.clone().filter(|it| !plan.revision.has_edits && it.recipe.history_section() == section);
+            let reused: Vec<&str> = own.flat_map(|it| it.reuse.reused.keys()).map(|id| &**id).collect();
+            let mut of_commits = of_section(facts, id, plan, &section, &runs, &reused);
             if let Some(last) = of_commits.last_mut() {
                 last.has_whole_verdict = matches!(platform.status, Status::Passed | Status::Failed);
                 last.passed = last.has_whole_verdict.then_some(platform.status == Status::Passed);
@@ -47,31 +51,48 @@ pub fn of_build(facts: &Facts, verdict: &Verdict, over: &HashSet<&str>) -> Vec<O
     all
 }
 
-/// One for each commit that `runs` were on, in their order.
-fn of_section(facts: &Facts, id: &BuildId, plan: &Plan, section: &str, runs: &[&Recorded]) -> Vec<Observed> {
+/// One for each commit that `runs` were on, in their order. The `reused` tests have passed on the plan's.
+fn of_section(
+    facts: &Facts,
+    id: &BuildId,
+    plan: &Plan,
+    section: &str,
+    runs: &[&Recorded],
+    reused: &[&str],
+) -> Vec<Observed> {
     let stages: Vec<_> = plan.stages.iter().filter(|it| it.recipe.history_section() == section).collect();
     let planned = stages.iter().flat_map(|it| &it.shards).flat_map(|it| &it.tests);
     let seeds: HashMap<&str, Option<u32>> = planned.map(|it| (&*it.id, it.seed)).collect();
-    let seeded: BTreeMap<&str, u32> = seeds.iter().filter_map(|(id, seed)| Some((*id, (*seed)?))).collect();
+    let of_reused = stages.iter().flat_map(|it| &it.reuse.reused).map(|(id, it)| (&**id, it.seed));
+    let all = seeds.iter().map(|(id, seed)| (*id, *seed)).chain(of_reused);
+    let seeded: BTreeMap<&str, u32> = all.filter_map(|(id, seed)| Some((id, seed?))).collect();
     let seeds_digest = (!seeded.is_empty()).then(|| digest::of(format!("{seeded:?}").as_bytes())[..16].to_owned());
 
+    let on = |revision: &Revision| {
+        let mut observed = Observed::new(id.clone(), Branch::of(revision), section, revision.commit.as_deref());
+        observed.seeds.clone_from(&seeds_digest);
+        (observed, Vec::new())
+    };
     let mut of_commits: Vec<(Observed, Vec<&Recorded>)> = Vec::new();
+    if !reused.is_empty() {
+        of_commits.push(on(&plan.revision));
+        reused.iter().for_each(|id| _ = of_commits[0].0.pass(id, None));
+    }
     for &recorded in runs.iter().filter(|it| stages.iter().any(|stage| stage.recipe.name == it.run.stage)) {
         let own = &recorded.run.revision;
         let has_moved = own.differs_from(&plan.revision) && !own.has_other_origin(&plan.revision);
         let revision = if has_moved { own } else { &plan.revision };
         let at = of_commits.iter().position(|(it, _)| it.commit == revision.commit).unwrap_or_else(|| {
-            let mut observed = Observed::new(id.clone(), Branch::of(revision), section, revision.commit.as_deref());
-            observed.seeds.clone_from(&seeds_digest);
-            of_commits.push((observed, Vec::new()));
+            of_commits.push(on(revision));
             of_commits.len() - 1
         });
         add_run(&mut of_commits[at].0, recorded, &seeds, facts.has_failure_mark(&recorded.run));
         of_commits[at].1.push(recorded);
     }
-    let timed = |(mut observed, runs): (Observed, Vec<&Recorded>)| {
-        observed.started = runs.iter().map(|it| it.run.started as u64).min().unwrap_or(0);
-        observed.seconds = length_of(&runs);
+    let timed = |(mut observed, own): (Observed, Vec<&Recorded>)| {
+        let first = |runs: &[&Recorded]| runs.iter().map(|it| it.run.started as u64).min();
+        observed.started = first(&own).or(first(runs)).unwrap_or_else(|| sys::clock::wall().as_secs());
+        observed.seconds = length_of(&own);
         observed
     };
     of_commits.into_iter().map(timed).collect()

@@ -146,6 +146,13 @@ fn of_build(build: &BuildDir, platform: Option<&Name>) -> Result<Findings> {
     let ripe = uncancelled.filter(|id| over.contains(id)).collect();
     let mut measured_runs = BTreeMap::new();
     verdict.shards.iter().for_each(|shard| teach(shard, &ripe, &mut measured_runs));
+    // A reused test teaches no time, but still exists, so that its times must not age out.
+    for (_, stage) in &verdict.reusing {
+        let section = stage.recipe.history_section();
+        if let Some(run) = measured_runs.values_mut().find(|it| it.section == section) {
+            stage.reuse.reused.iter().for_each(|(id, it)| run.times.add(it.test_id(id), Outcome::Passed, None));
+        }
+    }
     let own = facts.plans.iter().find(|plan| platform.is_none_or(|platform| plan.platform == *platform));
     Ok(Findings {
         measured_runs: measured_runs.into_values().collect(),

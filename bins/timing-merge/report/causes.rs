@@ -6,6 +6,7 @@ use std::rc::Rc;
 use history::precedents::{Label, Origin};
 use results::cause::{self, Explanation};
 use results::excuse::Excuse;
+use results::reuse::FAILED_AUDIT;
 use serde::Serialize;
 
 use super::logs::{Concerning, LogErrors};
@@ -39,6 +40,8 @@ pub struct Failure {
     pub origin: Origin,
     pub excused: bool,
     pub excused_by: Option<Excuse>,
+    /// The test could have been reused.
+    pub audit: bool,
     #[serde(flatten)]
     pub evidence: Evidence,
 }
@@ -83,11 +86,12 @@ pub struct Reported<'a> {
     pub logs: Concerning,
     pub origin: Origin,
     pub excuse: Option<Excuse>,
+    pub is_audit: bool,
 }
 
 impl Failures {
     pub fn add(&mut self, failure: Reported, reproduce: impl FnOnce() -> Option<String>) {
-        let Reported { id, shard, seed, message, detail, logs, origin, excuse } = failure;
+        let Reported { id, shard, seed, message, detail, logs, origin, excuse, is_audit } = failure;
         let (Explanation { mut lines, signature, .. }, logs) = explain(id.unwrap_or(shard), message, detail, logs);
         lines.truncate(MOST_LINES);
         let count = self.causes.len();
@@ -99,7 +103,10 @@ impl Failures {
             .then(|| Evidence { cause_lines: lines, detail: detail.to_owned(), reproduce: reproduce(), logs });
         self.all.push(Failure {
             id: id.unwrap_or(shard).to_owned(),
-            message: message.to_owned(),
+            message: match is_audit {
+                true => format!("{message}\nIt failed its audit: {FAILED_AUDIT}.").trim_start().to_owned(),
+                false => message.to_owned(),
+            },
             shard: shard.to_owned(),
             seed,
             cause,
@@ -107,6 +114,7 @@ impl Failures {
             origin,
             excused: excuse.is_some(),
             excused_by: excuse,
+            audit: is_audit,
             evidence: evidence.unwrap_or_default(),
         });
     }

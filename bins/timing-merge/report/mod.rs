@@ -132,6 +132,7 @@ pub fn narrow(verdict: &mut Verdict, platform: &Name) -> Result<()> {
     }
     verdict.platforms.retain(|it| it.name == platform);
     verdict.shards.retain(|shard| shard.recipe.platform == *platform);
+    verdict.reusing.retain(|(plan, _)| plan.platform == *platform);
     verdict.cancellations.retain(|it| it.platform.as_ref().is_none_or(|own| own == platform));
     Ok(())
 }

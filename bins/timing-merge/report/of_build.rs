@@ -17,7 +17,7 @@ use results::verdict::{Facts, Recorded, Session, SessionState, ShardVerdict, Sta
 use super::causes::Reported;
 use super::changes::{self, Tested};
 use super::logs::{self, Concerning, LogErrors};
-use super::summary::{Agent, Counts, Mention, OfCommit, Platform, Shard, Summary, Test};
+use super::summary::{Agent, Counts, Mention, OfCommit, Platform, Reused, Shard, Summary, Test};
 
 /// A shard is slow if it took this many times as long as the median of the others of its stage, and a second more.
 const SLOW: f64 = 1.5;
@@ -63,8 +63,12 @@ pub fn fill(summary: &mut Summary, facts: &Facts, verdict: &Verdict, record: &Ou
             counts,
         });
     }
+    for (plan, stage) in &verdict.reusing {
+        add_reused(summary, stage, &Precedents::of_stage(record, plan, stage));
+    }
     for platform in &verdict.platforms {
-        let counts = Counts::total(summary.shards.iter().filter(|shard| shard.platform == **platform.name));
+        let reused = summary.reused.iter().filter(|it| it.platform == **platform.name).count();
+        let counts = Counts::total(summary.shards.iter().filter(|shard| shard.platform == **platform.name), reused);
         let why = if platform.has_plan { "" } else { "has no plan" }.to_owned();
         summary.platforms.push(Platform { name: platform.name.to_string(), status: platform.status, why, counts });
     }
@@ -77,14 +81,35 @@ pub fn fill(summary: &mut Summary, facts: &Facts, verdict: &Verdict, record: &Ou
     summary.agents = agents(facts, verdict);
 }
 
+fn add_reused(summary: &mut Summary, stage: &plan::Stage, precedents: &Precedents) {
+    let (name, platform) = (&stage.recipe.name, &stage.recipe.platform);
+    for (id, it) in &stage.reuse.reused {
+        let test = Tested { id, shard: name, state: State::Passed, message: "", is_quarantined: false };
+        changes::note(summary, precedents, &test);
+        summary.reused.push(Reused {
+            id: id.to_string(),
+            build: it.build.clone(),
+            stage: name.to_string(),
+            platform: platform.to_string(),
+            seconds: plan::seconds(it.micros),
+        });
+    }
+}
+
 /// Nothing if every result is of `current`, which otherwise comes first.
 fn commits(verdict: &Verdict, current: &Revision) -> Vec<OfCommit> {
     let results = || {
-        verdict.shards.iter().flat_map(|shard| {
-            let step = shard.last_runs().last().filter(|_| shard.recipe.step.is_some()).map(|run| (run, None));
-            let tests = shard.tests.iter().filter_map(|test| Some((&test.run?.run, Some(&*test.planned.id))));
-            step.into_iter().chain(tests).map(|(run, test)| (shard.name, &run.revision, test))
-        })
+        verdict
+            .shards
+            .iter()
+            .flat_map(|shard| {
+                let step = shard.last_runs().last().filter(|_| shard.recipe.step.is_some()).map(|run| (run, None));
+                let tests = shard.tests.iter().filter_map(|test| Some((&test.run?.run, Some(&*test.planned.id))));
+                step.into_iter().chain(tests).map(|(run, test)| (shard.name, &run.revision, test))
+            })
+            .chain(verdict.reusing.iter().flat_map(|(plan, stage)| {
+                stage.reuse.reused.keys().map(|id| (&*stage.recipe.name, &plan.revision, Some(&**id)))
+            }))
     };
     if !results().any(|(_, revision, _)| revision.differs_from(current)) {
         return Vec::new();
@@ -158,6 +183,7 @@ fn add_failures<'a>(summary: &mut Summary, shard: &ShardVerdict<'a>, precedents:
             logs,
             origin: Origin::default(),
             excuse: None,
+            is_audit: false,
         };
         summary.failures.add(failure, || Some(runners::reproduce(shard, None)));
     }
@@ -165,20 +191,27 @@ fn add_failures<'a>(summary: &mut Summary, shard: &ShardVerdict<'a>, precedents:
         let (id, seed, logs) = (Some(&*test.planned.id), test.planned.seed, logs.of(test.run, Some(test.planned)));
         let TestVerdict { message, detail, excuse, .. } = *test;
         let origin = changes::origin(precedents, &test.planned.id, message, detail, excuse);
-        let failure = Reported { id, shard: shard.name, message, detail, seed, logs, origin, excuse };
+        let is_audit = test.has_failed_audit;
+        let failure = Reported { id, shard: shard.name, message, detail, seed, logs, origin, excuse, is_audit };
         summary.failures.add(failure, || Some(runners::reproduce(shard, Some(test))));
     }
 }
 
 fn add_tests(summary: &mut Summary, shard: &ShardVerdict) -> Counts {
     let mut counts = Counts::default();
-    for &TestVerdict { planned, state, is_fixed, excuse, message, detail, last, .. } in &shard.tests {
+    for &TestVerdict { planned, state, is_fixed, excuse, has_failed_audit, message, detail, last, .. } in &shard.tests {
         let seconds = last.and_then(|last| last.seconds);
         counts.add(state, seconds);
         counts.excused += usize::from(excuse.is_some());
         counts.fixed += usize::from(is_fixed);
         summary.note_time(seconds, || planned.id.to_string());
         let mention = |message| Mention { id: planned.id.to_string(), shard: shard.name.to_owned(), message };
+        if let Some(build) = shard.stage.reuse.audited.get(&planned.id) {
+            counts.audited += 1;
+            let has_passed_since = last.is_some_and(|it| it.outcome == Outcome::Passed) && !is_fixed;
+            let verdict = if has_passed_since { "and on another try here" } else { "but not here" };
+            summary.failed_audits.extend(has_failed_audit.then(|| mention(format!("passed in {build}, {verdict}"))));
+        }
         match state {
             State::Flaky => summary.flaky.push(mention(message.to_owned())),
             State::Passed if is_fixed => summary.fixed.push(mention(message.to_owned())),

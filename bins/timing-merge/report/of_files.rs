@@ -84,6 +84,7 @@ fn add_case(summary: &mut Summary, shard: &str, counts: &mut Counts, precedents:
             logs: Default::default(),
             origin: changes::origin(precedents, id, &case.message, &case.detail, None),
             excuse: None,
+            is_audit: false,
         };
         summary.failures.add(failure, || None);
     } else if state == State::Flaky {

@@ -31,6 +31,10 @@ pub struct Summary {
     pub flaky: Vec<Mention>,
     pub fixed: Vec<Mention>,
     pub missing: Vec<Mention>,
+    /// Stage by stage.
+    pub reused: Vec<Reused>,
+    /// They failed on inputs that they had passed on.
+    pub failed_audits: Vec<Mention>,
     /// They were failing before this build, and pass in it.
     pub mended: Vec<Mention>,
     /// The trunk runs them.
@@ -46,7 +50,8 @@ pub struct Summary {
     pub timeline: Option<Timeline>,
 }
 
-/// `tests` is `passed + failed + skipped + missing`. A flaky or fixed test is among the passed, and an excused one among the failed.
+/// `tests` is `passed + failed + skipped + missing`. A flaky, fixed or reused test is among the passed, and an
+/// excused one among the failed.
 #[derive(Clone, Copy, Default, Serialize)]
 pub struct Counts {
     pub tests: usize,
@@ -56,6 +61,9 @@ pub struct Counts {
     pub skipped: usize,
     pub flaky: usize,
     pub fixed: usize,
+    pub reused: usize,
+    /// They ran although they could have been reused.
+    pub audited: usize,
     pub missing: usize,
     #[serde(skip)]
     pub test_seconds: f64,
@@ -129,6 +137,17 @@ pub struct Mention {
     pub message: String,
 }
 
+/// A test that did not run, since it passed on the same inputs in `build`.
+#[derive(Serialize)]
+pub struct Reused {
+    pub id: String,
+    pub build: String,
+    pub stage: String,
+    pub platform: String,
+    /// What it would have taken.
+    pub seconds: f64,
+}
+
 pub struct Test {
     /// Its place in [`Summary::shards`].
     pub shard: usize,
@@ -154,8 +173,8 @@ impl Counts {
         } += 1;
     }
 
-    pub fn total<'a>(shards: impl IntoIterator<Item = &'a Shard>) -> Self {
-        let mut total = Self::default();
+    pub fn total<'a>(shards: impl IntoIterator<Item = &'a Shard>, reused: usize) -> Self {
+        let mut total = Self { tests: reused, passed: reused, reused, ..Self::default() };
         shards.into_iter().for_each(|shard| total += shard.counts);
         total
     }
@@ -170,6 +189,8 @@ impl AddAssign for Counts {
         self.skipped += other.skipped;
         self.flaky += other.flaky;
         self.fixed += other.fixed;
+        self.reused += other.reused;
+        self.audited += other.audited;
         self.missing += other.missing;
         self.test_seconds += other.test_seconds;
     }
@@ -186,7 +207,7 @@ impl Summary {
     }
 
     pub fn counts(&self) -> Counts {
-        Counts::total(&self.shards)
+        Counts::total(&self.shards, self.reused.len())
     }
 
     pub fn note_time(&mut self, seconds: Option<f64>, id: impl FnOnce() -> String) {

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::Micros;
 use crate::config::{Handoff, Recipe};
 use crate::excuses::Excusable;
+use crate::reuse::{Off, Reuse};
 use crate::rules::TestRules;
 
 /// One platform's share of a build. It never changes once it is written.
@@ -75,9 +76,12 @@ pub struct Stage {
     /// By planned id. `results::excuse` decides from it.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub excusable: BTreeMap<Box<str>, Excusable>,
+    #[serde(default, skip_serializing_if = "Reuse::is_empty")]
+    pub reuse: Reuse,
     /// No plan can end sooner.
     pub bound: Micros,
     pub bound_reason: String,
+    /// None if their number was open and every test is reused.
     pub shards: Vec<Shard>,
 }
 
@@ -121,7 +125,7 @@ pub struct Planned {
 impl Planned {
     /// What its runner calls it: `T` for the seeded `T#3`.
     pub fn test_id(&self) -> &str {
-        self.seed.and_then(|_| self.id.rsplit_once('#')).map_or(&self.id, |(test, _)| test)
+        crate::rules::test_of(&self.id, self.seed)
     }
 }
 
@@ -187,6 +191,12 @@ impl Plan {
         let Some(first) = earlier.iter().find(|other| other.platform == self.platform) else { return Ok(()) };
         let (old, new) = (first.contents(), self.contents());
         if old == new {
+            let refuses_reuse = self.stages.iter().any(|it| it.reuse.off == Some(Off::ByFlag));
+            if refuses_reuse && first.stages.iter().any(|it| !it.reuse.reused.is_empty()) {
+                let message = format!("this build has a plan for the platform {} that reuses tests", self.platform);
+                return Err(Error::bad_input(message)
+                    .hint("give --no-reuse to every `make` of the build; for a new plan, use a new SHARDYARD_BUILD"));
+            }
             return Ok(());
         }
         let list = |what: &str, these: &BTreeSet<(&str, &str)>, those: &BTreeSet<(&str, &str)>| {
@@ -207,6 +217,7 @@ impl Plan {
         let mut contents = BTreeSet::new();
         for stage in &self.stages {
             let tests = stage.shards.iter().flat_map(|shard| &shard.tests).map(|test| &*test.id);
+            let tests = tests.chain(stage.reuse.reused.keys().map(|id| &**id));
             contents.extend(
                 tests.chain(stage.recipe.step.as_ref().map(|_| "the step")).map(|id| (&*stage.recipe.name, id)),
             );
@@ -234,6 +245,7 @@ impl Stage {
             unlisted: Vec::new(),
             environment: BTreeMap::new(),
             excusable: BTreeMap::new(),
+            reuse: Reuse::default(),
             bound: 0,
             bound_reason: String::new(),
             shards,

@@ -7,6 +7,7 @@ pub mod excuses;
 mod file;
 pub mod inventory;
 mod make;
+pub mod reuse;
 pub mod rules;
 pub mod seeds;
 pub mod select;

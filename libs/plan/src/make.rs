@@ -11,6 +11,7 @@ use common::{Error, Result, output, units};
 use crate::balance::{self, Limit, Shape, Unit};
 use crate::config::{self, Config, Order, Recipe, Shards};
 use crate::inventory::{Test, Traits};
+use crate::reuse::Reuse;
 use crate::select::{Choice, Selection};
 use crate::shape::{self, Wish};
 use crate::{Feeder, LeftOut, Micros, Plan, Planned, Shard, Stage};
@@ -38,6 +39,8 @@ pub struct Request<'a> {
     pub risks: &'a Risks,
     /// One for each stage.
     pub listings: &'a [Listing],
+    /// By the stage's place. What is reused is left out of the shards.
+    pub reuse: BTreeMap<usize, Reuse>,
     pub agents: Option<u32>,
     pub within: Option<Micros>,
     pub build: Option<BuildId>,
@@ -49,7 +52,8 @@ pub struct Request<'a> {
 struct Work<'a> {
     stage: &'a config::Stage,
     tests: Vec<&'a Test>,
-    times: &'a [Micros],
+    times: Vec<Micros>,
+    reuse: Option<&'a Reuse>,
     /// Places in `tests`, sorted by id.
     by_id: Vec<u32>,
     unit_of: Vec<u32>,
@@ -103,11 +107,12 @@ fn feeders(config: &Config, choice: &Choice) -> Vec<Feeder> {
 }
 
 /// A stage that may have nothing to run in this build hands its own needs to those that need it.
-fn needs(Request { config, choice, selection, .. }: &Request, recipe: &Recipe) -> Vec<Name> {
+fn needs(Request { config, choice, selection, reuse, .. }: &Request, recipe: &Recipe) -> Vec<Name> {
     let (mut needs, mut next) = (recipe.needs.clone(), 0);
     while let Some(at) = needs.get(next).and_then(|need| config.stages.iter().position(|it| it.recipe.name == *need)) {
         let need = &config.stages[at].recipe;
-        if !choice.planned[at] || (need.step.is_none() && selection.taken[at].is_empty()) {
+        let reused = reuse.get(&at).map_or(0, |it| it.reused.len());
+        if !choice.planned[at] || (need.step.is_none() && selection.taken[at].len() == reused) {
             needs = config::distinct(needs.into_iter().chain(need.needs.iter().cloned()));
         }
         next += 1;
@@ -121,6 +126,7 @@ fn shard_counts(request: &Request, works: &[&Work]) -> Vec<usize> {
         _ if work.stage.recipe.step.is_some() => Some(1),
         Some(Shards::Fixed(count)) => Some(count as usize),
         None if !has_goal => Some(1),
+        _ if work.is_all_reused() => Some(0),
         None | Some(Shards::Auto) => None,
     };
     let wish = |work: &&Work<'_>| {
@@ -141,11 +147,20 @@ fn shard_counts(request: &Request, works: &[&Work]) -> Vec<usize> {
     works.iter().filter_map(|work| fixed(work).or_else(|| chosen.next())).collect()
 }
 
+fn only<T>(items: Vec<T>, is_kept: &[bool]) -> Vec<T> {
+    items.into_iter().zip(is_kept).filter(|(_, is_kept)| **is_kept).map(|(item, _)| item).collect()
+}
+
 impl<'a> Work<'a> {
-    fn gather(request: &Request<'a>, at: usize) -> Result<Self> {
-        let stage = &request.config.stages[at];
-        let tests: Vec<&Test> = request.selection.taken[at].iter().map(|&at| &request.tests[at as usize]).collect();
-        let times = &request.estimates[at][..];
+    fn gather(request: &'a Request, at: usize) -> Result<Self> {
+        let (stage, reuse) = (&request.config.stages[at], request.reuse.get(&at));
+        let mut tests: Vec<&Test> = request.selection.taken[at].iter().map(|&at| &request.tests[at as usize]).collect();
+        let (mut times, mut risks) =
+            (request.estimates[at].clone(), request.risks.get(at).cloned().unwrap_or_default());
+        if let Some(reuse) = reuse {
+            let runs: Vec<bool> = tests.iter().map(|test| !reuse.reused.contains_key(&test.id)).collect();
+            (tests, times, risks) = (only(tests, &runs), only(times, &runs), only(risks, &runs));
+        }
         let mut by_id: Vec<(&str, u32)> = tests.iter().map(|test| &*test.id).zip(0..).collect();
         by_id.sort();
         let by_id: Vec<u32> = by_id.into_iter().map(|(_, place)| place).collect();
@@ -177,14 +192,18 @@ impl<'a> Work<'a> {
                     setups.len() as u32 - 1
                 }));
             }
-            let risk = request.risks.get(at).and_then(|risks| risks.get(place as usize)).copied().unwrap_or(0.0);
+            let risk = risks.get(place as usize).copied().unwrap_or(0.0);
             unit.risk = unit.risk.saturating_add((risk * f64::from(balance::CERTAIN)) as u32).min(balance::CERTAIN);
             unit.pin = unit.pin.or(pin);
             unit.time += times[place as usize].max(1);
             unit.position = unit.position.min(place);
             unit_of[place as usize] = index as u32;
         }
-        Ok(Self { stage, tests, times, by_id, unit_of, units, setups })
+        Ok(Self { stage, tests, times, reuse, by_id, unit_of, units, setups })
+    }
+
+    fn is_all_reused(&self) -> bool {
+        self.tests.is_empty() && self.reuse.is_some_and(|it| !it.reused.is_empty())
     }
 
     fn shape(&self, shards: usize) -> Shape {
@@ -201,12 +220,15 @@ impl<'a> Work<'a> {
             let hint = "add shards or change the pin; a pin counts from 1, and pytest's marker shard(N) from 0";
             return Err(request.config.error_in(self.stage, message).hint(hint));
         }
-        let shape = self.shape(shards);
+        let (count, shape) = (shards, self.shape(shards.max(1)));
         let mut lists = balance::balance(&self.units, shape);
         if recipe.order == Order::Risk {
             lists = balance::risky_first(&self.units, lists, shape);
         }
         let mut shards = self.shards(&lists, shape, digest);
+        shards.truncate(count);
+        let reuse = self.reuse.cloned().unwrap_or_default();
+        reuse.add_to(digest);
         let (mut bound, limit) = balance::lower_bound(&self.units, shape);
         if recipe.step.is_some() {
             (bound, shards[0].micros) = (self.times[0], self.times[0]);
@@ -219,6 +241,7 @@ impl<'a> Work<'a> {
             unlisted: request.listings[position].unlisted.clone(),
             environment: request.listings[position].environment.clone(),
             excusable: BTreeMap::new(),
+            reuse,
             bound,
             bound_reason: self.explain(limit, shape),
             shards,
@@ -245,7 +268,7 @@ impl<'a> Work<'a> {
             digest.update(&slots[self.unit_of[place as usize] as usize].0.to_le_bytes());
         }
         let mut ranked: Vec<Vec<(u32, Planned)>> = lists.iter().map(|list| Vec::with_capacity(list.len())).collect();
-        for ((test, &micros), &unit) in self.tests.iter().zip(self.times).zip(&self.unit_of) {
+        for ((test, &micros), &unit) in self.tests.iter().zip(&self.times).zip(&self.unit_of) {
             let lead = leads.get(&unit).copied();
             let ((shard, rank), unit) = (slots[unit as usize], self.units[unit as usize]);
             let group = test.traits().group.as_deref().map(Box::from);

@@ -68,6 +68,11 @@ impl TestRules {
     }
 }
 
+/// `T` for the seeded `T#3`.
+pub(crate) fn test_of(id: &str, seed: Option<u32>) -> &str {
+    seed.and_then(|_| id.rsplit_once('#')).map_or(id, |(test, _)| test)
+}
+
 /// Reads a timeout, in seconds.
 pub fn parse_timeout(text: &str) -> Result<f64, String> {
     let seconds = units::parse_duration(text)?.as_secs_f64();

@@ -59,6 +59,7 @@ fn make(Case { tests, shards, workers, setup_seconds, is_by_risk }: &Case) -> Pl
         risks: &vec![times.iter().map(|time| [0.001, 0.001, 0.1, 0.8][(time % 4) as usize]).collect()],
         estimates: &vec![times],
         listings: &[plan::Listing::default()],
+        reuse: BTreeMap::new(),
         agents: None,
         within: None,
         build: None,

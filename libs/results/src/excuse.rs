@@ -19,7 +19,8 @@ pub enum Excuse {
 
 /// Why this failed try of a test of `stage` is excused, if it is.
 pub fn of_try(stage: &Stage, failure: &Finished) -> Option<Excuse> {
-    let excusable = stage.excusable.get(&*failure.id).filter(|_| stage.recipe.allows_excuses())?;
+    let is_allowed = |_: &_| stage.recipe.allows_excuses() && !crate::reuse::is_audited(stage, &failure.id);
+    let excusable = stage.excusable.get(&*failure.id).filter(is_allowed)?;
     match failure.doubt {
         Some(Doubt::RunnerEnded) => return None,
         _ if excusable.quarantined => return Some(Excuse::Quarantine),

@@ -89,7 +89,11 @@ impl<'a> Ledger<'a> {
                 } else if finished.outcome != Outcome::Skipped {
                     (self.crashes, self.call.ends_in_new_crash) = (0, false);
                 }
-                (*outcome, *state) = (Some(finished.outcome), state.after(finished.outcome));
+                *outcome = Some(finished.outcome);
+                *state = match self.stage {
+                    Some(stage) => crate::reuse::state_after(stage, id, *state, finished.outcome),
+                    None => state.after(finished.outcome),
+                };
                 if let Some(stage) = self.stage.filter(|_| finished.outcome == Outcome::Failed) {
                     let tries = self.failed_tries.entry(&test.id).or_default();
                     *tries = tries.after(stage, finished);
@@ -201,6 +205,12 @@ impl<'a> Ledger<'a> {
     /// Whether the test has failed, and that is excused.
     pub fn is_excused(&self, id: &str) -> bool {
         self.failed_tries.get(id).is_some_and(|tries| tries.excuse().is_some()) && self.tests[id].1 == State::Failed
+    }
+
+    /// Sorted.
+    pub fn failed_audits(&self) -> Vec<&'a str> {
+        let is_audited = |id: &&str| self.stage.is_some_and(|stage| crate::reuse::is_audited(stage, id));
+        self.with_state(State::Failed).into_iter().filter(is_audited).collect()
     }
 
     pub fn has_passed(&self) -> bool {

@@ -12,6 +12,7 @@ mod outcome;
 pub mod provenance;
 pub mod queue;
 pub mod rerun;
+pub mod reuse;
 pub mod verdict;
 
 pub use outcome::{LONGEST_SECONDS, Outcome, check_seconds};

@@ -46,6 +46,15 @@ impl Program {
         Some(words.iter().map(|word| escape::shell(&word.to_string_lossy()).into_owned()).collect::<Vec<_>>().join(" "))
     }
 
+    /// Whether `words` after `--` only spell it out.
+    pub fn is_same_as(&self, words: &[OsString]) -> bool {
+        match self {
+            Self::Usual(own) => words == *own,
+            Self::Words(own) => words == own,
+            Self::Shell(text) => Self::Words(words.to_vec()).given().as_deref() == Some(text.trim()),
+        }
+    }
+
     pub fn with(&self, args: &[OsString]) -> Spec {
         let spec = match self {
             Self::Usual(words) => Spec::of_words(words),

@@ -13,6 +13,7 @@ mod provenance;
 mod pytest;
 mod pytest_inventory;
 mod pytest_rules;
+mod reuse_builds;
 mod runner_reports;
 mod running;
 mod seeds;

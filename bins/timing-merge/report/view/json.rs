@@ -4,7 +4,7 @@ use results::verdict::Status;
 use serde::Serialize;
 
 use crate::report::causes::Failure;
-use crate::report::summary::{Agent, Counts, Mention, OfCommit, Platform, Shard, Summary};
+use crate::report::summary::{Agent, Counts, Mention, OfCommit, Platform, Reused, Shard, Summary};
 
 #[derive(Serialize)]
 pub struct Json<'a> {
@@ -24,6 +24,8 @@ pub struct Json<'a> {
     flaky_tests: &'a [Mention],
     fixed_tests: &'a [Mention],
     missing_tests: &'a [Mention],
+    reused_tests: &'a [Reused],
+    failed_audits: &'a [Mention],
     mended_tests: &'a [Mention],
     newly_skipped_tests: &'a [Mention],
     needless_quarantine: &'a [Mention],
@@ -50,6 +52,8 @@ pub fn json(summary: &Summary) -> Json<'_> {
         flaky_tests: &summary.flaky,
         fixed_tests: &summary.fixed,
         missing_tests: &summary.missing,
+        reused_tests: &summary.reused,
+        failed_audits: &summary.failed_audits,
         mended_tests: &summary.mended,
         newly_skipped_tests: &summary.newly_skipped,
         needless_quarantine: &summary.needless_quarantine,

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 
 use common::escape;
+use history::spelling;
 use results::journal::State;
 use results::verdict::Status;
 use runners::junit::OUTSIDE_ANY_TEST;
@@ -20,6 +21,8 @@ enum Child {
     Error,
     Skipped,
     Flaky,
+    /// A pass of the build that the message names.
+    Reused,
 }
 
 struct Case<'a> {
@@ -74,6 +77,18 @@ pub fn junit(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
             let case = stray(&platform.name, if why.is_empty() { "did not pass" } else { why });
             suites.push(Suite { name: &platform.name, host: String::new(), cases: vec![case] });
         }
+    }
+
+    let reused: Vec<_> = summary.reused.iter().map(|it| (it, spelling::class_and_name(&it.id))).collect();
+    let stages = reused.chunk_by(|a, b| a.0.stage == b.0.stage);
+    let names: Vec<String> = stages.clone().map(|tests| format!("{} (reused)", tests[0].0.stage)).collect();
+    for (tests, name) in stages.zip(&names) {
+        let cases = tests.iter().map(|(it, (class, name))| Case {
+            name,
+            child: Child::Reused,
+            ..stray(if class.is_empty() { &it.stage } else { class }, &it.build)
+        });
+        suites.push(Suite { name, host: String::new(), cases: cases.collect() });
     }
 
     writeln!(out, "<?xml version=\"1.0\" encoding=\"UTF-8\"?>")?;
@@ -151,6 +166,9 @@ fn write_case(case: &Case, out: &mut dyn Write) -> io::Result<()> {
     write!(out, "<testcase classname=\"{}\" name=\"{}\"{more}", value(case.classname), value(case.name))?;
     let element = match case.child {
         Child::None => return writeln!(out, "/>"),
+        Child::Reused => {
+            return writeln!(out, "><system-out>reused from {}</system-out></testcase>", value(case.message));
+        }
         Child::Failure => "failure",
         Child::Error => "error",
         Child::Skipped => "skipped",

@@ -7,14 +7,15 @@ use results::excuse::Excuse;
 use super::clip::clipped;
 use crate::report::causes::Failure;
 
-/// Like " [known, broke between 1a2b3c and 4d5e6f; excused]". Empty if there is no record and no excuse.
+/// Like " [known, broke between 1a2b3c and 4d5e6f; excused]". Empty if there is no record, excuse or audit.
 pub fn note(failure: &Failure) -> String {
     let excuse = failure.excused_by.map(|excuse| match excuse {
         Excuse::Quarantine => "excused by quarantine".to_owned(),
         Excuse::Known | Excuse::Flaky => "excused".to_owned(),
     });
+    let audit = failure.audit.then(|| "failed audit".to_owned());
     let history = failure.origin.is_compared.then(|| history(&failure.origin));
-    let parts: Vec<String> = history.into_iter().chain(excuse).collect();
+    let parts: Vec<String> = history.into_iter().chain(excuse).chain(audit).collect();
     if parts.is_empty() { String::new() } else { format!(" [{}]", parts.join("; ")) }
 }
 

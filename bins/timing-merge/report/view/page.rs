@@ -12,7 +12,7 @@ use super::cause::cause;
 use super::clip::{LONGEST, clipped};
 use super::svg::svg;
 use crate::report::causes::Failure;
-use crate::report::summary::{Agent, Counts, Mention, OfCommit, Shard, Summary};
+use crate::report::summary::{Agent, Counts, Mention, OfCommit, Reused, Shard, Summary};
 
 /// How much of each part a format has room for. What is left out is always counted.
 #[derive(Clone, Copy)]
@@ -63,7 +63,7 @@ impl Cell {
 
 /// "120 tests: 117 passed (1 flaky), 2 failed, 1 missing".
 fn tally(counts: Counts) -> String {
-    let notes = numbered(&[(counts.flaky, "flaky"), (counts.fixed, "fixed")]);
+    let notes = numbered(&[(counts.flaky, "flaky"), (counts.fixed, "fixed"), (counts.reused, "reused")]);
     let passed = if notes.is_empty() { "passed".to_owned() } else { format!("passed ({notes})") };
     let failed = if counts.excused > 0 { format!("failed ({} excused)", counts.excused) } else { "failed".to_owned() };
     let parts = [
@@ -101,6 +101,7 @@ pub fn headline(summary: &Summary) -> String {
     let parts = [
         Some(format!("{build}{}", tally(summary.counts()))),
         reason_outside_tests(summary).map(|reason| clipped(&reason, 200)),
+        (!summary.failed_audits.is_empty()).then(|| count(summary.failed_audits.len(), "failed audit")),
         (!kept.is_empty()).then(|| format!("{kept} kept from another commit")),
         (!summary.unlisted.is_empty()).then(|| format!("{} not planned", summary.unlisted.len())),
         Some(source).filter(|source| !source.is_empty()),
@@ -128,6 +129,8 @@ pub fn blocks(summary: &Summary, limits: Limits) -> Vec<Block> {
     let mut page = Page { blocks: Vec::new(), summary, limits };
     page.verdict();
     page.failures();
+    let audits = summary.failed_audits.iter().collect();
+    page.mentions("Failed audits: an undeclared input, or a flaky test", ["shard", "on the same inputs"], audits);
     page.mentions("Flaky: failed, then passed", ["shard", "first failure"], summary.flaky.iter().collect());
     page.mentions("Fixed: failed, then passed on another commit", ["shard", "failure"], summary.fixed.iter().collect());
     page.missing();
@@ -135,6 +138,7 @@ pub fn blocks(summary: &Summary, limits: Limits) -> Vec<Block> {
     page.mentions("Skipped here, but run on the trunk", ["shard", "why"], summary.newly_skipped.iter().collect());
     page.mentions("In quarantine, but long passing", ["shard", "record"], summary.needless_quarantine.iter().collect());
     page.mentions("Not planned: the runner did not list it", ["stage", "why"], summary.unlisted.iter().collect());
+    page.reused();
     page.commits();
     page.times();
     page.blocks
@@ -279,6 +283,21 @@ impl Page<'_> {
         );
     }
 
+    fn reused(&mut self) {
+        let (reused, most) = (&self.summary.reused, self.limits.names);
+        if !reused.is_empty() {
+            self.blocks.push(Block::Heading("Reused: passed before, on the same inputs".to_owned()));
+            let saved = show_seconds(reused.iter().map(|it| it.seconds).sum());
+            let (tests, audited) = (count(reused.len(), "test"), self.summary.counts().audited);
+            self.say(&format!(
+                "{tests} did not run, which saved about {saved} of test time; {audited} more ran as an audit."
+            ));
+            let row = |it: &Reused| vec![text(&it.id), text(&it.stage), text(&it.build)];
+            self.table(vec!["test", "stage", "passed in"], reused.iter().take(most).map(row).collect());
+            self.say_left_out(reused.len(), most, "test");
+        }
+    }
+
     fn commits(&mut self) {
         if !self.summary.commits.is_empty() {
             self.blocks.push(Block::Heading("Results of several commits".to_owned()));
@@ -294,7 +313,7 @@ impl Page<'_> {
         if let Some(timeline) = &summary.timeline {
             self.blocks.extend([Block::Heading("Timeline".to_owned()), Block::Picture(svg(timeline))]);
         }
-        if summary.is_build || summary.shards.len() > 1 {
+        if summary.shards.len() > usize::from(!summary.is_build) {
             self.shards();
         }
         if !summary.agents.is_empty() {

@@ -8,13 +8,15 @@ use super::progress::{BuildProgress, PlatformVerdict};
 use super::status::{Reason, Status};
 use super::tally::{ShardTally, TestVerdict};
 use crate::journal::{Cancellation, Run, State};
-use crate::provenance;
+use crate::{provenance, reuse};
 
 #[derive(Debug)]
 pub struct Verdict<'a> {
     pub platforms: Vec<PlatformVerdict<'a>>,
     /// In the configuration's order.
     pub shards: Vec<ShardVerdict<'a>>,
+    /// The stages whose reused tests count as passed. These are in no shard.
+    pub reusing: Vec<(&'a plan::Plan, &'a plan::Stage)>,
     /// Those in force.
     pub cancellations: Vec<&'a Cancellation>,
 }
@@ -67,7 +69,10 @@ impl Verdict<'_> {
 
 pub fn judge(facts: &Facts) -> Result<Verdict<'_>> {
     let mut progress = BuildProgress::of(facts)?;
+    let mut reusing = plan::stages_of(&facts.plans);
+    reusing.retain(|(_, it)| !it.reuse.reused.is_empty() && !reuse::is_disowned(it, &progress.cancellations));
     Ok(Verdict {
+        reusing,
         platforms: std::mem::take(&mut progress.platforms),
         cancellations: std::mem::take(&mut progress.cancellations),
         shards: progress.into_shards_as_configured(facts).into_iter().map(|it| judge_shard(facts, it)).collect(),

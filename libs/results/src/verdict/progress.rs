@@ -53,7 +53,10 @@ impl<'a> BuildProgress<'a> {
         for name in config::distinct(expected.chain(runs.iter().map(|run| &run.platform))) {
             let has_plan = facts.plans.iter().any(|plan| plan.platform == *name);
             let own = progress.shards.iter().filter(|shard| shard.recipe.platform == *name);
+            let is_disowned =
+                |(plan, it): &(&Plan, &Stage)| plan.platform == *name && crate::reuse::is_disowned(it, &cancellations);
             let status = match (has_plan, cancelled(name)) {
+                _ if stages.iter().any(is_disowned) => own.map(ShardTally::status).fold(Status::Cancelled, Status::max),
                 (true, _) => own.map(ShardTally::status).max().unwrap_or(Status::Passed),
                 (false, Some(_)) => Status::Cancelled,
                 (false, None) => Status::Unfinished,

@@ -12,7 +12,7 @@ use super::facts::{Facts, QueueLog, Recorded};
 use super::status::{Reason, Status};
 use crate::excuse::{Excuse, FailedTries};
 use crate::journal::{Finished, JournalEntry, Run, State};
-use crate::{Outcome, failure_limit, provenance};
+use crate::{Outcome, failure_limit, provenance, reuse};
 
 const GIVEN_UP: &str = "two agents died while they ran this, so it was not handed out again";
 const NO_RECORD: &str = "the agent that took it has left no result of this build and commit";
@@ -25,6 +25,8 @@ pub struct TestVerdict<'a> {
     pub is_fixed: bool,
     /// Only if its state is [`State::Failed`].
     pub excuse: Option<Excuse>,
+    /// It has failed on inputs that it could have been reused on. A later round may have passed it since.
+    pub has_failed_audit: bool,
     /// Of its last failure, if it has had one; otherwise why it was skipped.
     pub message: &'a str,
     pub detail: &'a str,
@@ -82,6 +84,7 @@ fn missing(planned: &Planned) -> TestVerdict<'_> {
         state: State::Missing,
         is_fixed: false,
         excuse: None,
+        has_failed_audit: false,
         message: "",
         detail: "",
         last: None,
@@ -134,6 +137,12 @@ impl<'a> ShardTally<'a> {
             let tries = self.failed_tries.entry(&finished.id).or_default();
             *tries = tries.after(self.stage, finished);
             (test.is_fixed, test.excuse) = (false, tries.excuse());
+            test.has_failed_audit |=
+                reuse::is_audited(self.stage, &finished.id) && !revision.differs_from(&self.plan.revision);
+        } else if self.failed_tries.contains_key(&*finished.id)
+            && reuse::state_after(self.stage, &finished.id, test.state, finished.outcome) == State::Failed
+        {
+            return;
         } else if (test.state, finished.outcome) == (State::Failed, Outcome::Passed) {
             test.excuse = None;
             test.is_fixed = self.failed_on.get(&*finished.id).is_some_and(|failed| revision.differs_from(failed));
@@ -149,7 +158,7 @@ impl<'a> ShardTally<'a> {
     fn fail(&mut self, id: &'a str, message: &'a str, run: Option<&'a Recorded>) {
         if let Some(test) = self.places.get(id).map(|&at| &mut self.tests[at]) {
             (test.state, test.is_fixed, test.message, test.detail) = (State::Failed, false, message, "");
-            test.excuse = None;
+            (test.excuse, test.has_failed_audit) = (None, reuse::is_audited(self.stage, id));
             let own = run.iter().flat_map(|it| &it.entries).filter_map(JournalEntry::finished).filter(|it| it.id == id);
             if own.fold(FailedTries::None, |tries, it| tries.after(self.stage, it)).excuse().is_none() {
                 self.failed_tries.insert(id, FailedTries::NotExcused);

@@ -1,7 +1,7 @@
 //! What `make` does with the plans that a build directory already has: keep them, set them aside, or clear them.
 
 use common::names::Name;
-use common::{Error, Result, checkout, settings};
+use common::{Error, Result, checkout, output, settings};
 use plan::Plan;
 use results::provenance::Provenance;
 
@@ -29,11 +29,24 @@ pub fn store(build: &BuildDir, plans: Vec<Plan>) -> Result<Vec<Plan>> {
                     keys.join(", ")
                 );
             }
+            warn_of_reuse_that_stays(&first, &plan);
             Ok(first)
         }
         None => build.add_plan(&plan).map(|_| plan),
     };
     plans.into_iter().map(keep).collect()
+}
+
+/// The records move on, and machines differ, so a later `make` may find less to reuse than the first.
+fn warn_of_reuse_that_stays(first: &Plan, second: &Plan) {
+    for (old, new) in first.stages.iter().zip(&second.stages) {
+        let stay = new.reuse.must_run.iter().filter(|(id, _)| old.reuse.reused.contains_key(*id));
+        let stay: Vec<String> = stay.map(|(id, why)| format!("{id}: {why}")).collect();
+        if !stay.is_empty() {
+            let tests = output::count(stay.len(), "test");
+            log::warn!("the first plan reuses {tests} that this one would run:{}", output::some(&stay, 5));
+        }
+    }
 }
 
 /// After a `make` that has failed, an earlier build's plan must not be run or reported in its place.
@@ -81,7 +94,9 @@ fn differences<'a>(first: &'a Plan, second: &Plan) -> Vec<(&'a Name, Vec<String>
         let object = |value| serde_json::from_value::<serde_json::Map<_, _>>(value).unwrap_or_default();
         let mut keys = object(serde_json::json!(stage.recipe));
         let source = keys.remove("source").map(object).unwrap_or_default();
-        keys.extend(source.into_iter().chain([("shards".to_owned(), stage.shards.len().into())]));
+        // With reuse, the number of shards may follow from the records.
+        let shards = stage.recipe.reuse.is_none().then(|| ("shards".to_owned(), stage.shards.len().into()));
+        keys.extend(source.into_iter().chain(shards));
         keys
     };
     let differing = |stage: &'a plan::Stage| {
