@@ -165,10 +165,13 @@ fn a_failed_audit_is_red_whatever_excuses_or_retries_it() {
 }
 
 #[test]
-fn a_retry_alone_does_not_clear_an_audit() {
+fn neither_a_retry_nor_a_second_run_hides_a_failed_audit() {
     let ci = passed_once(&stage("audit = 1\nretries = 1\non_failure = 'cancel-build'"));
     ci.sh("touch once.b; shard-plan make; shard-plan work").fails_with(Exit::No);
     assert_eq!(counts(&report(&ci, Exit::No)), [3, 1, 0, 0, 0]);
+    let ci = next(ci);
+    ci.sh("touch once.b; shard-plan make; shard-plan run").fails_with(Exit::No);
+    ci.sh("shard-plan run; timing-merge report").succeeds().stdout_has("1 failed audit");
 }
 
 #[test]

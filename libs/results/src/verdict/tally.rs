@@ -25,7 +25,7 @@ pub struct TestVerdict<'a> {
     pub is_fixed: bool,
     /// Only if its state is [`State::Failed`].
     pub excuse: Option<Excuse>,
-    /// It has failed on inputs that it could have been reused on. A later round may have passed it since.
+    /// It has failed on inputs that it could have been reused on. A later run may have passed it since.
     pub has_failed_audit: bool,
     /// Of its last failure, if it has had one; otherwise why it was skipped.
     pub message: &'a str,
@@ -137,11 +137,11 @@ impl<'a> ShardTally<'a> {
             let tries = self.failed_tries.entry(&finished.id).or_default();
             *tries = tries.after(self.stage, finished);
             (test.is_fixed, test.excuse) = (false, tries.excuse());
-            test.has_failed_audit |=
-                reuse::is_audited(self.stage, &finished.id) && !revision.differs_from(&self.plan.revision);
         } else if self.failed_tries.contains_key(&*finished.id)
-            && reuse::state_after(self.stage, &finished.id, test.state, finished.outcome) == State::Failed
+            && test.state == State::Failed
+            && reuse::is_audited(self.stage, &finished.id)
         {
+            // As `reuse::state_after` says. A later round does clear it.
             return;
         } else if (test.state, finished.outcome) == (State::Failed, Outcome::Passed) {
             test.excuse = None;
@@ -158,7 +158,7 @@ impl<'a> ShardTally<'a> {
     fn fail(&mut self, id: &'a str, message: &'a str, run: Option<&'a Recorded>) {
         if let Some(test) = self.places.get(id).map(|&at| &mut self.tests[at]) {
             (test.state, test.is_fixed, test.message, test.detail) = (State::Failed, false, message, "");
-            (test.excuse, test.has_failed_audit) = (None, reuse::is_audited(self.stage, id));
+            test.excuse = None;
             let own = run.iter().flat_map(|it| &it.entries).filter_map(JournalEntry::finished).filter(|it| it.id == id);
             if own.fold(FailedTries::None, |tries, it| tries.after(self.stage, it)).excuse().is_none() {
                 self.failed_tries.insert(id, FailedTries::NotExcused);
@@ -231,14 +231,26 @@ pub(super) fn of_stage<'a>(
             add_queue(&mut tallies, queue::replay(stage, &round, &log.shards, &log.events), log, &runs);
         }
     }
+    let failed_audits = failed_audits(plan, stage, &runs);
     for tally in &mut tallies {
         for test in tally.tests.iter_mut().filter(|test| test.is_acceptable() && tally.owed.contains(&*test.planned.id))
         {
             *test = missing(test.planned);
         }
+        for test in tally.tests.iter_mut().filter(|_| !failed_audits.is_empty()) {
+            test.has_failed_audit = failed_audits.contains(&*test.planned.id);
+        }
         tally.reason = tally.find_reason(cancelled, failed_need);
     }
     tallies
+}
+
+/// Also those of runs that were replaced, so that running a shard again hides none.
+fn failed_audits<'a>(plan: &Plan, stage: &Stage, runs: &[&'a Recorded]) -> HashSet<&'a str> {
+    let runs =
+        runs.iter().filter(|it| !stage.reuse.audited.is_empty() && !it.run.revision.differs_from(&plan.revision));
+    let tries = runs.flat_map(|it| &it.entries).filter_map(JournalEntry::finished);
+    tries.filter(|it| it.outcome == Outcome::Failed && reuse::is_audited(stage, &it.id)).map(|it| &*it.id).collect()
 }
 
 /// A session's results count only for the units that the log says it kept, so one that woke up late changes nothing.
