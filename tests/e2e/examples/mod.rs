@@ -1,10 +1,11 @@
 //! The projects in `tests/examples/`, run as their pipelines run them.
 
 mod chip;
+mod cocotb;
 mod compiler;
 mod fpga;
 
-use crate::harness::{Sandbox, have, project};
+use crate::harness::{Sandbox, have, project, python};
 
 /// Copies an example into the sandbox's directory `to`, as a CI job's checkout does.
 fn checkout(ci: &Sandbox, example: &str, to: &str) {
@@ -22,5 +23,10 @@ pub fn with_bazel() -> Option<Sandbox> {
 
 /// A machine with Icarus Verilog, whose pytest has cocotb.
 pub fn with_cocotb() -> Option<Sandbox> {
-    have("iverilog").then(Sandbox::new)?.with_pytest("SHARDYARD_TEST_HDL_PYTHON")
+    let ci = have("iverilog").then(Sandbox::new)?.with_pytest("SHARDYARD_TEST_HDL_PYTHON")?;
+    ci.script(
+        "bin/cocotb-config",
+        &format!(r#"exec '{}' -m cocotb.config "$@""#, python("SHARDYARD_TEST_HDL_PYTHON")?),
+    );
+    Some(ci)
 }

@@ -12,6 +12,7 @@ static void act(const std::string& name) {
   const std::string what = var("DO_" + name);
   if (what == "fail") FAIL() << "widths differ in " << name;
   if (what == "flake") ASSERT_NE(mkdir((var("STATE") + "/" + name).c_str(), 0777), 0);
+  if (what == "list") ASSERT_EQ(system("echo vectors >>$SHARDYARD_DEPS"), 0);
   if (what == "skip") GTEST_SKIP();
   if (what == "abort") fputs("about to abort\n", stderr), abort();
   if (what == "exit") exit(0);

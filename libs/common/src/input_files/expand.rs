@@ -17,7 +17,7 @@ const MOST_STEPS: usize = 2_000_000;
 const MOST_ALTERNATIVES: usize = 1000;
 const SPECIAL: [char; 6] = ['*', '?', '[', '{', '}', '\\'];
 /// They differ between checkouts of the same sources, so they count only where a pattern spells them out.
-const PASSED_OVER: [&str; 2] = [".git", "__pycache__"];
+const PASSED_OVER: [&str; 3] = [".git", "__pycache__", ".shardyard-run"];
 
 /// What a pattern has between two slashes.
 enum Part {

@@ -1,5 +1,6 @@
 `timescale 1ns / 1ps
 `include "widths.vh"
+`include "accumulator.vh"
 
 // The sum of the samples since the last clear.
 module accumulator (
@@ -10,5 +11,5 @@ module accumulator (
 );
   wire [`SAMPLE_BITS-1:0] next;
   saturating_add add (.a(total), .b(sample), .sum(next));
-  always @(posedge clk) total <= clear ? 0 : next;
+  always @(posedge clk) total <= clear ? `CLEARED_TOTAL : next;
 endmodule

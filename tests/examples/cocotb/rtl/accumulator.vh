@@ -1,0 +1,1 @@
+`define CLEARED_TOTAL 0
