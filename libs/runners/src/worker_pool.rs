@@ -244,7 +244,7 @@ fn keep_workers_busy<'a: 's, 's>(
                 if let Some(mut file) = deps {
                     file.hold_passes(&mut entries);
                     let is_cut_short = !has_run || ended.overrun.is_some() || crate::junit::weigh::is_crash(ended.exit);
-                    entries.splice(..0, file.release(is_cut_short, |_| handler.read_by(call, &process)));
+                    entries.extend(file.release(is_cut_short, |_| handler.read_by(call, &process)));
                 }
                 follower::record(entries, run)
             } else {

@@ -104,9 +104,14 @@ impl DepsFile {
     /// Keeps back the passes among `entries`, since the file is whole only when the process has ended.
     pub fn hold_passes(&mut self, entries: &mut Vec<JournalEntry>) {
         entries.retain(|entry| {
-            let pass = entry.finished().filter(|it| it.outcome == Outcome::Passed);
-            self.held.extend(pass.cloned());
-            pass.is_none()
+            let Some(result) = entry.finished() else { return true };
+            if result.outcome == Outcome::Passed {
+                self.held.push(result.clone());
+                return false;
+            }
+            // Of a test that is repeated, an earlier pass must not come after a failure, and clear it.
+            self.held.retain(|pass| pass.id != result.id);
+            true
         });
     }
 
@@ -120,4 +125,17 @@ impl DepsFile {
         };
         self.held.drain(..).map(complete).collect()
     }
+}
+
+#[test]
+fn a_pass_that_was_kept_back_clears_no_later_failure() {
+    let mut file = DepsFile { path: PathBuf::new(), is_shared: true, held: Vec::new() };
+    let pass = |id| Finished::new(id, Outcome::Passed, None);
+    let mut entries =
+        Vec::from([pass("a"), pass("b"), Finished::new("a", Outcome::Failed, None)].map(JournalEntry::Result));
+    file.hold_passes(&mut entries);
+    entries.extend(file.release(true, |_| Ok(Vec::new())));
+    let results =
+        entries.iter().filter_map(JournalEntry::finished).map(|it| (&*it.id, it.outcome, it.has_unreadable_deps));
+    assert_eq!(Vec::from_iter(results), [("a", Outcome::Failed, false), ("b", Outcome::Passed, true)]);
 }
