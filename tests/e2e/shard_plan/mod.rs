@@ -14,6 +14,7 @@ mod pytest;
 mod pytest_inventory;
 mod pytest_rules;
 mod reuse_builds;
+mod reuse_property;
 mod runner_inputs;
 mod runner_reports;
 mod running;
