@@ -54,7 +54,7 @@ enum Format {
 fn format(text: &str) -> Result<Format, String> {
     let choices =
         [("text", Format::Text), ("json", Format::Json), ("markdown", Format::Markdown), ("html", Format::Html)];
-    plan::config::choose(text, &choices)
+    common::names::choose(text, &choices)
 }
 
 const TEXT_LIMITS: Limits = Limits { builds: 10, tests: 30, marks: 30, ranked: 10, has_pictures: false };

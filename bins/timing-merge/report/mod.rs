@@ -69,7 +69,7 @@ impl FromStr for Format {
             ("junit", Self::Junit),
             ("svg", Self::Svg),
         ];
-        plan::config::choose(text, &choices)
+        common::names::choose(text, &choices)
     }
 }
 

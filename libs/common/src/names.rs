@@ -87,6 +87,13 @@ fn edit_distance(a: &str, b: &str) -> usize {
     strsim::generic_levenshtein(&a.as_bytes().to_ascii_lowercase(), &b.as_bytes().to_ascii_lowercase())
 }
 
+/// The value that `text` names, or a message that lists the names.
+pub fn choose<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
+    let names = || choices.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
+    let found = choices.iter().find(|(name, _)| *name == text);
+    found.map(|(_, value)| *value).ok_or_else(|| format!("{text:?} is not one of {}", names()))
+}
+
 /// The remedy for a name that is not one of `known`.
 pub fn suggest(typo: &str, known: &[&str]) -> String {
     match nearest(typo, known.iter().copied()) {

@@ -5,8 +5,6 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::config;
-
 /// The keys `excuse` and `quarantine`.
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
@@ -26,7 +24,7 @@ impl FromStr for Precedent {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        config::choose(text, &[("known", Self::Known), ("flaky", Self::Flaky)])
+        common::names::choose(text, &[("known", Self::Known), ("flaky", Self::Flaky)])
     }
 }
 

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::Micros;
 use crate::config::{Handoff, Recipe};
 use crate::excuses::Excusable;
+use crate::inventory::LeftOut;
 use crate::reuse::{Off, Reuse};
 use crate::rules::TestRules;
 
@@ -133,13 +134,6 @@ impl TestRules {
     pub fn timeout_of(&self, test: &Planned) -> Option<f64> {
         test.timeout_seconds.or(self.timeout_seconds)
     }
-}
-
-/// Tests that run nowhere, for one reason.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct LeftOut {
-    pub reason: String,
-    pub tests: Vec<Box<str>>,
 }
 
 /// What `rerun` wants of a stage in one more round. The plan is round 0.

@@ -4,9 +4,8 @@ use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 
 use common::{Error, Result};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use crate::LeftOut;
 use crate::rules::{self, Feature, MOST_SEEDS};
 
 pub const LARGEST_FILE: u64 = 1 << 30;
@@ -166,6 +165,13 @@ struct Line {
     inputs: Option<Vec<String>>,
     /// Written by our own plug-ins.
     known_inputs: Option<Vec<String>>,
+}
+
+/// Tests that run nowhere, for one reason.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LeftOut {
+    pub reason: String,
+    pub tests: Vec<Box<str>>,
 }
 
 /// Reads an inventory that messages call `file`.

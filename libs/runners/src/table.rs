@@ -1,7 +1,7 @@
 //! Every runner that has a name.
 
 use common::{Error, Result};
-use plan::config::{self, KnownRunner, Source};
+use plan::config::{KnownRunner, Source};
 
 use crate::runner::Runner;
 
@@ -18,7 +18,7 @@ pub const RUNNERS: &[&dyn Runner] = &[
 
 /// The error lists the names.
 pub fn named(name: &str) -> Result<&'static dyn Runner, String> {
-    config::choose(name, &RUNNERS.iter().map(|&runner| (runner.name(), runner)).collect::<Vec<_>>())
+    common::names::choose(name, &RUNNERS.iter().map(|&runner| (runner.name(), runner)).collect::<Vec<_>>())
 }
 
 /// The runner that `source` names, or else the one that starts a project's own `command`.

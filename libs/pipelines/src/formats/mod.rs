@@ -27,5 +27,5 @@ pub const DEFAULT: Format = json::FORMATS[0];
 
 pub fn named(name: &str) -> Result<Format, String> {
     let choices: Vec<_> = TABLE.iter().copied().flatten().map(|format| (format.name, *format)).collect();
-    plan::config::choose(name, &choices)
+    common::names::choose(name, &choices)
 }

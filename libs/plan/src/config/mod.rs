@@ -7,7 +7,7 @@ mod warnings;
 use std::str::FromStr;
 
 use common::glob::Globs;
-use common::names::{self, Name};
+use common::names::{self, Name, choose};
 use common::{Error, Result};
 pub use read::{KEYS, STAGE_KEYS, parse};
 use serde::{Deserialize, Serialize};
@@ -115,13 +115,6 @@ impl FromStr for Order {
     fn from_str(text: &str) -> Result<Self, String> {
         choose(text, &[("inventory", Self::Inventory), ("risk", Self::Risk)])
     }
-}
-
-/// The value that `text` names, or a message that lists the names.
-pub fn choose<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
-    let names = || choices.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
-    let found = choices.iter().find(|(name, _)| *name == text);
-    found.map(|(_, value)| *value).ok_or_else(|| format!("{text:?} is not one of {}", names()))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
