@@ -17,7 +17,7 @@ pub const ABANDONED_AFTER: Duration = DAY;
 /// Something that goes whole or not at all.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Item {
-    /// `None` for what lies outside the five trees.
+    /// `None` for what lies outside the trees.
     pub tree: Option<Tree>,
     /// From the root.
     pub path: PathBuf,

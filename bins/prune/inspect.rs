@@ -98,6 +98,12 @@ fn identify(root: &Root, tree: Tree, path: &Path) -> Result<Option<Item>> {
     if !remove::is_own_dir(&full).on("look at", &full)? {
         return unknown(if full.is_dir() { Keep::Elsewhere(path.to_owned()) } else { Keep::Unrecognised });
     }
+    if tree == Tree::Reuse {
+        return match tree.is_item_name(&path.file_name().unwrap_or_default().to_string_lossy()) {
+            true => surveyed(root, Some(tree), path, What::Entry { series: None, is_whole: true }),
+            false => unknown(Keep::Unrecognised),
+        };
+    }
     if tree.is_cache() {
         let Some(entry) = cache::item(root, path)? else { return unknown(Keep::Unrecognised) };
         let is_whole = tree == Tree::Agents || entry.is_set_aside || !matches!(entry.record, Ok(None));

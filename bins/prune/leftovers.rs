@@ -34,7 +34,7 @@ pub fn job_records(scan: &mut Findings, now: SystemTime) {
     }
 }
 
-fn sweep(scan: &mut Findings, tree: Option<Tree>, dir: &Path, levels: usize) {
+pub fn sweep(scan: &mut Findings, tree: Option<Tree>, dir: &Path, levels: usize) {
     let full = scan.root.path().join(dir);
     let is_own = dir.as_os_str().is_empty() || sys::remove::is_own_dir(&full).unwrap_or(false);
     // The state of a lock is the lock's own business.

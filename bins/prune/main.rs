@@ -35,7 +35,7 @@ struct Args {
     /// print every decision as JSON
     #[argh(switch)]
     json: bool,
-    /// only builds, artifacts, images, cache or agents; may be repeated
+    /// only builds, artifacts, images, cache, agents or reuse; may be repeated
     #[argh(option)]
     tree: Vec<Tree>,
     /// keep this many of each job's newest builds, and of each image's versions

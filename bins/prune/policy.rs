@@ -72,7 +72,7 @@ fn default_rule(tree: Tree) -> Rule {
         Tree::Builds => (3, 2),
         Tree::Artifacts => (30, 30),
         Tree::Images => (3, 14),
-        Tree::Cache | Tree::Agents => (0, 30),
+        Tree::Cache | Tree::Agents | Tree::Reuse => (0, 30),
     };
     Rule { keep, age: days * DAY, max_size: None }
 }

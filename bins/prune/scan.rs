@@ -1,4 +1,4 @@
-//! Looks through the root, and says what each thing in the five trees is.
+//! Looks through the root, and says what each thing in the trees is.
 
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -51,6 +51,9 @@ fn add_tree(scan: &mut Findings, tree: Tree) {
         let Some((item, error)) = found else { continue };
         if tree == Tree::Artifacts && matches!(item.what, What::Build { .. }) {
             leftovers::in_packages(scan, &item.path);
+        }
+        if tree == Tree::Reuse && matches!(item.what, What::Entry { .. }) {
+            leftovers::sweep(scan, Some(tree), &item.path, 1);
         }
         scan.items.push(item);
         scan.errors.extend(error);

@@ -137,7 +137,6 @@ fn of_build(build: &BuildDir, platform: Option<&Name>) -> Result<Findings> {
     if let Some(platform) = platform {
         report::narrow(&mut verdict, platform)?;
     }
-    // A failure that is not recorded leaves a pass to be reused, so this error is no mere warning.
     store::reuse::learn(build, facts, platform)?;
     let over = runs_that_are_over(facts);
     // A cancelled run may have cut tests short.

@@ -89,6 +89,11 @@ impl Test {
         self.traits.as_deref().unwrap_or(&NO_TRAITS)
     }
 
+    /// Its own, or else the first of a stage's `setups` that is among its tags.
+    pub fn setup<'a>(&'a self, setups: &'a [String]) -> Option<&'a str> {
+        self.traits().setup.as_ref().or_else(|| setups.iter().find(|tag| self.has_tag(tag))).map(String::as_str)
+    }
+
     pub fn has_tag(&self, tag: &str) -> bool {
         self.traits().tags.iter().any(|own| own == tag)
     }

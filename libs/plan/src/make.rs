@@ -186,7 +186,7 @@ impl<'a> Work<'a> {
                 return Err(Error::bad_input(message).hint("a group stays on one worker, so give it one pin"));
             }
             // A group stays together, so it counts as having one setup.
-            if let Some(setup) = stage.setup_of(test).filter(|_| unit.setup.is_none()) {
+            if let Some(setup) = test.setup(&stage.setups).filter(|_| unit.setup.is_none()) {
                 unit.setup = Some(*numbers.entry(setup).or_insert_with(|| {
                     setups.push(setup);
                     setups.len() as u32 - 1

@@ -56,10 +56,11 @@ pub enum Tree {
     Images,
     Cache,
     Agents,
+    Reuse,
 }
 
 impl Tree {
-    pub const ALL: [Self; 5] = [Self::Builds, Self::Artifacts, Self::Images, Self::Cache, Self::Agents];
+    pub const ALL: [Self; 6] = [Self::Builds, Self::Artifacts, Self::Images, Self::Cache, Self::Agents, Self::Reuse];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -68,6 +69,7 @@ impl Tree {
             Self::Images => IMAGES,
             Self::Cache => CACHE,
             Self::Agents => AGENTS,
+            Self::Reuse => REUSE,
         }
     }
 
@@ -86,7 +88,7 @@ impl Tree {
         match self {
             Self::Builds => (BUILDS, 2),
             Self::Artifacts => (PACKAGES, 2),
-            Self::Images | Self::Cache | Self::Agents => (self.name(), 1),
+            Self::Images | Self::Cache | Self::Agents | Self::Reuse => (self.name(), 1),
         }
     }
 
@@ -98,6 +100,10 @@ impl Tree {
 
     /// Whether an item of it can have this name.
     pub fn is_item_name(self, name: &str) -> bool {
+        if self == Self::Reuse {
+            let is_digest = |end: &str| end.len() == 16 && end.bytes().all(|byte| byte.is_ascii_hexdigit());
+            return name.rsplit_once('+').is_some_and(|(_, end)| is_digest(end));
+        }
         !self.is_cache() || (name.contains('+') && names::is_component(name.trim_end_matches(DAMAGED)))
     }
 }

@@ -15,6 +15,7 @@ mod pytest_inventory;
 mod pytest_rules;
 mod reuse_builds;
 mod reuse_property;
+mod reuse_records;
 mod runner_inputs;
 mod runner_reports;
 mod running;

@@ -35,7 +35,7 @@ impl<'a> Subject<'a> {
                 seed: traits.seed,
                 timeout_seconds: traits.timeout_seconds,
                 definition: traits.definition.as_deref(),
-                setup: stage.setup_of(test),
+                setup: test.setup(&stage.setups),
                 group: traits.group.clone(),
             }
         };

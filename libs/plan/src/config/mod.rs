@@ -13,7 +13,6 @@ pub use read::{KEYS, STAGE_KEYS, parse};
 use serde::{Deserialize, Serialize};
 
 use crate::excuses::Policy;
-use crate::inventory::Test;
 use crate::rules::{Feature, ReuseRules, TestRules};
 use crate::tags::Filter;
 
@@ -223,11 +222,6 @@ pub struct Stage {
 }
 
 impl Stage {
-    /// The test's own, or else the first of `setups` that is among its tags.
-    pub fn setup_of<'a>(&'a self, test: &'a Test) -> Option<&'a str> {
-        test.traits().setup.as_ref().or_else(|| self.setups.iter().find(|tag| test.has_tag(tag))).map(String::as_str)
-    }
-
     /// A stage that takes every test.
     pub fn plain(name: Name, platform: Name, source: Source) -> Self {
         let recipe = Recipe {

@@ -5,24 +5,31 @@ use std::collections::HashSet;
 use common::names::Name;
 use common::{Result, output};
 use history::reuse::{Record, Trial};
-use plan::config::Recipe;
 use results::Outcome;
 use results::journal::JournalEntry;
 use results::verdict::{Facts, Recorded};
 
 use super::shelf::{Shelf, shared_root};
 use crate::builds::BuildDir;
-use crate::record;
+use crate::{Root, record};
 
-/// Records the passes and failures of the stages that have `reuse`. To do it again changes nothing.
+/// Records the passes and failures of the stages that have `reuse`. It may be repeated. To lose a pass is worth only a
+/// warning, but to lose a failure is an error, since the pass that it withdraws would go on being reused.
 pub fn learn(build: &BuildDir, facts: &Facts, platform: Option<&Name>) -> Result<()> {
     let mut outcome = Ok(());
     for (plan, stage) in plan::stages_of(&facts.plans) {
-        if stage.recipe.reuse.is_some() && platform.is_none_or(|platform| plan.platform == *platform) {
-            let Some(root) = shared_root()? else { return Ok(()) };
-            // One stage's trouble must not keep another's failures from being recorded.
-            outcome =
-                outcome.and(of_stage(build, facts, &stage.recipe, &Shelf::of(&root, &plan.history, &stage.recipe)));
+        let recipe = &stage.recipe;
+        if recipe.reuse.is_none() || platform.is_some_and(|platform| plan.platform != *platform) {
+            continue;
+        }
+        let runs: Vec<&Recorded> = facts.runs.iter().filter(|it| it.run.stage == recipe.name).collect();
+        let learn = |root: Root| of_stage(build, &runs, &Shelf::of(&root, &plan.history, recipe));
+        let is_red =
+            |it: &&Recorded| it.run.end.as_ref().is_none_or(|end| !end.passed) || failures(it).next().is_some();
+        match shared_root().and_then(|root| root.map_or(Ok(()), learn)) {
+            Ok(()) => {}
+            Err(why) if runs.iter().any(is_red) => outcome = Err(why),
+            Err(why) => log::warn!("{why}; the passes of the stage {} are not recorded", recipe.name),
         }
     }
     outcome
@@ -32,11 +39,10 @@ fn failures(run: &Recorded) -> impl Iterator<Item = &str> {
     run.entries.iter().filter_map(JournalEntry::finished).filter(|it| it.outcome == Outcome::Failed).map(|it| &*it.id)
 }
 
-fn of_stage(build: &BuildDir, facts: &Facts, recipe: &Recipe, shelf: &Shelf) -> Result<()> {
-    let runs = || facts.runs.iter().filter(|it| it.run.stage == recipe.name);
-    let failed: HashSet<&str> = runs().flat_map(failures).collect();
+fn of_stage(build: &BuildDir, runs: &[&Recorded], shelf: &Shelf) -> Result<()> {
+    let failed: HashSet<&str> = runs.iter().flat_map(|run| failures(run)).collect();
     let (mut new, now) = (Record::default(), shelf.now()?);
-    for recorded in runs() {
+    for recorded in runs {
         let trials = record::read::<Record>(&build.trials_of(&recorded.run)).unwrap_or_else(|why| {
             log::warn!("{why}; the passes of {} are not recorded", recorded.run.name());
             None

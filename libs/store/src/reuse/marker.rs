@@ -37,10 +37,15 @@ impl Marker {
         self.of_checkout.filter(is_its).map_or(self.earliest, |(_, time)| time)
     }
 
+    pub fn was_touched(&self, survey: &Survey, path: &Path) -> bool {
+        let stamp = survey.file(path).and_then(|it| it.stamp);
+        stamp.is_some_and(|it| it.changed_at >= self.earliest && it.changed_at >= self.time_for(path))
+    }
+
     /// The file as it is, if it was so all along. The error is a clause.
     pub fn untouched(&self, survey: &Survey, path: &Path) -> Result<Input, String> {
         let (input, time) = (survey.input(path)?, self.time_for(path));
-        let is_old = survey.file(path).and_then(|it| it.stamp).is_some_and(|stamp| stamp.changed_at < time);
+        let is_old = survey.file(path).and_then(|it| it.stamp).is_some() && !self.was_touched(survey, path);
         // To move a directory touches none of its files. It changes its own inode, but not its date.
         let was_moved = |dir: &Path| {
             dir.metadata().is_ok_and(|it| {

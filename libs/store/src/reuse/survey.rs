@@ -1,6 +1,6 @@
 //! One look at the inputs on this machine. Each pattern is expanded once, each file read once, each command run once.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -18,6 +18,7 @@ pub struct Survey {
     place: String,
     expander: Expander,
     matches: HashMap<String, Vec<PathBuf>>,
+    measured_patterns: HashSet<String>,
     files: HashMap<OsString, Measured>,
     outputs: HashMap<String, Input>,
 }
@@ -45,6 +46,7 @@ impl Survey {
             place: std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned(),
             expander: Expander::new(Path::new("")),
             matches: HashMap::new(),
+            measured_patterns: HashSet::new(),
             files: HashMap::new(),
             outputs: HashMap::new(),
         }
@@ -87,10 +89,9 @@ impl Survey {
         }
     }
 
-    /// Reads, on all cores, the `known` files and those of `patterns`, as far as they have been expanded.
+    /// Reads, on all cores, the `known` files and those of `patterns`, which have been expanded.
     pub fn measure(&mut self, mut patterns: Vec<&str>, known: &[&str]) {
-        patterns.sort_unstable();
-        patterns.dedup();
+        patterns.retain(|it| !self.measured_patterns.contains(*it) && self.measured_patterns.insert((*it).to_owned()));
         let matched = patterns.iter().filter_map(|it| self.matches.get(*it)).flatten().map(PathBuf::as_path);
         let paths = matched.chain(known.iter().map(Path::new));
         let new: Vec<&Path> = paths.filter(|path| !self.files.contains_key(path.as_os_str())).collect();

@@ -37,8 +37,10 @@ impl<'a> Witness<'a> {
             let Some(root) = shared_root()? else { return Ok(None) };
             let (shelf, mut before) = (Shelf::of(&root, &plan.history, recipe), Survey::new());
             let settings = before.settings(recipe, run.command.as_deref())?;
-            let subjects = Subject::of_planned(stage).into_iter().map(|test| (test.id, test)).collect();
-            let (marker, began) = (Marker::now(), shelf.now()?);
+            let (subjects, marker, began) = (Subject::of_planned(stage), Marker::now(), shelf.now()?);
+            // A runner may read a test's files long before an agent claims it.
+            expand(&mut before, recipe, &Vec::from_iter(&subjects));
+            let subjects = subjects.into_iter().map(|test| (test.id, test)).collect();
             Ok(Some(Self { recipe, subjects, shelf, began, marker, before, settings }))
         };
         begin().inspect_err(|why| log::warn!("{why}; the passes of {} will not be reused", run.name())).ok().flatten()
@@ -95,7 +97,8 @@ impl<'a> Witness<'a> {
         let seen: HashMap<&str, Result<Input, String>> = seen.into_iter().map(|path| (path, untouched(path))).collect();
 
         let changed_setting = self.settings.iter().zip(&settings).find(|(old, new)| old != new);
-        let mut changes = Changes { before: &self.before, after: &after, of_patterns: HashMap::new() };
+        let mut changes =
+            Changes { before: &self.before, after: &after, marker: &self.marker, of_patterns: HashMap::new() };
         let (mut shared, ended) = (SharedSets::new(self.settings.clone(), &mut trials.table), self.shelf.now()?);
         let mut unrecorded = BTreeMap::<String, usize>::new();
         for (test, tries) in tests.into_iter().zip(tried.values()) {
@@ -132,13 +135,17 @@ impl<'a> Witness<'a> {
     }
 }
 
+/// Gives the patterns of `tests`. One that fails has no files, and so its tests get no record.
+fn expand<'a>(survey: &mut Survey, recipe: &'a Recipe, tests: &[&Subject<'a>]) -> Vec<&'a str> {
+    let all: BTreeSet<&str> = tests.iter().flat_map(|test| patterns(recipe, test)).map(String::as_str).collect();
+    all.into_iter().filter(|pattern| survey.expand(pattern).is_ok()).collect()
+}
+
 /// Measures what `tests` declare, and the files `also`.
 fn look<'a>(survey: &mut Survey, recipe: &'a Recipe, tests: &[&Subject<'a>], mut also: Vec<&'a str>) {
-    let all: BTreeSet<&str> = tests.iter().flat_map(|test| patterns(recipe, test)).map(String::as_str).collect();
-    // A pattern that fails has no files, and so its tests get no record.
-    all.iter().for_each(|pattern| drop(survey.expand(pattern)));
+    let patterns = expand(survey, recipe, tests);
     also.extend(tests.iter().flat_map(|test| test.known_inputs).map(String::as_str));
-    survey.measure(all.into_iter().collect(), &also);
+    survey.measure(patterns, &also);
 }
 
 /// All the tries of one test in one run.
@@ -164,14 +171,15 @@ impl<'a> Tries<'a> {
 struct Changes<'a> {
     before: &'a Survey,
     after: &'a Survey,
+    marker: &'a Marker,
     of_patterns: HashMap<&'a str, Option<&'a Path>>,
 }
 
 impl<'a> Changes<'a> {
     /// A file of `test` that came, went or was touched.
     fn of(&mut self, recipe: &'a Recipe, test: &Subject<'a>) -> Option<String> {
-        let (before, after) = (self.before, self.after);
-        let differs = |path: &&Path| before.file(path) != after.file(path);
+        let Self { before, after, marker, .. } = *self;
+        let differs = |path: &&Path| before.file(path) != after.file(path) || marker.was_touched(after, path);
         let of_pattern = |pattern: &'a String| {
             *self.of_patterns.entry(pattern).or_insert_with(|| {
                 let files = |survey: &'a Survey| BTreeSet::from_iter(survey.files_of(pattern).iter().map(Path::new));
