@@ -14,6 +14,8 @@ pub const INSIDE: &str = "SHARDYARD_LSF_INSIDE";
 const RECORD: &str = "SHARDYARD_LSF_RECORD";
 /// With a number, holds `name=value` for a name that the job's shell would drop, such as a function's that bash exports.
 const ODD: &str = "SHARDYARD_LSF_ODD_";
+/// The submitter's soft limits, as numbers.
+const LIMITS: &str = "SHARDYARD_LSF_LIMITS";
 const CHANGED_ON_THE_WAY: [&str; 6] = ["HOME", "USER", "LOGNAME", "TERM", "PATH", "LD_LIBRARY_PATH"];
 
 /// Each variable's own name, and the one under which it travels.
@@ -28,7 +30,9 @@ pub fn to_send(record: &Path) -> Vec<(String, OsString)> {
     let is_odd = |name: &OsStr| !name.as_bytes().iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'_');
     let odd = std::env::vars_os().filter(|(name, _)| is_odd(name)).enumerate();
     let odd = odd.map(|(at, (name, value))| (format!("{ODD}{at}"), [name, value].join(OsStr::new("="))));
-    values.chain(odd).chain([(RECORD.to_owned(), record.into())]).collect()
+    let limits: Vec<String> = sys::limits::soft().iter().map(u64::to_string).collect();
+    let own = [(RECORD.to_owned(), record.into()), (LIMITS.to_owned(), limits.join(" ").into())];
+    values.chain(odd).chain(own).collect()
 }
 
 /// In a job or a hook of ours, its record.
@@ -38,7 +42,7 @@ pub fn record() -> Option<PathBuf> {
 
 /// Gives the job's command the submitter's values again, unless `bsub -env` chose to hold the environment back.
 pub fn restore(spec: Spec) -> Spec {
-    let spec = spec.env(INSIDE, "1").env_remove(RECORD);
+    let spec = spec.env(INSIDE, "1").env_remove(RECORD).env_remove(LIMITS);
     let odd = std::env::vars_os().filter(|(alias, _)| alias.as_bytes().starts_with(ODD.as_bytes()));
     let spec = odd.fold(spec, |spec, (alias, pair)| {
         let mut parts = pair.as_bytes().splitn(2, |byte| *byte == b'=').map(OsStr::from_bytes);
@@ -53,4 +57,9 @@ pub fn restore(spec: Spec) -> Spec {
 /// The PATH that [`restore`] gives.
 pub fn restored_path() -> Option<OsString> {
     std::env::var_os(if record().is_some() { "SHARDYARD_LSF_SENT_PATH" } else { "PATH" })
+}
+
+/// Gives this process, and so the job's command, the submitter's soft limits.
+pub fn restore_limits() {
+    sys::limits::adopt(settings::var(LIMITS).unwrap_or_default().split(' ').map_while(|limit| limit.parse().ok()));
 }

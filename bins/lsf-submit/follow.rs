@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use common::{Error, Exit, units};
 use lease::{Sign, Watcher};
-use scheduler::{Cause, JobId, State};
+use scheduler::{Cause, Ending, JobId, State};
 use store::jobs::{CommandStatus, JobRun, JobRunEnd, JobRunStart, Reason};
 use sys::process::Life;
 use sys::{clock, signal};
@@ -48,6 +48,8 @@ struct Follower<'a> {
     last_news: Duration,
     next_look: Duration,
     direct_asks: u32,
+    /// When we first learned that this run was stopped in order to be started over.
+    requeued_at: Option<Duration>,
     said: Vec<String>,
 }
 
@@ -65,6 +67,7 @@ pub fn follow(submitter: &Submitter, submission: &Arc<Submission>, id: JobId) ->
         last_news: now,
         next_look: now,
         direct_asks: 0,
+        requeued_at: None,
         said: Vec::new(),
     };
     let answers = poll::answers(&submitter.root, submitter.client, submitter.poll);
@@ -100,7 +103,7 @@ impl Follower<'_> {
             Ok(rows) => rows,
             Err(why) => return self.say(format!("still waiting for {}, although {why}", self.job())),
         };
-        let is_ours = |row: &&scheduler::ListedJob| row.name == self.submission.name.as_str();
+        let is_ours = |row: &&scheduler::ListedJob| self.submission.name.is_name_of(row);
         // Until one of them claims the record, any unfinished job of our name may be the one.
         let twin = rows.iter().filter(is_ours).find(|row| self.runner.is_none() && !row.state.is_over());
         let row = twin.or_else(|| rows.iter().filter(is_ours).find(|row| row.id == self.id));
@@ -132,7 +135,7 @@ impl Follower<'_> {
     /// Asks about our job alone. Under its id there may be a stranger's by now.
     fn ask(&mut self) {
         if let Ok(row) = self.submitter.client.look_up(self.id) {
-            let row = row.filter(|row| row.name.contains(self.submission.name.as_str()));
+            let row = row.filter(|row| self.submission.name.is_name_of(row));
             self.tracker.hear(clock::monotonic(), row.map(|row| row.state));
         }
     }
@@ -168,7 +171,7 @@ impl Follower<'_> {
             self.id = start.job.parse().unwrap_or(self.id);
             let lease = self.submission.record().watch(&start.lease);
             (self.run, self.runner, self.ended, self.relay) = (run, Some((start, lease)), None, Relay::default());
-            (self.last_news, self.direct_asks) = (now, 0);
+            (self.last_news, self.direct_asks, self.requeued_at) = (now, 0, None);
             self.tracker.hear(now, Some(State::Running));
             return self.read(now);
         }
@@ -256,16 +259,39 @@ impl Follower<'_> {
             self.direct_asks += 1;
             self.ask();
         }
-        let is_requeued = match self.tracker.state(now).0 {
+        let (state, lasted) = self.tracker.state(now);
+        let may_start_over = match state {
             Some(State::Pending) => self.tracker.decide(now, RunnerState::Stopped) == Decision::Wait,
-            Some(State::Running | State::Suspended) => since < self.submitter.poll * 2 + SETTLE * 5,
+            Some(State::Running | State::Suspended) => since.min(lasted) < self.submitter.poll * 2 + SETTLE * 5,
             _ => false,
         };
-        (!is_requeued).then(|| match self.submitter.client.ending(self.id).cause {
+        if may_start_over {
+            return None;
+        }
+        Some(match self.final_ending()?.cause {
             Some(Cause::HostFault(why)) => SubmissionEnd::Lost(self.killed(job::exit_of(end), Some(why))),
-            Some(Cause::Killed(why)) => SubmissionEnd::Failed(self.killed(job::exit_of(end), Some(why))),
+            Some(Cause::Killed(why) | Cause::Requeued(why)) => {
+                SubmissionEnd::Failed(self.killed(job::exit_of(end), Some(why)))
+            }
             None => SubmissionEnd::Failed(self.killed(job::exit_of(end), None)),
         })
+    }
+
+    /// How the job ended, unless it only seemed over on its way back to the queue.
+    fn final_ending(&mut self) -> Option<Ending> {
+        let (ending, now) = (self.submitter.client.ending(self.id), clock::monotonic());
+        if matches!(ending.cause, Some(Cause::Requeued(_)))
+            && now - *self.requeued_at.get_or_insert(now) < self.submitter.options.lease
+        {
+            self.tracker.hear(now, Some(State::Pending));
+            return None;
+        }
+        // The history says nothing of a job that has just been started over.
+        if ending == Ending::default() && self.tracker.state(now).0.is_some_and(State::is_over) {
+            self.ask();
+            return self.tracker.state(now).0.is_none_or(State::is_over).then_some(ending);
+        }
+        Some(ending)
     }
 
     fn killed(&self, exit: Exit, why: Option<String>) -> Error {
@@ -289,14 +315,9 @@ impl Follower<'_> {
             return Some(SubmissionEnd::Failed(unfit(self.id, &refusal.why)));
         }
         let state = self.tracker.state(clock::monotonic()).0;
-        let (mut error, may_retry) = tracker::explain(
-            self.submitter.client.scheduler,
-            &self.job(),
-            state,
-            has_started,
-            &self.submitter.client.ending(self.id),
-        );
-        if let Some(output) = logs::shell_output(self.submitter.client.scheduler, record) {
+        let (scheduler, ending) = (self.submitter.client.scheduler, self.final_ending()?);
+        let (mut error, may_retry) = tracker::explain(scheduler, &self.job(), state, has_started, &ending);
+        if let Some(output) = logs::shell_output(scheduler, record) {
             error.message.push_str(&format!("\n{output}"));
         }
         Some(if may_retry { SubmissionEnd::Lost(error) } else { SubmissionEnd::Failed(error) })

@@ -44,6 +44,8 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<Exit> {
     signal::catch();
+    signal::outlive_notices();
+    environment::restore_limits();
     let record =
         Record::at(&args.record).ok_or_else(|| Error::usage(format!("{:?} is no job's record", args.record)))?;
     let job = wait_until_visible(&record)?;

@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use common::{Error, Result};
-use scheduler::{Client, JobId, JobName, Request, SubmitAnswer};
+use common::{Error, Exit, Result, units};
+use scheduler::{JobId, JobName, Request, SubmitAnswer};
 use store::jobs::{Owned, Record};
 use sys::{clock, signal};
 
@@ -33,7 +33,7 @@ pub fn submit(submitter: &Submitter) -> Result<(Arc<Submission>, JobId)> {
     });
     // Before any look at the signals: one that comes later finds this submission.
     *submitter.current.lock().expect("nothing panics with this lock") = Some(Arc::clone(&submission));
-    match offer(submitter.client, &request, &submission) {
+    match offer(submitter, &request, &submission) {
         Ok(id) => {
             log::debug!("job {id} has the record {:?}", submission.record().path());
             submission.id.get_or_init(|| id);
@@ -75,8 +75,10 @@ fn request(submitter: &Submitter, record: &Record, name: JobName) -> Result<Requ
 /// Submits until the scheduler gives an id, refuses, or has been unavailable for the client's timeout. After an unclear
 /// answer we submit again only if the scheduler says that it has no job of this name. Should one still turn up, the two
 /// share a record, and only the first to claim it runs the command.
-fn offer(client: Client, request: &Request, submission: &Submission) -> Result<JobId> {
-    let give_up = clock::monotonic() + client.timeout;
+fn offer(submitter: &Submitter, request: &Request, submission: &Submission) -> Result<JobId> {
+    let (client, began) = (submitter.client, clock::monotonic());
+    let mut give_up = began + client.timeout;
+    let mut was_full = false;
     let mut pause = Duration::from_millis(500);
     let mut unsure = None;
     let scheduler = client.scheduler;
@@ -100,6 +102,14 @@ fn offer(client: Client, request: &Request, submission: &Submission) -> Result<J
                     SubmitAnswer::Refused(words) => {
                         return Err(Error::unavailable(format!("{submit_program} refused the job: {words}")));
                     }
+                    SubmitAnswer::QueueFull(words) => {
+                        if !std::mem::replace(&mut was_full, true) {
+                            log::info!("waiting for {scheduler}: {words}");
+                        }
+                        wait_for_room(submitter, clock::monotonic() - began, &words)?;
+                        give_up = clock::monotonic() + client.timeout;
+                        continue;
+                    }
                     SubmitAnswer::Unsure { words, may_pass } => (words, may_pass),
                 }
             }
@@ -118,4 +128,15 @@ fn offer(client: Client, request: &Request, submission: &Submission) -> Result<J
         log::info!("waiting for {scheduler}: {words}");
         unsure = found.is_err().then_some((words, may_pass));
     }
+}
+
+/// A queue that takes no more jobs is waited for as one that does not start ours, and asked ever more rarely.
+fn wait_for_room(submitter: &Submitter, waited: Duration, words: &str) -> Result<()> {
+    let limit = submitter.options.max_pending;
+    let Some(left) = limit.checked_sub(waited) else {
+        let message = format!("the job has found no room in the queue in {}: {words}", units::show_duration(limit));
+        return Err(Error::new(Exit::Busy, message).hint("submit fewer jobs at once, or raise --max-pending"));
+    };
+    signal::sleep((waited / 4).clamp(submitter.poll, submitter.poll * 5).min(left));
+    Ok(())
 }

@@ -97,7 +97,7 @@ pub fn explain(
     let status = ending.code.map(|code| format!(" (exit code {code})")).unwrap_or_default();
     let lost = |words: String| (Error::unavailable(words), true);
     match (&ending.cause, state, ending.code) {
-        (Some(Cause::Killed(why)), _, code) => {
+        (Some(Cause::Killed(why) | Cause::Requeued(why)), _, code) => {
             let exit = code.filter(|&code| code > 128).map_or(Exit::Unavailable, Exit::Code);
             (Error::new(exit, format!("error: {scheduler} killed {job}: {why}")), false)
         }

@@ -53,7 +53,7 @@ fn search(client: Client, submission: &Submission) -> (Vec<JobId>, Force) {
         let client = if id.is_some() { client.with_timeout(client.timeout.min(LOOK)) } else { client };
         let mut rows = client.named(&submission.name);
         if let (Ok([]), Some(id)) = (rows.as_deref(), id) {
-            let is_ours = |row: &scheduler::ListedJob| row.name.contains(submission.name.as_str());
+            let is_ours = |row: &scheduler::ListedJob| submission.name.is_name_of(row);
             rows = client.look_up(id).map(|row| row.into_iter().filter(is_ours).collect());
         }
         match (rows, id) {

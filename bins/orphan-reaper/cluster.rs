@@ -55,8 +55,13 @@ struct Sweep<'a> {
     report: &'a Report,
 }
 
+/// A site may add to names as they are submitted. The record's random id is what makes a name its own.
 fn rows_of<'a>(orphan: &'a Orphan, rows: &'a [ListedJob]) -> impl Iterator<Item = &'a ListedJob> {
-    rows.iter().filter(|row| matches!(&orphan.job.kind, Kind::Scheduled { name, .. } if *name == row.name))
+    let name = match &orphan.job.kind {
+        Kind::Scheduled { name, .. } if name.ends_with(orphan.record.id()) => Some(name),
+        _ => None,
+    };
+    rows.iter().filter(move |row| name.is_some_and(|name| row.name.contains(name)))
 }
 
 fn unfinished<'a>(orphans: &'a [Orphan], rows: &'a [ListedJob]) -> Vec<(&'a Orphan, &'a ListedJob)> {
@@ -70,7 +75,11 @@ impl Sweep<'_> {
     fn run(&self, mut orphans: Vec<Orphan>) -> Result<()> {
         let mut rows = self.client.list(self.user.as_deref())?;
         if self.report.is_dry_run {
-            unfinished(&orphans, &rows).iter().for_each(|(orphan, row)| self.tell(orphan, row, Force::Ask));
+            let (jobs, scheduler) = (unfinished(&orphans, &rows), self.client.scheduler);
+            match self.user.as_ref().filter(|_| host::uid() != 0 && !jobs.is_empty()) {
+                Some(user) => log::info!("{user} has orphans too, which only an administrator of {scheduler} may end"),
+                None => jobs.iter().for_each(|(orphan, row)| self.tell(orphan, row, Force::Ask)),
+            }
             return Ok(());
         }
         orphans.retain(|orphan| {

@@ -41,6 +41,11 @@ impl JobName {
     pub fn as_str(&self) -> &str {
         &self.0
     }
+
+    /// Whether a listed job has this name. A site may add to names as they are submitted.
+    pub fn is_name_of(&self, job: &ListedJob) -> bool {
+        job.name.contains(&self.0)
+    }
 }
 
 impl Display for JobName {
@@ -90,6 +95,8 @@ pub enum Cause {
     /// A limit or a person ended the job.
     Killed(String),
     HostFault(String),
+    /// It was stopped in order to be started over, and may be listed as over in between.
+    Requeued(String),
 }
 
 #[cfg(test)]

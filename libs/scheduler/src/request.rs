@@ -30,6 +30,8 @@ pub enum SubmitAnswer {
     Accepted(JobId),
     /// The scheduler turned it down, in these words, and would again.
     Refused(String),
+    /// No job was made, since too many are pending. There may be room later.
+    QueueFull(String),
     /// No id came back. The job may exist all the same: look for its name.
     Unsure {
         words: String,

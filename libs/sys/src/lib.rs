@@ -6,6 +6,7 @@ pub mod clock;
 pub mod dir;
 pub mod handle;
 pub mod host;
+pub mod limits;
 pub mod place;
 pub mod pool;
 pub mod process;

@@ -70,7 +70,7 @@ fn is_ignored(signal: Signal) -> bool {
 }
 
 fn handle(signal: Signal, handler: SigHandler) {
-    // SAFETY: the only handler is `record`, which uses atomics, `clock_gettime`, `getppid` and `write` alone.
+    // SAFETY: the only handler that acts is `record`, which uses atomics, `clock_gettime`, `getppid` and `write` alone.
     let _ = unsafe { sigaction(signal, &SigAction::new(handler, SaFlags::SA_RESTART, SigSet::empty())) };
 }
 
@@ -85,6 +85,16 @@ pub fn catch() {
     });
     for signal in CAUGHT.into_iter().filter(|&signal| first_call && !is_ignored(signal)) {
         handle(signal, SigHandler::SigAction(record));
+    }
+}
+
+/// From now on this process outlives the signals with which people tell a whole job something, such as USR1. Its
+/// commands do not inherit that. USR2 is left out, since LSF sends it at the run limit.
+pub fn outlive_notices() {
+    extern "C" fn do_nothing(_: c_int) {}
+    let notices = [Signal::SIGUSR1, Signal::SIGALRM, Signal::SIGVTALRM, Signal::SIGIO, Signal::SIGPWR];
+    for signal in notices.into_iter().filter(|&signal| !is_ignored(signal)) {
+        handle(signal, SigHandler::Handler(do_nothing));
     }
 }
 

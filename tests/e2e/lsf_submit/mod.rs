@@ -6,4 +6,5 @@ mod hooks;
 mod reports;
 mod same;
 mod shims;
+mod sites;
 mod submission;

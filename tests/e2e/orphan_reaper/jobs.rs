@@ -194,6 +194,7 @@ fn a_record_speaks_only_for_its_own_users_jobs() {
     farm.sh("chown 65534 $(grep -l sy-ours root/jobs/*/job.json); orphan-reaper").succeeds();
     assert_eq!([farm.state(1), farm.state(2)], ["EXIT", "PEND"]);
     orphan(&farm, "", "protected");
+    farm.sh(&format!("{as_nobody} orphan-reaper --dry-run")).succeeds().stdout_is("").stderr_has("root has orphans");
     farm.sh(&format!("{as_nobody} orphan-reaper 2>&1")).succeeds().stdout_is("");
     assert_eq!(farm.state(3), "PEND");
 }

@@ -20,6 +20,8 @@ def kill(cluster: Cluster, job: Job, user: str, options: dict[str, str]) -> None
         job.state = "ZOMBI"
     elif job.stuck:
         pass
+    elif options.get("s", "KILL") not in ("KILL", "TERM", "INT"):
+        cluster.send(job, signal.Signals[f"SIG{options['s']}"])
     elif "s" in options:
         cluster.terminate(job, reason)
         job.signals = [(0, signal.Signals[f"SIG{options['s']}"])]

@@ -67,7 +67,8 @@ def check(options: dict[str, str], ibm: bool) -> None:
 def run(cluster: Cluster, request: Request) -> Reply:
     options, words = parse(request.args, cluster.is_ibm)
     if "V" in options:
-        return Reply(stderr="IBM Spectrum LSF 10.1.0.0\n" if cluster.is_ibm else "volclava 2.2\n")
+        # It prints its version only to a terminal.
+        return Reply()
     if words:
         command = " ".join([words[0], *map(quote, words[1:])])
     elif request.stdin is None:
@@ -79,8 +80,14 @@ def run(cluster: Cluster, request: Request) -> Reply:
     if not command.strip():
         raise refuse("No command is specified")
     check(options, cluster.is_ibm)
+    if sum(job.state == "PEND" for job in cluster.jobs) >= cluster.settings.max_pend_jobs:
+        words = f"User <{request.user}>: Pending job threshold reached"
+        if request.env.get("LSB_NTRIES") == "1":
+            raise refuse(words)
+        return Reply(status=255, waiting=f"{words}. Retrying in 60 seconds...\n", held_by=cluster.state)
 
-    job = Job(cluster.settings.next_id, options.get("J", command), command, options, request)
+    name = cluster.settings.name_prefix + options.get("J", command)
+    job = Job(cluster.settings.next_id, name, command, options, request)
     cluster.settings.next_id += 1
     job.state = "PSUSP" if "H" in options else "PEND"
     job.pending_reason = "Job was suspended by the user while pending;" if "H" in options else "New job is waiting;"

@@ -101,6 +101,8 @@ class Cluster:
         env = {name: value for name, value in job.request.env.items() if name not in NEVER_TRAVEL}
         env.update(HOME=self.state, USER=job.request.user, LSB_JOBID=str(job.id), LSB_JOBINDEX="0")
         env.update(LSB_JOBNAME=job.name, LSB_QUEUE=job.queue, LSB_EXIT_PRE_ABORT="99")
+        if env.get("DISPLAY", "").startswith(":"):
+            env["DISPLAY"] = HOST + env["DISPLAY"]
         if job.step != "job":
             code = job.code or 0
             env["LSB_JOBEXIT_STAT"] = str(code << 8 if code >= 0 else -code)
@@ -156,8 +158,10 @@ class Cluster:
         self.start_step(job)
 
     def pend(self, job: Job, reason: str) -> None:
+        if job.exit_reason == "TERM_REQUEUE_OWNER":
+            job.seems_over_until = time.monotonic() + 2
         job.state, job.pending_reason, job.exit_reason, job.requeue = "PEND", reason, "", False
-        job.not_before = time.monotonic() + 0.3
+        job.not_before = max(time.monotonic(), job.seems_over_until) + 0.3
         job.log(f"Pending: {reason}")
 
     def send(self, job: Job, number: int) -> None:

@@ -12,7 +12,13 @@ from . import bkill, bsub, faults, queries, spool
 from .cluster import Cluster
 from .model import Job, Refusal, Reply, Request
 
-PROGRAMS = {"bsub": bsub.run, "bjobs": queries.bjobs, "bkill": bkill.run, "bhist": queries.bhist}
+PROGRAMS = {
+    "bsub": bsub.run,
+    "bjobs": queries.bjobs,
+    "bkill": bkill.run,
+    "bhist": queries.bhist,
+    "bparams": queries.bparams,
+}
 #: A daemon that nobody stopped ends after this many seconds without a job or a call.
 IDLE_LIMIT = 600
 USAGE = "usage: lsf-double start | serve | stop | set NAME=VALUE... | fault PROGRAM KIND [TIMES] | job ID EVENT | show"
@@ -97,7 +103,10 @@ class Daemon:
             job.state = "UNKWN" if event == "lose" else "RUN"
         elif event == "requeue":
             job.requeue = True
+            job.log(f"Signal <REQUEUE_PEND> requested by user or administrator <{job.request.user}>;")
             cluster.terminate(job, "TERM_REQUEUE_OWNER")
+        elif event == "USR1":
+            bkill.kill(cluster, job, job.request.user, {"s": event})
         elif event == "stick":
             job.stuck = True
         elif event == "forget":

@@ -59,6 +59,9 @@ class Settings:
     minute: float = 60.0
     next_id: int = 1
     esub: str = ""
+    name_prefix: str = ""
+    max_pend_jobs: int = 1_000_000
+    reserve_per_task: str = "N"
     pre_exec: str = ""
     post_exec: str = ""
     requeue_exit: int = -1
@@ -90,12 +93,18 @@ class Job:
     #: Only `bkill -r` ends it.
     stuck: bool = False
     requeue: bool = False
+    #: Until then it shows as EXIT, although it has been requeued.
+    seems_over_until: float = 0.0
     forgotten: bool = False
     events: list[str] = field(default_factory=list)
 
     @property
     def is_over(self) -> bool:
         return self.state in ("DONE", "EXIT")
+
+    @property
+    def shown_state(self) -> str:
+        return "EXIT" if time.monotonic() < self.seems_over_until else self.state
 
     @property
     def queue(self) -> str:

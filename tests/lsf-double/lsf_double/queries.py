@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 import json
 import time
 
@@ -30,11 +31,14 @@ def matching(cluster: Cluster, request: Request, options: dict[str, str]) -> lis
     user = options.get("u", request.user)
     prefix, star, _ = options.get("J", "*").partition("*")
     jobs = [job for job in cluster.remembered() if user in ("all", job.request.user)]
+    if cluster.is_ibm:
+        return [job for job in jobs if fnmatch.fnmatchcase(job.name, options.get("J", "*"))]
+    # volclava ignores whatever follows the first star.
     return [job for job in jobs if (job.name.startswith(prefix) if star else job.name == prefix)]
 
 
 def fields(cluster: Cluster, job: Job) -> dict[str, str]:
-    known = {"JOBID": str(job.id), "STAT": job.state, "JOB_NAME": job.name, "USER": job.request.user}
+    known = {"JOBID": str(job.id), "STAT": job.shown_state, "JOB_NAME": job.name, "USER": job.request.user}
     known.update(QUEUE=job.queue, EXEC_HOST=HOST if job.started and job.state != "PEND" else "")
     if cluster.is_ibm:
         known.update(EXIT_CODE=str(job.code) if (job.code or 0) > 0 else "", EXIT_REASON=cluster.exit_reason(job))
@@ -55,6 +59,8 @@ def table(cluster: Cluster, jobs: list[Job], options: dict[str, str]) -> list[st
 
 
 def bjobs(cluster: Cluster, request: Request) -> Reply:
+    if request.args == ["-V"]:
+        return Reply(stderr="IBM Spectrum LSF 10.1.0.0\n") if cluster.is_ibm else Reply("volclava 2.2\n")
     switches = {"a", "p", "w", "json"} | ({"noheader"} if cluster.is_ibm else set())
     options, ids = parse(request.args, switches, {"o", "u", "J"})
     columns = options.get("o", "").upper().split()
@@ -97,3 +103,9 @@ def bhist(cluster: Cluster, request: Request) -> Reply:
         lines += ["", f"Job <{job.id}>, {about}", *map(wrap, job.events)]
         lines += ["", f"Summary of time in seconds spent in various states by  {time.strftime('%a %b %d %H:%M:%S')}"]
     return Reply("".join(f"{line}\n" for line in lines)) if lines else Reply("No matching job found\n", status=255)
+
+
+def bparams(cluster: Cluster, request: Request) -> Reply:
+    parse(request.args, {"a", "l"}, set())
+    per_task = f"\tRESOURCE_RESERVE_PER_TASK = {cluster.settings.reserve_per_task}\n" if cluster.is_ibm else ""
+    return Reply(f"\tMBD_SLEEP_TIME = 10\n{per_task}")

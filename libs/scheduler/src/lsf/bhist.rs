@@ -6,8 +6,9 @@ use super::command::call;
 use crate::job::{Cause, Ending, JobId};
 
 /// Reasons that blame the host or LSF itself, so that another try may work.
-const HOST_FAULTS: [&str; 6] =
-    ["TERM_ZOMBIE", "TERM_UNKNOWN", "TERM_EXTERNAL_SIGNAL", "TERM_HOST", "TERM_RMS", "TERM_RC"];
+/// `TERM_EXTERNAL_SIGNAL` is not among them: a person or the kernel's memory killer sent that signal.
+const HOST_FAULTS: [&str; 7] =
+    ["TERM_ZOMBIE", "TERM_UNKNOWN", "TERM_REMOVE_HUNG_JOB", "TERM_PRE_EXEC_FAIL", "TERM_HOST", "TERM_RMS", "TERM_RC"];
 /// The codes of a shell whose command died of USR2 or XCPU, which LSF sends at these limits.
 const LIMIT_SIGNALS: [(u8, &str); 2] = [(140, "SIGUSR2: run limit reached"), (152, "SIGXCPU: CPU limit reached")];
 
@@ -40,16 +41,23 @@ fn read(history: &str) -> Ending {
     let sentence = |text: &str| text.split(';').next().unwrap_or(text).trim().trim_end_matches('.').to_owned();
 
     let code = number("Exited with exit code ").or_else(|| Some(128 | number("Exited by signal ")?));
-    let named = from("TERM_").map(|reason| match HOST_FAULTS.iter().any(|fault| reason.starts_with(fault)) {
-        true => Cause::HostFault(sentence(reason)),
-        false => Cause::Killed(sentence(reason)),
+    let named = from("TERM_").map(|reason| match reason {
+        _ if HOST_FAULTS.iter().any(|fault| reason.starts_with(fault)) => Cause::HostFault(sentence(reason)),
+        _ if reason.starts_with("TERM_REQUEUE") => Cause::Requeued(sentence(reason)),
+        _ => Cause::Killed(sentence(reason)),
     });
     // volclava names no reasons.
-    let is_fatal =
-        |request: &&str| ["KILL", "TERM", "INT"].iter().any(|name| request.starts_with(&format!("Signal <{name}")));
-    let requested = from("Signal <").filter(is_fatal).map(sentence);
+    let requested = events.iter().find_map(|event| {
+        let request = &event[event.find("Signal <")?..];
+        let signal = request["Signal <".len()..].split('>').next()?;
+        let is_fatal = ["KILL", "TERM", "INT"].iter().any(|name| signal.starts_with(name));
+        match signal.contains("REQUEUE") {
+            true => Some(Cause::Requeued(sentence(request))),
+            false => is_fatal.then(|| Cause::Killed(sentence(request))),
+        }
+    });
     let limit = LIMIT_SIGNALS.iter().find(|(signal, _)| code == Some(*signal)).map(|(_, words)| (*words).to_owned());
-    Ending { code, cause: named.or(requested.or(limit).map(Cause::Killed)) }
+    Ending { code, cause: named.or(requested).or(limit.map(Cause::Killed)) }
 }
 
 #[cfg(test)]
@@ -74,6 +82,9 @@ mod tests {
         assert_eq!(cause(&format!("Fri: {asked};\nFri: Exited")), Some(Cause::Killed(asked.into())));
         assert_eq!(cause(&format!("Fri: {asked};\nFri: Dispatched to <b>;\nFri: Exited by signal 9.")), None);
         assert_eq!(cause("Fri: Signal <STOP> requested by user or administrator <ci>;"), None);
+        let requeue = "Signal <REQUEUE_PEND> requested by user or administrator <ci>";
+        assert_eq!(cause(&format!("Fri: {requeue};\nFri: Exited")), Some(Cause::Requeued(requeue.into())));
+        assert_eq!(cause(&format!("Fri: {requeue};\nFri: {asked};")), Some(Cause::Killed(asked.into())));
         assert_eq!(cause("5 TERM_ZOMBIE: lost"), Some(Cause::HostFault("TERM_ZOMBIE: lost".into())));
         assert!(
             matches!(cause("Fri: Exited with exit code 140."), Some(Cause::Killed(why)) if why.contains("run limit"))

@@ -10,18 +10,23 @@ use crate::job::{JobId, JobName, ListedJob, State};
 
 /// The default table cuts names, and volclava knows neither `-noheader` nor `delimiter`.
 const COLUMNS: [&str; 2] = ["-o", "jobid stat job_name"];
-/// Matches every [`JobName`]. volclava understands `*` only at the end.
-const OUR_NAMES: &str = "sy-*";
+/// In every [`JobName`].
+const IN_OUR_NAMES: &str = "sy-";
 const MOST_REASONS: usize = 1000;
 
 pub fn list(timeout: Duration, user: Option<&str>) -> Result<Vec<ListedJob>> {
-    let user = user.map_or(Vec::new(), |user| vec!["-u", user]);
-    rows(&call(timeout, "bjobs", &[&["-a"], &user[..], &["-J", OUR_NAMES], &COLUMNS].concat())?)
+    with_name_containing(timeout, user, IN_OUR_NAMES)
 }
 
 pub fn named(timeout: Duration, name: &JobName) -> Result<Vec<ListedJob>> {
-    let found = rows(&call(timeout, "bjobs", &[&["-a", "-J", name.as_str()][..], &COLUMNS].concat())?)?;
-    Ok(found.into_iter().filter(|row| row.name == name.as_str()).collect())
+    with_name_containing(timeout, None, name.as_str())
+}
+
+/// A site's esub may add to a name at either end. To volclava, a pattern that starts with `*` matches every job.
+fn with_name_containing(timeout: Duration, user: Option<&str>, part: &str) -> Result<Vec<ListedJob>> {
+    let (user, pattern) = (user.map_or(Vec::new(), |user| vec!["-u", user]), format!("*{part}*"));
+    let found = rows(&call(timeout, "bjobs", &[&["-a"], &user[..], &["-J", &pattern], &COLUMNS].concat())?)?;
+    Ok(found.into_iter().filter(|row| row.name.contains(part)).collect())
 }
 
 pub fn look_up(timeout: Duration, id: JobId) -> Result<Option<ListedJob>> {
@@ -74,7 +79,9 @@ fn rows(said: &CommandOutput) -> Result<Vec<ListedJob>> {
     // "Please wait" may come first.
     let table: Vec<&str> = lines.skip_while(|line| !is_header(line) && row(line).is_none()).collect();
     let is_answer = (said.succeeded && !table.is_empty()) || said.lines().last().is_some_and(says_none);
-    let rows: Option<Vec<ListedJob>> = table.into_iter().filter(|line| !is_header(line)).map(row).collect();
+    // Other lines are the header, and the rest of strangers' names that hold line breaks.
+    let starts_a_row = |line: &&str| line.split_whitespace().next().is_some_and(|id| id.parse::<u64>().is_ok());
+    let rows: Option<Vec<ListedJob>> = table.into_iter().filter(starts_a_row).map(row).collect();
     rows.filter(|_| is_answer).ok_or_else(|| failure(said))
 }
 
@@ -107,6 +114,7 @@ mod tests {
         let table = "Please wait ...\nJOBID   STAT JOB_NAME\n2  EXIT  two words \n10 SSUSP sy-1\n";
         assert_eq!(states(table, "Job <999> is not found\n", 255), Some(vec![State::Exited, State::Suspended]));
         assert_eq!(rows(&CommandOutput::new(table, "", 0)).unwrap()[0].name, "two words");
+        assert_eq!(states("JOBID STAT JOB_NAME\n1 RUN cd x\nmake\n", "", 0), Some(vec![State::Running]));
         for (none, status) in [("No job found", 254), ("No unfinished job found", 0), ("Job <sy-*> is not found", 255)]
         {
             assert_eq!(states("", none, status), Some(vec![]));

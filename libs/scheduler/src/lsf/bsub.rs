@@ -5,7 +5,7 @@ use std::time::Duration;
 use common::{Error, Result, escape};
 
 use super::command::{CommandOutput, call, call_with};
-use super::memory::Unit;
+use super::memory::{self, Unit};
 use crate::request::{Request, SubmitAnswer};
 
 /// volclava refuses longer file names.
@@ -26,15 +26,26 @@ const PASSING: [&str; 10] = [
 ];
 
 pub fn submit(timeout: Duration, request: &Request) -> Result<SubmitAnswer> {
-    let submit = |unit| Ok(read(&call_with(timeout, "bsub", &arguments(request, unit), &request.variables)?));
+    let shares = reservation_shares(timeout, request);
+    let submit = |unit| Ok(read(&call_with(timeout, "bsub", &arguments(request, unit, shares), &request.variables)?));
     let known = if request.memory.is_some() { Unit::of_site()? } else { Some(Unit::Stated) };
     match submit(known.unwrap_or(Unit::Stated))? {
         SubmitAnswer::Refused(words) if known.is_none() && is_about_memory(&words) => {
-            let is_volclava = call(timeout, "bsub", &["-V"])?.words().to_lowercase().contains("volclava");
-            submit(if is_volclava { Unit::VOLCLAVA } else { Unit::LSF })
+            // `bsub -V` prints only to a terminal.
+            let unit = Unit::of_product(&call(timeout, "bjobs", &["-V"])?.words()).ok_or_else(|| {
+                Error::unavailable(format!("bsub refused the job: {words}"))
+                    .hint("set SHARDYARD_LSF_MEMORY_UNIT to the unit in which the cluster reads memory, such as MB")
+            });
+            submit(unit?)
         }
         other => Ok(other),
     }
+}
+
+/// How many times the cluster will reserve the memory that the job asks for. In doubt, too much is reserved.
+fn reservation_shares(timeout: Duration, request: &Request) -> u32 {
+    let is_per_task = || call(timeout, "bparams", &["-a"]).is_ok_and(|said| memory::is_reserved_per_task(&said.stdout));
+    request.cores.filter(|&cores| cores > 1 && request.memory.is_some() && is_per_task()).unwrap_or(1)
 }
 
 pub fn check_extra_arguments(words: &[String]) -> Result<()> {
@@ -65,8 +76,8 @@ fn shell_line(words: &[String]) -> Option<String> {
     (!words.is_empty()).then(|| words.iter().map(|word| escape::shell(word)).collect::<Vec<_>>().join(" "))
 }
 
-fn arguments(request: &Request, unit: Unit) -> Vec<String> {
-    let (limit, reservation) = request.memory.map(|bytes| unit.spell(bytes)).unzip();
+fn arguments(request: &Request, unit: Unit, shares: u32) -> Vec<String> {
+    let (limit, reservation) = request.memory.map(|bytes| unit.spell(bytes, shares)).unzip();
     let one_host = request.cores.is_some_and(|cores| cores > 1);
     let has_own_output = request.extra.iter().any(|word| word == "-o" || word == "-oo");
     // LSF expands `%J` and the like. With no file at all, it sends the report by mail.
@@ -91,16 +102,29 @@ fn arguments(request: &Request, unit: Unit) -> Vec<String> {
 fn resources(own: &str, reservation: Option<String>, one_host: bool) -> Option<String> {
     let mut all = own.to_owned();
     if let Some(amount) = reservation {
-        match own.split_once("rusage[") {
-            None => all.push_str(&format!(" rusage[mem={amount}]")),
-            Some((_, usage)) if usage.split([':', ',', '=', ']']).any(|name| name.trim() == "mem") => {}
-            Some((before, usage)) => all = format!("{before}rusage[mem={amount}:{usage}"),
-        }
+        let usage = own.split_once("rusage[").and_then(|(before, rest)| Some((before, rest.split_once(']')?)));
+        all = match usage {
+            None => format!("{own} rusage[mem={amount}]"),
+            Some((before, (usage, after))) => {
+                let choices: Vec<String> = usage.split("||").map(|choice| with_memory(choice, &amount)).collect();
+                format!("{before}rusage[{}]{after}", choices.join("||"))
+            }
+        };
     }
     if one_host && !own.contains("span[") {
         all.push_str(" span[hosts=1]");
     }
     Some(all.trim().to_owned()).filter(|all| !all.is_empty())
+}
+
+/// One of the choices in `rusage[a||b]`. A duration would also end the reservation of whatever a colon joins to it.
+fn with_memory(choice: &str, amount: &str) -> String {
+    let names = |wanted: &str| choice.split([':', ',', '=']).any(|name| name.trim() == wanted);
+    match (names("mem"), names("duration")) {
+        (true, _) => choice.to_owned(),
+        (false, true) => format!("mem={amount},{}", choice.trim_start()),
+        (false, false) => format!("mem={amount}:{}", choice.trim_start()),
+    }
 }
 
 fn read(said: &CommandOutput) -> SubmitAnswer {
@@ -114,6 +138,9 @@ fn read(said: &CommandOutput) -> SubmitAnswer {
         line.starts_with("timed out") || PASSING.iter().any(|words| reason.contains(words))
     };
     match said.lines().find(|line| line.contains("Job not submitted")) {
+        Some(verdict) if verdict.contains(": Pending job") && verdict.contains("threshold reached") => {
+            SubmitAnswer::QueueFull(verdict.replace(". Job not submitted.", ""))
+        }
         Some(verdict) if !may_pass(verdict) && !said.succeeded => SubmitAnswer::Refused(said.words()),
         _ => SubmitAnswer::Unsure { words: said.words(), may_pass: said.lines().any(may_pass) },
     }
@@ -171,6 +198,8 @@ mod tests {
         assert_eq!(merged(""), "rusage[mem=8] span[hosts=1]");
         assert_eq!(merged("select[mem>1] rusage[vmem=1]"), "select[mem>1] rusage[mem=8:vmem=1] span[hosts=1]");
         assert_eq!(merged("rusage[lic=1:mem=2] span[ptile=2]"), "rusage[lic=1:mem=2] span[ptile=2]");
+        assert_eq!(merged("rusage[a=1 || b=1||mem=2]"), "rusage[mem=8:a=1 ||mem=8:b=1||mem=2] span[hosts=1]");
+        assert_eq!(merged("rusage[a=1:duration=2]"), "rusage[mem=8,a=1:duration=2] span[hosts=1]");
         assert_eq!(resources("", None, false), None);
     }
 }

@@ -54,9 +54,11 @@ pub fn call_with(
     let args: Vec<&str> = args.iter().map(AsRef::as_ref).collect();
     log::debug!("{program} {}", args.join(" "));
     let [quiet, stderr, tries] = OVERRIDDEN_VARIABLES;
-    // Without a number of tries, a client waits for an absent daemon for ever.
+    // Without a number of tries, a client waits for an absent daemon for ever. With more than one, bsub sleeps for a
+    // minute when too many jobs are pending.
+    let most_tries = if program == "bsub" { "1" } else { "2" };
     let spec = Spec::new(program).args(args).envs(more.iter().cloned());
-    let spec = spec.env_remove(quiet).env_remove(stderr).env(tries, "2");
+    let spec = spec.env_remove(quiet).env_remove(stderr).env(tries, most_tries);
     // A job is no part of its submitter's process tree, even on the same machine.
     match spec.env_remove(sys::process::MARKS).leave_daemons().capture(timeout) {
         Ok(output) => Ok(CommandOutput {
