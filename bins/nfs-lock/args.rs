@@ -11,6 +11,7 @@ use lease::{Mode, Wait};
 
 const MOST_NAMES: usize = 1000;
 const LONGEST_NAME: usize = 200;
+const LONGEST_REASON: usize = 1000;
 
 /// Run COMMAND, which follows LOCK, while holding a lock that works across machines, even on NFS mounted nolock.
 #[derive(FromArgs, ArgsInfo)]
@@ -18,6 +19,7 @@ const LONGEST_NAME: usize = 200;
     example = "{command_name} /nfs/locks/deploy make install\n\
         {command_name} -w 20m --pick u250-a,u250-b /nfs/locks/boards -c './flash.sh $SHARDYARD_SLOT'\n\
         {command_name} --status /nfs/locks/boards",
+    error_code(69, "Every name of --pick is out of service."),
     error_code(75, "The lock is busy, or the wait timed out."),
     error_code(81, "The lock was lost, and the command was stopped.")
 )]
@@ -34,6 +36,21 @@ pub struct Args {
     /// give each holder one free name of these, in SHARDYARD_SLOT
     #[argh(option, arg_name = "A,B,C")]
     pick: Option<String>,
+    /// with --pick: take the free name that has rested longest, not the first
+    #[argh(switch)]
+    rotate: bool,
+    /// with --pick: take the name out of service if the command exits so; may be repeated
+    #[argh(option, arg_name = "CODE")]
+    disable_on: Vec<u8>,
+    /// take this name of --pick out of service
+    #[argh(option, arg_name = "NAME")]
+    disable: Option<String>,
+    /// with --disable or --disable-on: why, for --status to show
+    #[argh(option, arg_name = "TEXT")]
+    reason: Option<String>,
+    /// put this name back in service
+    #[argh(option, arg_name = "NAME")]
+    enable: Option<String>,
     /// fail instead of waiting
     #[argh(switch, short = 'n')]
     nonblock: bool,
@@ -55,7 +72,7 @@ pub struct Args {
     /// say how long getting the lock took, and its token
     #[argh(switch)]
     verbose: bool,
-    /// show who holds the lock and who waits
+    /// show who holds the lock, who waits, and which names are out of service
     #[argh(switch)]
     status: bool,
     /// with --status: print JSON
@@ -86,6 +103,8 @@ pub struct Args {
 pub enum Task {
     Run(Request),
     Status { lock: PathBuf, json: bool },
+    Disable { lock: PathBuf, names: Vec<String>, reason: Option<String> },
+    Enable { lock: PathBuf, names: Vec<String> },
 }
 
 pub enum Command {
@@ -97,6 +116,10 @@ pub enum Command {
 pub struct Request {
     pub lock: PathBuf,
     pub mode: Mode,
+    pub rotates: bool,
+    /// The command's exit codes that take its name out of service.
+    pub disable_on: Vec<u8>,
+    pub reason: Option<String>,
     pub wait: Wait,
     pub conflict: Option<u8>,
     pub lease: Option<Duration>,
@@ -114,6 +137,13 @@ impl Args {
             );
         }
         let mode = self.mode()?;
+        self.check_service_options(!tail.is_empty())?;
+        if let Some(list) = &self.disable {
+            return Ok(Task::Disable { lock, names: names("--disable", list)?, reason: self.reason });
+        }
+        if let Some(list) = &self.enable {
+            return Ok(Task::Enable { lock, names: names("--enable", list)? });
+        }
         let wait = match self.wait.or(self.timeout) {
             _ if self.nonblock || self.nb || self.nonblocking => Wait::No,
             Some(Duration::ZERO) => Wait::No,
@@ -136,7 +166,38 @@ impl Args {
             (None, false) => Command::Words(tail),
         };
         let (conflict, grace) = (self.conflict_exit_code, self.grace.unwrap_or(sys::child::GRACE));
-        Ok(Task::Run(Request { lock, mode, wait, conflict, lease: self.lease, grace, verbose: self.verbose, command }))
+        Ok(Task::Run(Request {
+            lock,
+            mode,
+            rotates: self.rotate,
+            disable_on: self.disable_on,
+            reason: self.reason,
+            wait,
+            conflict,
+            lease: self.lease,
+            grace,
+            verbose: self.verbose,
+            command,
+        }))
+    }
+
+    fn check_service_options(&self, has_tail: bool) -> Result<()> {
+        let changes = [&self.disable, &self.enable].into_iter().flatten().count();
+        let does_more = has_tail || self.command.is_some() || self.status || self.json || self.pick.is_some();
+        let mistake = if changes + usize::from(does_more) > 1 {
+            "--disable and --enable go with nothing but a name and the lock"
+        } else if self.pick.is_none() && (self.rotate || !self.disable_on.is_empty()) {
+            "--rotate and --disable-on go with --pick"
+        } else if self.disable_on.contains(&0) {
+            "--disable-on 0 would take a name out of service whenever it works"
+        } else if self.reason.is_some() && self.disable.is_none() && self.disable_on.is_empty() {
+            "--reason goes with --disable or --disable-on"
+        } else if self.reason.as_ref().is_some_and(|reason| reason.len() > LONGEST_REASON) {
+            &format!("--reason takes up to {LONGEST_REASON} bytes")
+        } else {
+            return Ok(());
+        };
+        Err(Error::usage(mistake))
     }
 
     fn mode(&self) -> Result<Mode> {
@@ -145,24 +206,26 @@ impl Args {
             (true, false, None, None) => Ok(Mode::Shared),
             (false, _, Some(0), None) => Err(Error::usage("--slots 0 would admit nobody")),
             (false, _, Some(count), None) => Ok(Mode::Slots(count)),
-            (false, _, None, Some(list)) => names(list).map(Mode::Pick),
+            (false, _, None, Some(list)) => names("--pick", list).map(Mode::Pick),
             (true, true, ..) => Err(Error::usage("give only one of --shared and --exclusive")),
             _ => Err(Error::usage("give only one of --shared, --slots and --pick")),
         }
     }
 }
 
-fn names(list: &str) -> Result<Vec<String>> {
+fn names(flag: &str, list: &str) -> Result<Vec<String>> {
     let names: Vec<String> = list.split(',').map(|name| name.trim().to_owned()).collect();
     if names.len() > MOST_NAMES || names.iter().any(|name| name.len() > LONGEST_NAME) {
-        return Err(Error::usage(format!("--pick takes up to {MOST_NAMES} names of up to {LONGEST_NAME} bytes")));
+        return Err(Error::usage(format!("{flag} takes up to {MOST_NAMES} names of up to {LONGEST_NAME} bytes")));
     }
     for (at, name) in names.iter().enumerate() {
         if name.is_empty() {
-            return Err(Error::usage(format!("--pick {list:?} has an empty name")).hint("write it like --pick a,b,c"));
+            return Err(
+                Error::usage(format!("{flag} {list:?} has an empty name")).hint(format!("write it like {flag} a,b,c"))
+            );
         }
         if names[..at].contains(name) {
-            return Err(Error::usage(format!("--pick names {name:?} twice")));
+            return Err(Error::usage(format!("{flag} names {name:?} twice")));
         }
     }
     Ok(names)

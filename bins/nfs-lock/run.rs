@@ -10,7 +10,9 @@ use crate::args::{Command, Request};
 pub fn run(request: Request) -> Result<Exit> {
     let (spec, shown) = spec_of(&request.command);
     let picks = matches!(request.mode, Mode::Pick(_));
-    let lock = Lock::at(&request.lock).mode(request.mode).lease(settings::lease(request.lease)?);
+    let lock =
+        Lock::at(&request.lock).mode(request.mode).rotate(request.rotates).lease(settings::lease(request.lease)?);
+    let names = lock.names();
 
     signal::catch();
     let asked = clock::monotonic();
@@ -32,7 +34,20 @@ pub fn run(request: Request) -> Result<Exit> {
 
     let spec = spec.grace(request.grace).env("SHARDYARD_FENCE", held.token().to_string());
     // Only --pick sets it, so that a licence taken inside a board's lock leaves the board's name alone.
-    held.run(spec.envs(held.slot().filter(|_| picks).map(|slot| ("SHARDYARD_SLOT", slot))))
+    let Some(name) = held.slot().filter(|_| picks) else { return held.run(spec) };
+    // Also before the command, in case we are killed.
+    names.note_use(name, held.token());
+    let exit = held.run(spec.env("SHARDYARD_SLOT", name))?;
+    names.note_use(name, held.token());
+    // A command that we were told to stop says nothing of its board.
+    if request.disable_on.contains(&exit.code()) && signal::received().is_none() {
+        let reason = request.reason.unwrap_or_else(|| format!("the command exited {}", exit.code()));
+        match names.disable(name, Some(reason.clone())) {
+            Ok(()) => log::warn!("{name} is out of service until it is enabled again: {reason}"),
+            Err(error) => error.log(),
+        }
+    }
+    Ok(exit)
 }
 
 /// The command, and how others are shown it.

@@ -1,18 +1,33 @@
-//! `--status`: who holds a lock, and who waits.
+//! `--status`: who holds a lock, who waits, and which names are out of service.
 
 use std::path::Path;
 use std::time::Duration;
 
 use common::units::show_duration;
-use common::{Exit, IoContext, Result, output};
-use lease::{Lock, Mode, Participant, Sign};
+use common::{Exit, Result, output};
+use lease::{Disabled, Mode, Participant, Sign};
 use serde::Serialize;
+
+use crate::service;
 
 #[derive(Serialize)]
 struct Status<'a> {
     lock: &'a Path,
     holders: Vec<Row<'a>>,
     waiters: Vec<Row<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    disabled: Vec<DisabledRow<'a>>,
+}
+
+#[derive(Serialize)]
+struct DisabledRow<'a> {
+    name: &'a str,
+    reason: Option<&'a str>,
+    host: Option<&'a str>,
+    uid: Option<u32>,
+    job: Option<&'a str>,
+    build: Option<&'a str>,
+    age: Option<f64>,
 }
 
 /// Times are in seconds. What is unknown, or does not apply, is null.
@@ -36,27 +51,57 @@ struct Row<'a> {
 }
 
 pub fn show(path: &Path, json: bool) -> Result<Exit> {
-    let lock = Lock::at(path);
-    // A mistyped path or a failed mount must not read as a free lock.
-    let parent = sys::dir::parent(lock.dir());
-    std::fs::metadata(parent).on("find the directory", parent)?;
+    let lock = service::existing_place(path)?;
+    let disabled = lock.names().disabled()?;
     let (holders, waiters): (Vec<Participant>, Vec<Participant>) =
         lock.participants()?.into_iter().partition(Participant::holds);
     if json {
         let (holders, waiters) = (holders.iter().map(row).collect(), waiters.iter().map(row).collect());
-        output::json(&Status { lock: path, holders, waiters })?;
-    } else if holders.is_empty() && waiters.is_empty() {
+        let disabled = disabled.iter().map(disabled_row).collect();
+        output::json(&Status { lock: path, holders, waiters, disabled })?;
+        return Ok(Exit::Done);
+    }
+    if holders.is_empty() && waiters.is_empty() {
         output::say(&format!("{} is free", path.display()))?;
     } else {
         let heading = ["STATE", "MODE", "TOKEN", "HOST", "PID", "BUILD", "AGE", "COMMAND"].map(String::from).to_vec();
         let lines: Vec<Vec<String>> = [heading].into_iter().chain(holders.iter().chain(&waiters).map(line)).collect();
         output::say(&output::table(&lines))?;
     }
+    for name in &disabled {
+        output::say(&disabled_line(name))?;
+    }
     Ok(Exit::Done)
 }
 
+fn seconds(time: Option<Duration>) -> Option<f64> {
+    time.map(|time| time.as_millis() as f64 / 1000.0)
+}
+
+fn disabled_row(disabled: &Disabled) -> DisabledRow<'_> {
+    DisabledRow {
+        name: &disabled.name,
+        reason: disabled.reason.as_deref(),
+        host: disabled.host.as_deref(),
+        uid: disabled.uid,
+        job: disabled.build.as_ref().map(|build| &*build.job),
+        build: disabled.build.as_ref().map(|build| &*build.build),
+        age: seconds(disabled.age),
+    }
+}
+
+fn disabled_line(disabled: &Disabled) -> String {
+    let parts = [
+        disabled.age.map(|age| format!(" for {}", show_duration(age))),
+        disabled.host.as_ref().map(|host| format!(", from {host}")),
+        disabled.build.as_ref().map(|build| format!(" in {build}")),
+        disabled.reason.as_ref().map(|reason| format!(": {reason}")),
+    ];
+    let line = format!("{} is out of service{}", disabled.name, parts.into_iter().flatten().collect::<String>());
+    line.replace(['\n', '\t'], " ")
+}
+
 fn row(participant: &Participant) -> Row<'_> {
-    let seconds = |time: Option<Duration>| time.map(|time| time.as_millis() as f64 / 1000.0);
     let (owner, build) = (participant.owner.as_ref(), participant.build.as_ref());
     Row {
         host: owner.map(|owner| &*owner.host),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import random
+import resource
 import shlex
 import subprocess
 import tempfile
@@ -68,6 +69,26 @@ def recovery(bench: Bench) -> float:
     return worst
 
 
+def crowd(bench: Bench, waiters: int) -> float:
+    """The processor time of so many waiters, which queue behind one holder and then pass through."""
+    pipe, lock = subprocess.PIPE, f"crowd-{waiters}"
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    with subprocess.Popen(["nfs-lock", lock, "cat"], cwd=bench.scratch, env=bench.env, stdin=pipe, stdout=pipe) as first:
+        assert first.stdin and first.stdout
+        first.stdin.write(b"inside\n")
+        first.stdin.flush()
+        first.stdout.readline()
+        command = ["nfs-lock", lock, "true"]
+        queue = [subprocess.Popen(command, cwd=bench.scratch, env=bench.env, stderr=pipe) for _ in range(waiters)]
+        assert all(waiter.stderr and waiter.stderr.readline() for waiter in queue)
+        time.sleep(5)
+    for waiter in queue:
+        waiter.communicate()
+        assert waiter.returncode == 0
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
 def contend(nfs: Cluster, worker: str) -> tuple[float, float, str]:
     """Two workers on each client. Gives the hand-offs a second, the worst wait, and a summary."""
     nfs.write("counter", "0\n")
@@ -113,6 +134,9 @@ def main(bench: Bench) -> None:
     bench.note(f"a free lock on the local disk, with its fsync: {uncontended(bench, bench.scratch)[1]}")
     worst = recovery(bench)
     bench.target(f"after kill -9 of the holder the waiter is done within {worst:.2f} s", "1 s", worst <= 1)
+    few, many = crowd(bench, 20), crowd(bench, 200)
+    figure = f"200 waiters use {many:.2f} s of processor time and 20 use {few:.2f} s: {many / few:.1f} times"
+    bench.target(figure, "about 10, and 13 at most", many / few <= 13)
 
     peers = "with dotlockfile, and flufl.lock and filelock for python3 or SHARDYARD_NFS_PYTHON"
     on = bench.setting("SHARDYARD_NFS_ON", f"the --on of scripts/test-nfs, for three clients {peers}")

@@ -11,6 +11,7 @@ mod disk;
 mod keeper;
 mod location;
 mod lock;
+mod names;
 mod participant;
 mod plain;
 mod protocol;
@@ -18,6 +19,7 @@ mod waiting;
 
 pub use busy::Busy;
 pub use lock::{Held, Lock, Wait};
+pub use names::{Disabled, Names};
 pub use participant::Participant;
 pub use plain::{Lease, Watcher, watch_all};
 pub use protocol::silence::Sign;

@@ -13,6 +13,8 @@ pub(crate) struct LockLocation {
     /// `<path>.lease`.
     pub dir: PathBuf,
     pub name: Option<String>,
+    /// Whether names are taken by how long they have rested there.
+    pub rotates: bool,
 }
 
 impl LockLocation {
@@ -21,7 +23,7 @@ impl LockLocation {
         let path: PathBuf = path.components().collect();
         let mut dir = path.clone().into_os_string();
         dir.push(".lease");
-        Self { path, dir: dir.into(), name: None }
+        Self { path, dir: dir.into(), name: None, rotates: false }
     }
 
     pub fn name(&self) -> String {

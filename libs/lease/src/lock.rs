@@ -11,6 +11,7 @@ use crate::busy::Busy;
 use crate::disk::Disk;
 use crate::keeper::Keeper;
 use crate::location::LockLocation;
+use crate::names::Names;
 use crate::participant::{self, Participant};
 use crate::protocol::queue::Kept;
 use crate::protocol::silence::Sign;
@@ -87,6 +88,17 @@ impl Lock {
         self
     }
 
+    /// Under [`Mode::Pick`], takes the free name that has rested longest, and not the first.
+    pub fn rotate(mut self, rotates: bool) -> Self {
+        self.location.rotates = rotates;
+        self
+    }
+
+    /// The names that it hands out under [`Mode::Pick`].
+    pub fn names(&self) -> Names {
+        Names::in_dir(self.dir())
+    }
+
     /// `<path>.lease`.
     pub fn dir(&self) -> &Path {
         &self.location.dir
@@ -95,7 +107,8 @@ impl Lock {
     /// Takes the lock, or says who is in the way. While it waits it logs for what and for whom.
     ///
     /// A limit also holds if the storage hangs, give or take some seconds. A signal that [`sys::signal::catch`] has
-    /// caught ends the wait with an error whose exit is that signal. So does waiting for ever on our own wrapper (64).
+    /// caught ends the wait with an error whose exit is that signal. So does waiting for ever on our own wrapper (64),
+    /// and finding all of our names out of service (69).
     pub fn acquire(&self, wait: Wait) -> Result<Result<Held, Busy>> {
         let length = settings::lease(self.length)?;
         let limit = match wait {

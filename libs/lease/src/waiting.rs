@@ -14,6 +14,7 @@ use crate::busy::Busy;
 use crate::disk::Disk;
 use crate::keeper::Keeper;
 use crate::location::LockLocation;
+use crate::names::Names;
 use crate::participant::{self, Participant};
 use crate::protocol::beat::Own;
 use crate::protocol::queue::{self, QueueResult, Waiter};
@@ -158,6 +159,29 @@ impl Waiter for Waiting<'_> {
 
     fn keep(&self, lease: Own) -> io::Result<Keeper> {
         Keeper::start(self.disk, lease)
+    }
+
+    fn out_of_service(&self, rivals: &[&QueueEntry]) -> io::Result<Vec<String>> {
+        let (names, ours) = (Names::in_dir(&self.lock.dir), self.mode.names());
+        if ours.is_empty() {
+            return Ok(Vec::new());
+        }
+        let out = names.out_of_service(ours.iter().chain(rivals.iter().flat_map(|rival| rival.mode.names())))?;
+        if !ours.iter().all(|name| out.contains(name)) {
+            return Ok(out);
+        }
+        let records = names.disabled().unwrap_or_default();
+        let with_reason = |name: &String| {
+            let reason = records.iter().find(|record| record.name == *name).and_then(|record| record.reason.as_ref());
+            reason.map_or_else(|| name.clone(), |reason| format!("{name} ({reason})"))
+        };
+        let listed = ours.iter().map(with_reason).collect::<Vec<_>>().join(", ");
+        let error = Error::unavailable(format!("every name is out of service: {listed}"));
+        Err(io::Error::other(error.hint("once one is mended, run nfs-lock --enable NAME LOCK")))
+    }
+
+    fn preferred(&self, names: &[String]) -> Vec<String> {
+        if self.lock.rotates { Names::in_dir(&self.lock.dir).longest_rested_first(names) } else { names.to_vec() }
     }
 
     async fn pause(&self, time: Duration, rivals: &[&QueueEntry]) -> bool {

@@ -1,7 +1,9 @@
 //! nfs-lock on one machine. `scripts/test-nfs` checks what needs several.
 
 mod bad_input;
+mod boards;
 mod command;
+mod crowd;
 mod kills;
 mod queue;
 mod recovery;

@@ -1,6 +1,7 @@
 //! The loop that every participant to a lock runs: read the state, drop the entries whose lease is gone, join, and enter
 //! when admitted. A free lock costs one commit, a wait two, and leaving none: the lease just goes.
 
+use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::time::Duration;
 
@@ -9,13 +10,15 @@ use sys::dir::is_absent;
 use super::beat::{self, Own};
 use super::head::{self, Head, Snapshot};
 use super::silence::Sign;
-use super::state::{QueueEntry, State, admit};
+use super::state::{Mode, QueueEntry, State, admit};
 use super::watch;
 use super::world::World;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
 /// For the next in line; twice this for the others.
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+/// With no more rivals than this, a waiter watches them all.
+const SHORT_QUEUE: usize = 8;
 /// Every so many commits, the committer sweeps.
 const SWEEP_EVERY: u64 = 32;
 /// So many failures in a row are no longer the luck of a race.
@@ -34,6 +37,14 @@ pub trait Waiter {
     fn keep(&self, lease: Own) -> io::Result<Self::Kept>;
     /// Sleeps, and says whether to go on. `rivals` are those that we wait for; none if we only lost a race.
     async fn pause(&self, time: Duration, rivals: &[&QueueEntry]) -> bool;
+    /// Which of the names that these entries ask for are out of service now. An error ends the wait.
+    fn out_of_service(&self, _rivals: &[&QueueEntry]) -> io::Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+    /// Our names, in the order in which to take them now.
+    fn preferred(&self, names: &[String]) -> Vec<String> {
+        names.to_vec()
+    }
 }
 
 pub enum QueueResult<K> {
@@ -60,7 +71,8 @@ pub async fn enter<W: Waiter>(
         limit,
         lease: None,
         arrived: None,
-        gone: Vec::new(),
+        gone: BTreeMap::new(),
+        out_of_service: Vec::new(),
         proposals: Vec::new(),
         races_lost: 0,
         probed: false,
@@ -93,11 +105,12 @@ struct Turn<'a, S, W: Waiter> {
     arrived: Option<(Duration, Duration)>,
     /// The leases that are gone, each with whether its owner had joined. One that was only found in a listing may have
     /// been half made, and come back when its `mkdir` is sent again.
-    gone: Vec<(String, bool)>,
+    gone: BTreeMap<String, bool>,
+    out_of_service: Vec<String>,
     /// Our states whose commit did not report success, each with any error that a lost race does not explain.
     proposals: Vec<(Head, Option<io::Error>)>,
     races_lost: u32,
-    /// Whether every entry has been asked once if it is gone.
+    /// Whether we have asked once which entries are gone.
     probed: bool,
     /// When next to look at the rivals' beats.
     survey_at: Duration,
@@ -132,8 +145,10 @@ impl<S: World, W: Waiter> Turn<'_, S, W> {
         }
 
         self.probe(state).await?;
+        // After the probe, since a holder takes its name out of service before it leaves.
+        self.out_of_service = self.waiter.out_of_service(&state.rivals(&self.me.lease))?;
         let is_over = self.world.now() >= self.limit;
-        let is_admitted = admit(&self.me.mode, &state.rivals(&self.me.lease)).is_some();
+        let is_admitted = self.may_pass(&state.rivals(&self.me.lease));
         if is_admitted || joined.is_none() && !is_over {
             if !is_fresh {
                 *known = None;
@@ -151,7 +166,7 @@ impl<S: World, W: Waiter> Turn<'_, S, W> {
                 *known = None;
                 return Ok(None);
             }
-            if self.survey(state).await? {
+            if self.survey(state, is_over).await? {
                 return Ok(None);
             }
         }
@@ -202,16 +217,21 @@ impl<S: World, W: Waiter> Turn<'_, S, W> {
         (!goes_on).then(|| QueueResult::GaveUp(Vec::new()))
     }
 
-    /// Drops entries that are gone: of all at first, later from the front until it is certain that we must wait.
+    fn may_pass(&self, rivals: &[&QueueEntry]) -> bool {
+        admit(&self.me.mode, rivals, &self.out_of_service).is_some()
+    }
+
+    /// Drops entries that are gone, from the front until it is certain that we must wait. Only the first time does it
+    /// look if we could enter anyway.
     async fn probe(&mut self, state: &mut State) -> io::Result<()> {
         self.drop_the_gone(state);
         let rivals = state.rivals(&self.me.lease);
-        if !self.probed || admit(&self.me.mode, &rivals).is_none() {
+        if !self.probed || !self.may_pass(&rivals) {
             let mut alive = Vec::new();
             for rival in rivals {
                 if !self.is_gone(rival).await? {
                     alive.push(rival);
-                    if self.probed && admit(&self.me.mode, &alive).is_none() {
+                    if (self.probed || alive.len() >= SHORT_QUEUE) && !self.may_pass(&alive) {
                         break;
                     }
                 }
@@ -223,10 +243,7 @@ impl<S: World, W: Waiter> Turn<'_, S, W> {
     }
 
     fn drop_the_gone(&self, state: &mut State) {
-        let is_gone = |entry: &QueueEntry| {
-            self.gone.iter().any(|(lease, joined)| *lease == entry.lease && *joined == entry.owner.is_some())
-        };
-        state.entries.retain(|entry| !is_gone(entry));
+        state.entries.retain(|entry| self.gone.get(&entry.lease) != Some(&entry.owner.is_some()));
     }
 
     async fn is_gone(&mut self, entry: &QueueEntry) -> io::Result<bool> {
@@ -241,16 +258,29 @@ impl<S: World, W: Waiter> Turn<'_, S, W> {
 
     fn note(&mut self, entry: &QueueEntry, gone: bool) -> bool {
         if gone {
-            self.gone.push((entry.lease.clone(), entry.owner.is_some()));
+            self.gone.insert(entry.lease.clone(), entry.owner.is_some());
             self.moved_at = self.world.now();
         }
         gone
     }
 
-    /// Watches every rival, so that many dead cost one lease and not one each. Says whether any has gone.
-    async fn survey(&mut self, state: &State) -> io::Result<bool> {
+    /// The rivals to watch. All of them, so that many dead cost one lease and not one each; but in a long queue, the
+    /// waiter just ahead of us does that for those before it, for as long as it shows life.
+    async fn to_watch<'a>(&self, rivals: Vec<&'a QueueEntry>) -> io::Result<Vec<&'a QueueEntry>> {
+        let waits = |rival: &QueueEntry| rival.token.is_none() && rival.owner.is_some();
+        let Some(nearest) = rivals.iter().rposition(|rival| waits(rival)).filter(|&at| at >= SHORT_QUEUE) else {
+            return Ok(rivals);
+        };
+        let is_lively = watch::watch(self.world, &rivals[nearest].lease, true).await?.is_some_and(|it| it.is_lively());
+        let is_ours = |at: usize, rival: &QueueEntry| !is_lively || at == nearest || !waits(rival);
+        Ok(rivals.into_iter().enumerate().filter(|(at, rival)| is_ours(*at, rival)).map(|(_, rival)| rival).collect())
+    }
+
+    /// Looks at the rivals' beats, and revokes those that have lapsed. Says whether any has gone.
+    async fn survey(&mut self, state: &State, is_last: bool) -> io::Result<bool> {
         let (mut any_gone, mut shortest) = (false, self.length);
-        for rival in state.rivals(&self.me.lease) {
+        let rivals = state.rivals(&self.me.lease);
+        for rival in if is_last { rivals } else { self.to_watch(rivals).await? } {
             if self.is_gone(rival).await? {
                 any_gone = true;
                 continue;
@@ -277,7 +307,11 @@ impl<S: World, W: Waiter> Turn<'_, S, W> {
     fn with_us(&self, head: &Head, state: &State) -> State {
         let mut mine = self.me.clone();
         mine.since = self.arrived.map(|(stamp, at)| (stamp + (self.world.now() - at)).as_millis() as u64);
-        if let Some(slot) = admit(&mine.mode, &state.rivals(&mine.lease)) {
+        let mode = match &mine.mode {
+            Mode::Pick(names) => Mode::Pick(self.waiter.preferred(names)),
+            other => other.clone(),
+        };
+        if let Some(slot) = admit(&mode, &state.rivals(&mine.lease), &self.out_of_service) {
             (mine.token, mine.slot) = (Some(head.number + 1), slot);
         }
         let mut state = state.clone();
@@ -315,7 +349,7 @@ impl<S: World, W: Waiter> Turn<'_, S, W> {
         let now = self.world.now();
         let base = ((now - self.moved_at) / 10).max((now - began) * 2).max(SHORTEST_PAUSE);
         let longest = if rivals > 1 { LONGEST_PAUSE * 2 } else { LONGEST_PAUSE };
-        let pause = self.jitter((base * rivals.min(16) as u32).min(longest), 75);
+        let pause = self.jitter((base * rivals as u32).min(longest), 75);
         pause.min(self.survey_at.min(self.limit).saturating_sub(now))
     }
 

@@ -48,6 +48,11 @@ impl Watch {
         }
     }
 
+    /// Whether it has missed no more than one renewal since we first saw it.
+    pub fn is_lively(&self) -> bool {
+        self.last - self.first < self.beat.length() / 5
+    }
+
     pub fn is_half_over(&self) -> bool {
         self.witnessed >= self.beat.length() / 2
     }

@@ -29,6 +29,11 @@ impl Mode {
         }
     }
 
+    /// The names to pick from; none in the other modes.
+    pub fn names(&self) -> &[String] {
+        if let Self::Pick(names) = self { names } else { &[] }
+    }
+
     pub fn name(&self) -> &'static str {
         match self {
             Self::Exclusive => "exclusive",
@@ -100,12 +105,13 @@ impl State {
     }
 }
 
-/// Whether a participant may enter past these rivals, and if so with which slot.
-pub fn admit(mode: &Mode, rivals: &[&QueueEntry]) -> Option<Option<String>> {
+/// Whether a participant may enter past these rivals, and if so with which slot. It does not take a name that is
+/// `out_of_service`, nor expect a waiter to.
+pub fn admit(mode: &Mode, rivals: &[&QueueEntry], out_of_service: &[String]) -> Option<Option<String>> {
     if !rivals.iter().all(|rival| mode.mixes_with(&rival.mode)) {
         return None;
     }
-    let mut taken: Vec<&String> = rivals.iter().filter_map(|rival| rival.slot.as_ref()).collect();
+    let mut taken: Vec<&String> = rivals.iter().filter_map(|rival| rival.slot.as_ref()).chain(out_of_service).collect();
     match mode {
         Mode::Exclusive | Mode::Shared => Some(None),
         Mode::Slots(count) if rivals.len() >= *count as usize => None,
@@ -153,8 +159,15 @@ mod tests {
             (pick("b"), vec![holder(pick("a"), "a"), waiter(pick("ab"))], None),
             (pick("b"), vec![waiter(Shared)], None),
         ] {
-            let admitted = admit(&mode, &rivals.iter().collect::<Vec<_>>()).map(Option::unwrap_or_default);
+            let admitted = admit(&mode, &rivals.iter().collect::<Vec<_>>(), &[]).map(Option::unwrap_or_default);
             assert_eq!(admitted.as_deref(), expected, "{mode} past {rivals:?}");
         }
+    }
+
+    #[test]
+    fn a_waiter_ahead_is_due_a_name_that_is_in_service() {
+        let (ahead, out) = (waiter(pick("ab")), ["a".to_owned()]);
+        assert_eq!(admit(&pick("abc"), &[&ahead], &out), Some(Some("c".into())));
+        assert_eq!(admit(&pick("ab"), &[&ahead], &out), None);
     }
 }
