@@ -117,13 +117,11 @@ fn resources(own: &str, reservation: Option<String>, one_host: bool) -> Option<S
     Some(all.trim().to_owned()).filter(|all| !all.is_empty())
 }
 
-/// One of the choices in `rusage[a||b]`. A duration would also end the reservation of whatever a colon joins to it.
+/// One of the choices in `rusage[a||b]`. volclava refuses a comma.
 fn with_memory(choice: &str, amount: &str) -> String {
-    let names = |wanted: &str| choice.split([':', ',', '=']).any(|name| name.trim() == wanted);
-    match (names("mem"), names("duration")) {
-        (true, _) => choice.to_owned(),
-        (false, true) => format!("mem={amount},{}", choice.trim_start()),
-        (false, false) => format!("mem={amount}:{}", choice.trim_start()),
+    match choice.split([':', ',', '=']).any(|name| name.trim() == "mem") {
+        true => choice.to_owned(),
+        false => format!("mem={amount}:{}", choice.trim_start()),
     }
 }
 
@@ -199,7 +197,6 @@ mod tests {
         assert_eq!(merged("select[mem>1] rusage[vmem=1]"), "select[mem>1] rusage[mem=8:vmem=1] span[hosts=1]");
         assert_eq!(merged("rusage[lic=1:mem=2] span[ptile=2]"), "rusage[lic=1:mem=2] span[ptile=2]");
         assert_eq!(merged("rusage[a=1 || b=1||mem=2]"), "rusage[mem=8:a=1 ||mem=8:b=1||mem=2] span[hosts=1]");
-        assert_eq!(merged("rusage[a=1:duration=2]"), "rusage[mem=8,a=1:duration=2] span[hosts=1]");
         assert_eq!(resources("", None, false), None);
     }
 }
