@@ -220,18 +220,20 @@ fn usual_seed() -> u64 {
 /// Estimates each section's tests together, since a test's kin may be in another stage.
 fn estimate(config: &Config, choice: &Choice, tests: &[Test], selection: &Selection, history: History) -> Estimates {
     let mut all: Estimates = vec![Vec::new(); config.stages.len()];
-    let planned = || config.stages.iter().map(|stage| &stage.recipe).enumerate().filter(|&(at, _)| choice.planned[at]);
-    for section in config::distinct(planned().map(|(_, recipe)| recipe.history_section())) {
-        let own = || planned().filter(|(_, recipe)| recipe.history_section() == section);
+    let planned = (0..config.stages.len()).filter(|&at| choice.planned[at]);
+    let mut sections: Vec<_> = planned.map(|at| (config.stages[at].recipe.history_section(), at)).collect();
+    sections.sort_unstable();
+    for stages in sections.chunk_by(|a, b| a.0 == b.0) {
+        let (section, own) = (&stages[0].0, || stages.iter().map(|&(_, at)| (at, &config.stages[at].recipe)));
         if let Some((at, step)) = own().find(|(_, recipe)| recipe.step.is_some()) {
-            let estimated = estimates::estimate(&history, &section, &[(&step.name, None)]);
+            let estimated = estimates::estimate(&history, section, &[(&step.name, None)]);
             all[at] = if estimated.matched > 0 { estimated.micros } else { vec![estimates::COLD_MICROS] };
             continue;
         }
         let taken = own().flat_map(|(at, _)| &selection.taken[at]).map(|&test| &tests[test as usize]);
         let ids: Vec<_> = taken.map(|test| (&*test.id, test.traits().group.as_deref())).collect();
-        let estimated = estimates::estimate(&history, &section, &ids);
-        summary::tell_matches(&section, &estimated);
+        let estimated = estimates::estimate(&history, section, &ids);
+        summary::tell_matches(section, &estimated);
         let mut micros = estimated.micros.into_iter();
         own().for_each(|(at, _)| all[at] = micros.by_ref().take(selection.taken[at].len()).collect());
     }

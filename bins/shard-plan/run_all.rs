@@ -85,8 +85,8 @@ fn shards<'a>(build: &BuildDir, plans: &[Plan], stages: &[(&Plan, &'a Stage)]) -
         let shards = verdict::judge(&facts)?.shards.into_iter();
         settled.extend(shards.filter(|it| it.round < last && it.status == Status::Passed).map(|it| it.name.to_owned()));
     }
-    let order = config::in_order_of_needs(&stages.iter().map(|(_, stage)| &stage.recipe).collect::<Vec<_>>());
-    let in_order = config::distinct(order.into_iter().chain(0..stages.len())).into_iter().map(|at| stages[at].1);
+    let order = config::all_in_order_of_needs(&stages.iter().map(|(_, stage)| &stage.recipe).collect::<Vec<_>>());
+    let in_order = order.into_iter().map(|at| stages[at].1);
     let all = in_order
         .flat_map(|stage| stage.shards.iter().filter(|it| stage.has_work(it)).map(|it| (&*it.name, &stage.recipe)));
     Ok(all.filter(|(name, _)| !settled.iter().any(|it| it == name)).collect())

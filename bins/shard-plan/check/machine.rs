@@ -1,5 +1,6 @@
 //! What the configuration asks of this machine: storage, free space and tools.
 
+use std::collections::HashSet;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -53,16 +54,15 @@ pub fn tools(config: &Config, findings: &mut Findings) {
     if let Some(why) = config.prepare.as_deref().and_then(syntax_error) {
         findings.fail(Error::bad_input(format!("{}: prepare is not valid shell text: {why}", config.file)));
     }
-    let mut seen = Vec::new();
+    let mut seen = HashSet::new();
     for stage in &config.stages {
         // Another machine may have what this one lacks, and an earlier command may make it.
         let is_certain = stage.recipe.agent.is_none() && stage.recipe.needs.is_empty() && config.prepare.is_none();
         for (key, text) in commands(stage) {
             let is_certain = is_certain && !matches!(key, "after" | "cleanup");
-            if seen.contains(&(text, is_certain)) {
+            if !seen.insert((text, is_certain)) {
                 continue;
             }
-            seen.push((text, is_certain));
             if let Some(why) = syntax_error(text) {
                 findings.fail(config.error_in(stage, format!("has a {key} that is not valid shell text: {why}")));
             } else if let Some(program) = first_program(text).filter(|program| !is_found(program)) {

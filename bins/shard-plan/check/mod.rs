@@ -65,11 +65,11 @@ pub fn run(args: Args) -> Result<Exit> {
 /// A build of one set does not wait for a stage that the set lacks.
 fn needs_outside_sets(config: &Config) -> Vec<String> {
     let mut warnings = Vec::new();
-    let all = config.sets();
+    let (all, places) = (config.sets(), config::places_by_name(config.stages.iter().map(|stage| &stage.recipe)));
     for stage in &config.stages {
         let is_in =
             |stage: &config::Stage, set: &str| stage.sets.is_empty() || stage.sets.iter().any(|it| &**it == set);
-        for need in config.stages.iter().filter(|need| stage.recipe.needs.contains(&need.recipe.name)) {
+        for need in stage.recipe.needs.iter().filter_map(|need| places.get(&**need)).map(|&at| &config.stages[at]) {
             if let Some(set) = all.iter().find(|set| is_in(stage, set) && !is_in(need, set)) {
                 let message = format!("needs {}, but runs without it in the set {set}", need.recipe.name);
                 warnings.push(config.error_in(stage, message).message);

@@ -126,7 +126,7 @@ fn pools(stages: &[Stage], with_agents: bool) -> Vec<Pool> {
     let recipes: Vec<&Recipe> = stages.iter().map(|stage| stage.recipe).collect();
     let has_jobs = |at: usize| stages[at].is_shown && stages[at].shards.as_ref().is_none_or(|it| !it.is_empty());
     // Plans that were made from different configurations can need each other; a need that points ahead is dropped.
-    let order = config::distinct(config::in_order_of_needs(&recipes).into_iter().chain(0..recipes.len()));
+    let order = config::all_in_order_of_needs(&recipes);
     let mut needs = vec![BTreeSet::new(); stages.len()];
     for (done, &at) in order.iter().enumerate() {
         for &need in order[..done].iter().filter(|&&need| recipes[at].needs.contains(&recipes[need].name)) {

@@ -1,6 +1,6 @@
 //! From the selected tests and their estimates to one plan for each platform.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use common::digest::Hasher;
 use common::names::Name;
@@ -74,12 +74,14 @@ pub fn make(request: &Request) -> Result<Vec<Plan>> {
     let left_out: Vec<LeftOut> =
         left_out.into_iter().map(|(why, tests)| LeftOut { reason: why.to_owned(), tests }).collect();
 
+    let places = config::places_by_name(config.stages.iter().map(|stage| &stage.recipe));
     let mut plans = Vec::new();
     for platform in config::distinct(works.iter().map(|(_, work)| &work.stage.recipe.platform)) {
         let mut digest = Hasher::default();
         let own = works.iter().zip(&counts).filter(|((_, work), _)| work.stage.recipe.platform == *platform);
-        let stages =
+        let mut stages: Vec<Stage> =
             own.map(|((at, work), &shards)| work.plan(request, *at, shards, &mut digest)).collect::<Result<_>>()?;
+        stages.iter_mut().for_each(|stage| stage.recipe.needs = needs(request, &places, &stage.recipe));
         plans.push(Plan {
             platform: platform.clone(),
             digest: digest.hex(),
@@ -106,14 +108,16 @@ fn feeders(config: &Config, choice: &Choice) -> Vec<Feeder> {
     selected.filter_map(|(stage, _)| feeder(&stage.recipe)).collect()
 }
 
-/// A stage that may have nothing to run in this build hands its own needs to those that need it.
-fn needs(Request { config, choice, selection, reuse, .. }: &Request, recipe: &Recipe) -> Vec<Name> {
+/// A stage that may have nothing to run in this build hands its own needs to those that need it. `places` are the stages'.
+fn needs(request: &Request, places: &HashMap<&str, usize>, recipe: &Recipe) -> Vec<Name> {
+    let Request { config, choice, selection, reuse, .. } = request;
     let (mut needs, mut next) = (recipe.needs.clone(), 0);
-    while let Some(at) = needs.get(next).and_then(|need| config.stages.iter().position(|it| it.recipe.name == *need)) {
+    let mut known: HashSet<&str> = recipe.needs.iter().map(|need| &**need).collect();
+    while let Some(&at) = needs.get(next).and_then(|need| places.get(&**need)) {
         let need = &config.stages[at].recipe;
         let reused = reuse.get(&at).map_or(0, |it| it.reused.len());
         if !choice.planned[at] || (need.step.is_none() && selection.taken[at].len() == reused) {
-            needs = config::distinct(needs.into_iter().chain(need.needs.iter().cloned()));
+            needs.extend(need.needs.iter().filter(|&need| known.insert(need)).cloned());
         }
         next += 1;
     }
@@ -234,7 +238,7 @@ impl<'a> Work<'a> {
             (bound, shards[0].micros) = (self.times[0], self.times[0]);
         }
         Ok(Stage {
-            recipe: Recipe { needs: needs(request, recipe), ..recipe.clone() },
+            recipe: recipe.clone(),
             position,
             takes: self.takes(),
             collected: request.listings[position].is_by_runner,

@@ -15,7 +15,7 @@ pub(crate) use samples::Samples;
 
 /// The section of tests that have no platform. Every other falls back on it.
 pub const DEFAULT_SECTION: &str = "default";
-/// A test goes once this many broad updates have lacked it. An update is broad if it has half of its section's tests.
+/// A test goes once this many broad updates have lacked it; see [`Merger::is_broad`].
 const MOST_MISSED: u8 = 50;
 /// A test also goes after this many days.
 const MOST_IDLE: u8 = 90;
@@ -170,7 +170,7 @@ impl Section {
         self.day = self.day.max(today);
         learned.added += merger.seen.len() - before;
         learned.dropped += merger.seen.len();
-        self.times = merger.aged(days);
+        self.times = merger.aged(days, before);
         learned.dropped -= self.times.tests.values.len();
     }
 }
@@ -234,8 +234,20 @@ impl Merger {
         }
     }
 
-    fn aged(self, days: u8) -> Times {
-        let is_broad = 2 * self.seen.iter().filter(|&&stamp| stamp > 0).count() >= self.seen.len();
+    /// Whether the update has half of the section's tests, of which the first `known` were there before it.
+    ///
+    /// Where ids keep changing, those that wait to go soon outnumber the others. So an update that brings new ids is
+    /// also held against the current ones alone. Its new ids do not count there, or one shard's report of many would.
+    fn is_broad(&self, known: usize) -> bool {
+        let has_half = |stamps: &[u32]| 2 * stamps.iter().filter(|&&stamp| stamp > 0).count() >= stamps.len();
+        let is_current = |samples: &Samples| samples.missed == 0 && u32::from(samples.idle) <= LONGEST_PAUSE;
+        let earlier = self.seen[..known].iter().zip(&self.times.tests.values);
+        let current: Vec<u32> = earlier.filter(|(_, samples)| is_current(samples)).map(|(&stamp, _)| stamp).collect();
+        has_half(&self.seen) || (self.seen.len() > known && has_half(&current))
+    }
+
+    fn aged(self, days: u8, known: usize) -> Times {
+        let is_broad = self.is_broad(known);
         let mut kept = Times::default();
         for (number, (id, samples)) in self.times.tests.iter().enumerate() {
             let mut samples = *samples;

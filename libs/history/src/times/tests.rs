@@ -90,6 +90,32 @@ fn a_test_ages_out_by_broad_updates_and_never_by_narrow_ones() {
     assert_eq!(story.known(), [("a", 1), ("b", 1), ("c", 1)]);
 }
 
+fn pass_numbered(story: &mut Story, numbers: std::ops::Range<usize>) {
+    let ids: Vec<String> = numbers.map(|number| format!("t{number}")).collect();
+    story.pass(&ids.iter().map(String::as_str).collect::<Vec<_>>(), 1.0);
+}
+
+#[test]
+fn ids_that_keep_changing_go_after_as_many_updates_as_any_other() {
+    for new in [2, 5] {
+        let mut story = Story::default();
+        for update in 0..120 {
+            pass_numbered(&mut story, update * new..update * new + 10);
+            assert_eq!(story.known().len(), 10 + new * update.min(usize::from(MOST_MISSED) - 1));
+        }
+    }
+}
+
+#[test]
+fn neither_an_update_for_each_shard_nor_ever_smaller_sets_age_a_test() {
+    let mut story = Story::default();
+    (0..128).for_each(|update| pass_numbered(&mut story, update % 64 * 2..update % 64 * 2 + 2));
+    assert_eq!(story.known().len(), 128);
+    pass_numbered(&mut story, 0..64);
+    (0..MOST_MISSED).for_each(|_| pass_numbered(&mut story, 0..32));
+    assert_eq!(story.known().len(), 128);
+}
+
 #[test]
 fn a_test_ages_out_by_days_but_not_in_one_long_pause() {
     let mut story = Story::default();

@@ -4,6 +4,8 @@ mod honoured;
 mod read;
 mod warnings;
 
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashMap};
 use std::str::FromStr;
 
 use common::glob::Globs;
@@ -314,14 +316,41 @@ pub use common::names::suggest;
 
 /// The places of `recipes`, each after those that it needs and otherwise as written. Any that a cycle holds up are left out.
 pub fn in_order_of_needs(recipes: &[&Recipe]) -> Vec<usize> {
-    let place = |need: &Name| recipes.iter().position(|recipe| recipe.name == *need);
-    let needs: Vec<Vec<usize>> = recipes.iter().map(|recipe| recipe.needs.iter().filter_map(place).collect()).collect();
-    let (mut order, mut done) = (Vec::new(), vec![false; recipes.len()]);
-    while let Some(next) = (0..recipes.len()).find(|&at| !done[at] && needs[at].iter().all(|&need| done[need])) {
-        done[next] = true;
+    let places = places_by_name(recipes.iter().copied());
+    let (mut unmet, mut needed_by) = (vec![0usize; recipes.len()], vec![Vec::new(); recipes.len()]);
+    for (at, recipe) in recipes.iter().enumerate() {
+        for &need in recipe.needs.iter().filter_map(|need| places.get(&**need)) {
+            unmet[at] += 1;
+            needed_by[need].push(at);
+        }
+    }
+    let mut ready: BinaryHeap<_> = (0..recipes.len()).filter(|&at| unmet[at] == 0).map(Reverse).collect();
+    let mut order = Vec::new();
+    while let Some(Reverse(next)) = ready.pop() {
         order.push(next);
+        for &at in &needed_by[next] {
+            unmet[at] -= 1;
+            ready.extend((unmet[at] == 0).then_some(Reverse(at)));
+        }
     }
     order
+}
+
+/// As [`in_order_of_needs`], and then those that a cycle holds up: plans of different configurations can need each other.
+pub fn all_in_order_of_needs(recipes: &[&Recipe]) -> Vec<usize> {
+    let (mut order, mut is_stuck) = (in_order_of_needs(recipes), vec![true; recipes.len()]);
+    order.iter().for_each(|&at| is_stuck[at] = false);
+    order.extend((0..recipes.len()).filter(|&at| is_stuck[at]));
+    order
+}
+
+/// The place of the first of `recipes` with each name.
+pub fn places_by_name<'a>(recipes: impl IntoIterator<Item = &'a Recipe>) -> HashMap<&'a str, usize> {
+    let mut places = HashMap::new();
+    for (at, recipe) in recipes.into_iter().enumerate() {
+        places.entry(&*recipe.name).or_insert(at);
+    }
+    places
 }
 
 /// `--platform` and `--stage`.

@@ -323,21 +323,23 @@ fn handoff(value: &Value, problems: &Problems) -> Result<Handoff, String> {
 fn check_stages(stages: &[(Stage, usize)], problems: &Problems) {
     let recipes: Vec<&Recipe> = stages.iter().map(|(stage, _)| &stage.recipe).collect();
     let names: Vec<&str> = recipes.iter().map(|recipe| &*recipe.name).collect();
+    let places = super::places_by_name(recipes.iter().copied());
     for (at, (stage, needs_line)) in stages.iter().enumerate() {
-        if let Some(first) = names[..at].iter().position(|name| *name == names[at]) {
+        if let Some(&first) = places.get(names[at]).filter(|&&first| first < at) {
             let message = format!("the stage {} is repeated; the first is on line {}", names[at], stages[first].0.line);
             problems.add(stage.line, message, Some("rename one of them".to_owned()));
         }
-        for need in stage.recipe.needs.iter().filter(|need| !names.contains(&&***need)) {
+        for need in stage.recipe.needs.iter().filter(|need| !places.contains_key(&***need)) {
             problems.add(*needs_line, format_args!("needs: there is no stage {need}"), Some(suggest(need, &names)));
         }
     }
-    let ordered = in_order_of_needs(&recipes);
-    let stuck = |at: &usize| !ordered.contains(at);
+    let mut is_stuck = vec![true; recipes.len()];
+    in_order_of_needs(&recipes).into_iter().for_each(|at| is_stuck[at] = false);
+    let stuck = |at: &usize| is_stuck[*at];
     // Every stage that is stuck needs another that is, so following them must come round.
     let mut path: Vec<usize> = (0..recipes.len()).find(stuck).into_iter().collect();
     while let Some(&last) = path.last() {
-        let needed = |need: &Name| names.iter().position(|name| *name == &**need).filter(stuck);
+        let needed = |need: &Name| places.get(&**need).copied().filter(stuck);
         let Some(next) = recipes[last].needs.iter().find_map(needed) else { return };
         if let Some(start) = path.iter().position(|&at| at == next) {
             let cycle: Vec<&str> = path[start..].iter().chain([&next]).map(|&at| names[at]).collect();

@@ -1,8 +1,10 @@
 //! One job's builds, and which of them serves a board.
 
+use std::cmp::Ordering;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use common::settings::compare_numbered;
 use common::versioned::Format;
 use common::{Error, Exit, IoContext, Result, names};
 use serde::{Deserialize, Serialize};
@@ -42,12 +44,11 @@ impl Format for Outdated {
 /// The names in `dir` that a job or a build can have. FINN's may also start with `_` or `-`.
 fn visible_names(dir: &Path) -> Result<Vec<String>> {
     let names = sys::dir::list(dir).on("list", dir)?.into_iter().filter_map(|name| name.into_string().ok());
-    let mut visible = Vec::new();
-    for name in names.filter(|name| !name.starts_with('.')) {
-        let path = dir.join(&name);
-        visible.extend(sys::dir::is_dir(&path).on("look at", &path)?.then_some(name));
-    }
-    Ok(visible)
+    Ok(names.filter(|name| !name.starts_with('.')).collect())
+}
+
+fn is_dir(path: &Path) -> Result<bool> {
+    sys::dir::is_dir(path).on("look at", path)
 }
 
 /// FINN's directory for a job: each run of unusual characters becomes `_`, and dots at the ends go.
@@ -61,7 +62,11 @@ fn finn_name(job: &str) -> String {
 impl Job {
     /// The jobs that have a directory for packages.
     pub fn all(root: &Root) -> Result<Vec<Self>> {
-        Ok(visible_names(&root.path().join(PACKAGES))?.iter().map(|name| Self::in_dir(root, name)).collect())
+        let mut jobs = Vec::new();
+        for job in visible_names(&root.path().join(PACKAGES))?.iter().map(|name| Self::in_dir(root, name)) {
+            jobs.extend(is_dir(&job.dir())?.then_some(job));
+        }
+        Ok(jobs)
     }
 
     /// The job whose directory has this name.
@@ -96,9 +101,13 @@ impl Job {
         self.root.path().join(PACKAGES).join(&self.name)
     }
 
+    fn plans_dir(&self) -> PathBuf {
+        self.root.path().join(BUILDS).join(&self.name)
+    }
+
+    /// Of all that may be a build; see [`Job::listed_build`].
     fn build_names(&self) -> Result<BTreeSet<String>> {
-        let planned = visible_names(&self.root.path().join(BUILDS).join(&self.name))?;
-        Ok(planned.into_iter().chain(visible_names(&self.dir())?).collect())
+        Ok(visible_names(&self.plans_dir())?.into_iter().chain(visible_names(&self.dir())?).collect())
     }
 
     /// The build whose directory has this name.
@@ -106,15 +115,41 @@ impl Job {
         Build::read(&self.root, &self.name, name)
     }
 
-    /// Newest first. A copy such as `12.bak` or a link such as `latest` is no build.
+    /// A file, a copy such as `12.bak` or a link such as `latest` is no build.
+    fn listed_build(&self, name: &str) -> Result<Option<Build>> {
+        if !is_dir(&self.dir().join(name))? && !is_dir(&self.plans_dir().join(name))? {
+            return Ok(None);
+        }
+        Ok(self.build(name)?.filter(|build| match &build.origin {
+            Ok(Some(origin)) => names::component(&origin.build) == name,
+            Ok(None) => build.rank.is_numbered() || matches!(sys::dir::find(&build.dir), Ok(None)),
+            Err(_) => true,
+        }))
+    }
+
+    /// Newest first.
     pub fn builds(&self) -> Result<Vec<Build>> {
+        self.builds_down_to(&self.build_names()?, |_| false)
+    }
+
+    /// Newest first, without those whose number is below that of one that `answers`. A build with no number is always
+    /// read, since only its record tells its age.
+    fn builds_down_to(&self, names: &BTreeSet<String>, answers: impl Fn(&Build) -> bool) -> Result<Vec<Build>> {
+        let (mut numbered, named): (Vec<&String>, Vec<&String>) =
+            names.iter().partition(|name| compare_numbered(name, name).is_some());
+        numbered.sort_by(|a, b| compare_numbered(b, a).unwrap_or(Ordering::Equal));
         let mut builds = Vec::new();
-        for name in self.build_names()? {
-            builds.extend(self.build(&name)?.filter(|build| match &build.origin {
-                Ok(Some(origin)) => names::component(&origin.build) == name,
-                Ok(None) => build.rank.is_numbered() || matches!(sys::dir::find(&build.dir), Ok(None)),
-                Err(_) => true,
-            }));
+        for equals in numbered.chunk_by(|a, b| compare_numbered(a, b) == Some(Ordering::Equal)) {
+            let before = builds.len();
+            for name in equals {
+                builds.extend(self.listed_build(name)?);
+            }
+            if builds[before..].iter().any(&answers) {
+                break;
+            }
+        }
+        for name in named {
+            builds.extend(self.listed_build(name)?);
         }
         Ok(newest_first(builds, |build| &build.rank))
     }
@@ -129,7 +164,13 @@ impl Job {
         let mut tries = 0;
         loop {
             let before = self.build_names()?;
-            let found = self.builds().and_then(|builds| Resolved::among(&builds, slot));
+            let builds = self.builds_down_to(&before, |build| may_have(build, slot));
+            let found = builds.and_then(|builds| Resolved::among(&builds, slot));
+            // The package at which the search stopped may have gone since, and an older one may serve.
+            let found = match found {
+                Ok(None) => self.builds().and_then(|builds| Resolved::among(&builds, slot)),
+                found => found,
+            };
             tries += 1;
             if tries == TRIES || self.build_names()? == before {
                 return found;
@@ -183,6 +224,11 @@ fn last_witnesses<'a>(builds: &[Build], going: &BTreeSet<&'a str>, why: &Error) 
     witnesses.filter_map(|build| Some((*going.get(&*build.rank.name)?, why.clone()))).collect()
 }
 
+/// A package that cannot be read is not passed over.
+fn may_have(build: &Build, slot: &Slot) -> bool {
+    !matches!(build.package(slot), Ok(None))
+}
+
 fn outdated_path(build: &Build, slot: &Slot) -> PathBuf {
     build.zip_path(slot).with_added_extension("OUTDATED")
 }
@@ -195,7 +241,7 @@ impl Resolved {
         let sorts =
             [true, false].map(|numbered| builds.iter().filter(move |build| build.rank.is_numbered() == numbered));
         for mut sort in sorts {
-            marked.extend(sort.find(|build| !matches!(build.package(slot), Ok(None))));
+            marked.extend(sort.find(|build| may_have(build, slot)));
         }
         let Some(&build) = newest_first(marked.clone(), |build| &build.rank).first() else { return Ok(None) };
         let Some(package) = build.package(slot)? else { return Ok(None) };
