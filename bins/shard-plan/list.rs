@@ -43,6 +43,7 @@ struct Shard<'a> {
     /// After a rerun, those that are to run again.
     tests: Vec<&'a str>,
     status: Status,
+    why: &'a str,
     finished: usize,
     hosts: Vec<&'a str>,
 }
@@ -73,7 +74,7 @@ pub fn run(args: Args) -> Result<Exit> {
         .shard
         .map(|name| crate::choice::shard(&plans, &name).map(|(_, stage, at)| stage.shards[at].name.clone()))
         .transpose()?;
-    let facts = build.facts_of(plans, |_| true)?;
+    let facts = build.facts_to_show(plans, |_| true)?;
     let verdict = verdict::judge(&facts)?;
     let last_rerun =
         |shard: &ShardVerdict| facts.reruns.iter().filter(|it| it.stage == shard.recipe.name).map(|it| it.round).max();
@@ -92,6 +93,7 @@ pub fn run(args: Args) -> Result<Exit> {
                 seconds: shard.predicted,
                 tests: round.iter().flat_map(|round| round.tests_of(at)).map(|test| &*test.id).collect(),
                 status: shard.status,
+                why: &shard.why,
                 finished: shard.tests.iter().filter(|test| test.state != State::Missing).count(),
                 hosts: plan::config::distinct(shard.runs.iter().map(|it| &*it.run.host)),
             });
@@ -119,6 +121,7 @@ fn tables(listing: &Listing, verdicts: &[ShardVerdict]) -> String {
     let heading = |names: &[&str]| names.iter().map(|&name| name.to_owned()).collect::<Vec<_>>();
     let shard = |(shard, verdict): (&Shard, &ShardVerdict)| {
         let status = match (shard.status, verdict.has_begun) {
+            _ if verdict.is_dead() => format!("dead, {} done", shard.finished),
             (Status::Unfinished, false) => "waiting".to_owned(),
             (Status::Unfinished, true) => format!("started, {} done", shard.finished),
             (status, _) => status.to_string(),

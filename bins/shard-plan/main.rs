@@ -14,6 +14,7 @@ mod rerun;
 mod reuse;
 mod run;
 mod run_all;
+mod run_progress;
 mod space;
 mod summary;
 mod why;

@@ -11,7 +11,7 @@ use plan::{Plan, Stage};
 use results::journal::Run;
 use results::needs::{self, Needs};
 use results::verdict::{self, Status};
-use store::builds::{BuildDir, BuildView, Owner, rerun, start};
+use store::builds::{BuildDir, NeedsWatch, Owner, rerun, start};
 
 use crate::execute::{Execution, FixedList, Task};
 use crate::{choice, run_all, work};
@@ -134,7 +134,7 @@ fn run_shard(task: Task, plans: &[Plan], at: usize) -> Result<Exit> {
     })?;
     start::refuse_if_cancelled(build, Some(&recipe.platform))?;
     if !recipe.needs.is_empty()
-        && let Needs::Failed(need) = BuildView::new(build, plans.to_vec()).needs(recipe)?
+        && let Needs::Failed(need) = NeedsWatch::new(build, plans.to_vec()).decide(recipe)?
     {
         return Err(needs::skipped(recipe, &need));
     }
@@ -152,7 +152,7 @@ fn run_shard(task: Task, plans: &[Plan], at: usize) -> Result<Exit> {
     if build.queue(&recipe.name, round.number)?.settle(name, Owner::Run)? == Owner::Work {
         log::info!("agents of `work` have {name}; joining them for its tests");
         let work::Served { exit, has_worked } = work::serve(
-            &mut BuildView::new(build, plans.to_vec()),
+            &mut NeedsWatch::new(build, plans.to_vec()),
             vec![work::ServedStage::new(task, round, Some(at))],
         )?;
         if !has_worked {
@@ -190,7 +190,7 @@ fn run_shard(task: Task, plans: &[Plan], at: usize) -> Result<Exit> {
 
 /// Why a shard has not passed, if it has not.
 fn shortfall(task: &Task, shard: &str) -> Result<Option<String>> {
-    let facts = task.build.facts_of(vec![task.plan.clone()], |stage| *task.stage.recipe.name == *stage)?;
+    let facts = task.build.facts_to_show(vec![task.plan.clone()], |stage| *task.stage.recipe.name == *stage)?;
     let mut shards = verdict::judge(&facts)?.shards.into_iter();
     Ok(shards.find(|it| it.name == shard && it.status != Status::Passed).map(|it| it.why))
 }

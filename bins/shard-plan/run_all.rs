@@ -44,9 +44,11 @@ pub fn run(
     let (mut running, mut exits) = (Vec::<(&str, &Recipe)>::new(), Vec::new());
     let (sender, ended) = mpsc::channel();
     std::thread::scope(|scope| {
+        let (_until_we_return, returned) = mpsc::channel();
+        scope.spawn(move || crate::run_progress::show(build, plans, stages, &returned));
         loop {
-            let is_ready =
-                |recipe: &Recipe| !waiting.iter().chain(&running).any(|(_, other)| recipe.needs.contains(&other.name));
+            let unended = config::places_by_name(waiting.iter().chain(&running).map(|(_, recipe)| *recipe));
+            let is_ready = |recipe: &Recipe| !recipe.needs.iter().any(|need| unended.contains_key(&**need));
             let busy: usize = running.iter().map(|(_, recipe)| recipe.workers as usize).sum();
             let fits = |recipe: &Recipe| {
                 jobs.map_or(busy == 0 || busy + recipe.workers as usize <= cores, |jobs| running.len() < jobs.get())

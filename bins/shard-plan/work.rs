@@ -10,8 +10,8 @@ use common::{Error, Exit, Result, output, settings};
 use plan::Round;
 use plan::config::{self, Narrowing};
 use results::needs::{self, Needs};
-use results::verdict::{self, LeaseHolder, Status};
-use store::builds::{BuildDir, BuildView, QueueView, WhenInDoubt, rerun, start};
+use results::verdict::{self, Status};
+use store::builds::{BuildDir, NeedsWatch, QueueView, rerun, start};
 
 use crate::agent;
 use crate::execute::Task;
@@ -59,12 +59,12 @@ pub fn run(args: Args, command: Vec<OsString>) -> Result<Exit> {
         served.push(ServedStage::new(task, round, None));
     }
     sys::signal::catch();
-    let mut view = BuildView::new(&build, plans.clone());
-    let Served { exit, has_worked } = serve(&mut view, served)?;
+    let Served { exit, has_worked } = serve(&mut NeedsWatch::new(&build, plans.clone()), served)?;
     if exit == Exit::Done && !has_worked {
         log::info!("nothing is left to claim");
-        let is_ours = |name: &str| stages.iter().any(|(_, stage)| *stage.recipe.name == *name);
-        let facts = build.facts_of(plans.clone(), is_ours)?;
+        let ours = config::places_by_name(stages.iter().map(|(_, stage)| &stage.recipe));
+        let is_ours = |name: &str| ours.contains_key(name);
+        let facts = build.facts_to_show(plans.clone(), is_ours)?;
         let shards = verdict::judge(&facts)?.shards;
         start::warn_if_done_by_another_job("this agent ran nothing", shards.iter().flat_map(|it| it.last_runs()))?;
         for shard in shards.iter().filter(|it| is_ours(&it.recipe.name) && it.status != Status::Passed).take(20) {
@@ -93,6 +93,8 @@ pub struct ServedStage<'a> {
 
 enum Turn {
     Worked(Exit),
+    /// By this shard of a need.
+    HeldUp(String),
     /// For whom.
     Waiting(String),
     Over(Exit),
@@ -105,11 +107,15 @@ impl<'a> ServedStage<'a> {
         Self { task, round, shard, queue_view: None, doubted: None }
     }
 
-    /// `None` once the stage may start.
-    fn awaited_need(&mut self, view: &mut BuildView) -> Result<Option<String>> {
+    fn is_past_its_needs(&self) -> bool {
+        self.queue_view.is_some() || self.shard.is_some()
+    }
+
+    /// A shard that it waits for; `None` once the stage may start.
+    fn awaited_need(&mut self, watch: &mut NeedsWatch) -> Result<Option<String>> {
         let (build, recipe) = (self.task.build, &self.task.stage.recipe);
         start::refuse_if_cancelled(build, Some(&recipe.platform))?;
-        let needs = if self.queue_view.is_some() || self.shard.is_some() { Needs::Met } else { view.needs(recipe)? };
+        let needs = if self.is_past_its_needs() { Needs::Met } else { watch.decide(recipe)? };
         let shards = match needs {
             Needs::Met => return Ok(None),
             Needs::Failed(need) => return Err(needs::skipped(recipe, &need)),
@@ -118,22 +124,20 @@ impl<'a> ServedStage<'a> {
         // A shard that `run` began and nobody holds will never end. It must seem so twice, since it may just have ended.
         let doubted = self.doubted.take();
         for shard in shards.iter().filter(|shard| shard.has_open_run).map(|shard| &shard.name) {
-            let holder = [LeaseHolder::Shard(shard.clone())];
-            view.look_at_leases(&holder, WhenInDoubt::Wait)?;
-            if view.facts().liveness.is_known_dead(&holder[0]) {
+            if watch.is_dead(shard)? {
                 if doubted.as_ref() == Some(shard) {
                     return Err(needs::skipped(recipe, shard));
                 }
                 self.doubted.get_or_insert_with(|| shard.clone());
             }
         }
-        Ok(Some(format!("{}, which {} needs", shards[0].name, recipe.name)))
+        Ok(Some(shards[0].name.clone()))
     }
 
-    fn turn(&mut self, view: &mut BuildView) -> Result<Turn> {
-        match persist(|| self.awaited_need(view)) {
+    fn turn(&mut self, watch: &mut NeedsWatch) -> Result<Turn> {
+        match persist(|| self.awaited_need(watch)) {
             Ok(None) => {}
-            Ok(Some(what)) => return Ok(Turn::Waiting(what)),
+            Ok(Some(shard)) => return Ok(Turn::HeldUp(shard)),
             Err(error) if error.exit == Exit::Cancelled => {
                 error.log();
                 return Ok(Turn::Over(Exit::Cancelled));
@@ -174,22 +178,44 @@ impl<'a> ServedStage<'a> {
     }
 }
 
-pub fn serve(view: &mut BuildView, served: Vec<ServedStage>) -> Result<Served> {
-    let order = config::in_order_of_needs(&served.iter().map(|stage| &stage.task.stage.recipe).collect::<Vec<_>>());
-    let mut served: Vec<(Option<usize>, ServedStage)> =
-        (0..).map(|at| order.iter().position(|&it| it == at)).zip(served).collect();
-    served.sort_by_key(|(rank, _)| *rank);
+/// For each stage, the shard that it can do nothing but wait for, if there is one.
+fn held_up(watch: &mut NeedsWatch, served: &[ServedStage]) -> Result<Vec<Option<String>>> {
+    let waiting = served.iter().filter(|it| !it.is_past_its_needs());
+    let recipes: Vec<_> = waiting.map(|it| &it.task.stage.recipe).collect();
+    let mut found = persist(|| watch.held_up(&recipes))?.into_iter();
+    Ok(served.iter().map(|it| if it.is_past_its_needs() { None } else { found.next().flatten() }).collect())
+}
+
+pub fn serve(watch: &mut NeedsWatch, served: Vec<ServedStage>) -> Result<Served> {
+    let recipes: Vec<_> = served.iter().map(|stage| &stage.task.stage.recipe).collect();
+    let (order, mut served) = (config::all_in_order_of_needs(&recipes), Vec::from_iter(served.into_iter().map(Some)));
+    let mut served: Vec<ServedStage> = order.into_iter().filter_map(|at| served[at].take()).collect();
     let (mut exits, mut last_work, mut next_word) =
         (Vec::new(), Instant::now(), Instant::now() + Duration::from_secs(2));
-    let mut has_worked = false;
+    let (mut has_worked, mut is_any_held_up) = (false, false);
     'again: while !served.is_empty() {
         let (began, mut awaited) = (Instant::now(), None);
+        // While there is work, only the next stage's needs are read. Once one is held up, a single look serves for all.
+        let mut held = std::mem::take(&mut is_any_held_up).then(|| held_up(watch, &served)).transpose()?;
         for at in 0..served.len() {
             if let Some(signal) = sys::signal::received() {
                 return Ok(Served { exit: Exit::Signal(signal), has_worked });
             }
-            match served[at].1.turn(view)? {
+            let turn = match held.as_mut().and_then(|held| held[at].take()) {
+                Some(shard) => Turn::HeldUp(shard),
+                None => served[at].turn(watch)?,
+            };
+            match turn {
                 Turn::Leave(exit) => return Ok(Served { exit, has_worked: true }),
+                Turn::HeldUp(shard) => {
+                    awaited
+                        .get_or_insert_with(|| format!("{shard}, which {} needs", served[at].task.stage.recipe.name));
+                    is_any_held_up = true;
+                    if held.is_none() {
+                        held = Some(held_up(watch, &served)?);
+                    }
+                    continue;
+                }
                 Turn::Waiting(what) => {
                     awaited.get_or_insert(what);
                     continue;
@@ -211,7 +237,10 @@ pub fn serve(view: &mut BuildView, served: Vec<ServedStage>) -> Result<Served> {
             next_word = Instant::now() + Duration::from_secs(60);
         }
         // Quick at first, since agents end nearly together; never so quick that looking is most of what we do.
-        let pause = (last_work.elapsed() / 10).clamp(Duration::from_millis(10), Duration::from_millis(500));
+        let pause = match is_any_held_up {
+            true => (last_work.elapsed() / 2).clamp(Duration::from_millis(20), Duration::from_secs(1)),
+            false => (last_work.elapsed() / 10).clamp(Duration::from_millis(10), Duration::from_millis(500)),
+        };
         sys::signal::sleep(pause.max((began.elapsed() * 10).min(Duration::from_secs(2))));
     }
     Ok(Served { exit: crate::choice::worst(exits), has_worked })

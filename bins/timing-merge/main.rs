@@ -5,6 +5,7 @@ mod outcomes;
 mod place;
 mod report;
 mod show;
+mod status;
 mod update;
 
 use std::process::ExitCode;
@@ -27,6 +28,7 @@ enum Action {
     Show(show::Args),
     Report(report::Args),
     History(history::Args),
+    Status(status::Args),
 }
 
 fn main() -> ExitCode {
@@ -39,5 +41,6 @@ fn run(args: Args, _: Tail) -> Result<Exit> {
         Action::Show(args) => show::run(args),
         Action::Report(args) => report::run(args),
         Action::History(args) => history::run(args),
+        Action::Status(args) => status::run(args),
     }
 }

@@ -12,7 +12,7 @@ use plan::config::distinct;
 use results::Outcome;
 use results::journal::{JournalEntry, State};
 use results::provenance;
-use results::verdict::{Facts, Recorded, Session, SessionState, ShardVerdict, Status, TestVerdict, Verdict};
+use results::verdict::{Facts, Recorded, Session, ShardVerdict, Status, TestVerdict, Verdict};
 
 use super::causes::Reported;
 use super::changes::{self, Tested};
@@ -59,7 +59,7 @@ pub fn fill(summary: &mut Summary, facts: &Facts, verdict: &Verdict, record: &Ou
             has_ended: shard.has_ended && shard.has_work(),
             slow: slowness(shard, verdict),
             hosts: distinct(shard.runs.iter().map(|it| it.run.host.clone())),
-            running: running(shard, facts),
+            running: shard.running().into_iter().map(str::to_owned).collect(),
             counts,
         });
     }
@@ -240,30 +240,6 @@ fn slowness(shard: &ShardVerdict, verdict: &Verdict) -> Option<f64> {
     others.sort_by(f64::total_cmp);
     let usual = *others.get(others.len() / 2)?;
     (usual > 0.0 && own > usual * SLOW && own > usual + 1.0).then(|| own / usual)
-}
-
-/// The tests that a run has started and not ended.
-fn in_flight(recorded: &Recorded) -> Vec<&str> {
-    let mut started = HashSet::new();
-    for entry in &recorded.entries {
-        match entry {
-            JournalEntry::Start(id) => started.insert(id.as_str()),
-            JournalEntry::Result(finished) => started.remove(&*finished.id),
-            JournalEntry::Problem(_) | JournalEntry::Cut(_) => false,
-        };
-    }
-    let mut started: Vec<&str> = started.into_iter().collect();
-    started.sort_unstable();
-    started
-}
-
-fn running(shard: &ShardVerdict, facts: &Facts) -> Vec<String> {
-    let goes_on = |it: &&&Recorded| {
-        it.run.end.is_none() && (it.run.shard.is_some() || facts.session(it).state == SessionState::Unfinished)
-    };
-    let runs = shard.runs.iter().filter(|_| !shard.has_ended).filter(goes_on);
-    let started: HashSet<&str> = runs.flat_map(|it| in_flight(it)).collect();
-    shard.tests.iter().map(|test| &*test.planned.id).filter(|id| started.contains(id)).map(str::to_owned).collect()
 }
 
 fn agents(facts: &Facts, verdict: &Verdict) -> Vec<Agent> {

@@ -9,6 +9,7 @@ pub mod journal;
 pub mod ledger;
 pub mod needs;
 mod outcome;
+pub mod outlook;
 pub mod provenance;
 pub mod queue;
 pub mod rerun;

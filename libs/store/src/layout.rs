@@ -8,6 +8,7 @@
 //! reuse/<name>+<digest>/            the inputs that a stage's tests passed and failed on
 //! jobs/                              the records of a scheduler's jobs
 //! locks/<path>.lease                 who uses what lies at <path>
+//! ended-builds.json                  the builds that `status` need not read again
 //! retention.toml                     what `prune` keeps
 //! ```
 
@@ -28,6 +29,7 @@ pub const HISTORIES: &str = "timings";
 pub const REUSE: &str = "reuse";
 pub const JOBS: &str = "jobs";
 const LOCKS: &str = "locks";
+pub const ENDED_BUILDS: &str = "ended-builds.json";
 pub const RETENTION_POLICY: &str = "retention.toml";
 
 /// Where a build's directory keeps its own locks and leases.

@@ -2,7 +2,8 @@
 //! them at that format version. Never change one: add another when a format changes.
 //!
 //! In `1/`, build 1 published, 2 failed and was pruned, 3 awaits its rerun, 4 was run by an agent and awaits `publish`,
-//! and 5 was cancelled. The holder of `locks/board` is long dead. `1-blocks/` has a generated block of each format.
+//! and 5 was cancelled. The holder of `locks/board` is long dead. `1-blocks/` has a generated block of each format,
+//! and `1-status/` what `status` remembers.
 
 use common::Exit;
 
@@ -64,4 +65,15 @@ fn blocks_that_version_1_generated_are_no_drift_until_the_configuration_changes(
     let ci = stored("1-blocks");
     ci.sh("shard-plan check --fix").succeeds().stdout_has("rewrote Jenkinsfile");
     ci.sh("shard-plan check").succeeds().never_says("earlier release");
+}
+
+#[test]
+fn status_shows_builds_of_version_1_whatever_is_remembered_of_another_copy() {
+    let ci = stored("1");
+    ci.write("root/ended-builds.json", include_str!("1-status/ended-builds.json"));
+    for _ in 0..2 {
+        let status = ci.sh("timing-merge status --json").succeeds().never_says("warning").json();
+        assert_eq!(Vec::from_iter(status["builds"].as_array().unwrap().iter().map(|it| &it["build"])), ["3"]);
+    }
+    ci.sh("prune --dry-run").succeeds().never_says("ended-builds");
 }

@@ -1,9 +1,12 @@
 //! The verdict as people read it.
 
+use std::collections::HashSet;
+
 use common::{Result, output};
 use plan::config::Recipe;
 
 use super::facts::{Facts, Recorded};
+use super::open_runs::{self, OpenRun};
 use super::progress::{BuildProgress, PlatformVerdict};
 use super::status::{Reason, Status};
 use super::tally::{ShardTally, TestVerdict};
@@ -43,6 +46,8 @@ pub struct ShardVerdict<'a> {
     pub tests: Vec<TestVerdict<'a>>,
     /// The runs whose results count, oldest first. A session is among those of every shard that it took from.
     pub runs: Vec<&'a Recorded>,
+    /// Those of them that still run, or were killed; none once it has ended.
+    pub open_runs: Vec<OpenRun<'a>>,
     /// The last round that has it.
     pub round: u32,
     /// Whether that round's work on it has begun, and whether it is over.
@@ -54,6 +59,17 @@ impl<'a> ShardVerdict<'a> {
     /// Those of its runs that belong to its last round.
     pub fn last_runs(&self) -> impl Iterator<Item = &'a Run> {
         self.runs.iter().map(|it| &it.run).filter(|run| run.round == self.round)
+    }
+
+    /// Whether it has begun and not ended, and whoever had it is known to be dead.
+    pub fn is_dead(&self) -> bool {
+        !self.open_runs.is_empty() && self.open_runs.iter().all(OpenRun::is_dead)
+    }
+
+    /// The tests that its open runs have started and not ended.
+    pub fn running(&self) -> Vec<&'a str> {
+        let started: HashSet<&str> = self.open_runs.iter().flat_map(OpenRun::tests_in_flight).collect();
+        self.tests.iter().map(|test| &*test.planned.id).filter(|id| started.contains(id)).collect()
     }
 
     pub fn has_work(&self) -> bool {
@@ -71,17 +87,20 @@ pub fn judge(facts: &Facts) -> Result<Verdict<'_>> {
     let mut progress = BuildProgress::of(facts)?;
     let mut reusing = plan::stages_of(&facts.plans);
     reusing.retain(|(_, it)| !it.reuse.reused.is_empty() && !reuse::is_disowned(it, &progress.cancellations));
+    let open = facts.open_runs();
     Ok(Verdict {
         reusing,
         platforms: std::mem::take(&mut progress.platforms),
         cancellations: std::mem::take(&mut progress.cancellations),
-        shards: progress.into_shards_as_configured(facts).into_iter().map(|it| judge_shard(facts, it)).collect(),
+        shards: progress.into_shards_as_configured(facts).into_iter().map(|it| judge_shard(facts, &open, it)).collect(),
     })
 }
 
-fn judge_shard<'a>(facts: &Facts, tally: ShardTally<'a>) -> ShardVerdict<'a> {
+fn judge_shard<'a>(facts: &Facts, open: &[OpenRun<'a>], tally: ShardTally<'a>) -> ShardVerdict<'a> {
+    let is_own = |it: &OpenRun| !tally.round.ended && tally.last_runs().any(|run| run.id == it.recorded.run.id);
+    let open_runs: Vec<OpenRun> = open.iter().copied().filter(is_own).collect();
     let stopped = tally.round.stopped.clone().filter(|_| tally.tests.iter().any(|test| test.state == State::Missing));
-    let why = match (explain(facts, &tally), &stopped) {
+    let why = match (explain(facts, &tally, &open_runs), &stopped) {
         (why, Some(stopped)) if tally.status() == Status::Failed => format!("{why}, and {stopped}"),
         (why, _) => why,
     };
@@ -101,13 +120,15 @@ fn judge_shard<'a>(facts: &Facts, tally: ShardTally<'a>) -> ShardVerdict<'a> {
         problems: round.problems,
         tests,
         runs,
+        open_runs,
         round: round.number,
         has_begun: round.begun,
         has_ended: round.ended,
     }
 }
 
-fn explain(facts: &Facts, tally: &ShardTally) -> String {
+fn explain(facts: &Facts, tally: &ShardTally, open_runs: &[OpenRun]) -> String {
+    let life = open_runs::describe(open_runs);
     let why = match &tally.reason {
         Reason::Passed => String::new(),
         Reason::FailedOutsideTests => {
@@ -120,10 +141,16 @@ fn explain(facts: &Facts, tally: &ShardTally) -> String {
         Reason::FailedNeed(need) => format!("was skipped: it needs {need}, which did not pass"),
         Reason::NeverStarted => "never started".to_owned(),
         Reason::AwaitsRerun => "has not been run again yet".to_owned(),
+        Reason::NotEnded if let Some(life) = &life => format!("did not finish: {life}"),
+        Reason::NotEnded if open_runs.is_empty() => "did not finish: the rest waits for an agent".to_owned(),
         Reason::NotEnded => {
             let host = tally.runs.last().map(|it| format!(" on {}", it.run.host)).unwrap_or_default();
             format!("did not finish: it still runs, or was killed{host}")
         }
+    };
+    let why = match life {
+        Some(life) if tally.reason != Reason::NotEnded => format!("{why}; {life}"),
+        _ => why,
     };
     let lacks_results = !tally.round.begun || tally.tests.iter().any(|test| test.state == State::Missing);
     let has_had_it =

@@ -5,6 +5,7 @@
 
 mod facts;
 mod judgement;
+mod open_runs;
 mod progress;
 mod session;
 mod status;
@@ -12,6 +13,7 @@ mod tally;
 
 pub use facts::{Facts, LeaseHolder, Liveness, QueueLog, Recorded};
 pub use judgement::{ShardVerdict, Verdict, judge};
+pub use open_runs::OpenRun;
 pub use progress::{BuildProgress, PlatformVerdict};
 pub use session::{Session, SessionState};
 pub use status::{Reason, Status};

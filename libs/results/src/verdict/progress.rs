@@ -1,11 +1,13 @@
 //! How far a build has come: each shard's status, with no words for it.
 
+use std::collections::{HashMap, HashSet};
+
 use common::names::Name;
 use common::{Error, Result};
 use plan::config::{self, Recipe};
 use plan::{Plan, Stage};
 
-use super::facts::Facts;
+use super::facts::{Facts, Recorded};
 use super::status::Status;
 use super::tally::{self, ShardTally};
 use crate::journal::{Cancellation, Run};
@@ -16,6 +18,8 @@ pub struct BuildProgress<'a> {
     pub shards: Vec<ShardTally<'a>>,
     /// Those in force.
     pub cancellations: Vec<&'a Cancellation>,
+    /// The stages that have failed or were cancelled.
+    lost: HashSet<&'a str>,
 }
 
 #[derive(Debug)]
@@ -41,12 +45,18 @@ impl<'a> BuildProgress<'a> {
         let cancelled = |platform: &str| cancellations.iter().find(|it| it.stops(Some(platform), attempt)).copied();
 
         let recipes: Vec<&Recipe> = stages.iter().map(|(_, stage)| &stage.recipe).collect();
-        let mut progress = Self { platforms: Vec::new(), shards: Vec::new(), cancellations: Vec::new() };
-        // Plans that were made from different configurations can need each other.
-        for at in config::distinct(config::in_order_of_needs(&recipes).into_iter().chain(0..recipes.len())) {
-            let (reason, need) =
-                (cancelled(&recipes[at].platform).map(|it| &*it.reason), progress.failed_need(recipes[at]));
-            progress.shards.extend(tally::of_stage(facts, stages[at], reason, need));
+        let mut runs_of: HashMap<&str, Vec<&Recorded>> = HashMap::new();
+        facts.runs.iter().for_each(|it| runs_of.entry(&it.run.stage).or_default().push(it));
+        let mut progress =
+            Self { platforms: Vec::new(), shards: Vec::new(), cancellations: Vec::new(), lost: HashSet::new() };
+        for at in config::all_in_order_of_needs(&recipes) {
+            let (recipe, own) = (recipes[at], runs_of.get(&*recipes[at].name).map_or(&[][..], Vec::as_slice));
+            let (reason, need) = (cancelled(&recipe.platform).map(|it| &*it.reason), progress.failed_need(recipe));
+            let shards = tally::of_stage(facts, stages[at], own, reason, need);
+            if shards.iter().any(|it| it.status() >= Status::Cancelled && (it.round.ended || !it.round.begun)) {
+                progress.lost.insert(&recipe.name);
+            }
+            progress.shards.extend(shards);
         }
 
         let expected = facts.plans.iter().flat_map(|plan| plan.platforms.iter().chain([&plan.platform]));
@@ -74,16 +84,14 @@ impl<'a> BuildProgress<'a> {
 
     /// The first of `recipe`'s needs that has failed or was cancelled.
     pub fn failed_need<'r>(&self, recipe: &'r Recipe) -> Option<&'r Name> {
-        let is_lost = |need: &Name, it: &ShardTally| {
-            it.recipe.name == *need && it.status() >= Status::Cancelled && (it.round.ended || !it.round.begun)
-        };
-        recipe.needs.iter().find(|need| self.shards.iter().any(|shard| is_lost(need, shard)))
+        recipe.needs.iter().find(|need| self.lost.contains(&***need))
     }
 
     /// Its shards, in the configuration's order.
     pub fn into_shards_as_configured(self, facts: &Facts) -> Vec<ShardTally<'a>> {
-        let (stages, mut shards) = (plan::stages_of(&facts.plans), self.shards);
-        shards.sort_by_cached_key(|shard| stages.iter().position(|(_, stage)| stage.recipe.name == shard.recipe.name));
+        let places = config::places_by_name(plan::stages_of(&facts.plans).into_iter().map(|(_, stage)| &stage.recipe));
+        let mut shards = self.shards;
+        shards.sort_by_cached_key(|shard| places.get(&*shard.recipe.name).copied());
         shards
     }
 }

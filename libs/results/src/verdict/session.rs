@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 
-use super::facts::{Facts, Recorded};
+use super::facts::{Facts, LeaseHolder, Recorded};
 use super::judgement::Verdict;
 use crate::journal::Run;
 
@@ -50,6 +50,7 @@ impl Facts {
             Some(closing) if closing.died => SessionState::Died,
             _ if run.end.as_ref().is_some_and(|end| end.cancelled.is_some()) => SessionState::Cancelled,
             Some(_) => SessionState::Finished,
+            None if self.liveness.is_known_dead(&LeaseHolder::of(run)) => SessionState::Died,
             None => SessionState::Unfinished,
         };
         Session { run, state, claims: events().filter(|event| event.change.closing().is_none()).count() }

@@ -199,17 +199,19 @@ impl<'a> ShardTally<'a> {
     }
 }
 
-/// `cancelled` says why unfinished shards will not go on, and `failed_need` why those not begun will not start.
+/// `runs` are the stage's. `cancelled` says why unfinished shards will not go on, and `failed_need` why those not begun
+/// will not start.
 pub(super) fn of_stage<'a>(
     facts: &'a Facts,
     (plan, stage): (&'a Plan, &'a Stage),
+    runs: &[&'a Recorded],
     cancelled: Option<&str>,
     failed_need: Option<&Name>,
 ) -> Vec<ShardTally<'a>> {
     let name = &stage.recipe.name;
     let mut tallies: Vec<ShardTally> = stage.shards.iter().map(|shard| ShardTally::new(plan, stage, shard)).collect();
-    let counts = |it: &&Recorded| it.run.stage == *name && provenance::conflict_of_run(&it.run, plan).is_none();
-    let runs: Vec<&Recorded> = facts.runs.iter().filter(counts).collect();
+    let counts = |it: &&Recorded| provenance::conflict_of_run(&it.run, plan).is_none();
+    let runs: Vec<&Recorded> = runs.iter().copied().filter(counts).collect();
     let attempt = runs.iter().map(|it| it.run.attempt).max().unwrap_or(0);
     let marks = facts.failure_marks.get(name).map_or(&[][..], Vec::as_slice);
     for round in stage.rounds(&facts.reruns) {

@@ -157,8 +157,21 @@ impl BuildDir {
 
     /// The lock that a running shard holds.
     pub fn shard_lock(&self, shard: &str) -> Result<Lock> {
-        Ok(Lock::at(self.locks()?.join(format!("shard.{shard}"))).ride_out().named(format!("the shard {shard}")))
+        Ok(shard_lock_in(&self.locks()?, shard))
     }
+
+    /// The same locks, for those who only look: nothing is created.
+    pub(super) fn shard_locks_to_look_at(&self, shards: &[&String]) -> Result<Vec<Lock>> {
+        let dir = self.path.join(LOCKS_IN_A_BUILD);
+        let found =
+            sys::dir::open_fresh(&dir).and_then(|it| it.map(|it| it.metadata()).transpose()).on("read", &dir)?;
+        let locks = dir.join(found.map_or(0, |found| found.ino()).to_string());
+        Ok(shards.iter().map(|shard| shard_lock_in(&locks, shard)).collect())
+    }
+}
+
+fn shard_lock_in(locks: &Path, shard: &str) -> Lock {
+    Lock::at(locks.join(format!("shard.{shard}"))).ride_out().named(format!("the shard {shard}"))
 }
 
 pub(super) fn visible_names(dir: &Path) -> Result<Vec<String>> {

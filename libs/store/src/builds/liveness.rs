@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::time::Instant;
 
-use common::Result;
-use lease::{Lock, Sign, Watcher};
+use common::{IoContext, Result};
+use lease::{Lock, Participant, Sign, Watcher};
 use results::verdict::LeaseHolder;
 use sys::process::{Identity, Life};
 
@@ -17,6 +17,8 @@ pub enum WhenInDoubt {
     Wait,
     /// Answer at once. Later looks go on timing a session's silence.
     CountAsAlive,
+    /// Answer at once, and revoke nothing. Every lease looks old just after an outage, so show this, and never act on it.
+    CountAsDead,
 }
 
 pub(super) struct LivenessWatch<'a> {
@@ -35,7 +37,8 @@ impl<'a> LivenessWatch<'a> {
         Self { build, sessions: HashMap::new() }
     }
 
-    /// Whether each of `holders` is alive. The lease of a session that has lapsed is revoked, so that it stays dead.
+    /// Whether each of `holders` is alive. Unless it only seems so, the lease of a dead session is revoked, so that it
+    /// stays dead.
     pub fn look(&mut self, holders: &[LeaseHolder], doubt: WhenInDoubt) -> Result<Vec<(LeaseHolder, bool)>> {
         let (mut shards, mut sessions) = (Vec::new(), Vec::new());
         for holder in holders {
@@ -44,16 +47,25 @@ impl<'a> LivenessWatch<'a> {
                 LeaseHolder::Session(id) => sessions.push(&**id),
             }
         }
-        let locks = shards.iter().map(|shard| self.build.shard_lock(shard)).collect::<Result<Vec<Lock>>>()?;
+        let locks = self.build.shard_locks_to_look_at(&shards)?;
         let are_alive: Vec<bool> = match doubt {
             WhenInDoubt::Wait => Lock::watch_all(&locks).and_then(|()| self.wait_for_sessions(&sessions))?,
             WhenInDoubt::CountAsAlive => sessions.iter().map(|id| self.is_session_alive(id)).collect::<Result<_>>()?,
+            WhenInDoubt::CountAsDead => sessions.iter().map(|id| self.seems_alive(id)).collect::<Result<_>>()?,
         };
         let mut found: Vec<_> = sessions.iter().map(|&id| LeaseHolder::Session(id.to_owned())).zip(are_alive).collect();
         for (shard, lock) in shards.into_iter().zip(locks) {
-            found.push((LeaseHolder::Shard(shard.clone()), !lock.users()?.is_empty()));
+            let counts = |user: &Participant| doubt != WhenInDoubt::CountAsDead || user.sign == Sign::Alive;
+            found.push((LeaseHolder::Shard(shard.clone()), lock.users()?.iter().any(counts)));
         }
         Ok(found)
+    }
+
+    fn seems_alive(&self, session: &str) -> Result<bool> {
+        let (process, lease) = (self.build.session_owner(session), self.build.session_lease(session));
+        // A copy of a build's directory has no leases.
+        let has_lease = sys::dir::open_fresh(&lease).on("open", &lease)?.is_some();
+        Ok(has_lease && !has_exited(process.as_ref()) && Watcher::new(lease).look()? == Sign::Alive)
     }
 
     fn wait_for_sessions(&self, ids: &[&str]) -> Result<Vec<bool>> {

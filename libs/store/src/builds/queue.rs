@@ -51,6 +51,11 @@ impl BuildDir {
         self.dir(Path::new(LOCKS_IN_A_BUILD).join(SESSIONS))
     }
 
+    /// As a path only: nothing is created.
+    pub(super) fn session_lease(&self, id: &str) -> PathBuf {
+        self.path.join(LOCKS_IN_A_BUILD).join(SESSIONS).join(id)
+    }
+
     pub fn own_session(&self, id: &str) -> Result<()> {
         record::write(
             &self.sessions()?.join(format!("{id}.json")),

@@ -3,10 +3,12 @@
 use std::fs::OpenOptions;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use common::{IoContext, Result};
 use results::journal::{self, Run};
-use results::verdict::Recorded;
+use results::outlook::Ages;
+use results::verdict::{Facts, OpenRun, Recorded};
 use sys::atomic::{self, Access};
 
 use super::dir::{BuildDir, visible_names};
@@ -58,6 +60,15 @@ impl BuildDir {
             runs.extend(ids.map(|id| (name.clone(), id)));
         }
         Ok(runs)
+    }
+
+    /// How long before `now`, by the server's clock, each open run began: its record has not been written since.
+    pub fn ages_of_open_runs(facts: &Facts, now: Option<SystemTime>) -> Ages {
+        let age = |open: OpenRun| {
+            let began = std::fs::metadata(open.recorded.logs.with_file_name(RECORD)).ok()?.modified().ok()?;
+            Some((open.recorded.run.id.clone(), now?.duration_since(began).ok()?.as_secs_f64()))
+        };
+        facts.open_runs().into_iter().filter_map(age).collect()
     }
 
     pub fn highest_attempt(&self) -> Result<u32> {

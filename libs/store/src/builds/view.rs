@@ -1,13 +1,11 @@
 //! One view of a build, which is refreshed without reading again what cannot change.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
 
-use common::{Result, settings};
+use common::Result;
 use plan::Plan;
-use plan::config::Recipe;
-use results::needs::{self, Needs};
-use results::verdict::{Facts, LeaseHolder};
+use results::verdict::{Facts, LeaseHolder, OpenRun};
 
 use super::dir::{BuildDir, visible_names};
 use super::liveness::{LivenessWatch, WhenInDoubt};
@@ -74,14 +72,29 @@ impl<'a> BuildView<'a> {
         Ok(())
     }
 
-    /// Refreshes the stages that `recipe` needs, and says whether it may start.
-    pub fn needs(&mut self, recipe: &Recipe) -> Result<Needs> {
-        if recipe.needs.is_empty() {
-            return Ok(Needs::Met);
+    /// Refreshes, and notes which runs seem alive, without waiting: for showing a build. A lease that cannot be read
+    /// stays unknown.
+    pub fn refresh_with_leases(&mut self, is_wanted: &dyn Fn(&str) -> bool) -> Result<()> {
+        // A run that seems dead may just have ended, so it is read once more.
+        for _ in 0..2 {
+            self.refresh_stages(is_wanted)?;
+            let holders: Vec<_> = self.facts.open_runs().iter().map(|it| LeaseHolder::of(&it.recorded.run)).collect();
+            self.facts.liveness.is_alive.clear();
+            if !holders.is_empty() {
+                self.look_at_leases(&holders, WhenInDoubt::CountAsDead).unwrap_or_else(|why| log::debug!("{why}"));
+            }
+            if !self.facts.open_runs().iter().any(OpenRun::is_dead) {
+                break;
+            }
         }
-        let stages = needs::all_needed_stages(&self.facts.plans, recipe);
-        self.refresh_stages(&|stage| stages.contains(stage))?;
-        needs::decide(&self.facts, recipe, &stages, settings::attempt()?)
+        Ok(())
+    }
+
+    /// Reads the results of `stages`, and forgets all others.
+    pub(super) fn narrow_to(&mut self, stages: &BTreeSet<String>) -> Result<()> {
+        self.facts.runs.retain(|it| stages.contains(&*it.run.stage));
+        self.facts.queues.retain(|log| stages.contains(&*log.stage));
+        self.refresh_stages(&|stage| stages.contains(stage))
     }
 }
 
@@ -95,6 +108,12 @@ impl BuildDir {
     pub fn facts_of(&self, plans: Vec<Plan>, is_wanted: impl Fn(&str) -> bool) -> Result<Facts> {
         let mut view = BuildView::new(self, plans);
         view.refresh_stages(&is_wanted).map(|()| view.facts)
+    }
+
+    /// As [`BuildDir::facts_of`], with which of the runs seem alive: see [`BuildView::refresh_with_leases`].
+    pub fn facts_to_show(&self, plans: Vec<Plan>, is_wanted: impl Fn(&str) -> bool) -> Result<Facts> {
+        let mut view = BuildView::new(self, plans);
+        view.refresh_with_leases(&is_wanted).map(|()| view.facts)
     }
 
     /// Whether any shard of `plans` or any agent is at work. It reads no results, which may be damaged.

@@ -1,0 +1,91 @@
+//! Watches the stages that others need, at a cost that does not grow with how many wait or have passed.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use common::{Result, settings};
+use plan::Plan;
+use plan::config::Recipe;
+use results::needs::{self, Needs, Standing};
+use results::verdict::LeaseHolder;
+
+use super::dir::BuildDir;
+use super::liveness::WhenInDoubt;
+use super::view::BuildView;
+
+/// A death shows later than this anyway, unless it is on this machine.
+const LEASES_EVERY: Duration = Duration::from_secs(3);
+
+pub struct NeedsWatch<'a> {
+    view: BuildView<'a>,
+    /// The stages that had passed when they were last read. That spares reading them, but lets nothing start.
+    passed: BTreeSet<String>,
+    next_look_at_leases: Instant,
+}
+
+impl<'a> NeedsWatch<'a> {
+    pub fn new(build: &'a BuildDir, plans: Vec<Plan>) -> Self {
+        Self { view: BuildView::new(build, plans), passed: BTreeSet::new(), next_look_at_leases: Instant::now() }
+    }
+
+    /// Whether `recipe` may start.
+    pub fn decide(&mut self, recipe: &Recipe) -> Result<Needs> {
+        let mut stages: BTreeSet<String> = recipe.needs.iter().map(ToString::to_string).collect();
+        if stages.is_empty() {
+            return Ok(Needs::Met);
+        }
+        // What its needs need matters only while they have not passed.
+        match self.standing(&stages)?.decide(recipe) {
+            Needs::Waiting(_) => stages.extend(needs::needed_stages(&self.view.facts().plans, &[recipe], &self.passed)),
+            decided => return Ok(decided),
+        }
+        Ok(self.standing(&stages)?.decide(recipe))
+    }
+
+    /// One look for all of `recipes`. For each that can do nothing but wait, a shard that it waits for. The others may
+    /// be ready, cancelled, or waiting for the dead: [`NeedsWatch::decide`] and [`NeedsWatch::is_dead`] tell.
+    pub fn held_up(&mut self, recipes: &[&Recipe]) -> Result<Vec<Option<String>>> {
+        let stages = needs::needed_stages(&self.view.facts().plans, recipes, &self.passed);
+        if stages.is_empty() {
+            return Ok(vec![None; recipes.len()]);
+        }
+        let standing = self.standing(&stages)?;
+        let awaited =
+            |recipe: &&Recipe| if let Needs::Waiting(shards) = standing.decide(recipe) { shards } else { Vec::new() };
+        let awaited: Vec<_> = recipes.iter().map(awaited).collect();
+        let holders = |shards: &[needs::AwaitedShard]| -> Vec<LeaseHolder> {
+            shards.iter().filter(|it| it.has_open_run).map(|it| LeaseHolder::Shard(it.name.clone())).collect()
+        };
+        if Instant::now() >= self.next_look_at_leases {
+            let all: BTreeSet<LeaseHolder> = awaited.iter().flat_map(|shards| holders(shards)).collect();
+            self.view.look_at_leases(&Vec::from_iter(all), WhenInDoubt::CountAsDead)?;
+            self.next_look_at_leases = Instant::now() + LEASES_EVERY;
+        }
+        let (facts, attempt) = (self.view.facts(), settings::attempt()?);
+        let held_up = recipes.iter().zip(awaited).map(|(recipe, shards)| {
+            let is_cancelled = facts.cancellations.iter().any(|it| it.stops(Some(&recipe.platform), attempt));
+            let has_news = is_cancelled || holders(&shards).iter().any(|it| facts.liveness.is_known_dead(it));
+            shards.into_iter().next().filter(|_| !has_news).map(|shard| shard.name)
+        });
+        Ok(held_up.collect())
+    }
+
+    /// Whether nobody holds `shard`, which can take half a lease to tell. It may just have ended.
+    pub fn is_dead(&mut self, shard: &str) -> Result<bool> {
+        let holder = [LeaseHolder::Shard(shard.to_owned())];
+        self.view.look_at_leases(&holder, WhenInDoubt::Wait)?;
+        Ok(self.view.facts().liveness.is_known_dead(&holder[0]))
+    }
+
+    fn standing(&mut self, stages: &BTreeSet<String>) -> Result<Standing<'_>> {
+        self.view.narrow_to(stages)?;
+        let standing = Standing::of(self.view.facts(), stages, settings::attempt()?)?;
+        for stage in stages {
+            match standing.is_met(stage) {
+                true => self.passed.insert(stage.clone()),
+                false => self.passed.remove(stage),
+            };
+        }
+        Ok(standing)
+    }
+}
