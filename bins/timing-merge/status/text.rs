@@ -3,7 +3,7 @@
 use common::output;
 use results::verdict::Status;
 
-use super::{Build, Shard};
+use super::listing::{Build, Shard};
 
 const MOST_TESTS_IN_A_ROW: usize = 4;
 const MOST_FAILURES: usize = 10;
