@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use common::settings;
+use scheduler::Scheduler;
 use sys::child::Spec;
 
 /// Set for a command that runs on the cluster, so that shims there do not submit again.
@@ -19,14 +20,14 @@ const LIMITS: &str = "SHARDYARD_LSF_LIMITS";
 const CHANGED_ON_THE_WAY: [&str; 6] = ["HOME", "USER", "LOGNAME", "TERM", "PATH", "LD_LIBRARY_PATH"];
 
 /// Each variable's own name, and the one under which it travels.
-fn carried() -> impl Iterator<Item = (&'static str, String)> {
-    let overridden = scheduler::ALL.iter().flat_map(|scheduler| scheduler.description().overridden_variables).copied();
+fn carried(scheduler: &dyn Scheduler) -> impl Iterator<Item = (&'static str, String)> {
+    let overridden = scheduler.description().overridden_variables.iter().copied();
     CHANGED_ON_THE_WAY.into_iter().chain(overridden).map(|name| (name, format!("SHARDYARD_LSF_SENT_{name}")))
 }
 
 /// What the submitter adds to its environment.
-pub fn to_send(record: &Path) -> Vec<(String, OsString)> {
-    let values = carried().filter_map(|(name, alias)| Some((alias, std::env::var_os(name)?)));
+pub fn to_send(scheduler: &dyn Scheduler, record: &Path) -> Vec<(String, OsString)> {
+    let values = carried(scheduler).filter_map(|(name, alias)| Some((alias, std::env::var_os(name)?)));
     let is_odd = |name: &OsStr| !name.as_bytes().iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'_');
     let odd = std::env::vars_os().filter(|(name, _)| is_odd(name)).enumerate();
     let odd = odd.map(|(at, (name, value))| (format!("{ODD}{at}"), [name, value].join(OsStr::new("="))));
@@ -40,15 +41,15 @@ pub fn record() -> Option<PathBuf> {
     settings::path(RECORD)
 }
 
-/// Gives the job's command the submitter's values again, unless `bsub -env` chose to hold the environment back.
-pub fn restore(spec: Spec) -> Spec {
+/// Gives the job's command the submitter's values again, unless `bsub -env` or `sbatch --export` held them back.
+pub fn restore(scheduler: &dyn Scheduler, spec: Spec) -> Spec {
     let spec = spec.env(INSIDE, "1").env_remove(RECORD).env_remove(LIMITS);
     let odd = std::env::vars_os().filter(|(alias, _)| alias.as_bytes().starts_with(ODD.as_bytes()));
     let spec = odd.fold(spec, |spec, (alias, pair)| {
         let mut parts = pair.as_bytes().splitn(2, |byte| *byte == b'=').map(OsStr::from_bytes);
         spec.env(parts.next().unwrap_or_default(), parts.next().unwrap_or_default()).env_remove(alias)
     });
-    carried().filter(|_| record().is_some()).fold(spec, |spec, (name, alias)| match std::env::var_os(&alias) {
+    carried(scheduler).filter(|_| record().is_some()).fold(spec, |spec, (name, alias)| match std::env::var_os(&alias) {
         Some(value) => spec.env(name, value).env_remove(alias),
         None => spec.env_remove(name),
     })

@@ -140,6 +140,10 @@ impl Follower<'_> {
         }
     }
 
+    fn ending(&self) -> Ending {
+        self.submitter.client.ending(self.id, &logs::report(self.submission.record()))
+    }
+
     fn runner_state(&self) -> RunnerState {
         match &self.runner {
             None => RunnerState::NotStarted,
@@ -243,7 +247,7 @@ impl Follower<'_> {
             // At a memory limit the kernel may kill the command alone.
             _ if exit.code() == Exit::Signal(signal::KILL).code() => {
                 thread::sleep(SETTLE);
-                match self.submitter.client.ending(self.id).cause {
+                match self.ending().cause {
                     Some(Cause::Killed(why)) => SubmissionEnd::Failed(self.killed(exit, Some(why))),
                     _ => SubmissionEnd::Exit(exit),
                 }
@@ -261,7 +265,9 @@ impl Follower<'_> {
         }
         let (state, lasted) = self.tracker.state(now);
         let may_start_over = match state {
-            Some(State::Pending) => self.tracker.decide(now, RunnerState::Stopped) == Decision::Wait,
+            Some(State::Pending | State::Completing) => {
+                self.tracker.decide(now, RunnerState::Stopped) == Decision::Wait
+            }
             Some(State::Running | State::Suspended) => since.min(lasted) < self.submitter.poll * 2 + SETTLE * 5,
             _ => false,
         };
@@ -279,7 +285,7 @@ impl Follower<'_> {
 
     /// How the job ended, unless it only seemed over on its way back to the queue.
     fn final_ending(&mut self) -> Option<Ending> {
-        let (ending, now) = (self.submitter.client.ending(self.id), clock::monotonic());
+        let (ending, now) = (self.ending(), clock::monotonic());
         if matches!(ending.cause, Some(Cause::Requeued(_)))
             && now - *self.requeued_at.get_or_insert(now) < self.submitter.options.lease
         {

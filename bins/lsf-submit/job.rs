@@ -30,7 +30,7 @@ const CHECK_EVERY: Duration = Duration::from_secs(1);
 /// For how many of [`poll::period`] storage may fail before a job gives up on starting, or on storing its result.
 const PATIENT_PERIODS: u32 = 50;
 
-/// What LSF runs for `run`; not for use by hand.
+/// What the scheduler runs for `run`; not for use by hand.
 #[derive(FromArgs, ArgsInfo)]
 #[argh(subcommand, name = "job")]
 pub struct Args {
@@ -62,7 +62,7 @@ pub fn run(args: &Args) -> Result<Exit> {
 
     let mut end = JobRunEnd { outcome: CommandStatus::Code(0), interrupted: None, lengths: [0, 0] };
     end.outcome = match check_host(&command) {
-        Ok(()) => execute(&record, &run, &start, &command, &lease, &is_unwanted, &mut end)
+        Ok(()) => execute(scheduler, &run, &start, &command, &lease, &is_unwanted, &mut end)
             .unwrap_or_else(|error| CommandStatus::Error { code: error.exit.code(), message: error.message }),
         Err(why) => CommandStatus::UnfitHost(why),
     };
@@ -163,7 +163,7 @@ fn claim(
 
 /// Runs the command, and fills in the rest of `end`.
 fn execute(
-    record: &Record,
+    scheduler: &dyn Scheduler,
     run: &JobRun,
     start: &JobRunStart,
     command: &Command,
@@ -171,9 +171,9 @@ fn execute(
     is_unwanted: &AtomicBool,
     end: &mut JobRunEnd,
 ) -> Result<CommandStatus> {
-    let dir = Path::new(&command.dir.0);
+    let (record, dir) = (run.record(), Path::new(&command.dir.0));
     let words: Vec<_> = command.words.iter().map(|word| word.0.clone()).collect();
-    let mut spec = environment::restore(shim::behind(&words, environment::restored_path(), dir)?);
+    let mut spec = environment::restore(scheduler, shim::behind(&words, environment::restored_path(), dir)?);
     if let Some(scratch) = &start.scratch {
         fs::DirBuilder::new().mode(0o700).create(scratch).on("create the scratch directory", scratch)?;
         spec = spec.env("TMPDIR", scratch);
@@ -205,7 +205,8 @@ fn execute(
         }
     };
     // The scheduler signals a job's processes one by one, so the command may die of a signal that has yet to reach us.
-    let signalled = signal::sleep(if status.success() { Duration::ZERO } else { TICK });
+    let may_follow = !status.success() || scheduler.description().signals_children_first;
+    let signalled = signal::sleep(if may_follow { TICK } else { Duration::ZERO });
     end.interrupted = signalled.or(end.interrupted).or(child.is_lost().then_some(signal::KILL));
     for (length, copier) in end.lengths.iter_mut().zip([out, err]) {
         *length = copier.join().expect("copying does not panic").on("store the job's output in", record.path())?;

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use common::{Error, settings};
 use scheduler::Scheduler;
-use store::jobs::{JobRun, Record};
+use store::jobs::{JobRun, Kind, Record};
 use sys::atomic::{self, Access};
 use walkdir::WalkDir;
 
@@ -24,20 +24,27 @@ fn end_of(mut file: File, most: u64) -> io::Result<Vec<u8>> {
 /// Copies the record's logs and our own `error` to `SHARDYARD_LOGS`, if a shard has set that.
 pub fn keep(record: &Record, job: &str, error: Option<&Error>) {
     let Some(dir) = settings::path("SHARDYARD_LOGS") else { return };
+    let kind = record.job().ok().flatten().map(|(job, _)| job.kind);
+    let scheduler = kind.as_ref().and_then(Kind::scheduler).unwrap_or(scheduler::DEFAULT.description().key);
     let logs = record.logs().into_iter().filter_map(|(name, file)| Some((name, end_of(file, MOST_BYTES).ok()?)));
     let said = error.map(|error| ("lsf-submit".to_owned(), format!("{error}\n").into_bytes()));
     for (name, bytes) in logs.chain(said).filter(|(_, bytes)| !bytes.is_empty()) {
-        let path = dir.join(format!("lsf-{job}.{}.log", name.trim_end_matches(".log")));
+        let path = dir.join(format!("{scheduler}-{job}.{}.log", name.trim_end_matches(".log")));
         if let Err(why) = sys::dir::create_all(&dir).and_then(|()| atomic::write(&path, &bytes, Access::Shared)) {
             return log::warn!("{}", Error::io("keep the job's log in", &path, why));
         }
     }
 }
 
+/// The end of what the scheduler has written about the job so far.
+pub fn report(record: &Record) -> String {
+    let end = sys::dir::open_fresh(&record.report()).ok().flatten().and_then(|file| end_of(file, 1 << 16).ok());
+    String::from_utf8_lossy(&end.unwrap_or_default()).into_owned()
+}
+
 /// What the job's shell printed, such as why it could not start us. It follows the scheduler's report.
 pub fn shell_output(scheduler: &dyn Scheduler, record: &Record) -> Option<String> {
-    let report = end_of(sys::dir::open_fresh(&record.report()).ok()??, 1 << 16).ok()?;
-    let report = String::from_utf8_lossy(&report);
+    let report = report(record);
     let output = scheduler.shell_output(&report).trim();
     (!output.is_empty()).then(|| output.lines().take(10).collect::<Vec<_>>().join("\n"))
 }

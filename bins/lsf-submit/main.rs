@@ -1,4 +1,4 @@
-//! Runs a command on an LSF cluster as if it ran here.
+//! Runs a command on an LSF or Slurm cluster as if it ran here.
 //!
 //! The submitter ([`run`]) and the job ([`job`]) meet only in the job's record on shared storage: see `store::jobs`.
 
@@ -24,7 +24,7 @@ use argh::{ArgsInfo, FromArgs};
 use common::cli::{self, Command, Tail};
 use common::{Exit, Result};
 
-/// Run a command on an LSF cluster as if it ran here.
+/// Run a command on an LSF or Slurm cluster as if it ran here.
 #[derive(FromArgs, ArgsInfo)]
 struct Args {
     #[argh(subcommand)]

@@ -16,9 +16,9 @@ const DEFAULT_MAX_PENDING: Duration = Duration::from_secs(24 * 3600);
 macro_rules! with_run_options {
     ($(#[$($about:tt)*])* $name:ident { $($own:tt)* }) => {
         with_run_options! { @ $(#[$($about)*])* $name { $($own)* }
-            /// auto (default), lsf or local; auto runs here only where LSF is not installed
+            /// auto (default), lsf, slurm or local; auto is lsf where that is installed, and otherwise local
             mode,
-            /// the LSF queue
+            /// the queue, or Slurm's partition
             queue,
             /// how many cores, all on one host
             cores,
@@ -26,7 +26,7 @@ macro_rules! with_run_options {
             memory,
             /// the job's run limit, such as 6h
             walltime,
-            /// an LSF resource requirement, such as `select[vivado]`
+            /// an LSF resource requirement, such as `select[vivado]`, or a Slurm constraint
             resource,
             /// part of the job's name (default: the command's)
             name,
@@ -50,7 +50,10 @@ macro_rules! with_run_options {
             /// one more argument for bsub; may be repeated
             #[argh(option)]
             bsub_arg: Vec<String>,
-            /// have LSF call pre-exec and post-exec for the job
+            /// one more argument for sbatch; may be repeated
+            #[argh(option)]
+            sbatch_arg: Vec<String>,
+            /// have LSF call pre-exec and post-exec for the job; not for Slurm
             #[argh(switch)]
             hooks: bool,
             /// read standard input to its end and give it to the job, even from a pipe
@@ -64,6 +67,7 @@ macro_rules! with_run_options {
                 let values = [$((stringify!($option), &self.$option),)*].into_iter();
                 let values = values.filter_map(|(name, value)| Some((name, value.clone())).filter(|_| value.is_some()));
                 let extra = self.bsub_arg.iter().map(|word| ("bsub_arg", Some(word.clone())));
+                let extra = extra.chain(self.sbatch_arg.iter().map(|word| ("sbatch_arg", Some(word.clone()))));
                 let switches = [("hooks", self.hooks), ("stdin", self.stdin)].into_iter().filter(|switch| switch.1);
                 Flags(values.chain(extra).chain(switches.map(|(name, _)| (name, None))).collect())
             }
@@ -107,7 +111,8 @@ pub struct Options {
     pub max_pending: Duration,
     pub scratch: Option<Scratch>,
     pub lease: Duration,
-    pub bsub_args: Vec<String>,
+    /// For the scheduler's submitting program.
+    pub extra_arguments: Vec<String>,
     pub hooks: bool,
     pub stdin: bool,
 }
@@ -133,6 +138,15 @@ fn flag(name: &str) -> String {
     format!("--{}", name.replace('_', "-"))
 }
 
+fn variable(name: &str) -> String {
+    format!("SHARDYARD_LSF_{}", name.to_uppercase())
+}
+
+/// The option that passes an argument on to this scheduler.
+fn extra_option(scheduler: &dyn Scheduler) -> String {
+    format!("{}_arg", scheduler.description().submit_program)
+}
+
 impl Flags {
     /// Everything but the mode, as arguments for `run`.
     pub fn words(&self) -> Vec<String> {
@@ -152,7 +166,7 @@ impl Flags {
         match self.given(name).next() {
             Some("") => Ok(None),
             Some(text) => parse(text).map(Some).map_err(|why| Error::usage(format!("{} {text:?}: {why}", flag(name)))),
-            None => settings::parsed(&format!("SHARDYARD_LSF_{}", name.to_uppercase()), parse),
+            None => settings::parsed(&variable(name), parse),
         }
     }
 
@@ -167,14 +181,11 @@ impl Flags {
             "1" | "true" | "0" | "false" => Ok(matches!(text, "1" | "true")),
             _ => Err("write 1 or 0"),
         };
-        let mut bsub_args: Vec<String> = self.given("bsub_arg").map(str::to_owned).collect();
-        if bsub_args.is_empty() {
-            bsub_args = self.get("bsub_arg", split_words)?.unwrap_or_default();
-        }
-        scheduler.check_extra_arguments(&bsub_args)?;
+        let extra_arguments = self.extra_arguments(scheduler)?;
+        scheduler.check_extra_arguments(&extra_arguments)?;
         let dir = self.get("scratch", |dir| dir.starts_with('/').then(|| dir.into()).ok_or("give an absolute path"))?;
         let min_free = self.get("min_free", units::parse_size)?;
-        Ok(Options {
+        let options = Options {
             scheduler,
             is_local,
             queue: self.get("queue", str::parse)?,
@@ -187,10 +198,44 @@ impl Flags {
             max_pending: self.get("max_pending", units::parse_duration)?.unwrap_or(DEFAULT_MAX_PENDING),
             scratch: (dir.is_some() || min_free.is_some()).then(|| Scratch { dir, min_free: min_free.unwrap_or(0) }),
             lease: settings::lease(self.get("lease", units::parse_duration)?)?,
-            bsub_args,
+            extra_arguments,
             hooks: self.get("hooks", switch)?.unwrap_or(false),
             stdin: self.get("stdin", switch)?.unwrap_or(false),
-        })
+        };
+        if !is_local {
+            self.refuse_what_would_be_dropped(&options)?;
+        }
+        Ok(options)
+    }
+
+    fn extra_arguments(&self, scheduler: &dyn Scheduler) -> Result<Vec<String>> {
+        let name = extra_option(scheduler);
+        match self.given(&name).collect::<Vec<_>>()[..] {
+            [] => Ok(self.get(&name, split_words)?.unwrap_or_default()),
+            [""] => Ok(Vec::new()),
+            ref words => Ok(words.iter().map(|&word| word.to_owned()).collect()),
+        }
+    }
+
+    /// The flag if it was given, and otherwise its variable.
+    fn source(&self, name: &str) -> String {
+        if self.given(name).next().is_some() { flag(name) } else { variable(name) }
+    }
+
+    fn refuse_what_would_be_dropped(&self, options: &Options) -> Result<()> {
+        let (scheduler, own) = (options.scheduler, extra_option(options.scheduler));
+        for &other in scheduler::ALL.iter().filter(|&&other| extra_option(other) != own) {
+            if !self.extra_arguments(other)?.is_empty() {
+                let source = self.source(&extra_option(other));
+                return Err(Error::usage(format!("{source} is for {other}, and this job goes to {scheduler}"))
+                    .hint(format!("say it with {}, or give --mode {}", flag(&own), other.description().key)));
+            }
+        }
+        if options.hooks && !scheduler.description().has_hooks {
+            return Err(Error::usage(format!("{}: {scheduler} has no hooks for one job", self.source("hooks")))
+                .hint("leave it out: the job checks its host by itself, and --retries tries another"));
+        }
+        options.resource.as_deref().map_or(Ok(()), |resource| scheduler.check_resource(resource))
     }
 }
 

@@ -29,7 +29,9 @@ pub fn path_on_cluster() -> Result<String> {
 /// A path that goes into a line of shell text.
 pub fn text_of(path: &Path) -> Result<String> {
     let text = path.to_str().filter(|text| !text.contains('\n')).map(str::to_owned);
-    text.ok_or_else(|| Error::usage(format!("{path:?} is not one line of UTF-8, so it cannot be passed to LSF")))
+    text.ok_or_else(|| {
+        Error::usage(format!("{path:?} is not one line of UTF-8, so it cannot be passed to a scheduler"))
+    })
 }
 
 pub fn write(args: &ShimArgs) -> Result<Exit> {

@@ -66,8 +66,8 @@ fn request(submitter: &Submitter, record: &Record, name: JobName) -> Result<Requ
         report,
         pre_exec: hook("pre-exec"),
         post_exec: hook("post-exec"),
-        extra: options.bsub_args.clone(),
-        variables: environment::to_send(record.path()),
+        extra: options.extra_arguments.clone(),
+        variables: environment::to_send(options.scheduler, record.path()),
         command: vec![program, "job".to_owned(), dir, digest],
     })
 }

@@ -72,6 +72,7 @@ impl JobTracker {
                 return Decision::PendedTooLong;
             }
             Some(State::Pending | State::Running | State::Suspended) => false,
+            Some(State::Completing) => runner_state != RunnerState::MayBeAlive && lasted >= self.lease,
             Some(State::Unknown) => {
                 runner_state == RunnerState::Stopped
                     || (runner_state == RunnerState::NotStarted && self.heard >= self.since + self.lease)
@@ -155,6 +156,7 @@ mod tests {
     fn no_wait_is_endless_once_the_scheduler_and_the_record_agree() {
         assert_eq!(decide(Some(State::Unknown), 0, RunnerState::Stopped), Decision::Over);
         assert_eq!(decide(Some(State::Unknown), 300, RunnerState::NotStarted), Decision::Over);
+        assert_eq!(decide(Some(State::Completing), 300, RunnerState::Stopped), Decision::Over);
         assert_eq!(decide(Some(State::Exited), 3, RunnerState::MayBeAlive), Decision::Over);
         assert_eq!(decide(None, 3, RunnerState::NotStarted), Decision::Over);
         assert_eq!(decide(Some(State::Pending), 1000, RunnerState::NotStarted), Decision::PendedTooLong);

@@ -100,8 +100,8 @@ fn reason(lease: Sign, ordered: Option<Reason>, is_cancelled: bool) -> Option<Re
 }
 
 fn is_in_reach(job: &Job, uid: u32) -> bool {
-    match job.kind {
-        Kind::Scheduled { .. } => !schedulers_are_off(),
+    match &job.kind {
+        Kind::Scheduled { scheduler, .. } => !is_left_to_another_reaper(scheduler),
         // A shard's own commands may call us.
         Kind::Tree { .. } => {
             job.owner.is_local() && [uid, 0].contains(&host::uid()) && !sys::process::carries(&job.lease)
@@ -109,8 +109,11 @@ fn is_in_reach(job: &Job, uid: u32) -> bool {
     }
 }
 
-fn schedulers_are_off() -> bool {
-    settings::var("SHARDYARD_LSF_MODE").is_some_and(|mode| mode == "local")
+/// A machine that names its own scheduler need not have the others.
+fn is_left_to_another_reaper(key: &str) -> bool {
+    let is_installed = || scheduler::named(key).is_some_and(|scheduler| scheduler.is_installed());
+    settings::var("SHARDYARD_LSF_MODE")
+        .is_some_and(|mode| mode == "local" || (mode != key && scheduler::named(&mode).is_some() && !is_installed()))
 }
 
 /// The build directory that a record names. Outside the root, its path means something only on the owner's machine.

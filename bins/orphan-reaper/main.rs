@@ -1,4 +1,4 @@
-//! Ends the LSF jobs and local process trees whose owner is gone or whose build was cancelled, and nothing else.
+//! Ends the LSF and Slurm jobs and local process trees whose owner is gone or whose build was cancelled, and nothing else.
 //!
 //! Watch first, revoke, then act. Each step may be repeated, so two reapers can run at once, and one that dies leaves
 //! the rest to the next.
@@ -22,10 +22,10 @@ use store::jobs::Kind;
 use crate::find::{Found, Scope};
 use crate::report::Report;
 
-/// LSF's own sequence of signals takes 20 seconds.
+/// LSF's own sequence of signals takes 20 seconds, and Slurm's 30.
 const DEFAULT_GRACE: Duration = Duration::from_secs(30);
 
-/// End the LSF jobs and local processes of builds that have died or were cancelled.
+/// End the LSF and Slurm jobs and local processes of builds that have died or were cancelled.
 #[derive(FromArgs, ArgsInfo)]
 struct Args {
     /// say what would be ended, and change nothing

@@ -12,7 +12,7 @@ pub enum Exit {
     Usage,
     BadInput,
     NotFound,
-    /// Storage, LSF or a tool is unavailable.
+    /// Storage, a scheduler or a tool is unavailable.
     Unavailable,
     Io,
     /// Busy or timed out: try again.

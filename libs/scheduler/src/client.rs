@@ -51,7 +51,7 @@ impl Client {
         self.scheduler.kill(self.timeout, ids, force)
     }
 
-    pub fn ending(&self, id: JobId) -> Ending {
-        self.scheduler.ending(self.timeout, id)
+    pub fn ending(&self, id: JobId, report: &str) -> Ending {
+        self.scheduler.ending(self.timeout, id, report)
     }
 }

@@ -27,8 +27,12 @@ pub struct Description {
     pub cluster_variable: &'static str,
     /// Our setting for how long one call may take.
     pub timeout_variable: &'static str,
-    /// The variables that we set or remove for its programs, and that a job would inherit so.
+    /// The variables that a job would not inherit as they are: we set or remove them for its programs, or it does.
     pub overridden_variables: &'static [&'static str],
+    /// Whether a job can bring [`Request::pre_exec`] and [`Request::post_exec`].
+    pub has_hooks: bool,
+    /// Whether a job's command may get a signal before the process that started it.
+    pub signals_children_first: bool,
 }
 
 /// What a scheduler tells a command that it runs before or after a job.
@@ -46,6 +50,11 @@ pub trait Scheduler: Sync {
 
     /// Refuses those of the user's own arguments that would hide the job from us.
     fn check_extra_arguments(&self, words: &[String]) -> Result<()>;
+
+    /// Refuses a [`Request::resource`] that it cannot express.
+    fn check_resource(&self, _resource: &str) -> Result<()> {
+        Ok(())
+    }
 
     /// An error means that no job was made.
     fn submit(&self, timeout: Duration, request: &Request) -> Result<SubmitAnswer>;
@@ -66,8 +75,8 @@ pub trait Scheduler: Sync {
     /// Gives an answer for each id. With no ids, it runs no command.
     fn kill(&self, timeout: Duration, ids: &[JobId], force: Force) -> Result<BTreeMap<JobId, KillAnswer>>;
 
-    /// How a job ended, as far as the scheduler remembers.
-    fn ending(&self, timeout: Duration, id: JobId) -> Ending;
+    /// How a job ended, as far as the scheduler remembers, or has written into `report`, the end of [`Request::report`].
+    fn ending(&self, timeout: Duration, id: JobId, report: &str) -> Ending;
 
     /// The part of [`Request::report`] that the job's shell printed.
     fn shell_output<'a>(&self, report: &'a str) -> &'a str;

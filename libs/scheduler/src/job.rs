@@ -61,6 +61,8 @@ pub enum State {
     Pending,
     Running,
     Suspended,
+    /// It is being cleared away from its host. Whether it is then over or pending again is not yet known.
+    Completing,
     /// The scheduler has lost contact with the host. The job may be running.
     Unknown,
     /// Killed while unknown. It has failed, but may be running.

@@ -36,6 +36,8 @@ impl Scheduler for Lsf {
             cluster_variable: "LSF_ENVDIR",
             timeout_variable: "SHARDYARD_LSF_TIMEOUT",
             overridden_variables: &command::OVERRIDDEN_VARIABLES,
+            has_hooks: true,
+            signals_children_first: false,
         }
     }
 
@@ -67,7 +69,7 @@ impl Scheduler for Lsf {
         bkill::kill(timeout, ids, force)
     }
 
-    fn ending(&self, timeout: Duration, id: JobId) -> Ending {
+    fn ending(&self, timeout: Duration, id: JobId, _report: &str) -> Ending {
         bhist::ending(timeout, id)
     }
 

@@ -206,6 +206,10 @@ impl Record {
 }
 
 impl JobRun {
+    pub fn record(&self) -> &Record {
+        &self.record
+    }
+
     fn path(&self, ending: &str) -> PathBuf {
         self.record.path.join(format!("run.{}.{ending}", self.number))
     }

@@ -180,13 +180,30 @@ impl Spec {
             }
             let Some(left) = end.checked_sub(clock::monotonic()) else {
                 child.kill();
-                return Err(io::Error::new(io::ErrorKind::TimedOut, format!("no answer within {limit:?}")));
+                let [_, stderr] = streams.map(|stream| stream.bytes);
+                return Err(io::Error::new(io::ErrorKind::TimedOut, Unanswered { limit, stderr }));
             };
             let open = streams.iter().filter(|stream| stream.is_open).map(|stream| stream.pipe.as_fd());
             signal::poll(&open.chain([child.socket()]).collect::<Vec<BorrowedFd>>(), left);
         }
     }
 }
+
+/// What the `TimedOut` of [`Spec::capture`] holds.
+#[derive(Debug)]
+pub struct Unanswered {
+    limit: Duration,
+    /// What the command had printed there by then.
+    pub stderr: Vec<u8>,
+}
+
+impl std::fmt::Display for Unanswered {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "no answer within {:?}", self.limit)
+    }
+}
+
+impl std::error::Error for Unanswered {}
 
 struct Stream {
     pipe: io::PipeReader,

@@ -1,0 +1,60 @@
+#!/bin/sh
+# A real Slurm of one node. This is pid 1 of new pid, net, uts, ipc and mount namespaces, so its end is the cluster's.
+# usage: slurm.sh DIR [LINE_OF_SLURM_CONF...]
+# It obeys the lines on its input, answers each with `done`, and ends with that input.
+set -eu
+dir=$1
+shift
+export SLURM_CONF="$dir/slurm.conf"
+
+hostname node1
+ip link set lo up
+# The daemons resolve no address while 127.0.0.1 is the only one.
+ip address add 127.0.0.2/8 dev lo
+mkdir "$dir/state" "$dir/spool"
+# Even where no cgroup is used, slurmd wants to know their version.
+echo CgroupPlugin=cgroup/v1 >"$dir/cgroup.conf"
+{
+    # Nobody is authenticated, which is safe only because the network is ours alone.
+    printf '%s\n' AuthType=auth/none CredType=cred/none ClusterName=shardyard 'SlurmctldHost=node1(127.0.0.1)' \
+        "StateSaveLocation=$dir/state" "SlurmdSpoolDir=$dir/spool" "SlurmctldPidFile=$dir/controller.pid" \
+        "SlurmdPidFile=$dir/node.pid" MailProg=/bin/true ProctrackType=proctrack/linuxproc
+    # More cores and memory than this machine has, a feature, and a licence.
+    printf '%s\n' SelectType=select/cons_tres SelectTypeParameters=CR_CPU_Memory DefMemPerCPU=1000 \
+        SlurmdParameters=config_overrides Licenses=vivado:1 \
+        'NodeName=node1 NodeAddr=127.0.0.1 CPUs=64 RealMemory=256000 Features=vivado' \
+        'PartitionName=normal Nodes=node1 Default=YES' 'PartitionName=long Nodes=node1' \
+        'PartitionName=hidden Nodes=node1 Hidden=YES'
+    # Memory limits are enforced by polling.
+    printf '%s\n' JobAcctGatherType=jobacct_gather/linux JobAcctGatherParams=OverMemoryKill JobAcctGatherFrequency=task=1
+    # Jobs start, and start over, within seconds.
+    printf '%s\n' SchedulerParameters=batch_sched_delay=0,sched_interval=1 AuthInfo=cred_expire=5 ReturnToService=2 "$@"
+} >"$SLURM_CONF"
+
+start_controller() {
+    slurmctld -D >>"$dir/log" 2>&1 &
+    controller=$!
+}
+
+wait_for_node() {
+    until sinfo --noheader --format=%T 2>/dev/null | grep -qx -e idle -e mixed; do
+        kill -0 "$controller" "$node" || { cat "$dir/log" >&2; exit 1; }
+        sleep 0.1
+    done
+}
+
+start_controller
+slurmd -D >>"$dir/log" 2>&1 &
+node=$!
+wait_for_node
+echo 'done'
+while read -r order; do
+    case $order in
+    stop) kill "$controller"; wait "$controller" || true ;;
+    start) start_controller; until scontrol ping >/dev/null 2>&1; do sleep 0.1; done ;;
+    freeze) kill -STOP "$controller" ;;
+    thaw) kill -CONT "$controller" ;;
+    esac
+    echo 'done'
+done
+rm -rf "$dir"
