@@ -94,13 +94,16 @@ impl Farm {
         let wanted = count(&self.show()) + more;
         self.wait_until("bjobs is called again", |shown| count(&shown) >= wanted);
     }
+}
 
+/// For any scheduler.
+impl Sandbox {
     /// Submits [`HOLD`] under `name`. `before` and `options` are shell text: variables, and options for `run`.
     pub fn submit(&self, before: &str, options: &str, name: &str) -> Running {
         self.start_sh(&format!("{before} exec lsf-submit run --name {name} {options} -- sh -c '{HOLD}' {name}"))
     }
 
-    /// As [`Farm::submit`], but waits until the command runs, and gives its pid too.
+    /// As [`Sandbox::submit`], but waits until the command runs, and gives its pid too.
     pub fn hold(&self, options: &str, name: &str) -> (Running, u32) {
         (self.submit("", options, name), self.pid_of(name))
     }

@@ -2,6 +2,7 @@
 
 mod bitstream_handoff;
 mod cache_fetch;
+mod cluster;
 mod differential;
 mod dist;
 mod examples;
@@ -14,6 +15,8 @@ mod nfs_lock;
 mod orphan_reaper;
 mod pipelines;
 mod prune;
+mod schedulers;
 mod shard_plan;
+mod slurm;
 mod stored;
 mod timing_merge;

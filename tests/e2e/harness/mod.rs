@@ -3,6 +3,7 @@
 mod gtest;
 mod machine;
 mod process;
+pub mod slurm_daemons;
 pub mod vunit;
 
 use std::fs;
@@ -89,11 +90,14 @@ impl Random {
 pub struct Sandbox {
     dir: tempfile::TempDir,
     variables: Vec<(String, String)>,
+    /// The words before every command.
+    launcher: Vec<String>,
 }
 
 impl Sandbox {
     pub fn new() -> Self {
-        let ci = Self { dir: tempfile::Builder::new().prefix("shardyard-").tempdir().unwrap(), variables: Vec::new() };
+        let dir = tempfile::Builder::new().prefix("shardyard-").tempdir().unwrap();
+        let ci = Self { dir, variables: Vec::new(), launcher: Vec::new() };
         fs::set_permissions(ci.dir(), fs::Permissions::from_mode(0o755)).unwrap();
         for name in ["root", "home", "bin"] {
             fs::create_dir(ci.path(name)).unwrap();
@@ -108,6 +112,11 @@ impl Sandbox {
         self.variables.retain(|(known, _)| known != name);
         self.variables.extend((!value.is_empty()).then(|| (name.to_owned(), value.to_owned())));
         self
+    }
+
+    /// Every later command has only the network of this process.
+    pub fn in_network_of(self, pid: u32) -> Self {
+        Self { launcher: vec!["nsenter".to_owned(), format!("--net=/proc/{pid}/ns/net")], ..self }
     }
 
     /// Joins the build `build` of the job `job`.
@@ -165,6 +174,7 @@ impl Sandbox {
     }
 
     pub fn command(&self, words: &[&str]) -> Command {
+        let words: Vec<&str> = self.launcher.iter().map(String::as_str).chain(words.iter().copied()).collect();
         let mut command = Command::new(words[0]);
         command.args(&words[1..]).current_dir(self.dir()).env_clear().env("LANG", "C.UTF-8");
         command.envs(self.variables.iter().map(|(name, value)| (name, value)));

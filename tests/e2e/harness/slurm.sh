@@ -1,10 +1,10 @@
 #!/bin/sh
 # A real Slurm of one node. This is pid 1 of new pid, net, uts, ipc and mount namespaces, so its end is the cluster's.
-# usage: slurm.sh DIR [LINE_OF_SLURM_CONF...]
-# It obeys the lines on its input, answers each with `done`, and ends with that input.
+# usage: slurm.sh DIR PATIENCE_IN_SECONDS [LINE_OF_SLURM_CONF...]
+# It obeys the orders on its input, answers each with `done`, and ends with that input.
 set -eu
-dir=$1
-shift
+dir=$1 patience=$2
+shift 2
 export SLURM_CONF="$dir/slurm.conf"
 
 hostname node1
@@ -36,25 +36,33 @@ start_controller() {
     controller=$!
 }
 
-wait_for_node() {
-    until sinfo --noheader --format=%T 2>/dev/null | grep -qx -e idle -e mixed; do
-        kill -0 "$controller" "$node" || { cat "$dir/log" >&2; exit 1; }
+wait_until() {
+    give_up=$(($(date +%s) + patience))
+    until "$@" >/dev/null 2>&1; do
+        kill -0 "$controller" "$node"
+        [ "$(date +%s)" -lt "$give_up" ]
         sleep 0.1
     done
+}
+
+node_is_up() {
+    sinfo --noheader --format=%T | grep -qx -e idle -e mixed
 }
 
 start_controller
 slurmd -D >>"$dir/log" 2>&1 &
 node=$!
-wait_for_node
-echo 'done'
-while read -r order; do
+while read -r order argument; do
     case $order in
-    stop) kill "$controller"; wait "$controller" || true ;;
-    start) start_controller; until scontrol ping >/dev/null 2>&1; do sleep 0.1; done ;;
-    freeze) kill -STOP "$controller" ;;
-    thaw) kill -CONT "$controller" ;;
+    ready) wait_until node_is_up ;;
+    stop-controller) kill "$controller"; wait "$controller" || true ;;
+    start-controller) start_controller; wait_until node_is_up ;;
+    freeze-controller) kill -STOP "$controller" ;;
+    thaw-controller) kill -CONT "$controller" ;;
+    kill) kill -KILL "$argument" ;;
+    *) exit 64 ;;
     esac
     echo 'done'
 done
+kill -KILL "$controller" "$node" || true
 rm -rf "$dir"

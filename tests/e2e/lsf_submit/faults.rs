@@ -31,16 +31,6 @@ fn where_lsf_names_no_reason_the_run_limit_and_bkill_are_still_told_apart() {
 }
 
 #[test]
-fn a_killed_command_that_exits_0_has_not_passed() {
-    let farm = Farm::new();
-    let text = "trap 'exit 0' INT TERM; touch ready; while :; do sleep 0.1; done";
-    let submitter = farm.start(&["lsf-submit", "run", "--", "sh", "-c", text]);
-    farm.wait_for("ready");
-    farm.sh("bkill 1").succeeds();
-    submitter.wait().fails_with(Exit::Code(130));
-}
-
-#[test]
 fn retries_cover_a_lost_host() {
     for (flavour, event) in [("volclava", "crash"), ("ibm", "lose")] {
         let farm = Farm::new();
@@ -52,18 +42,6 @@ fn retries_cover_a_lost_host() {
         submitter.wait().succeeds().stdout_is("finished\n").stderr_has("was lost");
         assert_eq!(farm.state(1), "EXIT");
     }
-}
-
-#[test]
-fn without_retries_a_lost_host_is_69_and_the_commands_own_failure_is_never_retried() {
-    let farm = Farm::new();
-    let (submitter, _) = farm.hold("", "x");
-    farm.double("job 1 crash");
-    submitter.wait().fails_with(Exit::Unavailable).stderr_has("was lost");
-    for (end, code) in [("exit 69", 69), ("kill -9 $$", 137)] {
-        farm.run(&["lsf-submit", "run", "--retries", "3", "--", "sh", "-c", end]).fails_with(Exit::Code(code));
-    }
-    assert_eq!(farm.show().jobs.len(), 3);
 }
 
 #[test]
@@ -110,21 +88,4 @@ fn the_result_outlasts_lsfs_memory_of_the_job() {
     submitter.signal("CONT");
     submitter.wait().succeeds().stdout_is("finished\n");
     assert!(!is_alive(pid));
-}
-
-#[test]
-fn a_host_that_cannot_run_lsf_submit_is_named_as_the_cause() {
-    let farm = Farm::new();
-    let ran = farm.sh("SHARDYARD_LSF_PROGRAM=/not/here/lsf-submit lsf-submit run -- true");
-    ran.fails_with(Exit::Unavailable).stderr_has("/not/here/lsf-submit").stderr_has("SHARDYARD_LSF_PROGRAM");
-}
-
-#[test]
-fn a_working_directory_that_the_cluster_cannot_see_is_an_error() {
-    let farm = Farm::new();
-    farm.double("set slots=0");
-    let submitter = farm.start_sh("mkdir local; cd local; lsf-submit run -- echo ran");
-    farm.wait_for_state(1, "PEND");
-    farm.sh("mv local elsewhere; lsf-double set slots=1").succeeds();
-    submitter.wait().fails_with(Exit::Unavailable).stderr_has("cannot see the working directory").stdout_is("");
 }

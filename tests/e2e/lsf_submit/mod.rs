@@ -1,10 +1,9 @@
-//! lsf-submit, against the double of LSF.
+//! lsf-submit, in what is particular to LSF. `schedulers` has the rest.
 
 mod abort;
 mod faults;
 mod hooks;
 mod reports;
-mod same;
 mod shims;
 mod sites;
 mod submission;

@@ -57,15 +57,6 @@ fn any_text_may_name_a_job() {
     farm.run(&["lsf-submit", "run", "--name", &"synth[top] *[1-9]".repeat(500), "--", "true"]).succeeds();
 }
 
-/// equinor/ert#13828
-#[test]
-fn spaces_and_quotes_in_the_paths_of_the_root_and_the_program_do_no_harm() {
-    let farm = Farm::new();
-    let text = r#"odd="$PWD/it's a \$dir %J"; mkdir "$odd"; cp "$(command -v lsf-submit)" "$odd"; cd "$odd"
-        SHARDYARD_ROOT=$odd ./lsf-submit run --hooks -- pwd"#;
-    farm.sh(text).succeeds().stdout_has("it's a $dir %J\n");
-}
-
 /// hoffmangroup/segway#2
 #[test]
 fn memory_is_in_the_sites_unit_and_pending_has_an_end() {

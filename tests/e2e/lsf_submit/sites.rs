@@ -27,20 +27,6 @@ fn memory_that_is_reserved_for_each_task_is_divided_among_them() {
 }
 
 #[test]
-fn a_signal_for_the_command_reaches_it_and_ends_nothing_else() {
-    let farm = Farm::new();
-    farm.script(
-        "tool",
-        "trap 'touch told' USR1; echo run >>runs; until [ -e told ]; do sleep 0.1; done; echo finished",
-    );
-    let submitter = farm.start_sh("exec lsf-submit run --retries 1 -- ./tool");
-    farm.wait_for("runs");
-    farm.double("job 1 USR1");
-    submitter.wait().succeeds().stdout_is("finished\n");
-    assert_eq!(farm.lines("runs").len(), 1);
-}
-
-#[test]
 fn a_job_that_the_site_has_renamed_is_followed_and_reaped() {
     for flavour in ["volclava", "ibm"] {
         let farm = Farm::new();

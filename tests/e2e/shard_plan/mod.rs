@@ -22,6 +22,7 @@ mod runner_reports;
 mod running;
 mod seeds;
 mod selection;
+mod slurm_agents;
 mod status;
 mod stopping;
 mod timeouts_and_patterns;

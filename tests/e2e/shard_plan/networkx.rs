@@ -10,7 +10,7 @@ use crate::harness::{Sandbox, python, wait_until};
 const PARTS: &str = "networkx/utils networkx/readwrite networkx/classes/tests/test_graph.py";
 
 /// Each case of a JUnit file, with its outcome. No case may come twice.
-fn outcomes(ci: &Sandbox, file: &str) -> BTreeMap<String, String> {
+pub fn outcomes(ci: &Sandbox, file: &str) -> BTreeMap<String, String> {
     let script = "import sys, xml.etree.ElementTree as x
 for case in x.parse(sys.argv[1]).iter('testcase'):
     tags = {child.tag for child in case}

@@ -1,0 +1,7 @@
+//! The promises of lsf-submit and orphan-reaper, each on the double of LSF and on real Slurm.
+
+mod abort;
+mod faults;
+mod reaper;
+mod same;
+mod slurm_only;
