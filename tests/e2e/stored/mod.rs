@@ -4,6 +4,8 @@
 //! In `1/`, build 1 published, 2 failed and was pruned, 3 awaits its rerun, 4 was run by an agent and awaits `publish`,
 //! and 5 was cancelled. The holder of `locks/board` is long dead. `1-blocks/` has a generated block of each format,
 //! and `1-status/` what `status` remembers.
+//!
+//! `1-slurm/` has the open record of a Slurm job.
 
 use common::Exit;
 
@@ -76,4 +78,14 @@ fn status_shows_builds_of_version_1_whatever_is_remembered_of_another_copy() {
         assert_eq!(Vec::from_iter(status["builds"].as_array().unwrap().iter().map(|it| &it["build"])), ["3"]);
     }
     ci.sh("prune --dry-run").succeeds().never_says("ended-builds");
+}
+
+#[test]
+fn the_record_of_a_slurm_job_is_never_looked_for_in_lsf() {
+    let ci = Farm::on(stored("1-slurm"));
+    let record = store::jobs::Record::all(&store::Root::at(&ci.path("root")).unwrap()).unwrap().remove(0);
+    assert_eq!(record.job().unwrap().unwrap().0.kind.scheduler(), Some("slurm"));
+    ci.script("bin/squeue", "echo asked >&2; exit 1");
+    ci.sh("orphan-reaper").fails_with(Exit::Unavailable).stderr_has("squeue gave no usable answer: asked");
+    assert!(ci.calls("bjobs").is_empty());
 }
