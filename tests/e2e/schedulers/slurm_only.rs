@@ -183,8 +183,8 @@ fn an_ordinary_user_follows_a_job_in_a_hidden_partition_and_cannot_reap_anothers
 
 #[test]
 fn a_full_queue_is_waited_for_in_slurms_words() {
+    // This leaves room for no job at all.
     let Some(slurm) = Slurm::own(Sandbox::new(), &["MaxJobCount=1"]) else { return };
-    slurm.administer("sbatch --hold --wrap true");
     let submitter = slurm.start_sh("SHARDYARD_LSF_TIMEOUT=2s exec lsf-submit run -- echo made");
     submitter.wait_for_stderr("sleeping and retrying");
     submitter.signal("TERM");
