@@ -180,7 +180,10 @@ fn make(args: &Args) -> Result<Vec<Plan>> {
         taken.iter().find_map(|&test| config.unhonoured_key_of(stage, &tests[test as usize], &known_runners))
     };
     refuse(config.stages.iter().zip(&selection.taken).filter_map(unhonoured).collect())?;
-    let mut estimates = estimate(config, choice, tests, &selection, history);
+    summary::warn_of_unused_memory(config, tests, &selection);
+    let mut estimates = estimate(config, choice, tests, &selection, &history);
+    let has_memory = config.stages.iter().any(|stage| stage.recipe.rules.memory.is_some());
+    let history = Some(history).filter(|_| has_memory).unwrap_or_default();
     plan::seeds::expand(config, args.seed.unwrap_or_else(usual_seed), tests, &mut selection, &mut estimates)?;
     let risks =
         history::risk::of_stages(&outcomes, &Branch::of(common::checkout::revision()), config, tests, &selection);
@@ -203,6 +206,7 @@ fn make(args: &Args) -> Result<Vec<Plan>> {
     request.reuse = reuse::of_stages(&request, args.no_reuse, usual_seed())?;
     let mut plans = plan::make(&request)?;
     plans.iter_mut().try_for_each(|plan| history::precedents::allow_excuses(plan, &config.excuses, &outcomes))?;
+    plans.iter_mut().flat_map(|plan| &mut plan.stages).for_each(|stage| history::peaks::expect(&history, stage));
     std::mem::forget(collected);
     Ok(plans)
 }
@@ -218,7 +222,7 @@ fn usual_seed() -> u64 {
 }
 
 /// Estimates each section's tests together, since a test's kin may be in another stage.
-fn estimate(config: &Config, choice: &Choice, tests: &[Test], selection: &Selection, history: History) -> Estimates {
+fn estimate(config: &Config, choice: &Choice, tests: &[Test], selection: &Selection, history: &History) -> Estimates {
     let mut all: Estimates = vec![Vec::new(); config.stages.len()];
     let planned = (0..config.stages.len()).filter(|&at| choice.planned[at]);
     let mut sections: Vec<_> = planned.map(|at| (config.stages[at].recipe.history_section(), at)).collect();
@@ -226,13 +230,13 @@ fn estimate(config: &Config, choice: &Choice, tests: &[Test], selection: &Select
     for stages in sections.chunk_by(|a, b| a.0 == b.0) {
         let (section, own) = (&stages[0].0, || stages.iter().map(|&(_, at)| (at, &config.stages[at].recipe)));
         if let Some((at, step)) = own().find(|(_, recipe)| recipe.step.is_some()) {
-            let estimated = estimates::estimate(&history, section, &[(&step.name, None)]);
+            let estimated = estimates::estimate(history, section, &[(&step.name, None)]);
             all[at] = if estimated.matched > 0 { estimated.micros } else { vec![estimates::COLD_MICROS] };
             continue;
         }
         let taken = own().flat_map(|(at, _)| &selection.taken[at]).map(|&test| &tests[test as usize]);
         let ids: Vec<_> = taken.map(|test| (&*test.id, test.traits().group.as_deref())).collect();
-        let estimated = estimates::estimate(&history, section, &ids);
+        let estimated = estimates::estimate(history, section, &ids);
         summary::tell_matches(section, &estimated);
         let mut micros = estimated.micros.into_iter();
         own().for_each(|(at, _)| all[at] = micros.by_ref().take(selection.taken[at].len()).collect());

@@ -14,6 +14,7 @@ use store::builds::BuildDir;
 use sys::child::{Child, GRACE, Spec};
 
 use crate::execute::{Task, cleanup};
+use runners::memory;
 use runners::relay::Relay;
 
 /// A shard stops its own tree and runs its `cleanup`, which we must not cut short.
@@ -40,6 +41,7 @@ pub fn run(
     waiting.iter().try_for_each(|(name, recipe)| build.forget_failures_of(recipe, name))?;
 
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let machine_memory = memory::of_this_machine().unwrap_or(u64::MAX);
     let is_alone = waiting.len() < 2 || jobs.is_some_and(|jobs| jobs.get() == 1);
     let (mut running, mut exits) = (Vec::<(&str, &Recipe)>::new(), Vec::new());
     let (sender, ended) = mpsc::channel();
@@ -51,7 +53,9 @@ pub fn run(
             let is_ready = |recipe: &Recipe| !recipe.needs.iter().any(|need| unended.contains_key(&**need));
             let busy: usize = running.iter().map(|(_, recipe)| recipe.workers as usize).sum();
             let fits = |recipe: &Recipe| {
-                jobs.map_or(busy == 0 || busy + recipe.workers as usize <= cores, |jobs| running.len() < jobs.get())
+                let has_cores = busy == 0 || busy + recipe.workers as usize <= cores;
+                let has_memory = || memory::fits_beside(recipe, running.iter().map(|(_, it)| *it), machine_memory);
+                jobs.map_or_else(|| has_cores && has_memory(), |jobs| running.len() < jobs.get())
             };
             match waiting
                 .iter()

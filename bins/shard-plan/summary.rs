@@ -4,6 +4,9 @@ use std::time::Duration;
 
 use common::{output, units};
 use history::estimates::Estimated;
+use plan::config::Config;
+use plan::inventory::Test;
+use plan::select::Selection;
 use plan::{Micros, Plan, Stage};
 
 /// A longer table is cut; `list` has all of it.
@@ -71,6 +74,18 @@ pub fn warn_of_unlisted(plans: &[Plan]) {
     let stages = plan::stages_of(plans);
     for it in plan::config::distinct(stages.iter().flat_map(|(_, stage)| &stage.unlisted)) {
         log::warn!("not planned ({}):{}", it.reason, output::some(&it.tests, 20));
+    }
+}
+
+pub fn warn_of_unused_memory(config: &Config, tests: &[Test], selection: &Selection) {
+    for (stage, taken) in config.stages.iter().zip(&selection.taken) {
+        let is_unbounded = stage.recipe.rules.memory.is_none() && stage.recipe.workers > 1;
+        let mut own = taken.iter().map(|&test| &tests[test as usize]);
+        if let Some(test) = own.find(|test| is_unbounded && test.traits().memory.is_some()) {
+            let what = format!("takes {}, whose `memory` holds nothing back; give the stage `memory` too", test.id);
+            let warning = config.error_in(stage, what).message;
+            log::warn!("{warning}");
+        }
     }
 }
 

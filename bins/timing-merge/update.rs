@@ -173,35 +173,39 @@ fn runs_that_are_over<'a>(facts: &'a Facts) -> HashSet<&'a str> {
 }
 
 fn teach<'a>(shard: &ShardVerdict<'a>, ripe: &HashSet<&str>, measured_runs: &mut BTreeMap<&'a str, MeasuredRun>) {
-    let mut add = |run: &'a Run, id: &str, outcome, seconds| {
+    let mut add = |run: &'a Run, id: &str, outcome, seconds, peak: Option<u64>| {
         if ripe.contains(&*run.id) {
             let new = || MeasuredRun {
                 section: shard.recipe.history_section(),
                 source: run.id.clone(),
                 times: Times::default(),
             };
-            measured_runs.entry(&run.id).or_insert_with(new).times.add(id, outcome, seconds);
+            let times = &mut measured_runs.entry(&run.id).or_insert_with(new).times;
+            times.add(id, outcome, seconds);
+            peak.into_iter().for_each(|bytes| times.add_peak(id, bytes));
         }
     };
-    // The seeds of a test share one estimate, so a run teaches their mean.
+    // The seeds of a test share one estimate, so a run teaches their mean time, and their highest peak.
     let mut of_seeds = BTreeMap::<_, (&Run, Vec<f64>)>::new();
     for test in &shard.tests {
         let Some((last, recorded)) = test.last.zip(test.run) else { continue };
         let (run, id) = (&recorded.run, test.planned.test_id());
+        let peak = last.peak_bytes.filter(|_| last.outcome != Outcome::Skipped);
         match (test.planned.seed, last.seconds.filter(|_| last.outcome != Outcome::Skipped)) {
             (Some(_), Some(seconds)) => {
                 let has_failed = last.outcome == Outcome::Failed;
                 of_seeds.entry((&run.id, id, has_failed)).or_insert((run, Vec::new())).1.push(seconds);
+                add(run, id, last.outcome, None, peak);
             }
-            _ => add(run, id, last.outcome, last.seconds),
+            _ => add(run, id, last.outcome, last.seconds, peak),
         }
     }
     for ((_, id, has_failed), (run, times)) in of_seeds {
         let outcome = if has_failed { Outcome::Failed } else { Outcome::Passed };
-        add(run, id, outcome, Some(times.iter().sum::<f64>() / times.len() as f64));
+        add(run, id, outcome, Some(times.iter().sum::<f64>() / times.len() as f64), None);
     }
     if let Some(recorded) = shard.runs.last().filter(|_| shard.recipe.step.is_some() && shard.status == Status::Passed)
     {
-        add(&recorded.run, &shard.recipe.name, Outcome::Passed, shard.seconds);
+        add(&recorded.run, &shard.recipe.name, Outcome::Passed, shard.seconds, None);
     }
 }

@@ -12,7 +12,7 @@ use sys::child::Spec;
 use crate::execute::{Breakdown, ClaimRequest, Execution, RunConclusion, Supply, Task};
 use common::storage::persist;
 use results::closing::Leaving;
-use runners::Stop;
+use runners::{Stop, memory};
 
 /// What a claim costs besides its round trips: a worker's question and our answer each wait for a poll.
 const LATENCY: f64 = 0.015;
@@ -41,6 +41,7 @@ impl<'a> Claims<'a, '_> {
             overhead,
             has_suspect: self.has_suspect,
             shard: self.shard,
+            room: request.room,
         };
         let id = self.lease.id();
         let claimed = persist(|| {
@@ -114,12 +115,13 @@ pub fn work<'a>(task: Task<'a>, view: &mut QueueView<'a>, shard: Option<usize>) 
         return Ok(None);
     }
     task.check()?;
+    let room = memory::whole_room(memory::budget(&task.stage.recipe)?, idle);
     let lease = Lease::create(&task.build.sessions()?, settings::lease(None)?)?;
     let id = lease.id().to_owned();
     task.build.own_session(&id)?;
     let mut claims =
         Claims { view, lease, shard, first: Vec::new(), setup: None, has_suspect: false, seconds: 0.0, count: 0 };
-    let Some(first) = claims.claim(ClaimRequest { idle, ..ClaimRequest::default() })? else { return Ok(None) };
+    let Some(first) = claims.claim(ClaimRequest { idle, room, ..ClaimRequest::default() })? else { return Ok(None) };
     claims.first = first;
 
     let mut run = Execution::begin(task, id, None, &mut claims)?;

@@ -10,6 +10,7 @@ use plan::Planned;
 use plan::rules::TestRules;
 use results::journal::{End, JournalEntry, Run, State};
 use results::ledger::Ending;
+use runners::memory::{self, RunMemory};
 use runners::process::{ScriptFailure, supervise_script};
 use runners::{Call, Program, Runner, Stop, Supervisor};
 use store::reuse::Witness;
@@ -53,6 +54,7 @@ impl<'a, 's> Execution<'a, 's> {
     ) -> Result<Self> {
         let (runner, program) = task.check()?;
         let recipe = &task.stage.recipe;
+        let memory = RunMemory::begin(recipe)?;
         let (shard, lock) = shard.map(|(name, lock)| (name.to_owned(), lock)).unzip();
         let earlier = shard.as_ref().map(|shard| task.build.records_of(shard)).transpose()?.unwrap_or_default();
         let run = Run {
@@ -89,8 +91,14 @@ impl<'a, 's> Execution<'a, 's> {
         // A command that lists its inputs must go on working when reuse is switched off.
         variables.extend(recipe.reuse.is_none().then(|| ("SHARDYARD_DEPS", logs.with_file_name("unread-deps").into())));
         let tool_logs = ToolLogs::before_run(&recipe.logs, &variables, task.build.path());
-        let supervision =
-            Supervision::new(Recorder::new(dir, task.stage), watch, FailureCount::new(task, &run), supply, variables);
+        let supervision = Supervision::new(
+            Recorder::new(dir, task.stage),
+            watch,
+            FailureCount::new(task, &run),
+            supply,
+            variables,
+            memory,
+        );
         let failure = Failure { status: Exit::Done, breakdown: None };
         Ok(Self { task, runner, program, run, logs, tool_logs, supervision, failure, began: Instant::now() })
     }
@@ -139,7 +147,8 @@ impl<'a, 's> Execution<'a, 's> {
             && (!again.is_empty() || self.failure.breakdown.is_none())
         {
             let tests = if again.is_empty() {
-                self.supervision.claim(recipe.workers as usize)?
+                let workers = recipe.workers as usize;
+                self.supervision.claim(workers, memory::whole_room(self.supervision.memory().budget, workers))?
             } else {
                 std::mem::take(&mut again)
             };

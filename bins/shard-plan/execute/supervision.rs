@@ -7,8 +7,10 @@ use std::time::Duration;
 use common::storage::persist;
 use common::{Exit, IoContext, Result};
 use plan::Planned;
+use results::admission::Room;
 use results::journal::JournalEntry;
 use runners::junit::weigh::FailedCases;
+use runners::memory::RunMemory;
 use runners::{CallPaths, Stop, Supervisor};
 use store::reuse::Witness;
 use sys::atomic::{self, Access};
@@ -32,6 +34,7 @@ pub struct Supervision<'a, 's> {
     pub variables: Vec<(&'static str, OsString)>,
     /// Of the tests' inputs, in a stage with `reuse`.
     pub witness: Option<Witness<'a>>,
+    memory: RunMemory,
     failed_cases: FailedCases,
     calls: usize,
     start_up_seconds: f64,
@@ -44,6 +47,7 @@ impl<'a, 's> Supervision<'a, 's> {
         failures: FailureCount<'a>,
         supply: &'s mut dyn Supply<'a>,
         variables: Vec<(&'static str, OsString)>,
+        memory: RunMemory,
     ) -> Self {
         Self {
             recorder,
@@ -52,16 +56,18 @@ impl<'a, 's> Supervision<'a, 's> {
             supply,
             variables,
             witness: None,
+            memory,
             failed_cases: FailedCases::default(),
             calls: 0,
             start_up_seconds: 0.0,
         }
     }
 
-    pub fn claim(&mut self, idle: usize) -> Result<Vec<&'a Planned>> {
+    pub fn claim(&mut self, idle: usize, room: Option<Room>) -> Result<Vec<&'a Planned>> {
         let ledger = &self.recorder.ledger;
         let pace = (ledger.measured > 0.0).then(|| ledger.estimated / ledger.measured);
-        let tests = self.supply.more(ClaimRequest { idle, start_up: self.start_up_seconds, pace })?;
+        let tests = self.supply.more(ClaimRequest { idle, start_up: self.start_up_seconds, pace, room })?;
+        self.memory.warn_of_too_large(&tests);
         self.witness.iter_mut().for_each(|witness| witness.look_before(&tests));
         if self.supply.is_queue() && !tests.is_empty() {
             self.watch.restart_timeout();
@@ -77,7 +83,8 @@ impl<'a, 's> Supervision<'a, 's> {
 }
 
 impl<'a> Supervisor<'a> for Supervision<'a, '_> {
-    fn record(&mut self, entries: Vec<JournalEntry>) {
+    fn record(&mut self, mut entries: Vec<JournalEntry>) {
+        self.memory.note(&mut entries);
         self.recorder.record(entries);
     }
 
@@ -89,14 +96,18 @@ impl<'a> Supervisor<'a> for Supervision<'a, '_> {
         &mut self.failed_cases
     }
 
-    fn more(&mut self, idle: usize) -> Result<Vec<&'a Planned>> {
+    fn more(&mut self, idle: usize, room: Option<Room>) -> Result<Vec<&'a Planned>> {
         let tests = if self.must_stop().is_some() || self.recorder.ledger.is_unfit() || self.failures.awaits_retries() {
             Vec::new()
         } else {
-            self.claim(idle)?
+            self.claim(idle, room)?
         };
         self.recorder.ledger.give(&tests);
         Ok(tests)
+    }
+
+    fn memory(&self) -> &RunMemory {
+        &self.memory
     }
 
     fn candidates(&self) -> Vec<&'a Planned> {

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use common::Result;
 use plan::Planned;
 use plan::config::Recipe;
+use results::admission::Room;
 use runners::Runner;
 use sys::child::Spec;
 
@@ -20,6 +21,7 @@ pub struct ClaimRequest {
     pub start_up: f64,
     /// Estimated time over real time, so far.
     pub pace: Option<f64>,
+    pub room: Option<Room>,
 }
 
 pub trait Supply<'a> {

@@ -17,7 +17,7 @@ use results::verdict::{Facts, Recorded, Session, ShardVerdict, Status, TestVerdi
 use super::causes::Reported;
 use super::changes::{self, Tested};
 use super::logs::{self, Concerning, LogErrors};
-use super::summary::{Agent, Counts, Mention, OfCommit, Platform, Reused, Shard, Summary, Test};
+use super::summary::{Agent, Counts, Mention, OfCommit, Peak, Platform, Reused, Shard, Summary, Test};
 
 /// A shard is slow if it took this many times as long as the median of the others of its stage, and a second more.
 const SLOW: f64 = 1.5;
@@ -78,6 +78,7 @@ pub fn fill(summary: &mut Summary, facts: &Facts, verdict: &Verdict, record: &Ou
     }));
     let stops = distinct(verdict.shards.iter().filter_map(|shard| shard.stopped.as_ref()));
     summary.cancellations.extend(stops.iter().map(|why| format!("Some tests did not run: {why}")));
+    summary.peaks.sort_by_key(|it| std::cmp::Reverse((it.out_of_memory, it.bytes)));
     summary.agents = agents(facts, verdict);
 }
 
@@ -205,6 +206,11 @@ fn add_tests(summary: &mut Summary, shard: &ShardVerdict) -> Counts {
         counts.excused += usize::from(excuse.is_some());
         counts.fixed += usize::from(is_fixed);
         summary.note_time(seconds, || planned.id.to_string());
+        let (peak_bytes, out_of_memory) = last.map_or((None, false), |last| (last.peak_bytes, last.out_of_memory));
+        if peak_bytes.is_some() || out_of_memory {
+            let (id, shard) = (planned.id.to_string(), shard.name.to_owned());
+            summary.peaks.push(Peak { id, shard, bytes: peak_bytes, out_of_memory });
+        }
         let mention = |message| Mention { id: planned.id.to_string(), shard: shard.name.to_owned(), message };
         if let Some(build) = shard.stage.reuse.audited.get(&planned.id) {
             counts.audited += 1;
@@ -221,7 +227,17 @@ fn add_tests(summary: &mut Summary, shard: &ShardVerdict) -> Counts {
         if let Some(tests) = &mut summary.tests {
             let (classname, name) = spelling::class_and_name(&planned.id);
             let (shard, message, detail) = (summary.shards.len(), message.to_owned(), detail.to_owned());
-            tests.push(Test { shard, classname, name: name.to_owned(), file: None, state, seconds, message, detail });
+            tests.push(Test {
+                shard,
+                classname,
+                name: name.to_owned(),
+                file: None,
+                state,
+                seconds,
+                peak_bytes,
+                message,
+                detail,
+            });
         }
     }
     counts

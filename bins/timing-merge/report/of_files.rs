@@ -92,6 +92,7 @@ fn add_case(summary: &mut Summary, shard: &str, counts: &mut Counts, precedents:
     }
     if let Some(tests) = &mut summary.tests {
         let Case { classname, name, file, seconds, message, detail, .. } = case;
-        tests.push(Test { shard: summary.shards.len(), classname, name, file, state, seconds, message, detail });
+        let shard = summary.shards.len();
+        tests.push(Test { shard, classname, name, file, state, seconds, peak_bytes: None, message, detail });
     }
 }

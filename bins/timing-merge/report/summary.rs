@@ -45,6 +45,8 @@ pub struct Summary {
     pub unlisted: Vec<Mention>,
     /// The longest first.
     pub longest: Vec<(f64, String)>,
+    /// Those that were killed first, and then the highest.
+    pub peaks: Vec<Peak>,
     /// Every test, shard by shard, if the format needs them.
     pub tests: Option<Vec<Test>>,
     pub timeline: Option<Timeline>,
@@ -148,6 +150,16 @@ pub struct Reused {
     pub seconds: f64,
 }
 
+/// What a test's last try did with memory.
+#[derive(Serialize)]
+pub struct Peak {
+    pub id: String,
+    pub shard: String,
+    /// `None` if it was killed before it was measured.
+    pub bytes: Option<u64>,
+    pub out_of_memory: bool,
+}
+
 pub struct Test {
     /// Its place in [`Summary::shards`].
     pub shard: usize,
@@ -156,6 +168,7 @@ pub struct Test {
     pub file: Option<String>,
     pub state: State,
     pub seconds: Option<f64>,
+    pub peak_bytes: Option<u64>,
     pub message: String,
     pub detail: String,
 }

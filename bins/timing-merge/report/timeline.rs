@@ -39,6 +39,8 @@ pub struct Bar {
     pub start: f64,
     pub seconds: f64,
     pub kind: Kind,
+    pub peak_bytes: Option<u64>,
+    pub out_of_memory: bool,
 }
 
 /// In rising order of how much a reader needs to see it.
@@ -83,7 +85,14 @@ fn row(name: String, recorded: &Recorded, is_step: bool) -> Row {
     let seconds = run.end.as_ref().map_or(last, |end| end.seconds.max(last));
     if is_step && matches!(status, Status::Passed | Status::Failed) {
         let kind = if status == Status::Passed { Kind::Passed } else { Kind::Failed };
-        lanes = vec![vec![Bar { id: run.stage.to_string(), start: 0.0, seconds, kind }]];
+        lanes = vec![vec![Bar {
+            id: run.stage.to_string(),
+            start: 0.0,
+            seconds,
+            kind,
+            peak_bytes: None,
+            out_of_memory: false,
+        }]];
     }
     let note = if status == Status::Passed { String::new() } else { status.to_string() };
     let (host, start) = (run.host.clone(), Some(run.started));
@@ -146,7 +155,15 @@ fn lanes(recorded: &Recorded) -> Vec<Vec<Bar>> {
             Outcome::Failed => Kind::Failed,
         };
         failed.extend((kind == Kind::Failed).then_some(&*finished.id));
-        lanes[lane].push(Bar { id: finished.id.clone(), start, seconds: finished.seconds.unwrap_or(0.0), kind });
+        let Finished { seconds, peak_bytes, out_of_memory, .. } = *finished;
+        lanes[lane].push(Bar {
+            id: finished.id.clone(),
+            start,
+            seconds: seconds.unwrap_or(0.0),
+            kind,
+            peak_bytes,
+            out_of_memory,
+        });
     }
     lanes
 }

@@ -5,6 +5,7 @@ pub mod estimates;
 pub mod keys;
 mod micros;
 pub mod outcomes;
+pub mod peaks;
 pub mod precedents;
 pub mod reuse;
 pub mod risk;

@@ -110,6 +110,9 @@ pub struct Planned {
     /// In place of the stage's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timeout_seconds: Option<f64>,
+    /// The bytes that it is declared or expected to use, if the stage has `memory`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory: Option<u64>,
     /// Its unit's place among those that agents take before all others.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lead: Option<u32>,

@@ -32,6 +32,8 @@ pub struct Traits {
     /// In place of the stage's.
     pub timeout_seconds: Option<f64>,
     pub seeds: Option<u32>,
+    /// In bytes, in place of what has been learned.
+    pub memory: Option<u64>,
     /// Of a test that stands for one of another's seeds.
     pub seed: Option<u32>,
     /// Patterns of the files that it is declared to read.
@@ -46,7 +48,8 @@ impl Traits {
     /// The keys that are set and that only some runners honour.
     pub fn keys(&self) -> impl Iterator<Item = (&'static str, Feature)> {
         let timeout = self.timeout_seconds.map(|_| ("timeout", Feature::TestTimeout));
-        timeout.into_iter().chain(self.seeds.map(|_| ("seeds", Feature::Seeds)))
+        let seeds = self.seeds.map(|_| ("seeds", Feature::Seeds));
+        [timeout, seeds, self.memory.map(|_| ("memory", Feature::Memory))].into_iter().flatten()
     }
 }
 
@@ -74,6 +77,7 @@ static NO_TRAITS: Traits = Traits {
     inclusion: Inclusion::Always,
     timeout_seconds: None,
     seeds: None,
+    memory: None,
     seed: None,
     inputs: Vec::new(),
     known_inputs: Vec::new(),
@@ -136,6 +140,7 @@ impl Test {
         agree("suite", &mut own.suite, &other.suite)?;
         agree("timeout", &mut own.timeout_seconds, &other.timeout_seconds)?;
         agree("number of seeds", &mut own.seeds, &other.seeds)?;
+        agree("memory", &mut own.memory, &other.memory)?;
         agree("env", &mut own.env, &other.env)?;
         agree("setup", &mut own.setup, &other.setup)
     }
@@ -167,6 +172,8 @@ struct Line {
     /// Seconds, or text such as "20m".
     timeout: Option<serde_json::Value>,
     seeds: Option<u32>,
+    /// Bytes, or text such as "4G".
+    memory: Option<serde_json::Value>,
     inputs: Option<Vec<String>>,
     /// Written by our own plug-ins.
     known_inputs: Option<Vec<String>>,
@@ -225,8 +232,10 @@ fn read_line(text: &str) -> Result<Test> {
     let named = |text: Option<String>| text.filter(|text| !text.is_empty());
     let (group, suite, env, setup) = (named(line.group), named(line.suite), named(line.env), named(line.setup));
     let tags = line.tags.unwrap_or_default();
-    let timeout = line.timeout.map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned));
-    let timeout_seconds = (timeout.as_deref().map(rules::parse_timeout).transpose())
+    let as_text = |value: serde_json::Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    let memory = (line.memory.map(as_text).as_deref().map(rules::parse_memory).transpose())
+        .map_err(|why| Error::bad_input(format!("the memory of {:?}: {why}", line.id)))?;
+    let timeout_seconds = (line.timeout.map(as_text).as_deref().map(rules::parse_timeout).transpose())
         .map_err(|why| Error::bad_input(format!("the timeout of {:?}: {why}", line.id)))?;
     if let Some(seeds) = line.seeds.filter(|seeds| !(1..=MOST_SEEDS).contains(seeds)) {
         let hint = format!("give from 1 to {MOST_SEEDS}");
@@ -245,6 +254,7 @@ fn read_line(text: &str) -> Result<Test> {
             setup,
             timeout_seconds,
             seeds,
+            memory,
             inputs,
             known_inputs,
             ..Traits::default()

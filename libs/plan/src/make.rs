@@ -292,6 +292,7 @@ impl<'a> Work<'a> {
                 pinned,
                 seed,
                 timeout_seconds,
+                memory: self.stage.recipe.rules.memory.and(test.traits().memory),
                 lead,
                 inputs,
                 known_inputs,

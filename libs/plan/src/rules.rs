@@ -1,4 +1,4 @@
-//! What a stage asks of each of its tests: timeouts, patterns of output, and seeds.
+//! What a stage asks of each of its tests: timeouts, patterns of output, seeds and memory.
 
 use common::units;
 use serde::{Deserialize, Serialize};
@@ -22,6 +22,17 @@ pub struct TestRules {
     pub pass_patterns: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seeds: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory: Option<MemoryBudget>,
+}
+
+/// What a run's tests may use together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum MemoryBudget {
+    /// What the machine or its job has, where the run starts.
+    Auto,
+    Bytes(u64),
 }
 
 /// Of a stage whose tests do not run again on inputs that they passed on.
@@ -48,6 +59,8 @@ pub enum Feature {
     /// It starts tests in the order of its list.
     Order,
     Reuse,
+    /// It measures each test's peak, and starts a test only when it fits.
+    Memory,
 }
 
 impl TestRules {
@@ -63,6 +76,7 @@ impl TestRules {
             (!self.fail_patterns.is_empty(), "fail_patterns", Feature::Patterns),
             (!self.pass_patterns.is_empty(), "pass_patterns", Feature::Patterns),
             (self.seeds.is_some(), "seeds", Feature::Seeds),
+            (self.memory.is_some(), "memory", Feature::Memory),
         ];
         keys.into_iter().filter(|(is_set, ..)| *is_set).map(|(_, key, feature)| (key, feature))
     }
@@ -77,4 +91,19 @@ pub(crate) fn test_of(id: &str, seed: Option<u32>) -> &str {
 pub fn parse_timeout(text: &str) -> Result<f64, String> {
     let seconds = units::parse_duration(text)?.as_secs_f64();
     if seconds > 0.0 { Ok(seconds.min(1e9)) } else { Err("it is zero; leave it out for no limit".to_owned()) }
+}
+
+/// Reads an amount of memory, in bytes. A small number with no unit is surely meant as megabytes or gigabytes.
+pub fn parse_memory(text: &str) -> Result<u64, String> {
+    match units::parse_size(text)? {
+        bytes @ ..0x10_0000 => Err(format!("{bytes} bytes is less than 1M; write it with a unit, like \"48G\"")),
+        bytes => Ok(bytes),
+    }
+}
+
+pub fn parse_memory_budget(text: &str) -> Result<MemoryBudget, String> {
+    match text {
+        "auto" => Ok(MemoryBudget::Auto),
+        _ => parse_memory(text).map(MemoryBudget::Bytes).map_err(|why| why + r#", or "auto""#),
+    }
 }

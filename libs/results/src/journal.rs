@@ -100,6 +100,12 @@ pub struct Finished {
     pub started: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub worker: Option<u32>,
+    /// The most memory that its processes held together, if the runner measures that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub peak_bytes: Option<u64>,
+    /// The kernel killed it, or a process of its, for lack of memory.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub out_of_memory: bool,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
     /// A traceback, or the end of its output.
@@ -136,6 +142,8 @@ impl Finished {
             seconds,
             started: None,
             worker: None,
+            peak_bytes: None,
+            out_of_memory: false,
             message: String::new(),
             detail: String::new(),
             doubt: None,

@@ -1,6 +1,7 @@
 //! What came of running a plan, and what is to run next.
 //! Nothing here reads a clock, the environment, a disk or a process.
 
+pub mod admission;
 pub mod cause;
 pub mod closing;
 pub mod excuse;

@@ -11,6 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use plan::{Micros, Planned, Round, Stage, units_of};
 
+use crate::admission::{Demand, LOOKAHEAD, Room};
+
 /// A unit that was running when this many agents died is not handed out again.
 const MOST_STRIKES: u8 = 2;
 /// Units that came back are claimed at most this many at a time, so that another death points at few of them.
@@ -142,6 +144,8 @@ pub struct ClaimCriteria<'a> {
     pub has_suspect: bool,
     /// It takes only this shard's units.
     pub shard: Option<usize>,
+    /// If the stage has `memory`.
+    pub room: Option<Room>,
 }
 
 pub struct Queue<'a> {
@@ -295,6 +299,11 @@ impl<'a> Queue<'a> {
         }) else {
             return Vec::new();
         };
+        let mut room = criteria.room;
+        if room.is_some_and(|it| !it.has_empty_line) && (self.units[head].is_pinned() || self.status[head].strikes > 0)
+        {
+            return Vec::new();
+        }
         if self.units[head].is_pinned() {
             // What is pinned to one shard runs on one agent.
             let is_fellow = |&unit: &usize| {
@@ -310,14 +319,25 @@ impl<'a> Queue<'a> {
 
         let budget = self.budget(agents, criteria.overhead * self.workers as Micros);
         let most = if self.status[head].returns > 0 { FEW } else { usize::MAX };
-        let (mut picked, mut time) = (Vec::new(), 0);
+        let (mut picked, mut time, mut passed_over) = (Vec::new(), 0, 0);
         for unit in
             free_in(lane).filter(|&unit| !self.units[unit].is_pinned() && self.status[unit].strikes == 0).take(most)
         {
-            time += self.units[unit].time;
-            if picked.len() >= criteria.idle.max(1) && time > budget {
+            let is_much = time + self.units[unit].time > budget;
+            if (picked.len() >= criteria.idle.max(1) && is_much) || passed_over == LOOKAHEAD {
                 break;
             }
+            if let Some(room) = &mut room {
+                let bytes = Demand::of(&self.units[unit].tests, room.share, |test| test.memory).bytes;
+                let may_wait = if picked.is_empty() { room.has_empty_line } else { !is_much };
+                if bytes > room.free_bytes && !may_wait {
+                    passed_over += 1;
+                    continue;
+                }
+                // What is left may serve while a unit that does not fit waits.
+                room.free_bytes = room.free_bytes.checked_sub(bytes).unwrap_or(room.free_bytes);
+            }
+            time += self.units[unit].time;
             picked.push(unit as u32);
         }
         picked

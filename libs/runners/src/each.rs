@@ -5,6 +5,7 @@ use common::{Exit, Result};
 use plan::Planned;
 use plan::config::Source;
 use plan::rules::Feature;
+use results::journal::Finished;
 use sys::child::Spec;
 
 use crate::reports;
@@ -35,6 +36,7 @@ impl Runner for Each {
             Feature::Seeds,
             Feature::Order,
             Feature::Reuse,
+            Feature::Memory,
         ]
     }
 
@@ -58,6 +60,7 @@ impl ProcessHandler for Each {
     }
 
     fn record(&self, process: &Process, ended: &Ended, run: &mut dyn Supervisor) -> Result<bool> {
-        reports::record_one(run, ended.exit, ended.result_by_exit_status(&process.tests[0].id), &process.results)
+        let finished = Finished { peak_bytes: ended.peak_bytes, ..ended.result_by_exit_status(&process.tests[0].id) };
+        reports::record_one(run, ended.exit, finished, &process.results)
     }
 }

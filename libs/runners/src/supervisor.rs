@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use common::{Exit, Result};
 use plan::Planned;
+use results::admission::Room;
 use results::journal::JournalEntry;
 use sys::child::Spec;
 
 use crate::junit::weigh::FailedCases;
+use crate::memory::RunMemory;
 
 const CANCELLED_GRACE: Duration = Duration::from_millis(1500);
 
@@ -63,8 +65,10 @@ pub trait Supervisor<'a> {
     /// The cases that failed in the reports of this run's earlier calls.
     fn failed_cases(&mut self) -> &mut FailedCases;
 
-    /// More tests for the current call, which has `idle` free workers.
-    fn more(&mut self, idle: usize) -> Result<Vec<&'a Planned>>;
+    /// More tests for the current call, which has `idle` free workers, and `room` if the stage has `memory`.
+    fn more(&mut self, idle: usize, room: Option<Room>) -> Result<Vec<&'a Planned>>;
+
+    fn memory(&self) -> &RunMemory;
 
     /// All that [`Supervisor::more`] may yet give, for a runner that collects once.
     fn candidates(&self) -> Vec<&'a Planned>;

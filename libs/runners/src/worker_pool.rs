@@ -3,7 +3,6 @@
 //! A process writes its reports into a directory of its own, so that they are known to be its. When it ends, they move
 //! to the directory of the whole call, where `after` looks for them.
 
-use std::collections::VecDeque;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -15,9 +14,10 @@ use plan::Planned;
 use plan::rules::TestRules;
 use results::journal::{Doubt, Finished, JournalEntry};
 use results::{Outcome, ledger};
-use sys::child::Spec;
+use sys::child::{PeakMeter, Spec};
 
 use crate::deps::{self, DepsFile, Inputs, Paths};
+use crate::dispatcher::Dispatcher;
 use crate::exchange::Exchange;
 use crate::follower::{self, Follower, SharedFollower};
 use crate::limits::{Limits, Timer};
@@ -85,6 +85,8 @@ pub struct Process<'a> {
 pub struct Ended {
     pub exit: Exit,
     pub seconds: f64,
+    /// Of its whole tree.
+    pub peak_bytes: Option<u64>,
     /// With its first error lines, and the line that matched `fail_patterns`.
     pub end_of_output: String,
     /// The limit for which the pool has stopped it, in words. `exit` then says nothing, even if it is 0.
@@ -168,26 +170,26 @@ fn keep_workers_busy<'a: 's, 's>(
     let patterns = Patterns::of(rules)?;
     let mut workers = Vec::from_iter((0..call.workers()).map(|_| Worker::default()));
     let deps_dir = call.stage.recipe.reuse.as_ref().map(|_| Exchange::here()).transpose()?;
-    let mut waiting = VecDeque::from(handler.units(call.tests, workers.len()));
+    let cut_into_units = |tests: &[&'a Planned]| handler.units(tests, call.workers());
+    let mut dispatcher = Dispatcher::new(call.stage, call.tests, workers.len(), &cut_into_units, run);
     let (sender, endings) = mpsc::channel();
-    let mut is_drained = false;
     let mut status = Exit::Done;
     let mut started = 0;
     loop {
         if let Some(reason) = run.must_stop() {
             stop.get_or_init(|| reason);
         }
+        let free = (0..workers.len()).filter(|&worker| workers[worker].needs_a_unit());
+        free.clone().for_each(|worker| dispatcher.release(worker));
+        // A free worker is no process, and holds no memory.
+        let mut idle = vec![0; free.count()];
         for worker in 0..workers.len() {
             if workers[worker].is_busy || stop.get().is_some() {
                 continue;
             }
             if workers[worker].needs_a_unit() {
-                if waiting.is_empty() && !is_drained {
-                    let idle = workers.iter().filter(|it| it.needs_a_unit()).count();
-                    waiting.extend(handler.units(&run.more(idle)?, workers.len()));
-                    is_drained = waiting.is_empty();
-                }
-                let Some(unit) = waiting.pop_front() else { continue };
+                let Some(unit) = dispatcher.next(worker, &idle, run)? else { continue };
+                idle.pop();
                 workers[worker].rest_of_unit = unit;
             }
             let Worker { rest_of_unit, is_busy, follower, deps } = &mut workers[worker];
@@ -278,6 +280,7 @@ fn run_process(
     let mut timed_since = None;
     let mut child = spec.spawn().map_err(|why| Error::spawn(program, why))?;
     let (mut timer, mut overrun) = (Timer::start(limits), None);
+    let mut meter = PeakMeter::default();
     let (exit, was_told_to_stop) = loop {
         match (child.wait_for(PAUSE), stop.get()) {
             (Some(status), _) => break (Exit::from(status), sys::signal::received().is_some()),
@@ -291,6 +294,7 @@ fn run_process(
             }
             (None, None) => {}
         }
+        meter.look(&child);
     };
     let seconds = began.elapsed().as_secs_f64();
     let captured = relay.finish(|| stop.get().is_some());
@@ -298,6 +302,7 @@ fn run_process(
     Ok(Ended {
         exit,
         seconds,
+        peak_bytes: meter.peak(&child),
         end_of_output,
         overrun,
         matcher,

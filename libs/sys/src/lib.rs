@@ -7,6 +7,7 @@ pub mod dir;
 pub mod handle;
 pub mod host;
 pub mod limits;
+pub mod memory;
 pub mod place;
 pub mod pool;
 pub mod process;

@@ -7,6 +7,7 @@ mod false_green;
 mod growth;
 mod gtest;
 mod max_failures;
+mod memory;
 mod networkx;
 mod nextest;
 mod planning;

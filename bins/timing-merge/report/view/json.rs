@@ -4,7 +4,7 @@ use results::verdict::Status;
 use serde::Serialize;
 
 use crate::report::causes::Failure;
-use crate::report::summary::{Agent, Counts, Mention, OfCommit, Platform, Reused, Shard, Summary};
+use crate::report::summary::{Agent, Counts, Mention, OfCommit, Peak, Platform, Reused, Shard, Summary};
 
 #[derive(Serialize)]
 pub struct Json<'a> {
@@ -30,6 +30,7 @@ pub struct Json<'a> {
     newly_skipped_tests: &'a [Mention],
     needless_quarantine: &'a [Mention],
     unplanned: &'a [Mention],
+    peaks: &'a [Peak],
 }
 
 pub fn json(summary: &Summary) -> Json<'_> {
@@ -58,5 +59,6 @@ pub fn json(summary: &Summary) -> Json<'_> {
         newly_skipped_tests: &summary.newly_skipped,
         needless_quarantine: &summary.needless_quarantine,
         unplanned: &summary.unlisted,
+        peaks: &summary.peaks,
     }
 }

@@ -30,6 +30,7 @@ struct Case<'a> {
     name: &'a str,
     file: Option<&'a str>,
     seconds: Option<f64>,
+    peak_bytes: Option<u64>,
     child: Child,
     message: &'a str,
     detail: &'a str,
@@ -117,6 +118,7 @@ fn case_of<'a>(test: &'a Test, shard: &'a Shard) -> Case<'a> {
         name: &test.name,
         file: test.file.as_deref(),
         seconds: test.seconds,
+        peak_bytes: test.peak_bytes,
         child,
         message,
         detail: &test.detail,
@@ -130,6 +132,7 @@ fn stray<'a>(owner: &'a str, message: &'a str) -> Case<'a> {
         name: OUTSIDE_ANY_TEST,
         file: None,
         seconds: None,
+        peak_bytes: None,
         child: Child::Error,
         message,
         detail: "",
@@ -164,8 +167,11 @@ fn write_case(case: &Case, out: &mut dyn Write) -> io::Result<()> {
     let time = case.seconds.map(|seconds| format!("{seconds:.6}"));
     let more = optional("file", case.file) + &optional("time", time.as_deref());
     write!(out, "<testcase classname=\"{}\" name=\"{}\"{more}", value(case.classname), value(case.name))?;
+    let peak = |bytes| format!("<properties><property name=\"peak_bytes\" value=\"{bytes}\"/></properties>");
+    let properties = case.peak_bytes.map(peak).unwrap_or_default();
     let element = match case.child {
-        Child::None => return writeln!(out, "/>"),
+        Child::None if properties.is_empty() => return writeln!(out, "/>"),
+        Child::None => return writeln!(out, ">{properties}</testcase>"),
         Child::Reused => {
             return writeln!(out, "><system-out>reused from {}</system-out></testcase>", value(case.message));
         }
@@ -181,7 +187,7 @@ fn write_case(case: &Case, out: &mut dyn Write) -> io::Result<()> {
     });
     let detail = case.detail.to_owned() + &logs.collect::<String>();
     // On one line, so that no line of a test's output begins a line of a CI log.
-    writeln!(out, "><{element} message=\"{}\">{}</{element}></testcase>", value(&message), value(&detail))
+    writeln!(out, ">{properties}<{element} message=\"{}\">{}</{element}></testcase>", value(&message), value(&detail))
 }
 
 fn explained_message(failure: &Failure) -> String {

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use common::output::count;
 use common::revision::short;
-use common::units::show_seconds;
+use common::units::{show_seconds, show_size};
 use results::verdict::Status;
 
 pub use super::cause::Cause;
@@ -12,7 +12,10 @@ use super::cause::cause;
 use super::clip::{LONGEST, clipped};
 use super::svg::svg;
 use crate::report::causes::Failure;
-use crate::report::summary::{Agent, Counts, Mention, OfCommit, Reused, Shard, Summary};
+use crate::report::summary::{Agent, Counts, Mention, OfCommit, Peak, Reused, Shard, Summary};
+
+/// How many of the tests that used the most memory are named.
+const HIGHEST_PEAKS: usize = 5;
 
 /// How much of each part a format has room for. What is left out is always counted.
 #[derive(Clone, Copy)]
@@ -141,6 +144,7 @@ pub fn blocks(summary: &Summary, limits: Limits) -> Vec<Block> {
     page.reused();
     page.commits();
     page.times();
+    page.peaks();
     page.blocks
 }
 
@@ -332,6 +336,24 @@ impl Page<'_> {
             let rows = summary.agents.iter().take(self.limits.shards).map(row).collect();
             self.table(vec!["agent", "host", "state", "tests", "claims", "time"], rows);
             self.say_left_out(summary.agents.len(), self.limits.shards, "agent");
+        }
+    }
+
+    fn peaks(&mut self) {
+        let peaks = &self.summary.peaks;
+        if !peaks.is_empty() {
+            self.blocks.push(Block::Heading("Highest peaks of memory".to_owned()));
+            let row = |it: &Peak| {
+                let note = if it.out_of_memory { "killed for lack of memory" } else { "" };
+                vec![
+                    Cell::Number(it.bytes.map_or("-".to_owned(), show_size)),
+                    text(&it.id),
+                    text(&it.shard),
+                    text(note),
+                ]
+            };
+            let shown = (peaks.partition_point(|it| it.out_of_memory) + HIGHEST_PEAKS).min(self.limits.names);
+            self.table(vec!["peak", "test", "shard", "note"], peaks.iter().take(shown).map(row).collect());
         }
     }
 

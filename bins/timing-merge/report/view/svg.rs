@@ -1,7 +1,7 @@
 //! The timeline as a picture that stands alone.
 
 use common::output::count;
-use common::units::show_seconds;
+use common::units::{show_seconds, show_size};
 use results::verdict::Status;
 
 use super::canvas::{Canvas, DIM, GRID, INK, WIDTH};
@@ -138,7 +138,10 @@ impl Picture {
             } else {
                 String::new()
             };
-            let title = format!("{}{more}: {}", clipped(&telling.id, 200), show_seconds(seconds));
+            let peak = together.iter().filter_map(|bar| bar.peak_bytes).max();
+            let peak = peak.map(|bytes| format!(", peak {}", show_size(bytes))).unwrap_or_default();
+            let killed = if telling.out_of_memory { ", killed for lack of memory" } else { "" };
+            let title = format!("{}{more}: {}{peak}{killed}", clipped(&telling.id, 200), show_seconds(seconds));
             let (x, width) = (left + first.start * self.scale, seconds * self.scale);
             let fill = format!("fill=\"{}\"", colour(telling.kind, is_odd));
             if telling.kind >= Kind::Flaky && width < 3.0 {

@@ -4,6 +4,7 @@
 //! {"version":1,"sections":{
 //! "default":{"day":20812,"reports":["3f2a9c0d1b7e4a55"],"tests":{
 //! "a.py::seen":[1.5,1.25],
+//! "a.py::measured":{"seconds":[2.0],"megabytes":[310,312]},
 //! "a.py::gone":{"seconds":[0.5],"missed":2,"idle":1}
 //! }}
 //! }}
@@ -30,6 +31,9 @@ impl Format for History {
 #[derive(Default, Serialize, Deserialize)]
 struct Noted<S> {
     seconds: S,
+    /// Its peaks. A release that does not know them drops them, and keeps the times.
+    #[serde(default, skip_serializing_if = "is_default")]
+    megabytes: Vec<u32>,
     #[serde(default, skip_serializing_if = "is_default")]
     provisional: bool,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -66,15 +70,16 @@ fn begin_line(out: &mut impl Write, place: usize, key: &str) -> io::Result<()> {
 }
 
 fn write_tests(out: &mut impl Write, times: &Times) -> io::Result<()> {
-    let mut tests: Vec<_> = times.tests.iter().filter(|(_, samples)| !samples.micros().is_empty()).collect();
+    let mut tests: Vec<_> = times.tests.iter().filter(|(_, samples)| !samples.is_empty()).collect();
     tests.sort_by_key(|&(id, _)| id);
     for (place, (id, samples)) in tests.into_iter().enumerate() {
         begin_line(out, place, id)?;
         let seconds: Vec<f64> = samples.micros().iter().map(|&micros| micros as f64 / 1e6).collect();
         let (Samples { provisional, missed, idle, .. }, file) = (*samples, times.file_of(samples).map(str::to_owned));
+        let megabytes: Vec<u32> = samples.peaks.megabytes().collect();
         match (provisional, missed, idle, &file) {
-            (false, 0, 0, None) => serde_json::to_writer(&mut *out, &seconds)?,
-            _ => serde_json::to_writer(&mut *out, &Noted { seconds, provisional, missed, idle, file })?,
+            (false, 0, 0, None) if megabytes.is_empty() => serde_json::to_writer(&mut *out, &seconds)?,
+            _ => serde_json::to_writer(&mut *out, &Noted { seconds, megabytes, provisional, missed, idle, file })?,
         }
     }
     Ok(())
@@ -110,7 +115,8 @@ fn read_tests<'de, D: Deserializer<'de>>(input: D) -> Result<Times, D::Error> {
         fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Times, A::Error> {
             let mut times = Times::default();
             while let Some((Key(id), StoredTest(noted))) = map.next_entry()? {
-                let Noted { seconds: Series(mut samples), provisional, missed, idle, file } = noted;
+                let Noted { seconds: Series(mut samples), megabytes, provisional, missed, idle, file } = noted;
+                megabytes.into_iter().for_each(|peak| samples.peaks.push(peak));
                 (samples.provisional, samples.missed, samples.idle) = (provisional, missed, idle);
                 times.set(&id, samples, file.as_deref());
             }

@@ -1,6 +1,7 @@
-//! The timing history: the last few times of each test, in a section for each platform.
+//! The timing history: the last few times and peaks of memory of each test, in a section for each platform.
 
 mod file;
+mod peaks;
 mod samples;
 #[cfg(test)]
 mod tests;
@@ -77,6 +78,16 @@ impl Times {
         {
             samples.add(micros(seconds), outcome == Outcome::Failed);
         }
+    }
+
+    /// Notes the most memory that a run of the test `id` has used. Of several in one measured run, the highest counts.
+    pub fn add_peak(&mut self, id: &str, bytes: u64) {
+        self.tests.entry(id).peaks.raise(bytes);
+    }
+
+    /// Each test that has a peak, with the bytes that it is expected to use.
+    pub fn peaks(&self) -> impl Iterator<Item = (&str, u64)> {
+        self.tests.iter().filter_map(|(id, samples)| Some((id, samples.peaks.estimate()?)))
     }
 
     /// As [`Times::add`], for a case of a report that no plan explains.
@@ -217,7 +228,7 @@ impl Merger {
                     twin
                 }
                 Some(twin) => twin,
-                None if samples.micros().is_empty() => continue,
+                None if samples.is_empty() => continue,
                 None => self.times.tests.add(id),
             };
             self.seen.resize(self.times.tests.values.len(), 0);

@@ -1,5 +1,7 @@
 //! What is known about one test, and the estimate that follows from it.
 
+use super::peaks::Peaks;
+
 /// Samples kept for each test.
 const KEPT: usize = 5;
 /// The newest samples, whose median says what is normal now.
@@ -20,11 +22,17 @@ pub(crate) struct Samples {
     pub idle: u8,
     /// From 1, the number of its file in the section, if the key does not tell.
     pub file: u32,
+    pub peaks: Peaks,
 }
 
 impl Samples {
     pub fn micros(&self) -> &[u64] {
         &self.micros[..self.count.into()]
+    }
+
+    /// A test that has only ever crashed has no time, but may have a peak.
+    pub fn is_empty(&self) -> bool {
+        self.count == 0 && self.peaks.estimate().is_none()
     }
 
     pub fn push(&mut self, micros: u64) {
@@ -55,6 +63,7 @@ impl Samples {
     /// Appends newer samples. With none, the test is still known to exist.
     pub fn extend(&mut self, newer: &Self) {
         (self.missed, self.idle) = (0, 0);
+        self.peaks.extend(newer.peaks, newer.count > 0 && !newer.provisional);
         if newer.count > 0 && self.admits(newer.provisional) {
             newer.micros().iter().for_each(|&micros| self.push(micros));
         }

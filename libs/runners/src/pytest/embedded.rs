@@ -3,8 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 /// The plug-in's modules, each after those that it imports.
-const MODULES: [&str; 14] = [
+const MODULES: [&str; 16] = [
     include_str!("plugin/job.py"),
+    include_str!("plugin/processes.py"),
+    include_str!("plugin/footprint.py"),
+    include_str!("plugin/peaks.py"),
     include_str!("plugin/seeds.py"),
     include_str!("plugin/groups.py"),
     include_str!("plugin/seeded.py"),
@@ -13,17 +16,27 @@ const MODULES: [&str; 14] = [
     include_str!("plugin/units.py"),
     include_str!("plugin/problems.py"),
     include_str!("plugin/output.py"),
-    include_str!("plugin/processes.py"),
     include_str!("plugin/watchdog.py"),
     include_str!("plugin/worker.py"),
     include_str!("plugin/controller.py"),
     include_str!("plugin/hooks.py"),
 ];
 
-/// The plug-in as one file: its modules in a row, below all that they import from elsewhere. An import is one line.
+/// How many of the first make the program that watches a worker's memory.
+const OF_THE_SAMPLER: usize = 3;
+
 pub fn plugin() -> String {
+    format!("{}\n{}", include_str!("plugin/__init__.py"), joined(&MODULES))
+}
+
+pub fn sampler() -> String {
+    joined(&MODULES[..OF_THE_SAMPLER]) + "\n\nsample_until_gone()\n"
+}
+
+/// One file: the modules in a row, below all that they import from elsewhere. An import is one line.
+fn joined(modules: &[&str]) -> String {
     let (mut plain, mut named, mut code) = (BTreeSet::new(), BTreeMap::<_, BTreeSet<_>>::new(), String::new());
-    for module in MODULES {
+    for module in modules {
         let mut body = String::new();
         for line in module.lines().skip(1) {
             match line.strip_prefix("from ").and_then(|rest| rest.split_once(" import ")) {
@@ -37,5 +50,5 @@ pub fn plugin() -> String {
     }
     let named =
         named.into_iter().map(|(origin, names)| format!("from {origin} import {}\n", Vec::from_iter(names).join(", ")));
-    format!("{}\n{}{code}", include_str!("plugin/__init__.py"), plain.into_iter().chain(named).collect::<String>())
+    plain.into_iter().chain(named).chain([code]).collect()
 }

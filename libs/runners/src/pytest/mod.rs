@@ -1,5 +1,6 @@
 //! pytest, through the plug-in. Everything travels in files below the working directory, and in two arguments.
 
+mod assignments;
 mod embedded;
 pub mod events;
 mod own_listing;
@@ -22,8 +23,10 @@ use results::journal::JournalEntry;
 use serde::Deserialize;
 use serde_json::json;
 
+use self::assignments::Assignments;
 use self::events::{abandons_test, deaths_outside_tests, idle_workers};
 use crate::deps;
+use crate::dispatcher::Dispatcher;
 use crate::exchange::{Exchange, Tail};
 use crate::patterns::Patterns;
 use crate::process::supervise;
@@ -65,6 +68,7 @@ impl Runner for Pytest {
             Feature::Seeds,
             Feature::Order,
             Feature::Reuse,
+            Feature::Memory,
         ]
     }
 
@@ -205,8 +209,11 @@ fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
     let randomly_seed = stage.environment.get(RANDOMLY_SEED).and_then(|seed| seed.parse().ok());
     let has_reuse = stage.recipe.reuse.is_some();
     let early_deps = std::path::absolute(exchange.path("deps")).on("find", exchange.dir())?;
+    let is_assigned = workers > 1 && run.memory().budget.is_some();
+    exchange.write("sampler", embedded::sampler())?;
     let mut job = json!({
         "has_reuse": has_reuse,
+        "is_assigned": is_assigned,
         "workers": workers,
         "by_file": !stage.collected,
         "hash_seed": hash_seed,
@@ -215,16 +222,19 @@ fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
     rules::add_to_job(&mut job, rules, &unfinished);
 
     let batches = exchange.write("batches.jsonl", "")?;
-    let send = |tests: &[&Planned]| {
+    let send = |worker: Option<usize>, tests: &[&Planned]| {
         let batch: Vec<_> = tests.iter().map(|test| (&test.id, &test.group)).collect();
-        let line = format!("{}\n", json!(Some(batch).filter(|batch| !batch.is_empty())));
+        let line = format!("{}\n", json!((!batch.is_empty()).then_some((worker, batch))));
         let file = std::fs::OpenOptions::new().append(true).open(&batches);
         file.and_then(|mut file| file.write_all(line.as_bytes())).on("write", &batches)
     };
-    send(tests)?;
-    if candidates.is_empty() {
-        send(&[])?;
+    if !is_assigned {
+        send(None, tests)?;
+        if candidates.is_empty() {
+            send(None, &[])?;
+        }
     }
+    let cut_into_units = |tests: &[&'a Planned]| plan::units_of(tests.iter().copied(), |test| test.group.as_deref());
 
     let (paths, events) = (run.paths(tests)?, exchange.path("events.jsonl"));
     // The journal must not hold the plug-in's lines where we have yet to judge them.
@@ -233,8 +243,8 @@ fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
     }
     let (mut events, mut sent) = (Tail::new(events), 1);
     let mut owed: BTreeSet<&str> = tests.iter().map(|test| &*test.id).collect();
-    // A free worker waits for us only where there may be another claim.
-    let pause = Duration::from_millis(if candidates.is_empty() { 50 } else { 10 });
+    // A free worker waits for us only for an assignment or another claim.
+    let pause = Duration::from_millis(if candidates.is_empty() && !is_assigned { 50 } else { 10 });
     // pytest ends itself if it cannot interrupt a hung test. It then starts again, without the tests that have results.
     loop {
         job["tests"] = unfinished.iter().map(|test| &*test.id).collect();
@@ -242,6 +252,14 @@ fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
         let spec = call.program.with(&args).envs(&stage.environment).env(HASH_SEED, &hash_seed);
         let spec = spec.envs(has_reuse.then_some((deps::VARIABLE, &early_deps)));
         let (spec, mut told, mut finished) = (run.with_run_environment(spec, &paths), Vec::new(), BTreeSet::new());
+        let mut assignments = None;
+        if is_assigned {
+            exchange.write("batches.jsonl", "")?;
+            let mut seen = BTreeSet::new();
+            let own = unfinished.iter().copied().filter(|test| owed.contains(&*test.id) && seen.insert(&test.id));
+            let dispatcher = Dispatcher::new(stage, &own.collect::<Vec<_>>(), workers, &cut_into_units, run);
+            assignments = Some(Assignments::new(dispatcher));
+        }
         let exit = supervise(run, spec, pause, |run| {
             let lines = events.read();
             told.extend(&lines);
@@ -256,12 +274,21 @@ fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
             let entries: Vec<_> = lines.split(|&byte| byte == b'\n').filter_map(judged).filter(counts).collect();
             finished.extend(entries.iter().filter_map(|entry| Some(entry.finished()?.id.clone())));
             run.record(entries);
+            if let Some(own) = assignments.as_mut().filter(|_| !is_stopped) {
+                for (worker, unit) in own.after(&lines, run)? {
+                    owed.extend(unit.iter().map(|test| &*test.id));
+                    send(Some(worker), &unit)?;
+                }
+                if assignments.take_if(|it| it.dispatcher.is_drained()).is_some() {
+                    send(None, &[])?;
+                }
+            }
             let idle = idle_workers(&lines, sent);
             if idle > 0 {
                 sent += 1;
-                let more = run.more(idle)?;
+                let more = run.more(idle, None)?;
                 owed.extend(more.iter().map(|test| &*test.id));
-                send(&more)?;
+                send(None, &more)?;
             }
             Ok(())
         })?;

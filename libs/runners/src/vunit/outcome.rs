@@ -45,6 +45,8 @@ pub fn of_simulation(tests: &[&Planned], of_client: &Finished, simulation: Optio
             _ => (Outcome::Failed, "VUnit ended without a result for this test"),
         };
         Finished {
+            peak_bytes: None,
+            out_of_memory: false,
             id: test.id.to_string(),
             outcome,
             seconds: of_client.seconds.map(|seconds| seconds / tests.len() as f64),

@@ -22,6 +22,7 @@ use nix::errno::Errno;
 use nix::libc;
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::prctl;
+use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{self, ForkResult};
@@ -50,16 +51,21 @@ pub(super) struct Report {
     pub lost: bool,
     /// Something is stuck, and the guardian stays until it is gone.
     pub lingers: bool,
+    /// The most that any one process of the tree was resident with. A fork starts with its parent's figure.
+    pub largest_kilobytes: u32,
 }
 
 impl Report {
-    fn encode(self) -> [u8; 6] {
-        let [a, b, c, d] = self.status.to_ne_bytes();
-        [a, b, c, d, self.lost.into(), self.lingers.into()]
+    pub const BYTES: usize = 10;
+
+    fn encode(self) -> [u8; Self::BYTES] {
+        let ([a, b, c, d], [e, f, g, h]) = (self.status.to_ne_bytes(), self.largest_kilobytes.to_ne_bytes());
+        [a, b, c, d, e, f, g, h, self.lost.into(), self.lingers.into()]
     }
 
-    pub fn decode([a, b, c, d, lost, lingers]: [u8; 6]) -> Self {
-        Self { status: i32::from_ne_bytes([a, b, c, d]), lost: lost != 0, lingers: lingers != 0 }
+    pub fn decode([a, b, c, d, e, f, g, h, lost, lingers]: [u8; Self::BYTES]) -> Self {
+        let (status, largest_kilobytes) = (i32::from_ne_bytes([a, b, c, d]), u32::from_ne_bytes([e, f, g, h]));
+        Self { status, lost: lost != 0, lingers: lingers != 0, largest_kilobytes }
     }
 }
 
@@ -283,7 +289,9 @@ impl<'a> Watch<'a> {
 
     fn report(&mut self, lingers: bool) {
         if !std::mem::replace(&mut self.reported, true) {
-            let report = Report { status: self.status.unwrap_or(signal::KILL), lost: self.lost, lingers };
+            let largest_kilobytes = getrusage(UsageWho::RUSAGE_CHILDREN).map_or(0, |usage| usage.max_rss() as u32);
+            let report =
+                Report { status: self.status.unwrap_or(signal::KILL), lost: self.lost, lingers, largest_kilobytes };
             self.orphaned |= (&self.orders.socket).write_all(&report.encode()).is_err();
         }
     }

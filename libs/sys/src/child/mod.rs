@@ -17,6 +17,7 @@
 
 mod deadline;
 mod guardian;
+mod peak;
 mod running;
 
 use std::ffi::{OsStr, OsString};
@@ -33,6 +34,7 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use crate::process::{Identity, MARKS};
 use crate::{clock, signal};
 pub use deadline::Deadline;
+pub use peak::PeakMeter;
 pub use running::Child;
 
 /// From TERM to KILL, unless [`Spec::grace`] says otherwise. CI systems give an aborted step little more.

@@ -90,6 +90,15 @@ impl Child {
         self.socket.as_fd()
     }
 
+    pub(super) fn guardian_pid(&self) -> u32 {
+        self.guardian.id()
+    }
+
+    /// As [`Report::largest_kilobytes`], once the command has ended.
+    pub(super) fn largest_bytes(&self) -> u64 {
+        self.report.map_or(0, |report| u64::from(report.largest_kilobytes) << 10)
+    }
+
     /// Closes the command's piped input, and waits as [`Child::wait_for`] does, without limit.
     pub fn wait(&mut self) -> ExitStatus {
         self.stdin = None;
@@ -147,13 +156,13 @@ impl Child {
     }
 
     fn receive(&mut self) -> Option<Report> {
-        let mut bytes = [0; 6];
+        let mut bytes = [0; Report::BYTES];
         let report = match self.socket.read(&mut bytes) {
             Err(why) if matches!(why.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => return None,
-            Ok(6) => Report::decode(bytes),
+            Ok(Report::BYTES) => Report::decode(bytes),
             _ => {
                 self.kill_orphans();
-                Report { status: signal::KILL, lost: true, lingers: false }
+                Report { status: signal::KILL, lost: true, lingers: false, largest_kilobytes: 0 }
             }
         };
         if !report.lingers {

@@ -37,6 +37,23 @@ pub(crate) fn find(descend: impl Fn(&Descendant) -> bool) -> Vec<Descendant> {
     found
 }
 
+/// What /proc shows below our child `pid`, parents first.
+pub(crate) fn below_child(pid: u32) -> Vec<Stat> {
+    let Some(view) = View::new() else { return Vec::new() };
+    let children = |parent| view.children(parent).unwrap_or_default().into_iter();
+    let shown = match view.depth {
+        0 => Some(pid),
+        _ => children(view.own).find(|child| child.pid == pid).and_then(|child| Some(child.stat?.pid)),
+    };
+    let mut found: Vec<Stat> = shown.into_iter().flat_map(children).filter_map(|child| child.stat).collect();
+    let mut next = 0;
+    while let Some(parent) = found.get(next).map(|stat| stat.pid) {
+        found.extend(children(parent).filter_map(|child| child.stat));
+        next += 1;
+    }
+    found
+}
+
 /// Asks the kernel, and reaps nothing. Asking for every pid takes up to a second, so it is the last resort.
 fn is_our_child(pid: u32) -> bool {
     let flags = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;

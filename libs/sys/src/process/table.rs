@@ -35,6 +35,8 @@ pub(crate) struct Stat {
     pub has_empty_environment: bool,
     /// Where its command line lies in its memory.
     pub arguments: std::ops::Range<u64>,
+    pub resident_pages: u64,
+    pub virtual_bytes: u64,
 }
 
 impl Stat {
@@ -63,6 +65,8 @@ impl Stat {
             is_only_in_kernel: number(9)? & KERNEL_THREAD != 0 || number(9)? & EXITING != 0 && number(20)? <= 1,
             has_empty_environment: number(50) == number(51) && number(51) != Some(0),
             arguments: number(48).unwrap_or(0)..number(49).unwrap_or(0),
+            resident_pages: number(24).unwrap_or(0),
+            virtual_bytes: number(23).unwrap_or(0),
         })
     }
 

@@ -8,7 +8,8 @@ from typing import Any, List, Optional, Set
 
 import pytest
 
-from .job import Job
+from .job import Job, number_of_worker
+from .peaks import sampled_peak
 from .units import STOP_AT
 
 
@@ -35,6 +36,8 @@ class Controller:
         # xdist replaces such a worker, and ends with status 0.
         if error and running.exists() and not running.read_bytes():
             self.job.tell(problem="a pytest worker crashed outside any test")
+        if self.job.is_assigned:
+            self.job.tell(worker_is_gone=number_of_worker(node.gateway.id))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_xdist_make_scheduler(self) -> "Controller":
@@ -71,5 +74,8 @@ class Controller:
         test = running.read_bytes().decode() if running.exists() else ""
         # A worker that gives up on a test has told its result.
         if test and not running.with_suffix(".abandoned").exists():
-            self.job.tell(result={"id": test, "outcome": "failed", "message": "its pytest worker crashed"})
+            samples = running.with_suffix(".peak")
+            peak = sampled_peak(samples.read_bytes()) if samples.exists() else 0
+            message = "its pytest worker crashed"
+            self.job.tell(result={"id": test, "outcome": "failed", "message": message, "peak_bytes": peak or None})
         return self.job.node_id(test) or None

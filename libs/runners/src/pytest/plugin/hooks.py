@@ -90,7 +90,7 @@ def pytest_cmdline_main(config: Any) -> Generator[None, Any, None]:
 
 def pytest_configure(config: Any) -> None:
     config.addinivalue_line("markers", "shard(number): keep this test on that shard, counted from 0")
-    config.addinivalue_line("markers", "shardyard(timeout, seeds, inputs): this test's time limit, seeds and inputs")
+    config.addinivalue_line("markers", "shardyard(timeout, seeds, memory, inputs): what this test needs")
     config.addinivalue_line("markers", "xdist_group(name): keep these tests on one worker, in order")
     if id(config) not in JOBS:
         return

@@ -41,7 +41,10 @@ class Job:
         # The plan's seeds. A carried copy is given none.
         self.hash_seed: Optional[str] = facts.get("hash_seed")
         self.randomly_seed: int = facts.get("randomly_seed", 0)
-        # Every test that may come. Which of them do is in `batches`: a list of [id, group] on each line, then null.
+        # Whether shard-plan gives each worker its units, so that those that run fit into memory.
+        self.is_assigned: bool = facts.get("is_assigned", False)
+        # Every test that may come. Which of them do is in `batches`: on each line the worker, if it is an assignment,
+        # and a list of [id, group]; then null.
         self.tests: List[str] = facts.get("tests", [])
         self.batches = HERE / "batches.jsonl" if IS_EMBEDDED else None
         self.events = Path(facts.get("events", HERE / "events.jsonl"))
@@ -83,6 +86,10 @@ def find_job(config: Any) -> Optional[Job]:
     events = os.path.join(os.environ["SHARDYARD_RESULTS"], "events.jsonl")
     workers = int(os.environ.get("SHARDYARD_WORKERS", "1"))
     return Job({"tests": [test for test in tests if test], "events": events, "workers": workers})
+
+
+def number_of_worker(name: str) -> int:
+    return int("0" + "".join(filter(str.isdigit, name)))
 
 
 def text(value: object, longest: int) -> str:

@@ -29,8 +29,8 @@ def own_rules_of(item: Any) -> Dict[str, Any]:
     for mark in item.iter_markers("shardyard"):
         given = {key: value for key, value in mark.kwargs.items() if key != "inputs"}
         is_plain = all(isinstance(value, (int, float, str)) for value in given.values())
-        if mark.args or not is_plain or not set(given) <= {"timeout", "seeds"}:
-            form = 'shardyard(timeout="20m", seeds=5, inputs=["rtl/*.v"])'
+        if mark.args or not is_plain or not set(given) <= {"timeout", "seeds", "memory"}:
+            form = 'shardyard(timeout="20m", seeds=5, memory="4G", inputs=["rtl/*.v"])'
             raise pytest.UsageError(f"{item.nodeid}: write the marker as {form}, or with some of these")
         rules = {**given, **rules}
     return rules

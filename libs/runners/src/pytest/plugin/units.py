@@ -3,7 +3,7 @@
 import fcntl
 import os
 from pathlib import Path
-from typing import Any, Dict, List, Optional, Set, Tuple
+from typing import Any, Callable, Dict, List, Optional, Set, Tuple
 
 from .job import REAL, Job
 
@@ -14,10 +14,13 @@ STOP_AT = 8
 class Units:
     """The list from which workers take tests. `shared` is a directory that holds the place which they have reached."""
 
-    def __init__(self, job: Job, items: Dict[str, Any], skipped: Dict[str, str], shared: Optional[Path]) -> None:
+    def __init__(
+        self, job: Job, items: Dict[str, Any], skipped: Dict[str, str], shared: Optional[Path], worker: int
+    ) -> None:
         # `skipped` has the modules and directories that skipped themselves, each with its reason.
         self.job, self.items, self.skipped, self.shared = job, items, skipped, shared
         self.cursor = os.open(shared / "cursor", os.O_RDWR) if shared else None
+        self.worker = worker
         self.place = self.offset = self.batches = 0
         self.units: List[List[str]] = []
         self.waited = 0.0
@@ -45,7 +48,8 @@ class Units:
             self.batches += 1
             batch = REAL.loads(line)
             self.is_complete = batch is None
-            self.add(batch or [])
+            if batch and batch[0] in (None, self.worker):
+                self.add(batch[1])
 
     def advance(self) -> Optional[List[str]]:
         if self.cursor is not None:
@@ -94,6 +98,33 @@ class Units:
             elif unit is None:
                 REAL.sleep(min(0.1, 0.002 + (REAL.clock() - began) / 10))
         return []
+
+    def take_assigned(self, held: Callable[[], int]) -> List[Any]:
+        """The items that shard-plan gives us, once they fit beside the bytes that we have `held`; none at the end."""
+        items: List[Any] = []
+        while not items:
+            self.job.tell(worker_is_free=[self.worker, held()])
+            began = REAL.clock()
+            while not self.units:
+                if self.is_complete or (self.cursor is not None and os.pread(self.cursor, 1, STOP_AT)):
+                    return []
+                REAL.sleep(min(0.03, 0.002 + (REAL.clock() - began) / 10))
+                self.read()
+            items = self.items_of(self.units.pop(0))
+        return items
+
+
+class SameParent:
+    """Stands for pytest's `nextitem` where the next test is not known yet: only this one's own fixtures are to go."""
+
+    def __init__(self, item: Any) -> None:
+        self._item = item
+
+    def listchain(self) -> List[Any]:
+        return list(self._item.parent.listchain())
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._item, name)
 
 
 class NextUnit:

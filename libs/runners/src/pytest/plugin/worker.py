@@ -11,11 +11,12 @@ import pytest
 
 from .groups import groups_of
 from .inputs import DEPS, Inputs
-from .job import CLOCK_TO_WALL, HERE, LONGEST_DETAIL, REAL, Job, message_of, text
+from .job import CLOCK_TO_WALL, HERE, LONGEST_DETAIL, LONGEST_MESSAGE, REAL, Job, message_of, number_of_worker, text
 from .listing import clash_among
 from .output import LiveOutput, detail_of, end_of, readable_output
+from .peaks import PeakMeter
 from .seeded import fresh_copy, variables_set
-from .units import NextUnit, Units
+from .units import NextUnit, SameParent, Units
 from .watchdog import Watch, Watchdog
 
 
@@ -47,6 +48,7 @@ class Worker:
         self.planned_ids: Dict[int, str] = {}
         self.running = ""
         self.output_files = 0
+        self.meter = PeakMeter(self.shared and self.shared / f"{self.name}.peak")
         self.watchdog = Watchdog(config, self.abandon) if job.timeouts or job.silence else None
         if self.watchdog:
             config.pluginmanager.register(self.watchdog)
@@ -113,16 +115,20 @@ class Worker:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> bool:
-        units = Units(self.job, {self.id_of(item): item for item in session.items}, self.skipped, self.shared)
+        items = {self.id_of(item): item for item in session.items}
+        units = Units(self.job, items, self.skipped, self.shared, number_of_worker(self.name))
         if self.job.batches is None:
             units.add([(test, self.groups.get(test)) for test in self.job.tests])
         places = {item.nodeid: place for place, item in enumerate(session.items)}
         plugins = self.config.pluginmanager.get_plugins()
         xdist = [plugin for plugin in plugins if type(plugin).__name__ == "WorkerInteractor"]
-        unit = [] if self.config.option.collectonly else units.take()
+        take = (lambda: units.take_assigned(self.meter.held_at_rest)) if self.job.is_assigned else units.take
+        unit = [] if self.config.option.collectonly else take()
         while unit:
             following = NextUnit(units)
-            for item, next_item in zip(unit, [*unit[1:], cast(Any, following)]):
+            # A wait for memory can be long, so it comes after the test's result, and not in its teardown.
+            last = SameParent(unit[-1]) if self.job.is_assigned else following
+            for item, next_item in zip(unit, [*unit[1:], cast(Any, last)]):
                 for interactor in xdist:
                     interactor.item_index = places[item.nodeid]
                 if next_item is following and self.shared is None and units.is_complete:
@@ -134,8 +140,24 @@ class Worker:
                     raise session.Failed(session.shouldfail)
                 if session.shouldstop:
                     raise session.Interrupted(session.shouldstop)
-            unit = following.taken()
+            unit = take() if self.job.is_assigned else following.taken()
+            if self.job.is_assigned:
+                self.tear_down_towards(session, unit[0] if unit else None)
         return True
+
+    def tear_down_towards(self, session: Any, item: Any) -> None:
+        """Ends the wider fixtures that `item` does not share with the last test."""
+        state = session._setupstate
+        try:
+            if hasattr(state, "_teardown_towards"):  # Before pytest 7.
+                state._teardown_towards(item.listchain() if item else [])
+            else:
+                state.teardown_exact(item)
+        except (KeyboardInterrupt, SystemExit, pytest.exit.Exception):
+            raise
+        except BaseException as error:
+            traceback.print_exc()
+            self.job.tell(problem=f"a fixture failed in its teardown: {text(error, LONGEST_MESSAGE)}")
 
     def run_within_limits(self, item: Any, next_item: Any, units: Units, copy: Optional[Path]) -> Optional[str]:
         """Says which limit the test exceeded, if any."""
@@ -175,13 +197,14 @@ class Worker:
         self.reports, self.unknown_dependency, units.waited = [], None, 0.0
         self.output_files += 1
         copy = HERE / f"output-{self.name}-{self.output_files}" if self.job.has_patterns else None
+        self.meter.begin_test()
         began = REAL.clock()
         started = began + CLOCK_TO_WALL
         exceeded = self.run_within_limits(item, next_item, units, copy)
         seconds = max(0.0, REAL.clock() - began - units.waited)
         self.note_running("")
-        result: Dict[str, Any] = {"id": test, "started": started}
-        result["worker"] = int("0" + "".join(filter(str.isdigit, self.name)))
+        result: Dict[str, Any] = {"id": test, "started": started, "worker": units.worker}
+        result["peak_bytes"] = self.meter.end_test()
         for report in (report for report in self.reports if report.outcome == "rerun"):
             self.job.tell(result={**result, "outcome": "failed", "seconds": seconds, "message": message_of(report)})
         failed = [report for report in self.reports if report.failed]

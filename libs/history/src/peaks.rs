@@ -1,0 +1,26 @@
+//! How much memory each test will use: what it declares, else its own peak, else the highest of its function's cases.
+
+use std::collections::HashMap;
+
+use plan::Stage;
+
+use crate::spelling::kin;
+use crate::times::History;
+
+/// Gives the tests of a stage with `memory` what has been learned of them.
+pub fn expect(history: &History, stage: &mut Stage) {
+    if stage.recipe.rules.memory.is_none() {
+        return;
+    }
+    let sections = history.fallbacks(&stage.recipe.history_section());
+    let mut of_function = HashMap::new();
+    for (id, bytes) in sections.iter().flat_map(|(_, times)| times.peaks()) {
+        let highest = of_function.entry(kin(id)[0]).or_insert(bytes);
+        *highest = bytes.max(*highest);
+    }
+    for test in stage.shards.iter_mut().flat_map(|shard| &mut shard.tests).filter(|test| test.memory.is_none()) {
+        let id = test.test_id();
+        let own = sections.iter().find_map(|(_, times)| times.tests.get(id)?.peaks.estimate());
+        test.memory = own.or_else(|| of_function.get(kin(id)[0]).copied());
+    }
+}
