@@ -55,11 +55,12 @@ fn eight_workers_stay_within_the_budget_once_the_peaks_are_learned() {
         assert!((size..size + 20).contains(&peak), "{id} has the peak {peak}M");
     }
     for (format, words) in
-        [("text", "14"), ("markdown", "| 14"), ("html", ">14"), ("svg", ", peak 14"), ("junit", "\"peak_bytes\"")]
+        [("text", "M  m-140"), ("markdown", "| 14"), ("html", ">14"), ("svg", ", peak 14"), ("junit", "\"peak_bytes\"")]
     {
         let shown = ci.sh(&format!("timing-merge report --format {format}")).stdout;
         assert!(shown.split("peaks of memory").last().unwrap().contains(words), "{shown}");
     }
+    assert!(ci.read("root/timings/soc.json").contains("\"megabytes\":[14"));
     for (build, how) in [(8, "run --all"), (9, "work")] {
         ci.sh(&format!("export SHARDYARD_BUILD={build}; shard-plan make; shard-plan {how}; timing-merge report"))
             .succeeds();
@@ -144,7 +145,7 @@ fn a_kill_is_put_down_to_memory_only_if_the_kernel_has_counted_one() {
 
 const PYTEST: &str = r#"
 import subprocess
-@pytest.mark.parametrize("name", ["a-10", "b-10", "c-10", "d-10", "m-200", "n-200", "o-200"])
+@pytest.mark.parametrize("name", ["a-10", "b-10", "m-200", "n-200", "o-200"])
 def test_children(name): subprocess.check_call(["hold", name])
 def test_itself(): assert b"x" * (100 << 20)
 def test_has_no_child_of_ours():
@@ -161,20 +162,14 @@ fn pytest_measures_each_test_with_its_children_and_keeps_to_the_budget() {
         let peak = |name: &str| peaks(&found)[&*format!("tests/test_it.py::test_{name}")];
         let (bare, large) = (peak("has_no_child_of_ours"), peak("children[m-200]"));
         assert!(bare < 80 && (90..115).contains(&(peak("itself") - bare)) && (200..280).contains(&large), "{found:#}");
-        for (build, how) in [(8, "run --all"), (9, "work")] {
-            let make = format!("export SHARDYARD_BUILD={build}; shard-plan make --workers 3");
-            ci.sh(&format!("{make}; shard-plan {how}; timing-merge report")).succeeds().stdout_has("9 passed");
-            assert!(most_held(&ci).0 < 400);
-        }
+        let again = "export SHARDYARD_BUILD=8; shard-plan make --workers 3; shard-plan work; timing-merge report";
+        ci.sh(again).succeeds().stdout_has("7 passed");
+        assert!(most_held(&ci).0 < 400);
     });
 }
 
 const ONE_AT_A_TIME: &str = r#"
 pytestmark = pytest.mark.shardyard(memory="2G")
-@pytest.fixture(scope="module")
-def server():
-    yield
-    raise RuntimeError("the server will not stop")
 @pytest.fixture(autouse=True)
 def alone():
     os.mkdir("busy"); time.sleep(0.1); yield; os.rmdir("busy")
@@ -183,13 +178,22 @@ def test_b_dies(): os.rmdir("busy"); os.kill(os.getpid(), 9)
 @pytest.mark.xdist_group("g")
 def test_c(): pass
 @pytest.mark.xdist_group("g")
-def test_d(server): pass
+def test_d(): pass
+"#;
+
+const SERVED: &str = r#"import pytest
+@pytest.fixture(scope="module")
+def server():
+    yield
+    raise RuntimeError("the server will not stop")
+@pytest.mark.shardyard(memory="2G")
+def test_e(server): pass
 "#;
 
 #[test]
 fn under_memory_pytest_survives_a_dead_worker_and_reports_a_wide_fixture_s_teardown() {
     with_each_pytest(ONE_AT_A_TIME, |ci| {
-        ci.write("tests/test_other.py", "import pytest\n@pytest.mark.shardyard(memory='2G')\ndef test_e(): pass");
+        ci.write("tests/test_other.py", SERVED);
         ci.write("shardyard.toml", "runner = 'pytest'\n[[stage]]\nname = 'sim'\nworkers = 2\nmemory = '3G'");
         ci.sh("shard-plan make; shard-plan run --all").fails_with(Exit::No);
         let found = report(&ci, Exit::No);

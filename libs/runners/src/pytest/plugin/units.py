@@ -9,6 +9,8 @@ from .job import REAL, Job
 
 # The workers' cursor file holds their place in eight bytes. A ninth tells them to stop, as after --maxfail.
 STOP_AT = 8
+# A worker that waits longer for memory lets go of its module's fixtures: a running test may wait for what they hold.
+SECONDS_TO_KEEP_FIXTURES = 5.0
 
 
 class Units:
@@ -99,7 +101,7 @@ class Units:
                 REAL.sleep(min(0.1, 0.002 + (REAL.clock() - began) / 10))
         return []
 
-    def take_assigned(self, held: Callable[[], int]) -> List[Any]:
+    def take_assigned(self, held: Callable[[], int], let_go: Callable[[], None]) -> List[Any]:
         """The items that shard-plan gives us, once they fit beside the bytes that we have `held`; none at the end."""
         items: List[Any] = []
         while not items:
@@ -108,23 +110,25 @@ class Units:
             while not self.units:
                 if self.is_complete or (self.cursor is not None and os.pread(self.cursor, 1, STOP_AT)):
                     return []
+                if REAL.clock() - began > SECONDS_TO_KEEP_FIXTURES:
+                    let_go()
                 REAL.sleep(min(0.03, 0.002 + (REAL.clock() - began) / 10))
                 self.read()
             items = self.items_of(self.units.pop(0))
         return items
 
 
-class SameParent:
-    """Stands for pytest's `nextitem` where the next test is not known yet: only this one's own fixtures are to go."""
+class Keeping:
+    """Stands for pytest's `nextitem` where the next test is not known yet. The fixtures of `node` and above it stay."""
 
-    def __init__(self, item: Any) -> None:
-        self._item = item
+    def __init__(self, node: Any, last_item: Any = None) -> None:
+        self._node, self._like = node, last_item or node
 
     def listchain(self) -> List[Any]:
-        return list(self._item.parent.listchain())
+        return list(self._node.listchain())
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._item, name)
+        return getattr(self._like, name)
 
 
 class NextUnit:

@@ -4,6 +4,7 @@ import logging
 import os
 import traceback
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any, Dict, Generator, List, Optional, cast
 
@@ -16,7 +17,7 @@ from .listing import clash_among
 from .output import LiveOutput, detail_of, end_of, readable_output
 from .peaks import PeakMeter
 from .seeded import fresh_copy, variables_set
-from .units import NextUnit, SameParent, Units
+from .units import Keeping, NextUnit, Units
 from .watchdog import Watch, Watchdog
 
 
@@ -122,12 +123,12 @@ class Worker:
         places = {item.nodeid: place for place, item in enumerate(session.items)}
         plugins = self.config.pluginmanager.get_plugins()
         xdist = [plugin for plugin in plugins if type(plugin).__name__ == "WorkerInteractor"]
-        take = (lambda: units.take_assigned(self.meter.held_at_rest)) if self.job.is_assigned else units.take
+        take = partial(self.take_assigned, session, units) if self.job.is_assigned else units.take
         unit = [] if self.config.option.collectonly else take()
         while unit:
             following = NextUnit(units)
             # A wait for memory can be long, so it comes after the test's result, and not in its teardown.
-            last = SameParent(unit[-1]) if self.job.is_assigned else following
+            last = Keeping(unit[-1].parent, unit[-1]) if self.job.is_assigned else following
             for item, next_item in zip(unit, [*unit[1:], cast(Any, last)]):
                 for interactor in xdist:
                     interactor.item_index = places[item.nodeid]
@@ -141,9 +142,12 @@ class Worker:
                 if session.shouldstop:
                     raise session.Interrupted(session.shouldstop)
             unit = take() if self.job.is_assigned else following.taken()
-            if self.job.is_assigned:
-                self.tear_down_towards(session, unit[0] if unit else None)
         return True
+
+    def take_assigned(self, session: Any, units: Units) -> List[Any]:
+        unit = units.take_assigned(self.meter.held_at_rest, lambda: self.tear_down_towards(session, Keeping(session)))
+        self.tear_down_towards(session, unit[0] if unit else None)
+        return unit
 
     def tear_down_towards(self, session: Any, item: Any) -> None:
         """Ends the wider fixtures that `item` does not share with the last test."""
