@@ -54,7 +54,12 @@ fn unusable(side: Side) -> impl Fn(Error) -> Trouble {
 
 pub fn obtain(tiers: &[Tier], key: &Key, patience: Patience, goal: &mut dyn Goal) -> Result<Obtained> {
     let entries = tiers.iter().map(|tier| CacheEntry::at(&tier.root, key.relative())).collect();
-    Attempt { entries, key, patience, goal, failure: None }.run()
+    let would_make = goal.can_make();
+    let obtained = Attempt { entries, key, patience, goal, failure: None }.run()?;
+    if would_make && matches!(obtained, Obtained::Hit(_)) {
+        common::delays::note_cache_hit();
+    }
+    Ok(obtained)
 }
 
 struct Attempt<'a> {

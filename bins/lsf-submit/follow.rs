@@ -47,13 +47,15 @@ struct Follower<'a> {
     ended: Option<(JobRunEnd, Duration)>,
     last_news: Duration,
     next_look: Duration,
+    /// When the job was asked for. It has waited from then until it first starts.
+    asked_at: Duration,
     direct_asks: u32,
     /// When we first learned that this run was stopped in order to be started over.
     requeued_at: Option<Duration>,
     said: Vec<String>,
 }
 
-pub fn follow(submitter: &Submitter, submission: &Arc<Submission>, id: JobId) -> SubmissionEnd {
+pub fn follow(submitter: &Submitter, submission: &Arc<Submission>, id: JobId, asked_at: Duration) -> SubmissionEnd {
     let (now, record) = (clock::monotonic(), submission.record());
     let mut follower = Follower {
         submitter,
@@ -66,6 +68,7 @@ pub fn follow(submitter: &Submitter, submission: &Arc<Submission>, id: JobId) ->
         ended: None,
         last_news: now,
         next_look: now,
+        asked_at,
         direct_asks: 0,
         requeued_at: None,
         said: Vec::new(),
@@ -79,6 +82,9 @@ pub fn follow(submitter: &Submitter, submission: &Arc<Submission>, id: JobId) ->
         let pause = (clock::monotonic() - follower.last_news) / 4;
         thread::sleep(pause.clamp(QUICKEST, if signal::received().is_some() { QUICKEST } else { SLOWEST }));
     };
+    if follower.runner.is_none() {
+        follower.note_wait(asked_at);
+    }
     follower.clear_up(&end);
     end
 }
@@ -95,6 +101,10 @@ impl Follower<'_> {
             log::info!("{text}");
             self.said.push(text);
         }
+    }
+
+    fn note_wait(&self, since: Duration) {
+        common::delays::note_wait(&format!("{}'s queue", self.submitter.client.scheduler), since);
     }
 
     fn hear(&mut self, answer: &Answer) {
@@ -172,6 +182,11 @@ impl Follower<'_> {
                     start.runner.host
                 );
             }
+            let waited_since = match (&self.runner, &self.ended) {
+                (None, _) => Some(self.asked_at),
+                (Some(_), ended) => ended.as_ref().map(|(_, at)| *at),
+            };
+            waited_since.into_iter().for_each(|since| self.note_wait(since));
             self.id = start.job.parse().unwrap_or(self.id);
             let lease = self.submission.record().watch(&start.lease);
             (self.run, self.runner, self.ended, self.relay) = (run, Some((start, lease)), None, Relay::default());

@@ -83,8 +83,9 @@ fn supervise(submitter: Arc<Submitter>) -> Result<Exit> {
 fn attempts(submitter: &Submitter) -> Result<Exit> {
     let mut retries = submitter.options.retries;
     loop {
+        let asked_at = sys::clock::monotonic();
         let (submission, id) = submit::submit(submitter)?;
-        match follow::follow(submitter, &submission, id) {
+        match follow::follow(submitter, &submission, id, asked_at) {
             SubmissionEnd::Exit(exit) => return Ok(exit),
             SubmissionEnd::Lost(error) if retries > 0 => {
                 log::warn!("{error}\nsubmitting it again");

@@ -81,6 +81,7 @@ impl<'a, 's> Execution<'a, 's> {
         let (logs, watch) = (dir.dir("logs")?, Watch::new(task.build, recipe, &name, lock)?);
         let mut variables = vec![
             ("SHARDYARD_SHARD", name.into()),
+            (common::delays::VARIABLE, dir.path().into()),
             ("SHARDYARD_STAGE", recipe.name.to_string().into()),
             ("SHARDYARD_PLATFORM", recipe.platform.to_string().into()),
             ("SHARDYARD_WORKERS", recipe.workers.to_string().into()),

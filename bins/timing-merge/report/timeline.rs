@@ -4,6 +4,7 @@
 
 use std::collections::HashSet;
 
+use common::delays;
 use results::Outcome;
 use results::journal::{Finished, JournalEntry};
 use results::verdict::{Facts, Recorded, SessionState, ShardVerdict, Status, Verdict};
@@ -31,6 +32,17 @@ pub struct Row {
     /// A later run replaced it.
     pub is_replaced: bool,
     pub lanes: Vec<Vec<Bar>>,
+    pub waits: Vec<Wait>,
+}
+
+/// A time in which a worker waited for a lock, a cache or a queue.
+pub struct Wait {
+    /// `None` if the worker is not known.
+    pub lane: Option<usize>,
+    /// Seconds from its row's start.
+    pub start: f64,
+    pub seconds: f64,
+    pub what: String,
 }
 
 pub struct Bar {
@@ -96,7 +108,18 @@ fn row(name: String, recorded: &Recorded, is_step: bool) -> Row {
     }
     let note = if status == Status::Passed { String::new() } else { status.to_string() };
     let (host, start) = (run.host.clone(), Some(run.started));
-    Row { name, host, status, note, start, seconds, predicted: None, is_replaced: false, lanes }
+    let waits = waits(recorded, lanes.len(), seconds);
+    Row { name, host, status, note, start, seconds, predicted: None, is_replaced: false, lanes, waits }
+}
+
+fn waits(recorded: &Recorded, lanes: usize, row_seconds: f64) -> Vec<Wait> {
+    let wait = |delay: &delays::Delay| {
+        let delays::Kind::Wait(what) = &delay.kind else { return None };
+        let start = (delay.started - recorded.run.started).min(row_seconds).max(0.0);
+        let lane = recorded.worker_of(delay).map(|worker| worker as usize).filter(|&lane| lane < lanes);
+        Some(Wait { lane, start, seconds: delay.seconds.min(row_seconds - start), what: what.clone() })
+    };
+    recorded.delays.iter().filter_map(wait).collect()
 }
 
 fn shard_row(shard: &ShardVerdict, recorded: &Recorded) -> Row {
@@ -130,6 +153,7 @@ fn idle_row(shard: &ShardVerdict) -> Row {
         predicted: None,
         is_replaced: false,
         lanes: vec![Vec::new()],
+        waits: Vec::new(),
     }
 }
 

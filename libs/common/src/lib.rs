@@ -3,6 +3,7 @@
 pub mod checkout;
 pub mod ci;
 pub mod cli;
+pub mod delays;
 pub mod digest;
 mod error;
 pub mod escape;

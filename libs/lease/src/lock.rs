@@ -121,7 +121,10 @@ impl Lock {
         if request.command.is_empty() {
             request.command = our_name();
         }
-        Ok(waiting::enter(&self.location, request, length, limit)?.map(|(keeper, entry)| {
+        let asked = sys::clock::monotonic();
+        let entered = waiting::enter(&self.location, request, length, limit);
+        common::delays::note_wait(&self.location.name(), asked);
+        Ok(entered?.map(|(keeper, entry)| {
             if !entry.rides_out {
                 keeper.arm();
             }

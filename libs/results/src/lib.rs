@@ -11,6 +11,7 @@ pub mod ledger;
 pub mod needs;
 mod outcome;
 pub mod outlook;
+pub mod own_time;
 pub mod provenance;
 pub mod queue;
 pub mod rerun;

@@ -19,6 +19,7 @@ const LOWEST_ROW: f64 = 28.0;
 const MOST_BARS: f64 = 10_000.0;
 
 const TRACK: &str = "class=\"track\" fill=\"#e4e9ee\"";
+const WAITING: &str = "class=\"waiting\" fill=\"#7c9ce0\"";
 const MARK: &str = "class=\"mark\" stroke=\"#1f2328\" stroke-width=\"1.5\" stroke-dasharray=\"3 2\"";
 
 /// Neighbours take the two shades in turn.
@@ -113,6 +114,12 @@ impl Picture {
                 self.canvas.rect([x, y, (row.seconds * self.scale).max(1.5), drawn], TRACK, &title);
                 self.lane(bars, x, y, drawn);
             }
+            for wait in row.waits.iter().filter(|wait| wait.seconds * self.scale >= 0.5) {
+                // The wait of an unknown worker is a stripe below them all.
+                let (y, height) = wait.lane.map_or((top + height, 3.0), |at| (top + at as f64 * lane_height, drawn));
+                let title = format!("waiting for {}: {}", clipped(&wait.what, 200), show_seconds(wait.seconds));
+                self.canvas.rect([x + wait.start * self.scale, y, wait.seconds * self.scale, height], WAITING, &title);
+            }
             if let Some(x) = row.predicted.map(|it| self.x(start + it)).filter(|&x| x <= RIGHT + 0.5) {
                 self.canvas.upright(x, top - 3.0, top + height + 2.0, MARK);
             }
@@ -191,6 +198,7 @@ impl Picture {
         let mut x = LEFT;
         for (style, name) in shown
             .map(|(kind, name)| (format!("fill=\"{}\"", colour(kind, false)), name))
+            .chain(rows.iter().any(|row| !row.waits.is_empty()).then(|| (WAITING.to_owned(), "waiting")))
             .chain([(TRACK.to_owned(), "no test")])
         {
             self.canvas.rect([x, y - 9.0, 10.0, 10.0], &style, name);

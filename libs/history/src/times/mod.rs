@@ -90,6 +90,11 @@ impl Times {
         self.tests.iter().filter_map(|(id, samples)| Some((id, samples.peaks.estimate()?)))
     }
 
+    /// A cache spared the test `id` work in this run, so that its time may raise an estimate but not lower it.
+    pub fn mark_as_lower_bound(&mut self, id: &str) {
+        self.tests.entry(id).is_lower_bound = true;
+    }
+
     /// As [`Times::add`], for a case of a report that no plan explains.
     pub fn add_reported(&mut self, id: &str, file: Option<&str>, outcome: Outcome, seconds: Option<f64>) {
         let id = without_group(id);

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use common::delays::Delay;
 use common::names::Name;
 use plan::{Plan, Rerun};
 
@@ -67,6 +68,8 @@ impl Liveness {
 pub struct Recorded {
     pub run: Run,
     pub entries: Vec<JournalEntry>,
+    /// In the order of their starts.
+    pub delays: Vec<Delay>,
     /// Holds the tool logs that it kept, if it exists.
     pub logs: PathBuf,
 }

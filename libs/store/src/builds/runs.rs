@@ -5,7 +5,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use common::{IoContext, Result};
+use common::{IoContext, Result, delays};
 use results::journal::{self, Run};
 use results::outlook::Ages;
 use results::verdict::{Facts, OpenRun, Recorded};
@@ -34,11 +34,15 @@ impl BuildDir {
         let dir = self.path.join("results").join(name).join(id);
         // The record first: if it says that the run has ended, the journals are complete.
         let Some(run) = record::read::<Run>(&dir.join(RECORD))? else { return Ok(None) };
-        let mut entries = Vec::new();
-        for path in visible_names(&dir)?.iter().filter(|name| name.ends_with(".jsonl")).map(|name| dir.join(name)) {
+        let (names, mut entries, mut delays) = (visible_names(&dir)?, Vec::new(), Vec::new());
+        for name in names.iter().filter(|name| name.starts_with(delays::FILE_PREFIX)) {
+            delays.extend(delays::read(&sys::dir::read_fresh(&dir.join(name)).ok().flatten().unwrap_or_default()));
+        }
+        delays.sort_by(|a, b| a.started.total_cmp(&b.started));
+        for path in names.iter().filter(|name| name.ends_with(".jsonl")).map(|name| dir.join(name)) {
             entries.extend(journal::entries(&sys::dir::read_fresh(&path).on("read", &path)?.unwrap_or_default()));
         }
-        Ok(Some(Recorded { run, entries, logs: self.logs_of_run(name, id) }))
+        Ok(Some(Recorded { run, entries, delays, logs: self.logs_of_run(name, id) }))
     }
 
     /// Where a run of a stage with `reuse` leaves the inputs that its tests had.
@@ -85,6 +89,10 @@ impl BuildDir {
 }
 
 impl RunDir {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub fn save(&self, run: &Run) -> Result<()> {
         record::write(&self.path.join(RECORD), run)
     }
