@@ -12,6 +12,7 @@ use history::outcomes::Observed;
 use history::times::{DEFAULT_SECTION, Learned, MeasuredRun, Times};
 use results::Outcome;
 use results::journal::Run;
+use results::own_time::OwnTime;
 use results::queue::Change;
 use results::verdict::{self, Facts, LeaseHolder, ShardVerdict, Status};
 use store::builds::{BuildDir, BuildView, WhenInDoubt};
@@ -173,7 +174,7 @@ fn runs_that_are_over<'a>(facts: &'a Facts) -> HashSet<&'a str> {
 }
 
 fn teach<'a>(shard: &ShardVerdict<'a>, ripe: &HashSet<&str>, measured_runs: &mut BTreeMap<&'a str, MeasuredRun>) {
-    let mut add = |run: &'a Run, id: &str, outcome, seconds, peak: Option<u64>| {
+    let mut add = |run: &'a Run, id: &str, outcome, own: Option<OwnTime>, peak: Option<u64>| {
         if ripe.contains(&*run.id) {
             let new = || MeasuredRun {
                 section: shard.recipe.history_section(),
@@ -181,31 +182,36 @@ fn teach<'a>(shard: &ShardVerdict<'a>, ripe: &HashSet<&str>, measured_runs: &mut
                 times: Times::default(),
             };
             let times = &mut measured_runs.entry(&run.id).or_insert_with(new).times;
-            times.add(id, outcome, seconds);
+            times.add(id, outcome, own.map(|own| own.seconds));
+            if own.is_some_and(|own| own.is_spared) {
+                times.mark_as_lower_bound(id);
+            }
             peak.into_iter().for_each(|bytes| times.add_peak(id, bytes));
         }
     };
     // The seeds of a test share one estimate, so a run teaches their mean time, and their highest peak.
-    let mut of_seeds = BTreeMap::<_, (&Run, Vec<f64>)>::new();
+    let mut of_seeds = BTreeMap::<_, (&Run, Vec<OwnTime>)>::new();
     for test in &shard.tests {
         let Some((last, recorded)) = test.last.zip(test.run) else { continue };
         let (run, id) = (&recorded.run, test.planned.test_id());
+        let own = recorded.own_time(last);
         let peak = last.peak_bytes.filter(|_| last.outcome != Outcome::Skipped);
-        match (test.planned.seed, last.seconds.filter(|_| last.outcome != Outcome::Skipped)) {
-            (Some(_), Some(seconds)) => {
+        match (test.planned.seed, own.filter(|_| last.outcome != Outcome::Skipped)) {
+            (Some(_), Some(own)) => {
                 let has_failed = last.outcome == Outcome::Failed;
-                of_seeds.entry((&run.id, id, has_failed)).or_insert((run, Vec::new())).1.push(seconds);
+                of_seeds.entry((&run.id, id, has_failed)).or_insert((run, Vec::new())).1.push(own);
                 add(run, id, last.outcome, None, peak);
             }
-            _ => add(run, id, last.outcome, last.seconds, peak),
+            _ => add(run, id, last.outcome, own, peak),
         }
     }
     for ((_, id, has_failed), (run, times)) in of_seeds {
         let outcome = if has_failed { Outcome::Failed } else { Outcome::Passed };
-        add(run, id, outcome, Some(times.iter().sum::<f64>() / times.len() as f64), None);
+        let seconds = times.iter().map(|own| own.seconds).sum::<f64>() / times.len() as f64;
+        add(run, id, outcome, Some(OwnTime { seconds, is_spared: times.iter().any(|own| own.is_spared) }), None);
     }
     if let Some(recorded) = shard.runs.last().filter(|_| shard.recipe.step.is_some() && shard.status == Status::Passed)
     {
-        add(&recorded.run, &shard.recipe.name, Outcome::Passed, shard.seconds, None);
+        add(&recorded.run, &shard.recipe.name, Outcome::Passed, shard.seconds.map(|it| recorded.own_time_of_step(it)), None);
     }
 }
