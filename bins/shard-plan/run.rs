@@ -145,7 +145,7 @@ fn run_shard(task: Task, plans: &[Plan], at: usize) -> Result<Exit> {
     let reruns = build.reruns()?;
     let round = stage.last_round_of(at, &reruns);
     let task = Task { round: round.number, ..task };
-    if reruns.iter().any(|rerun| rerun.round > round.number) && shortfall(&task, name)?.is_none() {
+    if reruns.iter().any(|rerun| rerun.round > round.number) && shortfall(&task, plans, name)?.is_none() {
         log::info!("{name} has passed, and the rerun leaves it out");
         return Ok(Exit::Done);
     }
@@ -158,7 +158,7 @@ fn run_shard(task: Task, plans: &[Plan], at: usize) -> Result<Exit> {
         if !has_worked {
             start::warn_if_done_by_another_job(&format!("{name} has run"), &build.records_of(&recipe.name)?)?;
         }
-        let Some(why) = shortfall(&task, name)?.filter(|_| exit == Exit::Done) else { return Ok(exit) };
+        let Some(why) = shortfall(&task, plans, name)?.filter(|_| exit == Exit::Done) else { return Ok(exit) };
         let hint = "agents run each test once; `shard-plan rerun` lets what failed run again";
         return Err(Error::new(Exit::No, format!("{name} {why}")).hint(hint));
     }
@@ -181,7 +181,7 @@ fn run_shard(task: Task, plans: &[Plan], at: usize) -> Result<Exit> {
         log::info!("{name}: running {}{predicted}", output::count(tests.len(), "test"));
     }
     let mut tests = FixedList::new(tests, recipe, runner);
-    let mut run = Execution::begin(task, sys::host::random_id(), Some((name, lock)), &mut tests)?;
+    let mut run = Execution::begin(task, sys::host::random_id(), Some((name, lock)), at, &mut tests)?;
     let outcome = run.perform();
     let has_failed = outcome.exit != Exit::Done && matches!(outcome.stop, None | Some(Stop::TimedOut));
     let cancelled = if has_failed { task.on_failure(name) } else { Ok(()) };
@@ -189,8 +189,10 @@ fn run_shard(task: Task, plans: &[Plan], at: usize) -> Result<Exit> {
 }
 
 /// Why a shard has not passed, if it has not.
-fn shortfall(task: &Task, shard: &str) -> Result<Option<String>> {
-    let facts = task.build.facts_to_show(vec![task.plan.clone()], |stage| *task.stage.recipe.name == *stage)?;
+fn shortfall(task: &Task, plans: &[Plan], shard: &str) -> Result<Option<String>> {
+    let recipe = &task.stage.recipe;
+    let is_wanted = |stage: &str| recipe.gathered_needs().iter().chain([&recipe.name]).any(|it| **it == *stage);
+    let facts = task.build.facts_to_show(plans.to_vec(), is_wanted)?;
     let mut shards = verdict::judge(&facts)?.shards.into_iter();
     Ok(shards.find(|it| it.name == shard && it.status != Status::Passed).map(|it| it.why))
 }

@@ -87,8 +87,6 @@ pub struct ServedStage<'a> {
     /// Only this shard, for a `run` that finds its shard in the queue.
     shard: Option<usize>,
     queue_view: Option<QueueView<'a>>,
-    /// A need that seemed dead at the last look.
-    doubted: Option<String>,
 }
 
 enum Turn {
@@ -104,7 +102,7 @@ enum Turn {
 
 impl<'a> ServedStage<'a> {
     pub fn new(task: Task<'a>, round: Round<'a>, shard: Option<usize>) -> Self {
-        Self { task, round, shard, queue_view: None, doubted: None }
+        Self { task, round, shard, queue_view: None }
     }
 
     fn is_past_its_needs(&self) -> bool {
@@ -115,23 +113,11 @@ impl<'a> ServedStage<'a> {
     fn awaited_need(&mut self, watch: &mut NeedsWatch) -> Result<Option<String>> {
         let (build, recipe) = (self.task.build, &self.task.stage.recipe);
         start::refuse_if_cancelled(build, Some(&recipe.platform))?;
-        let needs = if self.is_past_its_needs() { Needs::Met } else { watch.decide(recipe)? };
-        let shards = match needs {
-            Needs::Met => return Ok(None),
-            Needs::Failed(need) => return Err(needs::skipped(recipe, &need)),
-            Needs::Waiting(shards) => shards,
-        };
-        // A shard that `run` began and nobody holds will never end. It must seem so twice, since it may just have ended.
-        let doubted = self.doubted.take();
-        for shard in shards.iter().filter(|shard| shard.has_open_run).map(|shard| &shard.name) {
-            if watch.is_dead(shard)? {
-                if doubted.as_ref() == Some(shard) {
-                    return Err(needs::skipped(recipe, shard));
-                }
-                self.doubted.get_or_insert_with(|| shard.clone());
-            }
+        match if self.is_past_its_needs() { Needs::Met } else { watch.decide_minding_deaths(recipe)? } {
+            Needs::Met => Ok(None),
+            Needs::Failed(need) => Err(needs::skipped(recipe, &need)),
+            Needs::Waiting(shards) => Ok(Some(shards[0].name.clone())),
         }
-        Ok(Some(shards[0].name.clone()))
     }
 
     fn turn(&mut self, watch: &mut NeedsWatch) -> Result<Turn> {

@@ -212,6 +212,12 @@ fn teach<'a>(shard: &ShardVerdict<'a>, ripe: &HashSet<&str>, measured_runs: &mut
     }
     if let Some(recorded) = shard.runs.last().filter(|_| shard.recipe.step.is_some() && shard.status == Status::Passed)
     {
-        add(&recorded.run, &shard.recipe.name, Outcome::Passed, shard.seconds.map(|it| recorded.own_time_of_step(it)), None);
+        add(
+            &recorded.run,
+            &shard.recipe.name,
+            Outcome::Passed,
+            shard.seconds.map(|it| recorded.own_time_of_step(it)),
+            None,
+        );
     }
 }

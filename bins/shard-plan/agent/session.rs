@@ -20,7 +20,7 @@ const LATENCY: f64 = 0.015;
 pub struct Claims<'a, 'b> {
     view: &'b mut QueueView<'a>,
     lease: Lease,
-    /// Only this shard's units, for a `run` that has joined the queue.
+    /// Only this shard's units, for a `run` that has joined the queue, and under `by_tag`.
     shard: Option<usize>,
     first: Vec<&'a Planned>,
     setup: Option<&'a str>,
@@ -111,9 +111,10 @@ impl<'a> Supply<'a> for Claims<'a, '_> {
 /// Runs a session, if there is anything to claim.
 pub fn work<'a>(task: Task<'a>, view: &mut QueueView<'a>, shard: Option<usize>) -> Result<Option<RunConclusion>> {
     let idle = task.stage.recipe.workers as usize;
-    if view.queue.pick("", ClaimCriteria { idle, shard, ..ClaimCriteria::default() }).is_empty() {
-        return Ok(None);
-    }
+    let next = view.queue.pick("", ClaimCriteria { idle, shard, ..ClaimCriteria::default() });
+    let Some(first_shard) = next.first().map(|&unit| view.queue.units[unit as usize].shard) else { return Ok(None) };
+    // A failure keeps `after` from running for the whole session, so other boards' tests must not be in it.
+    let shard = task.stage.recipe.feeds_by_tag().then_some(first_shard).or(shard);
     task.check()?;
     let room = memory::whole_room(memory::budget(&task.stage.recipe)?, idle);
     let lease = Lease::create(&task.build.sessions()?, settings::lease(None)?)?;
@@ -124,7 +125,7 @@ pub fn work<'a>(task: Task<'a>, view: &mut QueueView<'a>, shard: Option<usize>) 
     let Some(first) = claims.claim(ClaimRequest { idle, room, ..ClaimRequest::default() })? else { return Ok(None) };
     claims.first = first;
 
-    let mut run = Execution::begin(task, id, None, &mut claims)?;
+    let mut run = Execution::begin(task, id, None, first_shard, &mut claims)?;
     log::info!("{}: joining the queue, with {}", run.name(), output::count(idle, "worker"));
     let outcome = run.perform();
     run.end(&outcome).map(|()| Some(outcome))

@@ -50,7 +50,14 @@ pub fn run(args: Args) -> Result<Exit> {
     machine::settings(&mut findings);
     let storage = machine::storage(&config, &mut findings);
     findings.note(storage);
-    findings.note(crate::space::require(config.min_free));
+    findings.note(crate::space::require(config.min_free, &Default::default(), &[]));
+    for (path, &least) in &config.min_free_at {
+        match crate::space::require(None, &[(path.clone(), least)].into(), &[]) {
+            // The shards' machines may well have the variable.
+            Err(unset) if unset.exit == Exit::BadInput => findings.warn(format!("{} here", unset.message)),
+            outcome => findings.note(outcome),
+        }
+    }
     machine::tools(&config, &mut findings);
 
     let warnings = output::count(findings.warnings, "warning");

@@ -18,10 +18,11 @@ use sys::child::Spec;
 
 use super::conclusion::{Breakdown, RunConclusion};
 use super::failure_count::FailureCount;
+use super::outputs::{self, Outputs};
 use super::recorder::Recorder;
 use super::supervision::Supervision;
 use super::supply::Supply;
-use super::task::Task;
+use super::task::{GATHERED, LOGS, Task};
 use super::watch::Watch;
 use super::{cleanup, logs::ToolLogs};
 
@@ -32,6 +33,9 @@ pub struct Execution<'a, 's> {
     run: Run,
     logs: PathBuf,
     tool_logs: ToolLogs,
+    outputs: Outputs,
+    /// The runs of its needs whose outputs it gets.
+    gathered: Vec<Run>,
     supervision: Supervision<'a, 's>,
     failure: Failure,
     began: Instant,
@@ -45,11 +49,13 @@ struct Failure {
 }
 
 impl<'a, 's> Execution<'a, 's> {
-    /// Records the start of the run `id`: of a `shard` whose lock we hold, or else of a session.
+    /// Records the start of the run `id`: of a `shard` whose lock we hold, or else of a session. It feeds the
+    /// boards of the stage's shard at `shard_of_boards`.
     pub fn begin(
         task: Task<'a>,
         id: String,
         shard: Option<(&str, Held)>,
+        shard_of_boards: usize,
         supply: &'s mut dyn Supply<'a>,
     ) -> Result<Self> {
         let (runner, program) = task.check()?;
@@ -57,6 +63,7 @@ impl<'a, 's> Execution<'a, 's> {
         let memory = RunMemory::begin(recipe)?;
         let (shard, lock) = shard.map(|(name, lock)| (name.to_owned(), lock)).unzip();
         let earlier = shard.as_ref().map(|shard| task.build.records_of(shard)).transpose()?.unwrap_or_default();
+        let gathered = task.build.runs_to_gather(recipe)?;
         let run = Run {
             id,
             platform: recipe.platform.clone(),
@@ -75,22 +82,15 @@ impl<'a, 's> Execution<'a, 's> {
             workers: recipe.workers,
             command: program.given(),
             started: sys::clock::wall().as_secs_f64(),
+            gathered: gathered.iter().map(|run| run.id.clone()).collect(),
             end: None,
         };
         let (name, dir) = (run.name(), task.build.begin(&run)?);
-        let (logs, watch) = (dir.dir("logs")?, Watch::new(task.build, recipe, &name, lock)?);
-        let mut variables = vec![
-            ("SHARDYARD_SHARD", name.into()),
-            (common::delays::VARIABLE, dir.path().into()),
-            ("SHARDYARD_STAGE", recipe.name.to_string().into()),
-            ("SHARDYARD_PLATFORM", recipe.platform.to_string().into()),
-            ("SHARDYARD_WORKERS", recipe.workers.to_string().into()),
-            ("SHARDYARD_BUILD_DIR", task.build.path().into()),
-            ("SHARDYARD_RUN", run.id.clone().into()),
-            ("SHARDYARD_LOGS", logs.clone().into()),
-        ];
-        // A command that lists its inputs must go on working when reuse is switched off.
-        variables.extend(recipe.reuse.is_none().then(|| ("SHARDYARD_DEPS", logs.with_file_name("unread-deps").into())));
+        let (logs, watch) = (dir.dir(LOGS)?, Watch::new(task.build, recipe, &name, lock)?);
+        let mut variables = task.variables(&name, &run.id, dir.path());
+        let boards = task.stage.shards.get(shard_of_boards).map_or(&[][..], |it| it.fed_boards(recipe));
+        variables.extend(recipe.handoff.as_ref().map(|_| ("SHARDYARD_BOARDS", boards.join(" ").into())));
+        let outputs = Outputs::before_run(outputs::patterns(recipe, &variables, task.build.path())?);
         let tool_logs = ToolLogs::before_run(&recipe.logs, &variables, task.build.path());
         let supervision = Supervision::new(
             Recorder::new(dir, task.stage),
@@ -101,7 +101,19 @@ impl<'a, 's> Execution<'a, 's> {
             memory,
         );
         let failure = Failure { status: Exit::Done, breakdown: None };
-        Ok(Self { task, runner, program, run, logs, tool_logs, supervision, failure, began: Instant::now() })
+        Ok(Self {
+            task,
+            runner,
+            program,
+            run,
+            logs,
+            tool_logs,
+            outputs,
+            gathered,
+            supervision,
+            failure,
+            began: Instant::now(),
+        })
     }
 
     /// The shard's name, or the session's.
@@ -115,6 +127,12 @@ impl<'a, 's> Execution<'a, 's> {
             error.log();
             (self.failure.status, self.failure.breakdown) = (error.exit, Some(Breakdown::Unfit));
             self.supervision.record(vec![JournalEntry::Cut(error.message)]);
+            self.supervision.recorder.seal().unwrap_or_else(|error| error.log());
+        }
+        if let Err(error) = self.keep_outputs() {
+            error.log();
+            self.failure.status = if self.failure.status == Exit::Done { error.exit } else { self.failure.status };
+            self.supervision.record(vec![JournalEntry::Problem(error.message)]);
             self.supervision.recorder.seal().unwrap_or_else(|error| error.log());
         }
         let stop = self.supervision.watch.stop.clone();
@@ -135,8 +153,26 @@ impl<'a, 's> Execution<'a, 's> {
         RunConclusion { exit, stop, breakdown: self.failure.breakdown, passed }
     }
 
+    /// After a signal there is no time for it, and after a lost lease the work is another's.
+    fn keep_outputs(&self) -> Result<()> {
+        let must_go = matches!(self.supervision.watch.stop, Some(Stop::Signal(_) | Stop::Lost));
+        if must_go || self.task.stage.recipe.outputs.is_empty() {
+            return Ok(());
+        }
+        self.supervision.recorder.dir.keep_outputs(&self.outputs.written()?)
+    }
+
+    /// Fills `$SHARDYARD_INPUTS`.
+    fn gather(&self) -> Result<()> {
+        if self.task.stage.recipe.needs.is_empty() {
+            return Ok(());
+        }
+        self.task.build.gather(&self.gathered, &self.supervision.recorder.dir.dir(GATHERED)?)
+    }
+
     fn work(&mut self) -> Result<()> {
         let recipe = &self.task.stage.recipe;
+        self.gather()?;
         if let Some(step) = &recipe.step {
             self.script("the step", step, &recipe.rules, recipe.retries)?;
         }
@@ -228,6 +264,7 @@ impl<'a, 's> Execution<'a, 's> {
             let failure = format!("{what} {how}");
             if left > 0 {
                 log::warn!("{}: {failure}; trying again", self.name());
+                self.gather()?;
             } else {
                 self.failure.status = exit;
                 self.supervision
@@ -248,6 +285,7 @@ impl<'a, 's> Execution<'a, 's> {
         if let Some(witness) = self.supervision.witness.take() {
             witness.end(self.task.build, &self.run, conclusion.stop.is_some());
         }
+        let _ = sys::remove::tree(&self.logs.with_file_name(GATHERED));
         self.supervision.recorder.dir.share();
         let seconds = self.began.elapsed().as_secs_f64();
         conclusion.log(&self.name(), &self.supervision.recorder.ledger, seconds);

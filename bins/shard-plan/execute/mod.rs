@@ -1,15 +1,18 @@
 //! One run from start to end: a shard, or an agent's session on a queue. Only where the tests come from differs.
 
+mod abort;
 pub mod cleanup;
 mod conclusion;
 mod execution;
 mod failure_count;
 mod logs;
+mod outputs;
 mod recorder;
 mod supervision;
 mod supply;
 mod task;
 mod watch;
+mod written;
 
 pub use conclusion::{Breakdown, RunConclusion};
 pub use execution::Execution;

@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use common::storage::persist;
 use common::{Exit, IoContext, Result};
@@ -17,13 +16,11 @@ use sys::atomic::{self, Access};
 use sys::child::Spec;
 use sys::signal;
 
+use super::abort::AbortWatch;
 use super::failure_count::FailureCount;
 use super::recorder::Recorder;
 use super::supply::{ClaimRequest, Supply};
 use super::watch::Watch;
-
-/// How long our own signal may come after a child's: Jenkins signals children first, and so does the reaper.
-const OWN_SIGNAL_DELAY: Duration = Duration::from_millis(300);
 
 pub struct Supervision<'a, 's> {
     pub recorder: Recorder<'a>,
@@ -35,6 +32,7 @@ pub struct Supervision<'a, 's> {
     /// Of the tests' inputs, in a stage with `reuse`.
     pub witness: Option<Witness<'a>>,
     memory: RunMemory,
+    abort: AbortWatch,
     failed_cases: FailedCases,
     calls: usize,
     start_up_seconds: f64,
@@ -50,6 +48,7 @@ impl<'a, 's> Supervision<'a, 's> {
         memory: RunMemory,
     ) -> Self {
         Self {
+            abort: AbortWatch::start(watch.recipe.workers),
             recorder,
             watch,
             failures,
@@ -84,6 +83,9 @@ impl<'a, 's> Supervision<'a, 's> {
 
 impl<'a> Supervisor<'a> for Supervision<'a, '_> {
     fn record(&mut self, mut entries: Vec<JournalEntry>) {
+        if self.abort.is_aborted() {
+            return self.watch.look(false);
+        }
         self.memory.note(&mut entries);
         self.recorder.record(entries);
     }
@@ -115,7 +117,7 @@ impl<'a> Supervisor<'a> for Supervision<'a, '_> {
     }
 
     fn must_stop(&mut self) -> Option<Stop> {
-        let is_due = self.watch.is_due();
+        let is_due = self.abort.is_aborted() || self.watch.is_due();
         if self.watch.stop.is_none() {
             self.watch.stop = self.failures.look(&self.recorder.ledger, is_due).map(Stop::Cancelled);
         }
@@ -131,11 +133,10 @@ impl<'a> Supervisor<'a> for Supervision<'a, '_> {
     }
 
     fn was_stopped(&mut self, exit: Exit, is_lost: bool) -> bool {
-        let stopping = [signal::TERM, signal::INT, signal::HUP, signal::KILL];
-        if self.watch.stop.is_none() && (is_lost || stopping.iter().any(|&it| exit.code() == Exit::Signal(it).code())) {
-            signal::sleep(OWN_SIGNAL_DELAY);
+        if let Some(delay) = self.abort.delay_after(exit, is_lost).filter(|_| self.watch.stop.is_none()) {
+            signal::sleep(delay);
             self.watch.look(true);
-        } else if exit != Exit::Done && signal::received().is_some() {
+        } else if self.abort.is_aborted() || (exit != Exit::Done && signal::received().is_some()) {
             self.watch.look(false);
         }
         if is_lost {

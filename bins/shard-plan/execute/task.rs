@@ -1,9 +1,16 @@
 //! The stage that a run belongs to.
 
+use std::ffi::OsString;
+use std::path::Path;
+
 use common::Result;
 use plan::{Plan, Stage};
 use runners::{Program, Runner};
 use store::builds::BuildDir;
+
+/// Directories in a run's own.
+pub const LOGS: &str = "logs";
+pub const GATHERED: &str = "gathered";
 
 /// What to run, and as what.
 #[derive(Clone, Copy)]
@@ -12,16 +19,37 @@ pub struct Task<'a> {
     pub plan: &'a Plan,
     pub stage: &'a Stage,
     /// The words after `--`.
-    pub command: &'a [std::ffi::OsString],
+    pub command: &'a [OsString],
     pub round: u32,
 }
 
 impl Task<'_> {
     /// Fails unless this machine can run the stage.
     pub fn check(&self) -> Result<(&'static dyn Runner, Program)> {
-        crate::space::require(self.plan.min_free)?;
+        let known = self.variables(&self.stage.recipe.name, "run", Path::new("/run"));
+        crate::space::require(self.plan.min_free, &self.plan.min_free_at, &known)?;
+        super::outputs::patterns(&self.stage.recipe, &known, self.build.path())?;
         let runner = runners::table::of(&self.stage.recipe.source)?;
         Ok((runner, Program::of(&self.stage.recipe, runner.usual_program(), self.command)?))
+    }
+
+    /// What every command gets, in the run with this name and id whose directory is `dir`.
+    pub fn variables(&self, name: &str, id: &str, dir: &Path) -> Vec<(&'static str, OsString)> {
+        let recipe = &self.stage.recipe;
+        let mut variables = vec![
+            ("SHARDYARD_SHARD", name.into()),
+            (common::delays::VARIABLE, dir.into()),
+            ("SHARDYARD_STAGE", recipe.name.to_string().into()),
+            ("SHARDYARD_PLATFORM", recipe.platform.to_string().into()),
+            ("SHARDYARD_WORKERS", recipe.workers.to_string().into()),
+            ("SHARDYARD_BUILD_DIR", self.build.path().into()),
+            ("SHARDYARD_RUN", id.into()),
+            ("SHARDYARD_LOGS", dir.join(LOGS).into()),
+        ];
+        // A command that lists its inputs must go on working when reuse is switched off.
+        variables.extend(recipe.reuse.is_none().then(|| ("SHARDYARD_DEPS", dir.join("unread-deps").into())));
+        variables.extend((!recipe.needs.is_empty()).then(|| ("SHARDYARD_INPUTS", dir.join(GATHERED).into())));
+        variables
     }
 
     /// Cancels what `on_failure` says, in the name of `cause`.

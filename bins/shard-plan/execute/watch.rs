@@ -16,7 +16,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(400);
 
 pub struct Watch<'a> {
     build: &'a BuildDir,
-    recipe: &'a Recipe,
+    pub recipe: &'a Recipe,
     attempt: u32,
     lock: Option<Held>,
     /// What the reaper knows us by.

@@ -20,6 +20,12 @@ pub fn expand(text: &str, value: impl Fn(&str) -> Option<String>) -> Result<Stri
     Ok(expanded + rest)
 }
 
+/// The value that a command gets: one of its `own` variables, or else the environment's.
+pub fn value(name: &str, own: &[(&str, std::ffi::OsString)]) -> Option<String> {
+    let own = own.iter().find(|(known, _)| *known == name).map(|(_, value)| value.to_string_lossy().into_owned());
+    own.or_else(|| crate::settings::var(name))
+}
+
 fn is_of_name(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
 }

@@ -178,6 +178,13 @@ mod tests {
                 "repeat" | "allow_empty" => "true",
                 "shards" | "workers" | "timeout" | "retries" | "setup_seconds" => "2",
                 "test_timeout" | "silence_timeout" | "seeds" => "2",
+                "memory" | "max_failures" => "2",
+                "order" => "'risk'",
+                "outputs" => "['b']",
+                "always" => "true\nneeds = ['b']",
+                "reuse" => "true",
+                "inputs" | "input_commands" | "input_env" => "['b']\nreuse = true",
+                "audit" => "0.5\nreuse = true",
                 "handoff" => "{ boards = ['b'] }",
                 _ => "'b'",
             };

@@ -33,6 +33,9 @@ pub struct Plan {
     /// Every platform that this build must have a plan for.
     pub platforms: Vec<Name>,
     pub min_free: Option<u64>,
+    /// As [`crate::config::Config::min_free_at`].
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub min_free_at: BTreeMap<String, u64>,
     pub prepare: Option<String>,
     pub stages: Vec<Stage>,
     pub left_out: Vec<LeftOut>,
@@ -55,7 +58,7 @@ impl Format for Plan {
 
     /// A reader of version 1 passes over what it does not know, and so could call a failing test green.
     fn version(&self) -> u32 {
-        if self.stages.iter().all(Stage::fits_version_1) { 1 } else { 2 }
+        if self.min_free_at.is_empty() && self.stages.iter().all(Stage::fits_version_1) { 1 } else { 2 }
     }
 }
 
@@ -86,12 +89,22 @@ pub struct Stage {
     pub shards: Vec<Shard>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Shard {
     pub name: String,
     pub micros: Micros,
     /// In running order.
     pub tests: Vec<Planned>,
+    /// Those that it feeds, if its stage does so by tag.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub boards: Vec<String>,
+}
+
+impl Shard {
+    /// The boards that wait for it. `recipe` is its stage's.
+    pub fn fed_boards<'a>(&'a self, recipe: &'a Recipe) -> &'a [String] {
+        recipe.handoff.as_ref().map_or(&[], |handoff| if handoff.by_tag { &self.boards } else { &handoff.boards })
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -228,6 +241,9 @@ impl Stage {
         let is_plain = |test: &Planned| test.seed.is_none() && test.timeout_seconds.is_none() && test.lead.is_none();
         self.recipe.rules.is_empty()
             && self.recipe.reuse.is_none()
+            && self.recipe.outputs.is_empty()
+            && !self.recipe.gathers()
+            && !self.recipe.feeds_by_tag()
             && self.excusable.is_empty()
             && self.shards.iter().flat_map(|shard| &shard.tests).all(is_plain)
     }

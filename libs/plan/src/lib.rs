@@ -2,6 +2,7 @@
 //! process, and nothing depends on hash order: machines that share no storage must all compute the same plan.
 
 pub mod balance;
+pub mod boards;
 pub mod config;
 pub mod excuses;
 mod file;

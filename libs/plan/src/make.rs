@@ -14,7 +14,7 @@ use crate::inventory::{Test, Traits};
 use crate::reuse::Reuse;
 use crate::select::{Choice, Selection};
 use crate::shape::{self, Wish};
-use crate::{Feeder, LeftOut, Micros, Plan, Planned, Shard, Stage};
+use crate::{Feeder, LeftOut, Micros, Plan, Planned, Shard, Stage, boards};
 
 /// For each stage, the time of each test that it takes; for a step, its one time.
 pub type Estimates = Vec<Vec<Micros>>;
@@ -91,6 +91,7 @@ pub fn make(request: &Request) -> Result<Vec<Plan>> {
             trunk: request.config.trunk.clone(),
             platforms: choice.platforms.clone(),
             min_free: config.min_free,
+            min_free_at: config.min_free_at.clone(),
             prepare: config.prepare.clone(),
             stages,
             left_out: left_out.clone(),
@@ -210,6 +211,14 @@ impl<'a> Work<'a> {
         self.tests.is_empty() && self.reuse.is_some_and(|it| !it.reused.is_empty())
     }
 
+    /// The boards that each unit feeds, if the stage does so by tag.
+    fn boards_of_units(&self) -> Option<Vec<Vec<String>>> {
+        let handoff = self.stage.recipe.handoff.as_ref().filter(|handoff| handoff.by_tag)?;
+        let mut members = vec![Vec::new(); self.units.len()];
+        self.tests.iter().zip(&self.unit_of).for_each(|(&test, &unit)| members[unit as usize].push(test));
+        Some(members.iter().map(|tests| boards::fed_by(handoff, tests.iter().copied())).collect())
+    }
+
     fn shape(&self, shards: usize) -> Shape {
         let recipe = &self.stage.recipe;
         Shape { shards, workers: recipe.workers as usize, setup_time: crate::micros(recipe.setup_seconds) }
@@ -225,7 +234,10 @@ impl<'a> Work<'a> {
             return Err(request.config.error_in(self.stage, message).hint(hint));
         }
         let (count, shape) = (shards, self.shape(shards.max(1)));
-        let mut lists = balance::balance(&self.units, shape);
+        let mut lists = match self.boards_of_units() {
+            Some(boards) => balance::apart(&self.units, &boards, shape),
+            None => balance::balance(&self.units, shape),
+        };
         if recipe.order == Order::Risk {
             lists = balance::risky_first(&self.units, lists, shape);
         }
@@ -300,9 +312,13 @@ impl<'a> Work<'a> {
             };
             ranked[shard as usize].push((rank, planned));
         }
+        let by_tag = self.stage.recipe.handoff.as_ref().filter(|handoff| handoff.by_tag);
         let shard = |(index, mut tests): (usize, Vec<(u32, Planned)>)| {
             tests.sort_by_key(|(rank, _)| *rank);
+            let own =
+                self.tests.iter().zip(&self.unit_of).filter(|(_, unit)| slots[**unit as usize].0 as usize == index);
             Shard {
+                boards: by_tag.map(|handoff| boards::fed_by(handoff, own.map(|(test, _)| *test))).unwrap_or_default(),
                 name: self.stage.recipe.shard_name(index),
                 micros: balance::finish(&self.units, &lists[index], shape),
                 tests: tests.into_iter().map(|(_, test)| test).collect(),

@@ -107,3 +107,11 @@ pub fn parse_memory_budget(text: &str) -> Result<MemoryBudget, String> {
         _ => parse_memory(text).map(MemoryBudget::Bytes).map_err(|why| why + r#", or "auto""#),
     }
 }
+
+/// Refuses a pattern of `outputs` that leaves the working directory without saying so.
+pub fn check_output(pattern: &str) -> Result<(), String> {
+    match pattern.starts_with('/') || pattern.split('/').all(|part| part != "..") {
+        true => Ok(()),
+        false => Err(format!("{pattern:?} leaves the working directory; ask for such files by an absolute path")),
+    }
+}

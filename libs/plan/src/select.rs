@@ -8,7 +8,7 @@ use common::{Error, Result, output};
 
 use crate::config::{self, Config, Narrowing, Stage, suggest};
 use crate::inventory::{self, Inclusion, Test};
-use crate::variants;
+use crate::{boards, variants};
 
 /// Which of a configuration's stages a command line asks for.
 #[derive(Clone, Debug)]
@@ -175,6 +175,7 @@ pub fn select(config: &Config, choice: &Choice, pool: &Pool) -> Result<Selection
     let known_tags: BTreeSet<&str> = tests.iter().flat_map(|test| &test.traits().tags).map(String::as_str).collect();
     let mut errors = Vec::new();
     for (at, Matcher { stage, sees, .. }) in matchers.iter().enumerate().filter(|&(at, _)| choice.planned[at]) {
+        errors.extend(boards::untagged(config, stage, selection.taken[at].iter().map(|&at| &tests[at as usize])));
         // An empty collection was refused already, unless --allow-empty was given.
         let may_be_empty = stage.allow_empty || sees.is_none_or(|sees| !sees.contains(&true));
         let typo = unknown_tag(stage, &known_tags);

@@ -107,7 +107,12 @@ mod tests {
             let group = "bc".contains(id).then(|| "g".into());
             Planned { id: id.into(), micros: 1, group, ..Planned::default() }
         };
-        let shards = vec![Shard { name: "s-1".into(), micros: 4, tests: ["a", "b", "c", "d"].map(test).into() }];
+        let shards = vec![Shard {
+            name: "s-1".into(),
+            micros: 4,
+            tests: ["a", "b", "c", "d"].map(test).into(),
+            ..Shard::default()
+        }];
         let stage = Stage::of(config.stages[0].recipe.clone(), shards);
         let claim = Event { session: "me".into(), change: Change::Claim(vec![(0, 3)]) };
         let queue = queue::replay(&stage, &stage.rounds(&[])[0], &["s-1".to_owned()].into(), &[claim]);

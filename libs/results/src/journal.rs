@@ -43,6 +43,9 @@ pub struct Run {
     pub command: Option<String>,
     /// Seconds since 1970, on its host.
     pub started: f64,
+    /// If its stage gathers: the sorted ids of the runs of its needs that counted, and had ended, when it began.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gathered: Vec<String>,
     pub end: Option<End>,
 }
 

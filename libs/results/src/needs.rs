@@ -11,7 +11,7 @@ use crate::verdict::{BuildProgress, Facts, ShardTally, Status};
 #[derive(Debug, PartialEq, Eq)]
 pub enum Needs {
     Met,
-    /// For at least one shard.
+    /// For the first of these shards. The others are those whose death would change the answer.
     Waiting(Vec<AwaitedShard>),
     Failed(String),
 }
@@ -19,8 +19,8 @@ pub enum Needs {
 #[derive(Debug, PartialEq, Eq)]
 pub struct AwaitedShard {
     pub name: String,
-    /// Whether `shard-plan run` has begun it, and recorded no end.
-    pub has_open_run: bool,
+    /// The id of [`ShardTally::open_run`].
+    pub open_run: Option<String>,
 }
 
 /// The stages that `recipes` need, those that they need, and so on; without those in `passed`, and what only they need.
@@ -36,22 +36,48 @@ pub fn needed_stages(plans: &[Plan], recipes: &[&Recipe], passed: &BTreeSet<Stri
     found
 }
 
+/// The stages whose results say whether `recipe` may start: its needs, and those of a need that gathers.
+pub fn deciding_stages(plans: &[Plan], recipe: &Recipe) -> BTreeSet<String> {
+    let (mut found, mut pending) = (BTreeSet::new(), Vec::from_iter(&recipe.needs));
+    let gathering = plans.iter().flat_map(|plan| &plan.stages).map(|it| &it.recipe).filter(|it| it.gathers());
+    let gathering: HashMap<&str, &Recipe> = gathering.map(|it| (&*it.name, it)).collect();
+    while let Some(need) = pending.pop() {
+        if found.insert(need.to_string()) {
+            pending.extend(gathering.get(&**need).into_iter().flat_map(|it| &it.needs));
+        }
+    }
+    found
+}
+
 /// How some stages stand, as needs. Any other counts as met.
 pub struct Standing<'a> {
     progress: BuildProgress<'a>,
-    /// For each stage that has not passed, the places of the shards that have not.
-    unpassed: HashMap<&'a str, Vec<usize>>,
+    killed: &'a BTreeSet<String>,
+    /// For each stage that is not met, the places of the shards that have not passed. Those of a stage with `always`
+    /// include its needs'.
+    unpassed: HashMap<&'a str, BTreeSet<usize>>,
+    /// For each stage, the places of the shards with an open run that it waits for, however indirectly.
+    running_before: HashMap<&'a str, BTreeSet<usize>>,
 }
 
 impl<'a> Standing<'a> {
-    /// Cancellations of attempts before `attempt` do not count.
-    pub fn of(facts: &'a Facts, stages: &BTreeSet<String>, attempt: u32) -> Result<Self> {
-        let progress = BuildProgress::of_stages(facts, &|stage| stages.contains(&**stage), attempt)?;
-        let mut unpassed: HashMap<&str, Vec<usize>> = HashMap::new();
-        for (at, shard) in progress.shards.iter().enumerate().filter(|(_, it)| it.status() != Status::Passed) {
-            unpassed.entry(&shard.recipe.name).or_default().push(at);
+    /// Cancellations of attempts before `attempt` do not count. The runs with the ids in `killed` will never end.
+    pub fn of(facts: &'a Facts, stages: &BTreeSet<String>, attempt: u32, killed: &'a BTreeSet<String>) -> Result<Self> {
+        let progress = BuildProgress::of_stages(facts, &|stage| stages.contains(&**stage), attempt, killed)?;
+        let mut standing = Self { progress, killed, unpassed: HashMap::new(), running_before: HashMap::new() };
+        for at in 0..standing.progress.shards.len() {
+            let shard = &standing.progress.shards[at];
+            let (recipe, has_passed) = (shard.recipe, shard.status() == Status::Passed);
+            let mut unpassed = BTreeSet::from_iter((!has_passed).then_some(at));
+            if !standing.running_before.contains_key(&*recipe.name) {
+                unpassed.extend(standing.unpassed_needs(recipe).filter(|_| recipe.always));
+                standing.running_before.insert(&recipe.name, standing.running_needs(recipe));
+            }
+            if !unpassed.is_empty() {
+                standing.unpassed.entry(&recipe.name).or_default().extend(unpassed);
+            }
         }
-        Ok(Self { progress, unpassed })
+        Ok(standing)
     }
 
     pub fn is_met(&self, stage: &str) -> bool {
@@ -59,16 +85,46 @@ impl<'a> Standing<'a> {
     }
 
     pub fn decide(&self, recipe: &Recipe) -> Needs {
-        if let Some(need) = self.progress.failed_need(recipe) {
+        if let Some(need) = self.progress.failed_need(recipe).filter(|_| !recipe.always) {
             return Needs::Failed(need.to_string());
         }
-        let awaited = |it: &ShardTally| AwaitedShard {
-            name: it.shard.name.clone(),
-            has_open_run: it.runs.last().is_some_and(|last| last.run.shard.is_some() && last.run.end.is_none()),
+        let is_awaited = |&at: &usize| !recipe.always || !self.is_over(&self.progress.shards[at]);
+        let mut places = Vec::from_iter(self.unpassed_needs(recipe).find(is_awaited));
+        if places.is_empty() {
+            return Needs::Met;
+        }
+        places.extend(self.running_needs(recipe));
+        let awaited = |at: usize| {
+            let shard = &self.progress.shards[at];
+            AwaitedShard { name: shard.shard.name.clone(), open_run: shard.open_run().map(|run| run.id.clone()) }
         };
-        let places = recipe.needs.iter().filter_map(|need| self.unpassed.get(&**need)).flatten();
-        let open: Vec<_> = places.map(|&at| awaited(&self.progress.shards[at])).collect();
-        if open.is_empty() { Needs::Met } else { Needs::Waiting(open) }
+        Needs::Waiting(config::distinct(places).into_iter().map(awaited).collect())
+    }
+
+    fn unpassed_needs(&self, recipe: &Recipe) -> impl Iterator<Item = usize> {
+        recipe.needs.iter().filter_map(|need| self.unpassed.get(&**need)).flatten().copied()
+    }
+
+    fn running_needs(&self, recipe: &Recipe) -> BTreeSet<usize> {
+        let is_running =
+            |&at: &usize| self.progress.shards[at].open_run().is_some_and(|run| !self.killed.contains(&run.id));
+        let unmet = recipe.needs.iter().filter(|need| !self.is_met(need));
+        let earlier = unmet.filter_map(|need| self.running_before.get(&**need)).flatten().copied();
+        self.unpassed_needs(recipe).filter(is_running).chain(earlier).collect()
+    }
+
+    /// Whether nothing more of `shard` is to run.
+    fn is_over(&self, shard: &ShardTally) -> bool {
+        let is_cancelled =
+            || self.progress.cancellations.iter().any(|it| it.stops(Some(&shard.recipe.platform), it.attempt));
+        match shard.open_run() {
+            Some(run) => self.killed.contains(&run.id),
+            None if shard.has_ended() => true,
+            None => {
+                shard.last_runs().all(|run| run.end.is_some())
+                    && (shard.status() == Status::Cancelled || is_cancelled())
+            }
+        }
     }
 }
 

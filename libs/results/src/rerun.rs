@@ -21,12 +21,13 @@ pub fn is_still_running(shard: &ShardVerdict, liveness: &Liveness) -> bool {
 }
 
 /// For each shard of a stage that is to run again on `revision`, the places of its tests. The shards in `live` still
-/// run. `None` if the stage cannot have a new round now.
+/// run. With `is_whole`, what has passed runs again too. `None` if the stage cannot have a new round now.
 pub fn of_stage(
     verdict: &Verdict,
     recipe: &Recipe,
     revision: &Revision,
     live: &[String],
+    is_whole: bool,
 ) -> Option<BTreeMap<String, Vec<u32>>> {
     let own: Vec<&ShardVerdict> = verdict.shards.iter().filter(|shard| shard.recipe.name == recipe.name).collect();
     let is_shared = own.iter().flat_map(|shard| &shard.runs).any(|it| it.run.shard.is_none());
@@ -34,7 +35,9 @@ pub fn of_stage(
     if is_shared && own.iter().any(|shard| live.iter().any(|name| name == shard.name)) {
         return None;
     }
-    Some(tests_to_run_again(&own, is_shared, live, &outdated_feeders(&verdict.shards, revision)))
+    let mut outdated = outdated_feeders(&verdict.shards, revision);
+    outdated.extend(own.iter().filter(|shard| is_whole && shard.has_work()).map(|shard| shard.name));
+    Some(tests_to_run_again(&own, is_shared, live, &outdated))
 }
 
 /// A package never mixes commits. These shards passed on another one, and feed a package with a shard of `revision`.
@@ -48,7 +51,8 @@ fn outdated_feeders<'a>(shards: &[ShardVerdict<'a>], revision: &Revision) -> Has
     while let Some(shard) = new.pop() {
         let shares_a_package = |other: &mut &ShardVerdict| {
             let handoffs = shard.recipe.handoff.as_ref().zip(other.recipe.handoff.as_ref());
-            handoffs.is_some_and(|(a, b)| a.kind == b.kind && a.boards.iter().any(|board| b.boards.contains(board)))
+            handoffs.is_some_and(|(a, b)| a.kind == b.kind)
+                && shard.boards.iter().any(|board| other.boards.contains(board))
         };
         for other in old.extract_if(.., shares_a_package) {
             outdated.insert(other.name);
@@ -65,8 +69,9 @@ fn tests_to_run_again(
     live: &[String],
     outdated: &HashSet<&str>,
 ) -> BTreeMap<String, Vec<u32>> {
-    // Agents' output is not kept apart by shard, so it is made again as a whole.
-    let is_all = is_shared && shards.iter().any(|shard| shard.recipe.leaves_output() && shard.status != Status::Passed);
+    // Only `by_tag` keeps agents' output apart by shard. Otherwise it is made again as a whole.
+    let is_mixed = |shard: &ShardVerdict| is_shared && shard.recipe.leaves_output() && !shard.recipe.feeds_by_tag();
+    let is_all = shards.iter().any(|shard| is_mixed(shard) && shard.status != Status::Passed);
     let is_due = |shard: &&&ShardVerdict| {
         (shard.status != Status::Passed || outdated.contains(shard.name) || (is_all && !shard.tests.is_empty()))
             && !live.iter().any(|it| it == shard.name)
@@ -75,7 +80,10 @@ fn tests_to_run_again(
         let bad = || shard.tests.iter().filter(|test| !test.is_acceptable());
         let groups: HashSet<_> = bad().filter_map(|test| test.planned.group.as_deref()).collect();
         // Passing a few tests would say nothing about a failure outside any, and would make only part of the output.
-        let is_whole = shard.recipe.leaves_output() || shard.has_failed_outside_tests || bad().next().is_none();
+        let is_whole = shard.recipe.leaves_output()
+            || shard.recipe.gathers()
+            || shard.has_failed_outside_tests
+            || bad().next().is_none();
         let is_due = |test: &verdict::TestVerdict| {
             !test.is_acceptable() || test.planned.group.as_deref().is_some_and(|it| groups.contains(it))
         };

@@ -32,7 +32,9 @@ fn through_a_shim_the_output_and_the_status_are_those_of_a_local_run(farm: &dyn 
     for end in ends {
         let run = |tool| farm.run(&[&[tool, end][..], &AWKWARD].concat());
         let (here, there) = (run("bin/tool"), run("shims/tool"));
-        assert_eq!((&there.stdout, &there.stderr), (&here.stdout, &here.stderr), "{end}");
+        // A busy machine's scheduler may take long enough for that to be mentioned.
+        let said: String = there.stderr.split_inclusive('\n').filter(|line| !line.contains(" is pending: ")).collect();
+        assert_eq!((&there.stdout, &said), (&here.stdout, &here.stderr), "{end}");
         assert_eq!((there.status.code(), there.status.signal()), (here.status.code(), here.status.signal()), "{end}");
     }
     assert_eq!(farm.jobs().len(), ends.len());

@@ -1,11 +1,14 @@
 //! shard-plan: planning, running, and the queue. `pipelines` has `matrix` and `check`.
 
 mod balance;
+mod boards;
 mod ctest;
 mod failures_first;
 mod false_green;
+mod gathering;
 mod growth;
 mod gtest;
+mod jenkins_abort;
 mod max_failures;
 mod memory;
 mod networkx;

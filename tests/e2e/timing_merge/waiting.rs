@@ -48,7 +48,7 @@ fn waiting_for_a_lock_is_shown_and_not_learned() {
 #[test]
 fn under_xdist_a_wait_is_taken_from_its_own_test_alone() {
     let Some(ci) = Sandbox::new().in_build("soc", "1").with_pytest("SHARDYARD_TEST_PYTHON") else { return };
-    ci.write("shardyard.toml", "[[stage]]\nname = 'unit'\nshards = 1\nworkers = 2\n");
+    ci.write("shardyard.toml", "runner = 'pytest'\n[[stage]]\nname = 'unit'\nshards = 1\nworkers = 2\n");
     let waits = "def test_waits():\n    assert os.system('nfs-lock L true') == 0\n";
     let works = "def test_works():\n    time.sleep(3)\n";
     ci.write("test_it.py", format!("import os, time\n{waits}{works}"));

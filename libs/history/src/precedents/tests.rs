@@ -68,7 +68,12 @@ fn excuse_in_last(builds: &[Past], policy: &Policy, message: usize) -> Option<Ex
         record.learn(&seen, None);
     }
     let (config, _) = plan::config::parse("[[stage]]\nname = 's'", "test", &[]);
-    let shard = Shard { name: "s-1".into(), micros: 1, tests: vec![Planned { id: "t".into(), ..Planned::default() }] };
+    let shard = Shard {
+        name: "s-1".into(),
+        micros: 1,
+        tests: vec![Planned { id: "t".into(), ..Planned::default() }],
+        ..Shard::default()
+    };
     let (mut stage, last) = (Stage::of(config.stages[0].recipe.clone(), vec![shard]), builds.len() - 1);
     let precedents = Precedents::new(&record, None, SECTIONS[0], &revision(&builds[last]), Some(&id(last)));
     stage.excusable = precedents.excusable(policy, &stage).unwrap();

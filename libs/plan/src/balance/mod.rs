@@ -3,6 +3,7 @@
 //! A shard's workers each take the next unit of its list when they are free, and the shard pays for each setup that it
 //! loads. Every search is bounded by a count of steps, never by a clock, so that all machines agree.
 
+mod kinds;
 mod order;
 mod risk;
 mod setups;
@@ -26,6 +27,18 @@ pub fn balance(units: &[Unit], shape: Shape) -> Vec<Vec<u32>> {
         shards = setups::share(units, &longest_first, shape, shards);
     }
     fill_empty_shards(units, &mut shards);
+    order::arrange(units, shards, shape)
+}
+
+/// As [`balance`], but units of different `kinds` share a shard only where there are too few shards, or pins say so.
+pub fn apart<Kind: Ord>(units: &[Unit], kinds: &[Kind], shape: Shape) -> Vec<Vec<u32>> {
+    let mut shards = vec![Vec::new(); shape.shards];
+    for share in kinds::share(units, kinds, shape.shards) {
+        let lists = balance(&share.as_a_stage(units), Shape { shards: share.shards.len(), ..shape });
+        for (list, &shard) in lists.iter().zip(&share.shards) {
+            shards[shard].extend(list.iter().map(|&at| share.units[at as usize]));
+        }
+    }
     order::arrange(units, shards, shape)
 }
 

@@ -20,7 +20,7 @@ impl Config {
             let reuse = stage.recipe.reuse.as_ref().map(|_| ("reuse", Feature::Reuse));
             for (key, feature) in stage.recipe.rules.keys().chain(order).chain(reuse) {
                 let Some((who, hint)) = refusal(stage, feature, runners) else { continue };
-                let line = stage.key_lines.iter().find(|(name, _)| *name == key).map_or(stage.line, |(_, line)| *line);
+                let line = stage.line_of(key);
                 let message = format!("{key}: {who} cannot honour it");
                 let error =
                     if self.file.is_empty() { Error::bad_input(message) } else { Error::at(&self.file, line, message) };

@@ -1,11 +1,12 @@
 //! `shardyard.toml`: the only place where the pipeline's shape is written.
 
 mod honoured;
+mod needs;
 mod read;
 mod warnings;
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap};
+use std::collections::{BTreeMap, BinaryHeap, HashMap};
 use std::str::FromStr;
 
 use common::glob::Globs;
@@ -38,7 +39,10 @@ pub struct Config {
     pub unstaged: Option<Filter>,
     pub one_of: Vec<Vec<String>>,
     pub generated: Vec<String>,
+    /// In the working directory.
     pub min_free: Option<u64>,
+    /// By path, which may have variables.
+    pub min_free_at: BTreeMap<String, u64>,
     /// Shell text that generated CI jobs run before shard-plan.
     pub prepare: Option<String>,
     pub excuses: Policy,
@@ -130,6 +134,9 @@ pub enum Shards {
 pub struct Handoff {
     pub kind: String,
     pub boards: Vec<String>,
+    /// A shard feeds only the boards that its tests are tagged with: see [`crate::boards`].
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub by_tag: bool,
 }
 
 impl Handoff {
@@ -143,12 +150,14 @@ impl Handoff {
 struct StoredHandoff {
     kind: String,
     boards: Vec<String>,
+    #[serde(default)]
+    by_tag: bool,
 }
 
 impl From<StoredHandoff> for Handoff {
-    fn from(StoredHandoff { kind, mut boards }: StoredHandoff) -> Self {
+    fn from(StoredHandoff { kind, mut boards, by_tag }: StoredHandoff) -> Self {
         boards.retain(|board| names::is_plain(&kind) && names::is_plain(board));
-        Self { kind, boards }
+        Self { kind, boards, by_tag }
     }
 }
 
@@ -179,6 +188,14 @@ pub struct Recipe {
     pub max_failures: Option<u32>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reuse: Option<ReuseRules>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outputs: Vec<String>,
+    /// It runs once its needs have ended, however they did.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub always: bool,
+    /// Those of the needs that the configuration gives it which have `outputs`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gathers_from: Vec<Name>,
 }
 
 impl Recipe {
@@ -190,14 +207,27 @@ impl Recipe {
         }
     }
 
-    /// Whether its tests make files that count only as a whole: the ones that `after` takes, or a package.
+    /// Whether its tests make files that count only as a whole: `outputs`, the ones that `after` takes, or a package.
     pub fn leaves_output(&self) -> bool {
-        self.after.is_some() || self.handoff.is_some()
+        !self.outputs.is_empty() || self.after.is_some() || self.handoff.is_some()
     }
 
-    /// A step has no tests, and a failed test may have left its output unfinished.
+    /// The needs from whose results its own is made, so that it holds only until they run again.
+    pub fn gathered_needs(&self) -> &[Name] {
+        if self.always { &self.needs } else { &self.gathers_from }
+    }
+
+    pub fn gathers(&self) -> bool {
+        !self.gathered_needs().is_empty()
+    }
+
+    pub fn feeds_by_tag(&self) -> bool {
+        self.handoff.as_ref().is_some_and(|handoff| handoff.by_tag)
+    }
+
+    /// A step has no tests, and a failed test may have left a package, or what `after` takes, unfinished.
     pub fn allows_excuses(&self) -> bool {
-        self.step.is_none() && !self.leaves_output()
+        self.step.is_none() && self.after.is_none() && self.handoff.is_none()
     }
 
     pub fn shard_name(&self, index: usize) -> String {
@@ -224,6 +254,11 @@ pub struct Stage {
 }
 
 impl Stage {
+    /// Its table's own line, if it lacks the key.
+    pub fn line_of(&self, key: &str) -> usize {
+        self.key_lines.iter().find(|(name, _)| *name == key).map_or(self.line, |(_, line)| *line)
+    }
+
     /// A stage that takes every test.
     pub fn plain(name: Name, platform: Name, source: Source) -> Self {
         let recipe = Recipe {
@@ -247,6 +282,9 @@ impl Stage {
             order: Order::Inventory,
             max_failures: None,
             reuse: None,
+            outputs: Vec::new(),
+            always: false,
+            gathers_from: Vec::new(),
         };
         Self {
             recipe,
@@ -282,7 +320,7 @@ impl Config {
     }
 
     pub fn uses_tags(&self) -> bool {
-        let in_stage = |stage: &Stage| stage.tags.is_some() || !stage.setups.is_empty();
+        let in_stage = |stage: &Stage| stage.tags.is_some() || !stage.setups.is_empty() || stage.recipe.feeds_by_tag();
         !self.exclude.is_empty()
             || self.unstaged.is_some()
             || !self.one_of.is_empty()

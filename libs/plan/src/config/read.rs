@@ -1,5 +1,7 @@
 //! From the text of `shardyard.toml` to a [`Config`] and every problem in it.
 
+use std::collections::BTreeMap;
+
 use common::glob::Globs;
 use common::names::Name;
 use common::{Error, units};
@@ -49,6 +51,8 @@ pub const STAGE_KEYS: &[&str] = &[
     "setup_seconds",
     "setups",
     "logs",
+    "outputs",
+    "always",
     "handoff",
     "allow_empty",
     "test_timeout",
@@ -111,9 +115,10 @@ fn read_top(top: &Fields, runners: &[KnownRunner]) -> Config {
         tables if tables.len() > MOST_STAGES => Err(format!("more than the limit of {MOST_STAGES} stages")),
         tables => Ok(tables),
     });
-    let stages: Vec<_> =
+    let mut stages: Vec<_> =
         tables.unwrap_or_default().iter().filter_map(|it| read_stage(it, &source, runners, top.problems)).collect();
-    check_stages(&stages, top.problems);
+    needs::link(&mut stages, top.problems);
+    let min_free_at = top.read("min_free", |value| Ok(sizes_by_path(value, top.problems))).flatten();
     Config {
         file: String::new(),
         name: top.parsed("name"),
@@ -123,13 +128,14 @@ fn read_top(top: &Fields, runners: &[KnownRunner]) -> Config {
         unstaged: top.read("unstaged", filter).map(|(filter, _)| filter),
         one_of: top.read("one_of", one_of).unwrap_or_default(),
         generated: top.list("generated"),
-        min_free: top.quantity("min_free", units::parse_size),
+        min_free: min_free_at.is_none().then(|| top.quantity("min_free", units::parse_size)).flatten(),
+        min_free_at: min_free_at.unwrap_or_default(),
         prepare: top.parsed("prepare"),
         excuses: Policy {
             excuse: top.list("excuse"),
             quarantine: top.read("quarantine", patterns).unwrap_or_default(),
         },
-        stages: stages.into_iter().map(|(stage, _)| stage).collect(),
+        stages,
     }
 }
 
@@ -159,8 +165,7 @@ fn read_source(table: &Fields, top: &Source, runners: &[KnownRunner]) -> Source 
     }
 }
 
-/// The stage, and the line of its `needs`.
-fn read_stage(value: &Value, top: &Source, runners: &[KnownRunner], problems: &Problems) -> Option<(Stage, usize)> {
+fn read_stage(value: &Value, top: &Source, runners: &[KnownRunner], problems: &Problems) -> Option<Stage> {
     let line = problems.line(value.span().start);
     let Some(table) = value.get_ref().as_table() else {
         problems.add(line, toml_reader::expected("a [[stage]] table", value), None);
@@ -207,8 +212,15 @@ fn read_stage(value: &Value, top: &Source, runners: &[KnownRunner], problems: &P
         order: table.parsed("order").unwrap_or_default(),
         max_failures: table.read("max_failures", |value| toml_reader::number(value, 1, MOST_FAILURES)),
         reuse: read_reuse(&table),
+        outputs: table.read("outputs", outputs).unwrap_or_default(),
+        always: table.flag("always"),
+        gathers_from: Vec::new(),
     };
-    for key in ["after", "handoff"].into_iter().filter(|key| recipe.reuse.is_some() && table.has(key)) {
+    if recipe.step.is_some() && recipe.feeds_by_tag() {
+        let hint = "remove by_tag, or give each board a stage";
+        problems.add(table.line_of("handoff")?, "handoff: a step has no tests, so it has no tags", Some(hint.into()));
+    }
+    for key in ["after", "handoff", "outputs"].into_iter().filter(|key| recipe.reuse.is_some() && table.has(key)) {
         let message =
             format_args!("reuse: a stage with {key} cannot reuse, since a test that does not run leaves no files");
         problems.add(table.line_of("reuse")?, message, Some(format!("remove reuse or {key}")));
@@ -231,7 +243,7 @@ fn read_stage(value: &Value, top: &Source, runners: &[KnownRunner], problems: &P
         allow_empty: table.flag("allow_empty"),
         collects_its_own: table.has("collect") || table.has("targets") || other_runner,
     };
-    name.map(|_| (stage, table.line_of("needs").unwrap_or(line)))
+    name.map(|_| stage)
 }
 
 /// The keys are checked also when reuse is off.
@@ -286,6 +298,21 @@ fn patterns(value: &Value) -> Result<Vec<String>, String> {
     Globs::for_names(&patterns).map(|_| patterns)
 }
 
+/// A pattern that starts with a variable is checked where it is expanded.
+fn outputs(value: &Value) -> Result<Vec<String>, String> {
+    let patterns = patterns(value)?;
+    let mut known = patterns.iter().filter(|pattern| !pattern.starts_with('$'));
+    known.try_for_each(|pattern| rules::check_output(pattern)).map(|()| patterns.clone())
+}
+
+/// `None` unless `value` is a table.
+fn sizes_by_path(value: &Value, problems: &Problems) -> Option<BTreeMap<String, u64>> {
+    let table = value.get_ref().as_table()?;
+    let paths: Vec<&str> = table.keys().map(|key| &**key.get_ref()).collect();
+    let sizes = Fields::new(table, &paths, (&[], ""), problems);
+    Some(paths.iter().filter_map(|&path| Some((path.to_owned(), sizes.quantity(path, units::parse_size)?))).collect())
+}
+
 fn regular_expressions(value: &Value) -> Result<Vec<String>, String> {
     let patterns: Vec<String> = toml_reader::list(value)?;
     if patterns.len() > MOST_PATTERNS {
@@ -313,41 +340,11 @@ fn one_of(value: &Value) -> Result<Vec<Vec<String>>, String> {
 fn handoff(value: &Value, problems: &Problems) -> Result<Handoff, String> {
     const FORM: &str = r#"a table, like { kind = "full", boards = ["U250"] }"#;
     let table = value.get_ref().as_table().ok_or_else(|| toml_reader::expected(FORM, value))?;
-    let table = Fields::new(table, &["kind", "boards"], (&[], ""), problems);
+    let table = Fields::new(table, &["kind", "boards", "by_tag"], (&[], ""), problems);
     let kind = table.parsed::<Name>("kind").map_or_else(|| "default".to_owned(), |kind| kind.to_string());
     let boards = table.read("boards", toml_reader::list::<Name>);
     if !table.has("boards") || boards.as_ref().is_some_and(Vec::is_empty) {
         return Err(format!("it names no boards; expected {FORM}"));
     }
-    Ok(Handoff { kind, boards: boards.iter().flatten().map(Name::to_string).collect() })
-}
-
-fn check_stages(stages: &[(Stage, usize)], problems: &Problems) {
-    let recipes: Vec<&Recipe> = stages.iter().map(|(stage, _)| &stage.recipe).collect();
-    let names: Vec<&str> = recipes.iter().map(|recipe| &*recipe.name).collect();
-    let places = super::places_by_name(recipes.iter().copied());
-    for (at, (stage, needs_line)) in stages.iter().enumerate() {
-        if let Some(&first) = places.get(names[at]).filter(|&&first| first < at) {
-            let message = format!("the stage {} is repeated; the first is on line {}", names[at], stages[first].0.line);
-            problems.add(stage.line, message, Some("rename one of them".to_owned()));
-        }
-        for need in stage.recipe.needs.iter().filter(|need| !places.contains_key(&***need)) {
-            problems.add(*needs_line, format_args!("needs: there is no stage {need}"), Some(suggest(need, &names)));
-        }
-    }
-    let mut is_stuck = vec![true; recipes.len()];
-    in_order_of_needs(&recipes).into_iter().for_each(|at| is_stuck[at] = false);
-    let stuck = |at: &usize| is_stuck[*at];
-    // Every stage that is stuck needs another that is, so following them must come round.
-    let mut path: Vec<usize> = (0..recipes.len()).find(stuck).into_iter().collect();
-    while let Some(&last) = path.last() {
-        let needed = |need: &Name| places.get(&**need).copied().filter(stuck);
-        let Some(next) = recipes[last].needs.iter().find_map(needed) else { return };
-        if let Some(start) = path.iter().position(|&at| at == next) {
-            let cycle: Vec<&str> = path[start..].iter().chain([&next]).map(|&at| names[at]).collect();
-            let message = format!("needs: these form a cycle: {}", cycle.join(" -> "));
-            return problems.add(stages[next].1, message, Some("remove one of those needs".to_owned()));
-        }
-        path.push(next);
-    }
+    Ok(Handoff { kind, boards: boards.iter().flatten().map(Name::to_string).collect(), by_tag: table.flag("by_tag") })
 }

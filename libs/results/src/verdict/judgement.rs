@@ -30,6 +30,8 @@ pub struct ShardVerdict<'a> {
     pub plan: &'a plan::Plan,
     pub stage: &'a plan::Stage,
     pub recipe: &'a Recipe,
+    /// As [`plan::Shard::fed_boards`].
+    pub boards: &'a [String],
     pub status: Status,
     pub reason: Reason,
     /// Why it did not pass, as the end of a sentence that starts with its name; empty if it passed.
@@ -110,6 +112,7 @@ fn judge_shard<'a>(facts: &Facts, open: &[OpenRun<'a>], tally: ShardTally<'a>) -
         plan,
         stage,
         recipe,
+        boards: shard.fed_boards(recipe),
         status: reason.status(),
         reason,
         why,
@@ -141,6 +144,9 @@ fn explain(facts: &Facts, tally: &ShardTally, open_runs: &[OpenRun]) -> String {
         Reason::FailedNeed(need) => format!("was skipped: it needs {need}, which did not pass"),
         Reason::NeverStarted => "never started".to_owned(),
         Reason::AwaitsRerun => "has not been run again yet".to_owned(),
+        Reason::Outdated(need) => {
+            format!("must run again, since {need}, which it needs, has ended a run after it began")
+        }
         Reason::NotEnded if let Some(life) = &life => format!("did not finish: {life}"),
         Reason::NotEnded if open_runs.is_empty() => "did not finish: the rest waits for an agent".to_owned(),
         Reason::NotEnded => {

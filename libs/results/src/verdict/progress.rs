@@ -1,6 +1,6 @@
 //! How far a build has come: each shard's status, with no words for it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use common::names::Name;
 use common::{Error, Result};
@@ -8,7 +8,7 @@ use plan::config::{self, Recipe};
 use plan::{Plan, Stage};
 
 use super::facts::{Facts, Recorded};
-use super::status::Status;
+use super::status::{Reason, Status};
 use super::tally::{self, ShardTally};
 use crate::journal::{Cancellation, Run};
 
@@ -18,8 +18,11 @@ pub struct BuildProgress<'a> {
     pub shards: Vec<ShardTally<'a>>,
     /// Those in force.
     pub cancellations: Vec<&'a Cancellation>,
-    /// The stages that have failed or were cancelled.
-    lost: HashSet<&'a str>,
+    /// The stages that will not let others start, each with the one that has not passed: itself, or for a stage with
+    /// `always`, one that it needs.
+    lost: HashMap<&'a str, &'a Name>,
+    /// Each stage's places in `shards`.
+    places: HashMap<&'a str, std::ops::Range<usize>>,
 }
 
 #[derive(Debug)]
@@ -31,11 +34,17 @@ pub struct PlatformVerdict<'a> {
 
 impl<'a> BuildProgress<'a> {
     pub fn of(facts: &'a Facts) -> Result<Self> {
-        Self::of_stages(facts, &|_| true, 0)
+        Self::of_stages(facts, &|_| true, 0, &BTreeSet::new())
     }
 
-    /// As if the build had only some stages, and had reached at least `least_attempt`.
-    pub fn of_stages(facts: &'a Facts, is_wanted: &dyn Fn(&Name) -> bool, least_attempt: u32) -> Result<Self> {
+    /// As if the build had only some stages, and had reached at least `least_attempt`. The runs with the ids in `killed`
+    /// will never end.
+    pub fn of_stages(
+        facts: &'a Facts,
+        is_wanted: &dyn Fn(&Name) -> bool,
+        least_attempt: u32,
+        killed: &BTreeSet<String>,
+    ) -> Result<Self> {
         let mut stages = plan::stages_of(&facts.plans);
         stages.retain(|(_, stage)| is_wanted(&stage.recipe.name));
         let runs: Vec<&Run> = facts.runs.iter().map(|it| &it.run).filter(|run| is_wanted(&run.stage)).collect();
@@ -47,15 +56,26 @@ impl<'a> BuildProgress<'a> {
         let recipes: Vec<&Recipe> = stages.iter().map(|(_, stage)| &stage.recipe).collect();
         let mut runs_of: HashMap<&str, Vec<&Recorded>> = HashMap::new();
         facts.runs.iter().for_each(|it| runs_of.entry(&it.run.stage).or_default().push(it));
-        let mut progress =
-            Self { platforms: Vec::new(), shards: Vec::new(), cancellations: Vec::new(), lost: HashSet::new() };
+        let mut progress = Self {
+            platforms: Vec::new(),
+            shards: Vec::new(),
+            cancellations: Vec::new(),
+            lost: HashMap::new(),
+            places: HashMap::new(),
+        };
         for at in config::all_in_order_of_needs(&recipes) {
             let (recipe, own) = (recipes[at], runs_of.get(&*recipes[at].name).map_or(&[][..], Vec::as_slice));
             let (reason, need) = (cancelled(&recipe.platform).map(|it| &*it.reason), progress.failed_need(recipe));
-            let shards = tally::of_stage(facts, stages[at], own, reason, need);
-            if shards.iter().any(|it| it.status() >= Status::Cancelled && (it.round.ended || !it.round.begun)) {
-                progress.lost.insert(&recipe.name);
-            }
+            let mut shards = tally::of_stage(facts, stages[at], own, reason, need.filter(|_| !recipe.always));
+            progress.mark_outdated(recipe, &mut shards);
+            let is_lost = |it: &ShardTally| {
+                (it.status() >= Status::Cancelled && (it.round.ended || !it.round.begun))
+                    || matches!(it.reason, Reason::Outdated(_))
+                    || it.open_run().is_some_and(|run| killed.contains(&run.id))
+            };
+            let blamed = shards.iter().any(is_lost).then_some(&recipe.name).or(need.filter(|_| recipe.always));
+            progress.lost.extend(blamed.map(|blamed| (&*recipe.name, blamed)));
+            progress.places.insert(&recipe.name, progress.shards.len()..progress.shards.len() + shards.len());
             progress.shards.extend(shards);
         }
 
@@ -82,9 +102,28 @@ impl<'a> BuildProgress<'a> {
         self.platforms.iter().all(|it| it.has_plan || it.status == Status::Cancelled) && self.shards.iter().all(is_over)
     }
 
-    /// The first of `recipe`'s needs that has failed or was cancelled.
-    pub fn failed_need<'r>(&self, recipe: &'r Recipe) -> Option<&'r Name> {
-        recipe.needs.iter().find(|need| self.lost.contains(&***need))
+    /// The first stage that `recipe` needs, itself or through one with `always`, and that has failed or was cancelled.
+    pub fn failed_need(&self, recipe: &Recipe) -> Option<&'a Name> {
+        recipe.needs.iter().find_map(|need| self.lost.get(&**need).copied())
+    }
+
+    pub fn shards_of(&self, stage: &str) -> &[ShardTally<'a>] {
+        self.places.get(stage).map_or(&[], |places| &self.shards[places.clone()])
+    }
+
+    /// By their ids, the runs that a stage which gathers is made from: those of its needs that count and have ended.
+    pub fn runs_to_gather(&self, recipe: &Recipe) -> BTreeMap<&'a str, &'a Run> {
+        let runs = recipe.gathered_needs().iter().flat_map(|need| self.shards_of(need)).flat_map(ShardTally::last_runs);
+        runs.filter(|run| run.end.is_some()).map(|run| (&*run.id, run)).collect()
+    }
+
+    fn mark_outdated(&self, recipe: &Recipe, shards: &mut [ShardTally]) {
+        let due = self.runs_to_gather(recipe);
+        for shard in shards.iter_mut().filter(|it| !due.is_empty() && it.reason == Reason::Passed) {
+            let missed_by = |own: &Run| due.values().find(|run| own.gathered.binary_search(&run.id).is_err());
+            let missed = shard.last_runs().find_map(missed_by);
+            shard.reason = missed.map_or(Reason::Passed, |run| Reason::Outdated(run.stage.clone()));
+        }
     }
 
     /// Its shards, in the configuration's order.

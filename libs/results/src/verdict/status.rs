@@ -38,6 +38,8 @@ pub enum Reason {
     #[default]
     NeverStarted,
     AwaitsRerun,
+    /// It passed, but this stage, from which it gathers, has run since.
+    Outdated(Name),
     /// It still runs, or was killed.
     NotEnded,
 }
@@ -50,7 +52,7 @@ impl Reason {
                 Status::Failed
             }
             Self::Cancelled(_) | Self::FailedNeed(_) => Status::Cancelled,
-            Self::NeverStarted | Self::AwaitsRerun | Self::NotEnded => Status::Unfinished,
+            Self::NeverStarted | Self::AwaitsRerun | Self::Outdated(_) | Self::NotEnded => Status::Unfinished,
         }
     }
 }

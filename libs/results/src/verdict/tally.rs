@@ -119,6 +119,15 @@ impl<'a> ShardTally<'a> {
         self.runs.iter().map(|it| &it.run).filter(|run| run.round == self.round.number)
     }
 
+    /// The run of `shard-plan run` that has begun it, and recorded no end.
+    pub fn open_run(&self) -> Option<&'a Run> {
+        self.last_runs().last().filter(|run| run.shard.is_some() && run.end.is_none())
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.round.ended
+    }
+
     pub fn has_work(&self) -> bool {
         self.recipe.step.is_some() || !self.tests.is_empty()
     }

@@ -23,6 +23,8 @@ pub struct Feed {
     pub kind: Name,
     pub board: Name,
     pub shard: String,
+    /// False where `by_tag` says that it has nothing for this board. It then counts only if it has staged for it.
+    pub is_expected: bool,
     pub passed: bool,
     /// The runs whose output counts: the shard's last, or the sessions that shared it.
     pub runs: Vec<String>,
@@ -46,12 +48,14 @@ impl BuildDir {
             let (runs, revisions): (Vec<String>, Vec<Revision>) =
                 shard.last_runs().map(|run| (run.id.clone(), run.revision.clone())).unzip();
             for board in &handoff.boards {
+                let is_expected = shard.shard.fed_boards(shard.recipe).contains(board);
                 let name = |text: &str| text.parse().map_err(Error::bad_input);
                 let (kind, board, passed) = (name(&handoff.kind)?, name(board)?, shard.status() == Status::Passed);
                 feeds.push(Feed {
                     kind,
                     board,
                     shard: shard.shard.name.clone(),
+                    is_expected,
                     passed,
                     runs: runs.clone(),
                     revisions: revisions.clone(),

@@ -5,12 +5,12 @@
 //! plans/<platform>.json             written once
 //! shards/<shard>.txt                the tests in running order, for people and scripts
 //! reruns/<stage>.<round>.json
-//! results/<shard or stage>/<run>/   run.json, journals, logs/
+//! results/<shard or stage>/<run>/   run.json, journals, logs/, outputs.json, outputs/
 //! cancel/<id>.json, <id>.lifted
 //! queue/<stage>/<round>/            owners/<shard>.json, events/<number>.json
 //! queue/<stage>/failures/           an empty file for each failure that counts towards `max_failures`
 //! .earlier/<number>/                another build or commit that had this directory before
-//! .locks/                           locks and leases; CI artifacts leave hidden files behind
+//! .locks/                           locks and leases
 //! ```
 
 mod cancel;
@@ -20,7 +20,9 @@ mod failure_marks;
 mod feeds;
 mod liveness;
 mod needs;
+pub mod outputs;
 mod plans;
+mod portable;
 mod queue;
 mod queue_view;
 pub mod replan;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use common::revision::Revision;
 use common::{Result, output, settings};
-use plan::{Plan, Rerun, Stage};
+use plan::{Plan, Rerun, Stage, config};
 use results::verdict::{self, ShardVerdict};
 use results::{provenance, rerun};
 
@@ -48,6 +48,8 @@ pub fn plan_again(
     revision: Option<&Revision>,
     dry_run: bool,
 ) -> Result<Vec<RerunRow>> {
+    let chosen: BTreeSet<&str> = stages.iter().map(|(_, stage)| &*stage.recipe.name).collect();
+    let stages = &with_those_that_gather(plans, &chosen);
     let mut view = BuildView::new(build, plans.to_vec());
     let live = shards_that_run_on(&mut view, stages)?;
     live.iter().for_each(|name| log::warn!("{name} is still running, and is left alone"));
@@ -55,14 +57,23 @@ pub fn plan_again(
     view.refresh()?;
     let facts = view.facts();
     let (verdict, round) = (verdict::judge(facts)?, facts.reruns.iter().map(|it| it.round).max().unwrap_or(0) + 1);
-    let mut rows = Vec::new();
+    let (mut rows, mut again) = (Vec::new(), BTreeSet::new());
     for (plan, Stage { recipe, .. }) in stages {
+        let follows = recipe.gathered_needs().iter().any(|need| again.contains(need));
+        if !follows && !chosen.contains(&*recipe.name) {
+            continue;
+        }
         let revision = revision.unwrap_or_else(|| provenance::expected(plan, &recipe.name, &facts.reruns));
-        let Some(shards) = rerun::of_stage(&verdict, recipe, revision, &live) else { continue };
+        let Some(shards) = rerun::of_stage(&verdict, recipe, revision, &live, follows) else { continue };
+        again.extend((!shards.is_empty()).then_some(&recipe.name));
         for shard in verdict.shards.iter().filter(|it| it.recipe.name == recipe.name && shards.contains_key(it.name)) {
             let tests = shards[shard.name].iter().map(|&at| shard.tests[at as usize].planned);
             let extent = if recipe.step.is_some() { "the step".to_owned() } else { output::count(tests.len(), "test") };
-            let why = if shard.why.is_empty() { "its output must be made with the others'" } else { &shard.why };
+            let why = match &*shard.why {
+                "" if follows => "its needs run again",
+                "" => "its output must be made with the others'",
+                why => why,
+            };
             rows.push(RerunRow { shard: shard.name.to_owned(), extent, why: why.to_owned() });
             if !dry_run {
                 build.write_list(shard.name, tests)?;
@@ -74,6 +85,17 @@ pub fn plan_again(
         }
     }
     Ok(rows)
+}
+
+/// The `chosen` stages and those that gather from them, each after its needs.
+fn with_those_that_gather<'a>(plans: &'a [Plan], chosen: &BTreeSet<&str>) -> Vec<(&'a Plan, &'a Stage)> {
+    let (all, mut found) = (plan::stages_of(plans), BTreeSet::new());
+    let order = config::all_in_order_of_needs(&Vec::from_iter(all.iter().map(|(_, stage)| &stage.recipe)));
+    let is_due = |&(_, Stage { recipe, .. }): &(&Plan, &'a Stage)| {
+        let follows = recipe.gathered_needs().iter().any(|need| found.contains(need));
+        (follows || chosen.contains(&*recipe.name)) && found.insert(&recipe.name)
+    };
+    order.into_iter().map(|at| all[at]).filter(is_due).collect()
 }
 
 /// The shards of `stages` that still run. It waits for those that are cancelled to stop.

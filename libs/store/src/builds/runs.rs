@@ -47,7 +47,11 @@ impl BuildDir {
 
     /// Where a run of a stage with `reuse` leaves the inputs that its tests had.
     pub(crate) fn trials_of(&self, run: &Run) -> PathBuf {
-        self.path.join("results").join(run.shard.as_deref().unwrap_or(&run.stage)).join(&run.id).join("inputs.json")
+        self.dir_of(run).join("inputs.json")
+    }
+
+    pub(super) fn dir_of(&self, run: &Run) -> PathBuf {
+        self.path.join("results").join(run.shard.as_deref().unwrap_or(&run.stage)).join(&run.id)
     }
 
     pub(super) fn logs_of_run(&self, name: &str, id: &str) -> PathBuf {
@@ -105,8 +109,9 @@ impl RunDir {
         Ok(dir)
     }
 
-    /// Lets the root's other users read and prune what commands have written here.
+    /// Lets the root's other users read and prune what commands have written here, and lets it travel as an artifact.
     pub fn share(&self) {
+        super::portable::rename_below(&self.path);
         sys::dir::share_tree(&self.path);
     }
 

@@ -64,7 +64,9 @@ impl Writer {
     ) -> Result<Published> {
         check_whole(slot, unplanned)?;
         let feeds = plan.iter().flat_map(|plan| &plan.feeds);
-        let feeds: Vec<&Feed> = feeds.filter(|feed| feed.kind == slot.kind && feed.board == slot.board).collect();
+        let mut feeds: Vec<&Feed> = feeds.filter(|feed| feed.kind == slot.kind && feed.board == slot.board).collect();
+        let parts = self.parts(slot)?;
+        feeds.retain(|feed| feed.is_expected || parts.iter().any(|part| feed.runs.contains(&part.run)));
         check_passed(slot, &feeds)?;
         check_one_commit(slot, &feeds)?;
         let counted = Counted {
@@ -72,7 +74,6 @@ impl Writer {
             runs: feeds.iter().flat_map(|feed| feed.runs.iter()).map(String::as_str).collect(),
             replaced: plan.iter().flat_map(|plan| &plan.replaced).map(String::as_str).collect(),
         };
-        let parts = self.parts(slot)?;
         let parts = contents::current(&parts, &counted);
         let joined = contents::join(&parts).map_err(|why| Error { message: format!("{slot}: {why}"), ..why })?;
         if joined.values().all(|(entry, _)| entry.is_directory()) {
