@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use common::{Exit, Result, output, settings};
 pub use pipelines::Options as Args;
-use pipelines::{Edition, Planned, Rendered, of_config, of_plans};
+use pipelines::{Planned, Rendered, of_config, of_plans};
 use plan::config;
 use results::verdict::{self, Status};
 use store::builds::BuildDir;
@@ -14,8 +14,7 @@ use crate::configuration;
 
 pub fn run(args: Args) -> Result<Exit> {
     let rendered = if args.from_config || !args.format.reads_plans() { None } else { from_plan(&args)? };
-    let rendered = rendered
-        .map_or_else(|| of_config(&args, configuration::load(args.config.as_deref())?, Edition::Current), Ok)?;
+    let rendered = rendered.map_or_else(|| of_config(&args, configuration::load(args.config.as_deref())?), Ok)?;
     rendered.warnings.iter().for_each(|warning| log::warn!("{warning}"));
     output::print(&(rendered.lines(true).join("\n") + "\n")).map(|()| Exit::Done)
 }

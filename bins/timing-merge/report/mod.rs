@@ -5,6 +5,7 @@ mod changes;
 mod logs;
 mod of_build;
 mod of_files;
+mod save;
 mod summary;
 mod timeline;
 pub mod view;
@@ -36,6 +37,9 @@ pub struct Args {
     /// succeed if the build's plan leaves that platform out
     #[argh(switch)]
     if_planned: bool,
+    /// also write junit.xml, report.html, report.md and the failed shards' logs/ into this directory
+    #[argh(option, arg_name = "DIR")]
+    save: Option<PathBuf>,
     /// compare with the outcomes in this file, not with the root's
     #[argh(option, arg_name = "FILE")]
     outcomes: Option<PathBuf>,
@@ -74,7 +78,8 @@ impl FromStr for Format {
 }
 
 pub fn run(args: Args) -> Result<Exit> {
-    let mut summary = Summary::new(args.format == Format::Junit);
+    let mut summary = Summary::new(args.format == Format::Junit || args.save.is_some());
+    let mut logs = Vec::new();
     if args.reports.is_empty() {
         let build = BuildDir::current(args.build_dir)?;
         // Whoever may only read the storage still gets a verdict.
@@ -92,7 +97,8 @@ pub fn run(args: Args) -> Result<Exit> {
         }
         let record = facts.plans.first().map(|plan| store::outcomes::load(args.outcomes.as_deref(), &plan.history));
         of_build::fill(&mut summary, &facts, &verdict, &record.unwrap_or_default());
-        if matches!(args.format, Format::Html | Format::Svg) {
+        logs = save::logs_of_failures(&verdict);
+        if matches!(args.format, Format::Html | Format::Svg) || args.save.is_some() {
             summary.timeline = Some(timeline::of(&facts, &verdict));
         }
     } else if args.format == Format::Svg {
@@ -120,6 +126,7 @@ pub fn run(args: Args) -> Result<Exit> {
         Format::Junit => output::write(|out| view::junit(&summary, out)),
         Format::Svg => output::say(&summary.timeline.as_ref().map(view::svg).unwrap_or_default()),
     }?;
+    args.save.map_or(Ok(()), |dir| save::into(&dir, &summary, &logs))?;
     Ok(if summary.status() == Status::Passed { Exit::Done } else { Exit::No })
 }
 

@@ -73,7 +73,7 @@ impl Block {
         let at_marker = |error: Error| Error { hint: error.hint, ..Error::at(file, self.begin + 1, error.message) };
         let Marker { indent, comment, rest } = marker(lines[self.begin], BEGIN).expect("a block begins at a marker");
         let args = options(rest).map_err(at_marker)?;
-        let mut rendered = render::of_config(&args, config.clone(), edition).map_err(at_marker)?;
+        let mut rendered = render::of_config_in(&args, config.clone(), Some(edition)).map_err(at_marker)?;
         let warnings = std::mem::take(&mut rendered.warnings);
         let is_key = |line: &&str| line.split_once(':').is_some_and(|(key, _)| Some(key.trim()) == rendered.key());
         let with_key = !lines[..self.begin].iter().any(is_key);

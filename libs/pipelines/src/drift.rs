@@ -1,6 +1,6 @@
 //! How a file's generated blocks differ from what the configuration gives.
 
-use common::Error;
+use common::{Error, Result};
 use plan::config::Config;
 
 use crate::pipeline::Edition;
@@ -26,21 +26,20 @@ pub fn compare(text: &str, file: &str, config: Option<&Config>, fix: bool) -> Dr
     let mut drift = Drift { errors, ..Drift::default() };
     let mut copied = 0;
     for (block, config) in blocks.iter().filter_map(|block| Some((block, config?))) {
-        let (wanted, warnings) = match block.wanted(&lines, file, config, Edition::Current) {
+        let (place, found) = (format!("{file}:{}", block.begin + 1), &lines[block.begin + 1..block.end]);
+        let [current, first] = [Edition::Current, Edition::First].map(|it| block.wanted(&lines, file, config, it));
+        let is_there = |wanted: &Result<(Vec<String>, _)>| wanted.as_ref().is_ok_and(|(lines, _)| lines == found);
+        let is_earlier = !fix && !is_there(&current) && is_there(&first);
+        let (wanted, warnings) = match if is_earlier { first } else { current } {
             Ok(wanted) => wanted,
             Err(error) => {
                 drift.errors.push(error);
                 continue;
             }
         };
-        let place = format!("{file}:{}", block.begin + 1);
         drift.warnings.extend(warnings.iter().map(|warning| format!("{place}: {warning}")));
-        let found = &lines[block.begin + 1..block.end];
-        let is_first_edition =
-            || block.wanted(&lines, file, config, Edition::First).is_ok_and(|(first, _)| first == found);
-        if !fix && wanted != found && is_first_edition() {
+        if is_earlier {
             drift.notes.push(format!("{place}: an earlier release wrote this block; --fix brings it up to date"));
-            continue;
         }
         let wanted: Vec<&str> = wanted.iter().map(String::as_str).collect();
         drift.changes.extend(diff::hunks(found, &wanted, block.begin + 2));

@@ -59,18 +59,35 @@ impl<'a> Group<'a> {
         &self.stages[0].platform
     }
 
+    /// Whether its jobs run however their needs have ended. Its stages agree in that.
+    pub fn is_always(&self) -> bool {
+        self.stages[0].always
+    }
+
+    /// Whether its jobs read their needs' results.
+    pub fn gathers(&self) -> bool {
+        self.stages.iter().any(|stage| stage.gathers())
+    }
+
     pub fn label(&self) -> Option<&'a str> {
         self.stages[0].agent.as_deref()
     }
 }
 
-/// The job that gives a platform its own status.
+/// The job that gives a platform its own status, and publishes its reports.
 pub struct ReportJob<'a> {
     pub name: String,
     pub id: String,
     pub platform: &'a Name,
     /// The platform's groups.
     pub needs: Vec<usize>,
+}
+
+impl ReportJob<'_> {
+    /// What `timing-merge report --save` fills, in the working directory; also the name of its artifact.
+    pub fn dir(&self) -> String {
+        format!("shardyard-{}", self.id)
+    }
 }
 
 pub struct Jobs<'a> {
@@ -121,7 +138,8 @@ pub fn arrange<'a>(stages: &[Stage<'a>], agents: Option<u32>, flag: &str) -> Job
     Jobs { reports: platforms.into_iter().map(report).collect(), groups }
 }
 
-/// The stages that have jobs, in order of their needs. One with no job hands its own needs to those that need it.
+/// The stages that have jobs, in order of their needs. One with no job hands its own needs to those that need it,
+/// and so does one with `always`, which passes their failure on.
 fn pools(stages: &[Stage], with_agents: bool) -> Vec<Pool> {
     let recipes: Vec<&Recipe> = stages.iter().map(|stage| stage.recipe).collect();
     let has_jobs = |at: usize| stages[at].is_shown && stages[at].shards.as_ref().is_none_or(|it| !it.is_empty());
@@ -130,15 +148,15 @@ fn pools(stages: &[Stage], with_agents: bool) -> Vec<Pool> {
     let mut needs = vec![BTreeSet::new(); stages.len()];
     for (done, &at) in order.iter().enumerate() {
         for &need in order[..done].iter().filter(|&&need| recipes[at].needs.contains(&recipes[need].name)) {
-            let waits_for = if has_jobs(need) { BTreeSet::from([need]) } else { needs[need].clone() };
-            needs[at].extend(waits_for);
+            let inherited = if has_jobs(need) && !recipes[need].always { BTreeSet::new() } else { needs[need].clone() };
+            needs[at].extend(inherited.into_iter().chain(has_jobs(need).then_some(need)));
         }
     }
     let mut pools: Vec<Pool> = Vec::new();
     for at in order.into_iter().filter(|&at| has_jobs(at)) {
         // A stage that is needed keeps its own agents: a failure beside it must not stop the stages after it.
         let is_open = with_agents && recipes[at].step.is_none() && !needs.iter().any(|needs| needs.contains(&at));
-        let place = |at: usize| (&recipes[at].platform, &recipes[at].agent);
+        let place = |at: usize| (&recipes[at].platform, &recipes[at].agent, recipes[at].always);
         let suits = |pool: &&mut Pool| pool.is_open && pool.needs == needs[at] && place(pool.stages[0]) == place(at);
         match pools.iter_mut().find(suits).filter(|_| is_open) {
             Some(pool) => pool.stages.push(at),
@@ -229,6 +247,12 @@ mod tests {
         ];
         let expected = ["lint-1", "a+c agent 1", "b agent 1", "d agent 1", "e agent 1 <- b", "f agent 1"];
         assert_eq!(arranged(&stages, Some(1)), expected);
+    }
+
+    #[test]
+    fn what_follows_a_stage_with_always_also_needs_its_needs() {
+        let stages = ["name='a'", "name='all', needs=['a'], always=true", "name='ship', needs=['all']"];
+        assert_eq!(arranged(&stages, None), ["a-1", "all-1 <- a", "ship-1 <- a <- all"]);
     }
 
     #[test]

@@ -6,6 +6,7 @@ pub mod drift;
 mod flat_matrix;
 mod format;
 mod formats;
+mod groovy;
 mod jobs;
 mod options;
 mod pipeline;
@@ -13,5 +14,4 @@ mod render;
 mod yaml;
 
 pub use options::Options;
-pub use pipeline::Edition;
 pub use render::{Planned, Rendered, of_config, of_plans};

@@ -1,6 +1,5 @@
 //! What every CI system's pipeline has alike: the jobs, their machines and their shell text.
 
-use common::names::Name;
 use common::{Error, Result, escape};
 
 use crate::jobs::{Group, Job, ReportJob};
@@ -23,6 +22,8 @@ pub struct Pipeline<'a> {
     pub reports: Vec<ReportJob<'a>>,
     /// Whether it was made from a plan. If not, a build may leave any of its jobs without work.
     pub is_planned: bool,
+    /// Whether it is part of a file of the user's, and not a whole one.
+    pub is_block: bool,
     /// A shard with nothing to run, for CI systems that insist on one job.
     pub empty_shard: Option<&'a str>,
     /// The variables by which a job joins the build.
@@ -68,14 +69,22 @@ impl<'a> Pipeline<'a> {
         self.exports().into_iter().chain(self.prepare.map(|text| text.trim().to_owned())).chain(last).collect()
     }
 
-    /// The commands of a report's job. `publish` makes more commands of the one that prints the report.
-    pub fn report_script(&self, platform: &Name, publish: impl Fn(&str) -> Vec<String>) -> Vec<String> {
-        let flag = if self.is_planned { "" } else { " --if-planned" };
-        let report = format!("timing-merge report --platform {platform}{flag}");
+    /// `part`, unless this is to be in the words of the first edition, which lacked it.
+    pub fn since_first<T>(&self, part: T) -> Option<T> {
+        (self.edition > Edition::First).then_some(part)
+    }
+
+    /// The commands of a report's job. `publish` makes more commands of one that prints the report and saves its files.
+    pub fn report_script(&self, job: &ReportJob, publish: impl Fn(&str) -> Vec<String>) -> Vec<String> {
+        let (flag, dir) = (if self.is_planned { "" } else { " --if-planned" }, job.dir());
+        let report = format!("timing-merge report --platform {}{flag}", job.platform);
+        // A workspace can outlive its build, and a directory that is missing cannot be published.
+        let clear = self.since_first(format!("rm -rf {dir}; mkdir {dir}"));
+        let saving = self.since_first(format!("{report} --save {dir}")).unwrap_or(report.clone());
         // Only the last command decides. Without shared storage, what `update` learned would be lost with the machine.
         let learn = (!self.artifacts).then(|| "timing-merge update".to_owned());
-        let besides = learn.into_iter().chain(publish(&report)).map(|command| format!("{command} || true"));
-        self.script(besides.chain([report.clone()]))
+        let besides = learn.into_iter().chain(publish(&saving)).map(|command| format!("{command} || true"));
+        clear.into_iter().chain(self.script(besides.chain([report]))).collect()
     }
 }
 

@@ -57,6 +57,7 @@ impl Options {
             groups,
             reports,
             is_planned,
+            is_block: false,
             empty_shard: None,
             variables: self.named_dir()?.map(|dir| ("SHARDYARD_BUILD_DIR", dir.to_owned())).into_iter().collect(),
             prepare: None,
@@ -68,7 +69,12 @@ impl Options {
     }
 }
 
-pub fn of_config(options: &Options, mut config: Config, edition: Edition) -> Result<Rendered> {
+pub fn of_config(options: &Options, config: Config) -> Result<Rendered> {
+    of_config_in(options, config, None)
+}
+
+/// With an `edition`, it is for a generated block.
+pub(crate) fn of_config_in(options: &Options, mut config: Config, edition: Option<Edition>) -> Result<Rendered> {
     config.ensure_stage(&options.platform);
     let is_shown = select::choose(&config, &options.set, &options.narrowing())?.planned;
     let shown: Vec<&config::Stage> = config.stages.iter().zip(&is_shown).filter(|it| *it.1).map(|it| it.0).collect();
@@ -76,7 +82,9 @@ pub fn of_config(options: &Options, mut config: Config, edition: Edition) -> Res
         return Ok(Rendered { body: Body::Lines(describe(&shown)), warnings: Vec::new() });
     }
     let stages: Vec<Stage> = config.stages.iter().zip(is_shown).map(configured).collect();
-    let pipeline = Pipeline { edition, prepare: config.prepare.as_deref(), ..options.pipeline(&stages, false)? };
+    let (is_block, edition) = (edition.is_some(), edition.unwrap_or(Edition::Current));
+    let pipeline =
+        Pipeline { edition, is_block, prepare: config.prepare.as_deref(), ..options.pipeline(&stages, false)? };
     let mut rendered = render(options.format, &pipeline)?;
     for stage in shown.iter().filter(|stage| stage.shards == Some(Shards::Auto) && options.agents.is_none()) {
         let name = &stage.recipe.name;

@@ -27,7 +27,7 @@ fn changing_a_stage_without_regenerating_fails_with_a_diff() {
 
     edit_configuration(&ci, "shards = 3", "shards = 4");
     let drifted = ci.sh("shard-plan check").fails_with(Exit::No).stderr_has("Jenkinsfile").stderr_has("README.md");
-    drifted.stdout_has("\n+        job('unit-4', ").stdout_has("\n-| unit |").never_says("+        job('unit-1'");
+    drifted.stdout_has("\n+            unit-4 | ").stdout_has("\n-| unit |").never_says("+        job('unit-1'");
     ci.sh("shard-plan check --fix; shard-plan check").succeeds();
     assert!(ci.read("README.md").starts_with("# Soc é\n\n<!--") && ci.read("README.md").ends_with("-->\n\nThe end."));
 }

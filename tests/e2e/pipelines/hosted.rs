@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use super::{AWKWARD, EVERYTHING, alone, configure, planned_awkwardly, planned_empty, ran};
+use super::*;
 use crate::harness::{Sandbox, have, python};
 
 /// One file of `format` for each way of making it, and their names. `head` is a first line, and then a job `plan`.
@@ -17,7 +17,7 @@ fn samples(format: &str, head: &str) -> (Sandbox, &'static str) {
         "block.yml",
         format!("{head}\n  # shardyard:begin {format} --plan-job plan --artifacts\n  # shardyard:end\n"),
     );
-    ci.write("shardyard.toml", format!("generated = ['block.yml']\n{}", ci.read("shardyard.toml")));
+    let ci = with_gathering(ci, "generated = ['block.yml']");
     ci.sh("shard-plan check --fix").succeeds();
     (ci, "plan.yml agents.yml empty.yml block.yml")
 }
@@ -71,13 +71,17 @@ fn azures_and_buildkites_pass_their_schemas() {
     ci.sh(&format!("check-jsonschema --builtin-schema vendor.buildkite {files}")).succeeds();
 }
 
-/// A planned project, and its `format` as a YAML parser reads it. Commands no longer know the build.
-fn parsed(format: &str) -> Option<(Sandbox, Value)> {
-    let python = python("SHARDYARD_TEST_PYTHON")?;
-    let ci = planned_awkwardly();
+/// What `matrix` prints for `options`, as a YAML parser reads it.
+fn yaml_of(ci: &Sandbox, options: &str) -> Option<Value> {
     let read = "import json, sys, ruamel.yaml; json.dump(ruamel.yaml.YAML(typ='safe').load(sys.stdin), sys.stdout)";
-    let text = format!(r#"shard-plan matrix --format {format} | "$0" -c "$1""#);
-    let yaml = ci.run(&["sh", "-c", &text, &python, read]).succeeds().json();
+    let text = format!(r#"shard-plan matrix --format {options} | "$0" -c "$1""#);
+    Some(ci.run(&["sh", "-c", &text, &python("SHARDYARD_TEST_PYTHON")?, read]).succeeds().json())
+}
+
+/// A planned project, and its `format`. Commands no longer know the build.
+fn parsed(format: &str) -> Option<(Sandbox, Value)> {
+    let ci = planned_awkwardly();
+    let yaml = yaml_of(&ci, format)?;
     Some((ci.in_build("", ""), yaml))
 }
 
@@ -88,9 +92,9 @@ fn run_all(ci: &Sandbox, scripts: impl IntoIterator<Item = String>) {
     assert_eq!((ran(ci), &*ci.read("said")), (EVERYTHING.map(String::from).to_vec(), AWKWARD));
 }
 
-/// A job's last step, once for each leg, with `variable` replaced and the one escape undone.
+/// A job's last script, once for each leg, with `variable` replaced and the one escape undone.
 fn scripts(job: &Value, key: &str, variable: &str, legs: Vec<&Value>) -> Vec<String> {
-    let script = job["steps"].as_array().unwrap().last().unwrap()[key].as_str().unwrap();
+    let script = job["steps"].as_array().unwrap().iter().rev().find_map(|step| step[key].as_str()).unwrap();
     let filled = |command: &str| {
         let script = script.replace(variable, command);
         let pieces: Vec<&str> = script.split("${{ '${{' }}").collect();
@@ -114,6 +118,7 @@ fn githubs_scripts_run_the_build() {
     let ci = ci.with("GITHUB_STEP_SUMMARY", "summary.md");
     run_all(&ci, ["stage_lint", "stage_unit", "stage_7nm_sim", "report_default", "report_fpga"].map(of_job).concat());
     assert!(ci.read("summary.md").contains("fpga"));
+    has_reports(&ci, &yaml["jobs"]["report_fpga"]["steps"][2]["with"]["path"]);
 }
 
 #[test]
@@ -131,6 +136,9 @@ fn azures_scripts_run_the_build() {
     let ci = ci.with("AGENT_TEMPDIRECTORY", "home");
     run_all(&ci, yaml["jobs"].as_array().unwrap().iter().flat_map(of_job));
     assert!(ci.read("home/report_fpga.md").contains("fpga"));
+    let steps = &yaml["jobs"][4]["steps"];
+    assert!(ci.exists(steps[1]["inputs"]["testResultsFiles"].as_str().unwrap()));
+    has_reports(&ci, &steps[2]["publish"]);
 }
 
 #[test]
@@ -146,4 +154,53 @@ fn buildkites_scripts_run_the_build() {
     ci.script("bin/buildkite-agent", "cat >>annotations");
     run_all(&ci, yaml["steps"].as_array().unwrap().iter().map(uploaded));
     assert!(ci.read("annotations").contains("fpga"));
+    has_reports(&ci, &yaml["steps"][5]["artifact_paths"]);
+}
+
+#[track_caller]
+fn has_reports(ci: &Sandbox, published: &Value) {
+    let dir = published.as_str().unwrap().trim_end_matches("/**/*");
+    assert!(
+        ci.read(&format!("{dir}/junit.xml")).contains("s1") && ci.read(&format!("{dir}/report.html")).contains("<svg")
+    );
+}
+
+#[test]
+fn a_stage_that_always_runs_fetches_its_needs_results_and_what_follows_needs_those_too() {
+    let ci = with_gathering(alone(), "");
+    let yaml = |format| yaml_of(&ci, &format!("{format} --artifacts --plan-job plan"));
+    let Some(((github, azure), buildkite)) = yaml("github-jobs").zip(yaml("azure-jobs")).zip(yaml("buildkite")) else {
+        return;
+    };
+    let (combine, ship) = (&github["jobs"]["stage_combine"], &github["jobs"]["stage_ship"]);
+    let needs = ["plan", "stage_unit", "stage_combine"];
+    let found = json!([combine["if"], combine["steps"][1]["with"]["pattern"], ship["if"], ship["needs"]]);
+    assert_eq!(found, json!(["${{ !cancelled() }}", "shardyard-build*", null, needs]));
+    let (combine, ship) = (&azure["jobs"][2], &azure["jobs"][3]);
+    let found = json!([combine["condition"], combine["steps"][0]["patterns"], ship["condition"], ship["dependsOn"]]);
+    assert_eq!(found, json!(["not(canceled())", "shardyard-build*/**", null, needs]));
+    let (combine, ship) = (&buildkite["steps"][4], &buildkite["steps"][5]);
+    let found = json!([combine["allow_dependency_failure"], ship["allow_dependency_failure"], ship["depends_on"]]);
+    assert_eq!(found, json!([true, null, ["plan", "unit_1", "unit_2", "unit_3", "combine_1"]]));
+    assert!(combine["command"].as_str().unwrap().contains("--step unit_3"));
+}
+
+#[test]
+fn a_dollar_in_a_label_or_in_the_plan_s_job_stays_text_or_is_refused() {
+    let ci = Sandbox::new().in_build("soc", "1").with("CI_PIPELINE_ID", "9");
+    ci.write("shardyard.toml", "[[stage]]\nname = 's'\nstep = 'true'\nagent = 'a\\$b$c'");
+    ci.sh("shard-plan make --build-dir shardyard-build").succeeds();
+    let yaml = |format| yaml_of(&ci, &format!("{format} --artifacts --plan-job 'p$x'"));
+    let Some((buildkite, gitlab)) = yaml("buildkite").zip(yaml("gitlab")) else { return };
+    let step = &buildkite["steps"][0];
+    assert_eq!(json!([step["agents"]["queue"], step["depends_on"]]), json!([r"a${SHARDYARD_UNSET-\}$$b$$c", ["p$$x"]]));
+    let job = &gitlab["s-1"];
+    for (reference, text) in [(&job["tags"][0], r"a\$b$c"), (&job["needs"][0]["job"], "p$x")] {
+        assert_eq!(job["variables"][&reference.as_str().unwrap()[1..]], json!({"value": text, "expand": false}));
+    }
+    assert_eq!(yaml("azure-jobs").unwrap()["jobs"][0]["pool"], r"a\$b$c");
+    for options in ["--default-agent '$(POOL)'", "--plan-job '$[a]'"] {
+        let refused = ci.sh(&format!("shard-plan matrix --format azure-jobs --artifacts {options}"));
+        refused.fails_with(common::Exit::BadInput).stderr_has("Azure would expand");
+    }
 }

@@ -41,6 +41,8 @@ def steps = new Binding(
     deleteDir: { directory().deleteDir() },
     stash: { must("tar -cf '$home/home/${it.name}.tar' ${it.includes - '/**'}") },
     unstash: { must("tar -xf '$home/home/${it}.tar'") },
+    archiveArtifacts: { println "${here.stage.get()}: archived ${outputOf("find ${it.artifacts - '/**'} -type f | sort | xargs")}" },
+    junit: { println "${here.stage.get()}: junit has ${outputOf("cat ${it.testResults} | grep -o '<testcase' | wc -l")}" },
     waitUntil: { options, body -> while (!body()) waiting { sleep 20 } },
     catchError: { options, body ->
         try {

@@ -2,7 +2,7 @@
 
 use common::Exit;
 
-use super::{AWKWARD, EVERYTHING, alone, configure, planned_awkwardly, planned_empty, project, ran};
+use super::*;
 use crate::harness::{Ran, Sandbox, have};
 
 /// `arguments` are those of jenkins.groovy, as shell text.
@@ -78,4 +78,44 @@ fn an_empty_pipeline_passes() {
         let generate = "shard-plan matrix --format jenkins --artifacts >Jenkinsfile";
         run_jenkinsfile(&planned_empty(), generate).succeeds().stdout_has("report default: passed");
     }
+}
+
+#[test]
+fn outputs_reach_a_stage_that_always_runs_and_reports_are_published_whatever_names_the_file_has() {
+    if !have("groovy") {
+        return;
+    }
+    let names = ["label", "name", "branches", "report", "platform", "job", "command", "needs", "running", "stashes"];
+    let above = names.map(|name| format!("def {name} = 1\n")).concat();
+    for (ci, flag) in [(alone(), "--artifacts"), (project(Sandbox::new()).in_build("soc", "1"), "")] {
+        let ci = with_gathering(ci, "generated = ['Jenkinsfile']");
+        ci.write(
+            "Jenkinsfile",
+            format!("{above}sh 'shard-plan make'\n// shardyard:begin jenkins {flag}\n// shardyard:end\n"),
+        );
+        let run = run_jenkinsfile(&ci, "touch fail.u2; shard-plan check --fix").fails_with(Exit::No);
+        let files = "junit.xml logs/unit-2/tool.log report.html report.md".split(' ');
+        let files: Vec<String> = files.map(|file| format!("shardyard-report_default/{file}")).collect();
+        run.stdout_has("ship-1: Skipped").stdout_has(&files.join(" ")).stdout_has("report fpga: junit has 1");
+        has_gathered_and_not_shipped(&ci);
+    }
+}
+
+/// Jenkins turns a block into one call with an argument for each statement, and Groovy takes 250.
+#[test]
+fn thousands_of_branches_load_as_few_statements() {
+    if !have("groovy") {
+        return;
+    }
+    let ci = Sandbox::new();
+    ci.write("shardyard.toml", "[[stage]]\nname = 'sim'\nshards = 3000");
+    ci.sh("shard-plan matrix --format jenkins >Jenkinsfile").succeeds();
+    ci.write(
+        "count.groovy",
+        r#"def text = new File('Jenkinsfile').text
+def tree = new org.codehaus.groovy.ast.builder.AstBuilder().buildFromString(org.codehaus.groovy.control.CompilePhase.CONVERSION, text)
+assert tree[0].statements[0].expression.arguments[1].code.statements.size() < 50
+new GroovyShell(new Binding(stage: { name, body -> body() }, parallel: { println it.size() })).evaluate(text)"#,
+    );
+    ci.sh("groovy count.groovy").succeeds().stdout_is("3001\n");
 }

@@ -74,6 +74,40 @@ fn alone() -> Sandbox {
     project(Sandbox::new().with("SHARDYARD_ROOT", ""))
 }
 
+/// Adds stages to a [`project`]: `combine` lists in `combined` what `unit` left, however that ended, and `ship` follows.
+fn with_gathering(ci: Sandbox, top: &str) -> Sandbox {
+    configure(&ci, top);
+    let unit = "needs = [\"lint\"]\nshards = 3";
+    let leaves = r#"command = 'touch "$SHARDYARD_TEST.cov"; echo "ERROR: in $SHARDYARD_TEST" >tool.log; sh work.sh'"#;
+    let more = format!(
+        r#"{unit}
+{leaves}
+outputs = ["*.cov"]
+logs = ["tool.log"]
+
+[[stage]]
+name = "combine"
+needs = ["unit"]
+always = true
+step = 'cd "$SHARDYARD_INPUTS"; ls */* | sed "s|.*/||" | sort | xargs >{}'
+
+[[stage]]
+name = "ship"
+platform = "release"
+needs = ["combine"]
+step = 'sh work.sh ship'"#,
+        ci.path("combined").display()
+    );
+    ci.write("shardyard.toml", ci.read("shardyard.toml").replace(unit, &more));
+    ci
+}
+
+/// After `u2` has failed in a project [`with_gathering`].
+#[track_caller]
+fn has_gathered_and_not_shipped(ci: &Sandbox) {
+    assert_eq!((ci.read("combined"), ran(ci)), ("u1.cov u2.cov\n".into(), EVERYTHING.map(String::from).to_vec()));
+}
+
 /// A plan with nothing to run.
 fn planned_empty() -> Sandbox {
     let ci = alone();

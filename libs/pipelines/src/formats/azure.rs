@@ -1,22 +1,38 @@
 //! Azure Pipelines' jobs: a matrix for each stage, since only whole jobs can depend on each other.
 
-use common::output;
+use common::{Error, Result, output};
 use serde_json::json;
 
 use crate::flat_matrix::{self, MatrixRow};
 use crate::format::{Body, Content, Format};
 use crate::jobs::{Group, Job, ReportJob};
-use crate::pipeline::{ARTIFACT_DIR, Pipeline};
+use crate::pipeline::{ARTIFACT_DIR, Edition, Pipeline, within_limit};
 use crate::yaml::{Yaml, list, map, without_expressions};
 
 pub const FORMATS: &[Format] = &[
-    flat_matrix::format("azure", |pipeline| Ok(Body::Lines(vec![matrix(pipeline)]))),
-    Format::new("azure-jobs", Content::Jobs, |pipeline| Ok(Body::Under("jobs", jobs(pipeline)))),
+    flat_matrix::format("azure", |pipeline| Ok(Body::Lines(check(pipeline, 0).map(|()| vec![matrix(pipeline)])?))),
+    Format::new("azure-jobs", Content::Jobs, |pipeline| Ok(Body::Under("jobs", jobs(pipeline)?))),
 ];
 
-fn jobs(pipeline: &Pipeline) -> Yaml {
+const MOST_JOBS: usize = 256;
+
+/// Refuses what Azure would, with `others` jobs besides the shards', and a name that it would not take as text.
+fn check(pipeline: &Pipeline, others: usize) -> Result<()> {
+    if pipeline.edition == Edition::First {
+        return Ok(());
+    }
+    within_limit(pipeline.jobs().count() + others, MOST_JOBS, "jobs in one of Azure's stages")?;
+    let mut names =
+        pipeline.groups.iter().filter_map(Group::label).chain(pipeline.default_agent).chain(pipeline.plan_job);
+    let Some(name) = names.find(|name| name.contains("$(") || name.contains("$[")) else { return Ok(()) };
+    let error = Error::bad_input(format!("Azure would expand {name:?}, and has no way to keep $( or $[ as text"));
+    Err(error.hint("give the name itself"))
+}
+
+fn jobs(pipeline: &Pipeline) -> Result<Yaml> {
+    check(pipeline, pipeline.reports.len())?;
     let stages = pipeline.groups.iter().map(|group| stage(pipeline, group));
-    list(stages.chain(pipeline.reports.iter().map(|it| report(pipeline, it))))
+    Ok(list(stages.chain(pipeline.reports.iter().map(|it| report(pipeline, it)))))
 }
 
 fn stage(pipeline: &Pipeline, group: &Group) -> Yaml {
@@ -27,7 +43,7 @@ fn stage(pipeline: &Pipeline, group: &Group) -> Yaml {
         "artifact" => format!("{ARTIFACT_DIR}-$(System.JobAttempt)-{}-$(System.JobPositionInPhase)", group.id),
         "condition" => "always()",
     };
-    let mut steps = fetch(pipeline, pipeline.plan_job.map(|_| ""));
+    let mut steps = fetch(pipeline, if group.gathers() { Some("*") } else { pipeline.plan_job.map(|_| "") });
     // Azure signals only the step's shell, so shard-plan takes its place.
     steps.push(bash(pipeline.script(["exec $(shardCommand)".to_owned()])));
     steps.push(pipeline.artifacts.then_some(upload).into());
@@ -35,6 +51,7 @@ fn stage(pipeline: &Pipeline, group: &Group) -> Yaml {
         "job" => &*group.id,
         "displayName" => &*group.name,
         "dependsOn" => needs(pipeline, &group.needs),
+        "condition" => group.is_always().then_some("not(canceled())"),
         "pool" => pipeline.label(group).map(without_expressions),
         // Zero is as long as the pool allows; the default is an hour. The schema wants numbers as text.
         "timeoutInMinutes" => group.minutes.unwrap_or(0).to_string(),
@@ -50,7 +67,14 @@ fn report(pipeline: &Pipeline, report: &ReportJob) -> Yaml {
     let upload = format!(r##"printf '#%s\n' "#vso[task.uploadsummary]{file}""##);
     let summary = |report: &str| vec![format!(r#"{report} --format markdown >"{file}""#), upload.clone()];
     let mut steps = fetch(pipeline, Some("*"));
-    steps.push(bash(pipeline.report_script(report.platform, summary)));
+    steps.push(bash(pipeline.report_script(report, summary)));
+    let (dir, always) = (report.dir(), "always()");
+    let results = map! { "testResultsFormat" => "JUnit", "testResultsFiles" => format!("{dir}/junit.xml"), "testRunTitle" => &**report.platform };
+    let publish = [
+        map! { "task" => "PublishTestResults@2", "inputs" => results, "condition" => always },
+        map! { "publish" => &*dir, "artifact" => format!("{dir}-$(System.JobAttempt)"), "condition" => always },
+    ];
+    steps.extend(pipeline.since_first(publish).into_iter().flatten());
     map! {
         "job" => &*report.id,
         "displayName" => &*report.name,
@@ -63,7 +87,13 @@ fn report(pipeline: &Pipeline, report: &ReportJob) -> Yaml {
 }
 
 fn needs(pipeline: &Pipeline, groups: &[usize]) -> Yaml {
-    list(pipeline.plan_job.into_iter().chain(pipeline.groups_at(groups).map(|group| &*group.id)))
+    list(
+        pipeline
+            .plan_job
+            .map(without_expressions)
+            .into_iter()
+            .chain(pipeline.groups_at(groups).map(|it| it.id.clone())),
+    )
 }
 
 /// An agent would keep an earlier build's artifacts.

@@ -22,9 +22,10 @@ fn step(pipeline: &Pipeline, group: &Group, job: &Job) -> Yaml {
     map! {
         "label" => &*job.name,
         "key" => &*job.id,
-        "depends_on" => list(needs(pipeline, &group.needs)),
-        "agents" => pipeline.label(group).map(agents),
-        "command" => command(pipeline, pipeline.plan_job, pipeline.script([job.command.clone()])),
+        "depends_on" => depends_on(pipeline, &group.needs),
+        "allow_dependency_failure" => group.is_always().then_some(true),
+        "agents" => pipeline.label(group).map(|label| agents(pipeline, label)),
+        "command" => command(pipeline, needs(pipeline, if group.gathers() { &group.needs } else { &[] }), pipeline.script([job.command.clone()])),
         "artifact_paths" => pipeline.artifacts.then(|| format!("{ARTIFACT_DIR}/**/*")),
     }
 }
@@ -32,14 +33,15 @@ fn step(pipeline: &Pipeline, group: &Group, job: &Job) -> Yaml {
 fn report(pipeline: &Pipeline, report: &ReportJob) -> Yaml {
     let annotate =
         |it: &str| vec![format!("{it} --format markdown | buildkite-agent annotate --context {}", report.id)];
-    let script = pipeline.report_script(report.platform, annotate);
+    let script = pipeline.report_script(report, annotate);
     map! {
         "label" => &*report.name,
         "key" => &*report.id,
-        "depends_on" => list(needs(pipeline, &report.needs)),
+        "depends_on" => depends_on(pipeline, &report.needs),
         "allow_dependency_failure" => true,
-        "agents" => pipeline.report_label(report).map(agents),
+        "agents" => pipeline.report_label(report).map(|label| agents(pipeline, label)),
         "command" => command(pipeline, needs(pipeline, &report.needs), script),
+        "artifact_paths" => pipeline.since_first(format!("{}/**/*", report.dir())),
     }
 }
 
@@ -48,9 +50,19 @@ fn needs<'p>(pipeline: &'p Pipeline, groups: &'p [usize]) -> impl Iterator<Item 
 }
 
 /// A label is a queue, or `tag=value`.
-fn agents(label: &str) -> Yaml {
+fn agents(pipeline: &Pipeline, label: &str) -> Yaml {
     let (tag, value) = label.split_once('=').unwrap_or(("queue", label));
-    map! { tag.replace('$', "$$") => value.replace('$', "$$") }
+    let text = |text: &str| pipeline.since_first(as_text(text)).unwrap_or_else(|| text.replace('$', "$$"));
+    map! { text(tag) => text(value) }
+}
+
+fn depends_on(pipeline: &Pipeline, groups: &[usize]) -> Yaml {
+    list(needs(pipeline, groups).map(|key| pipeline.since_first(as_text(key)).unwrap_or_else(|| key.to_owned())))
+}
+
+/// What the upload turns into `text`. It takes `\$` for a `$`, so such a backslash has to be a variable's default.
+fn as_text(text: &str) -> String {
+    text.replace('$', "$$").replace(r"\$", r"${SHARDYARD_UNSET-\}$")
 }
 
 /// `script`, after fetching the artifacts of the steps in `sources`. A step that never ran has none.
@@ -61,7 +73,7 @@ fn command<'s>(pipeline: &Pipeline, sources: impl IntoIterator<Item = &'s str>, 
     uninterpolated(&fetches.chain(script).collect::<Vec<_>>().join("\n"))
 }
 
-/// The upload turns both `$$` and `\$` into `$`, so `\$` itself cannot be written; the shell has to make that backslash.
+/// As [`as_text`], for a script. There the shell can make that backslash.
 fn uninterpolated(script: &str) -> String {
     match script.contains(r"\$") {
         true => format!(r#"eval "$(printf %b {})""#, escape::shell(&script.replace('\\', r"\0134"))),

@@ -30,16 +30,9 @@ fn stage(pipeline: &Pipeline, group: &Group) -> Yaml {
     let row = |job: &Job| map! { "name" => &*job.name, "command" => &*job.command };
     // GitHub signals only the step's shell, so shard-plan takes its place.
     let script = without_expressions(&pipeline.script([]).into_iter().map(|line| line + "\n").collect::<String>());
-    let download = pipeline.plan_job.map(|_| map! { "name" => ARTIFACT_DIR, "path" => ARTIFACT_DIR });
-    let upload = map! {
-        "if" => "always()",
-        "uses" => "actions/upload-artifact@v4",
-        "with" => map! {
-            "name" => format!("{ARTIFACT_DIR}-{}-${{{{ strategy.job-index }}}}", group.id),
-            "path" => ARTIFACT_DIR,
-            "overwrite" => true,
-        },
-    };
+    let plan = pipeline.plan_job.map(|_| map! { "name" => ARTIFACT_DIR, "path" => ARTIFACT_DIR });
+    let download = if group.gathers() { Some(all_artifacts()) } else { plan };
+    let upload = upload(&format!("{ARTIFACT_DIR}-{}-${{{{ strategy.job-index }}}}", group.id), ARTIFACT_DIR);
     let steps = [
         checkout(),
         fetch(pipeline, download),
@@ -49,6 +42,7 @@ fn stage(pipeline: &Pipeline, group: &Group) -> Yaml {
     map! {
         "name" => Yaml::raw("${{ matrix.name }}"),
         "needs" => needs(pipeline, &group.needs),
+        "if" => group.is_always().then(|| Yaml::raw("${{ !cancelled() }}")),
         "runs-on" => without_expressions(pipeline.label(group).unwrap_or(UNLABELLED)),
         "timeout-minutes" => group.minutes,
         // What a failure cancels is for the stage's `on_failure` to say.
@@ -59,24 +53,40 @@ fn stage(pipeline: &Pipeline, group: &Group) -> Yaml {
 
 fn report(pipeline: &Pipeline, report: &ReportJob) -> Yaml {
     let summary = |report: &str| vec![format!(r#"{report} --format markdown >>"$GITHUB_STEP_SUMMARY""#)];
-    let script = without_expressions(&pipeline.report_script(report.platform, summary).join("\n"));
-    let download = map! { "pattern" => format!("{ARTIFACT_DIR}*"), "merge-multiple" => true, "path" => ARTIFACT_DIR };
+    let script = without_expressions(&pipeline.report_script(report, summary).join("\n"));
+    let publish = pipeline.since_first(upload(&report.dir(), &report.dir())).into();
     map! {
         "name" => &*report.name,
         "needs" => needs(pipeline, &report.needs),
         // A required check that is skipped counts as passed.
         "if" => "always()",
         "runs-on" => without_expressions(pipeline.report_label(report).unwrap_or(UNLABELLED)),
-        "steps" => list([checkout(), fetch(pipeline, Some(download)), map! { "run" => script }]),
+        "steps" => list([checkout(), fetch(pipeline, Some(all_artifacts())), map! { "run" => script }, publish]),
     }
 }
 
 fn needs(pipeline: &Pipeline, groups: &[usize]) -> Yaml {
-    list(pipeline.plan_job.into_iter().chain(pipeline.groups_at(groups).map(|group| &*group.id)))
+    list(
+        pipeline
+            .plan_job
+            .map(without_expressions)
+            .into_iter()
+            .chain(pipeline.groups_at(groups).map(|it| it.id.clone())),
+    )
 }
 
 fn checkout() -> Yaml {
     map! { "uses" => "actions/checkout@v4" }
+}
+
+fn upload(name: &str, path: &str) -> Yaml {
+    let with = map! { "name" => name, "path" => path, "overwrite" => true };
+    map! { "if" => "always()", "uses" => "actions/upload-artifact@v4", "with" => with }
+}
+
+/// The artifacts of all jobs so far, laid over one another.
+fn all_artifacts() -> Yaml {
+    map! { "pattern" => format!("{ARTIFACT_DIR}*"), "merge-multiple" => true, "path" => ARTIFACT_DIR }
 }
 
 fn fetch(pipeline: &Pipeline, which: Option<Yaml>) -> Yaml {

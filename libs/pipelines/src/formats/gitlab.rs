@@ -4,13 +4,15 @@ use common::Result;
 
 use crate::format::{Body, Content, Format};
 use crate::jobs::{Group, Job, ReportJob};
-use crate::pipeline::{ARTIFACT_DIR, Pipeline, within_limit};
+use crate::pipeline::{ARTIFACT_DIR, Edition, Pipeline, within_limit};
 use crate::yaml::{Yaml, list, map};
 
 pub const FORMATS: &[Format] =
     &[Format::new("gitlab", Content::Jobs, |pipeline| Ok(Body::Lines(jobs(pipeline)?.lines())))];
 
 const MOST_NEEDS: usize = 50;
+const LABEL: &str = "SHARDYARD_CI_LABEL";
+const PLAN_JOB: &str = "SHARDYARD_CI_PLAN_JOB";
 
 fn jobs(pipeline: &Pipeline) -> Result<Yaml> {
     let mut jobs = Vec::new();
@@ -19,12 +21,20 @@ fn jobs(pipeline: &Pipeline) -> Result<Yaml> {
     }
     // A pipeline with jobs in `.post` alone is not started, and its trigger fails.
     if jobs.is_empty() {
-        let tags = tags(pipeline.reports.first().and_then(|report| pipeline.report_label(report)));
-        let idle = map! { "stage" => "test", "tags" => tags, "script" => list(["echo nothing to run"]) };
+        let label = pipeline.reports.first().and_then(|report| pipeline.report_label(report));
+        let idle = map! {
+            "stage" => "test",
+            "tags" => tags(pipeline, label),
+            "variables" => variables(pipeline, label),
+            "script" => list(["echo nothing to run"]),
+        };
         jobs.push(("nothing to run".to_owned(), idle));
     }
     jobs.extend(pipeline.reports.iter().map(|it| (it.name.clone(), report(pipeline, it))));
-    Ok(Yaml::Map(jobs))
+    // Without this, a job with no rules of its own is left out of a merge request's pipeline.
+    let workflow = map! { "rules" => list([map! { "when" => "always" }]) };
+    let workflow = (!pipeline.is_block).then(|| ("workflow".to_owned(), workflow));
+    Ok(Yaml::Map(workflow.into_iter().chain(jobs).collect()))
 }
 
 fn job(pipeline: &Pipeline, group: &Group, job: &Job) -> Result<Yaml> {
@@ -33,7 +43,9 @@ fn job(pipeline: &Pipeline, group: &Group, job: &Job) -> Result<Yaml> {
     Ok(map! {
         "stage" => "test",
         "needs" => list(needs),
-        "tags" => tags(pipeline.label(group)),
+        "when" => group.is_always().then_some("always"),
+        "tags" => tags(pipeline, pipeline.label(group)),
+        "variables" => variables(pipeline, pipeline.label(group)),
         "timeout" => group.minutes.map(|minutes| format!("{minutes} minutes")),
         "script" => list(pipeline.script([job.command.clone()])),
         "artifacts" => pipeline.artifacts.then(|| map! { "when" => "always", "paths" => list([ARTIFACT_DIR]) }),
@@ -41,30 +53,59 @@ fn job(pipeline: &Pipeline, group: &Group, job: &Job) -> Result<Yaml> {
 }
 
 fn report(pipeline: &Pipeline, report: &ReportJob) -> Yaml {
-    let file = format!("{}.xml", report.id);
-    let junit = |report: &str| vec![format!("{report} --format junit >{file}")];
+    let (dir, is_first) = (report.dir(), pipeline.edition == Edition::First);
+    let file = if is_first { format!("{}.xml", report.id) } else { format!("{dir}/junit.xml") };
+    let publish =
+        |it: &str| vec![if is_first { format!("{it} --format junit >{file}") } else { format!("{it} >/dev/null") }];
+    let artifacts = map! {
+        "when" => "always",
+        // A merge request links to it.
+        "expose_as" => pipeline.since_first(&*report.id),
+        "paths" => list(pipeline.since_first(format!("{dir}/"))),
+        "reports" => map! { "junit" => &*file },
+    };
     // Without `needs` it waits for every platform, which is later but as right.
     let needs = Some(needs(pipeline, &report.needs)).filter(|needs| needs.len() <= MOST_NEEDS);
     map! {
         "stage" => ".post",
         "needs" => needs.map(list),
         "when" => "always",
-        "tags" => tags(pipeline.report_label(report)),
-        "script" => list(pipeline.report_script(report.platform, junit)),
-        "artifacts" => map! { "when" => "always", "reports" => map! { "junit" => &*file } },
+        "tags" => tags(pipeline, pipeline.report_label(report)),
+        "variables" => variables(pipeline, pipeline.report_label(report)),
+        "script" => list(pipeline.report_script(report, publish)),
+        "artifacts" => artifacts,
     }
 }
 
 fn needs(pipeline: &Pipeline, groups: &[usize]) -> Vec<Yaml> {
     let planner = |job: &str| match pipeline.parent {
         // The parent's job has ended, so only its artifacts are of interest.
-        Some(parent) => pipeline.artifacts.then(|| map! { "pipeline" => parent, "job" => job }),
+        Some(parent) => pipeline.artifacts.then(|| map! { "pipeline" => parent, "job" => as_text(job, PLAN_JOB) }),
         None => Some(job.into()),
     };
     let shards = pipeline.jobs_at(groups).map(|job| Yaml::from(&*job.name));
     pipeline.plan_job.and_then(planner).into_iter().chain(shards).collect()
 }
 
-fn tags(label: Option<&str>) -> Yaml {
-    list(label.map(|label| label.replace('$', "$$")))
+fn tags(pipeline: &Pipeline, label: Option<&str>) -> Yaml {
+    list(label.map(|label| pipeline.since_first(as_text(label, LABEL)).unwrap_or_else(|| label.replace('$', "$$"))))
+}
+
+/// In a tag and in another pipeline's job, GitLab expands `$NAME` and `%NAME%`, once, and knows no escape.
+fn is_expanded(text: &str) -> bool {
+    text.contains(['$', '%'])
+}
+
+fn as_text(text: &str, variable: &str) -> String {
+    if is_expanded(text) { format!("${variable}") } else { text.to_owned() }
+}
+
+/// Those that [`as_text`] refers to.
+fn variables(pipeline: &Pipeline, label: Option<&str>) -> Option<Yaml> {
+    let raw = |(name, text): (&str, Option<&str>)| {
+        Some((name.to_owned(), map! { "value" => text.filter(|text| is_expanded(text))?, "expand" => false }))
+    };
+    let variables: Vec<_> =
+        [(LABEL, label), (PLAN_JOB, pipeline.parent.and(pipeline.plan_job))].into_iter().filter_map(raw).collect();
+    pipeline.since_first(variables).filter(|it| !it.is_empty()).map(Yaml::Map)
 }

@@ -11,7 +11,7 @@ pub const FORMATS: &[Format] =
 
 fn line(pipeline: &Pipeline) -> String {
     let jobs = pipeline.jobs().map(|(group, job)| {
-        json!({
+        let mut fields = json!({
             "name": job.name,
             "shard": job.shard,
             "stages": group.stages.iter().map(|stage| &stage.name).collect::<Vec<_>>(),
@@ -22,7 +22,11 @@ fn line(pipeline: &Pipeline) -> String {
             "workers": group.stages.iter().map(|stage| stage.workers).max(),
             "tests": job.load.map(|load| load.tests),
             "seconds": job.load.map(|load| load.seconds),
-        })
+        });
+        if group.is_always() {
+            fields["always"] = true.into();
+        }
+        fields
     });
     let platforms: Vec<_> = pipeline.reports.iter().map(|report| report.platform).collect();
     output::json_line(&json!({ "jobs": jobs.collect::<Vec<_>>(), "platforms": platforms }))
