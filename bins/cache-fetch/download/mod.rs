@@ -18,8 +18,8 @@ use reply::{Next, Reply, Version};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
-/// The last four end a transfer that hangs, which would otherwise keep every waiter waiting.
-const OPTIONS: &str = "--silent --show-error --fail --location --globoff --netrc-optional --retry 0 \
+/// With `--fail`, curl before 7.75 would not dump an error's headers. The last four end a transfer that hangs, which would otherwise keep every waiter waiting.
+const OPTIONS: &str = "--silent --show-error --no-fail --location --globoff --netrc-optional --retry 0 \
     --connect-timeout 30 --speed-limit 1 --speed-time 120";
 
 pub struct Download {
@@ -57,6 +57,9 @@ impl Download {
                 File::create(file).on("create", file)?;
             }
             let reply = self.request(file, scratch, held.as_ref())?;
+            if reply.is_error_page() {
+                File::options().write(true).open(file).and_then(|it| it.set_len(from)).on("write", file)?;
+            }
             let size = size_of(file);
             let why = match reply.judge(held.as_ref(), size) {
                 Next::Done => match check(&format!("the download of {}", self.shown)) {

@@ -66,6 +66,10 @@ impl Reply {
         }
     }
 
+    pub fn is_error_page(&self) -> bool {
+        self.status.is_some_and(|status| status >= 400)
+    }
+
     /// `None` if what came is not the start of the file.
     pub fn version(&self) -> Option<Version> {
         matches!(self.status, None | Some(200 | 203 | 206))
@@ -106,6 +110,7 @@ impl Reply {
             // A proxy's "200 Connection established" comes before a failure too, and says nothing of the file.
             Some(200 | 203) if self.code == 0 => true,
             Some(416) => true,
+            Some(400..) => false,
             Some(206) if differ(&self.validator, &held.validator) || differ(&self.total, &held.total) => true,
             _ => CANNOT_RESUME.contains(&self.code),
         }

@@ -97,6 +97,25 @@ fn an_error_page_or_a_short_body_is_never_cached() {
 }
 
 #[test]
+fn the_oldest_curl_retries_resumes_and_knows_a_missing_file() {
+    if !have("curl-7.52") {
+        return;
+    }
+    let (ci, body) = (Sandbox::new(), noise(1, SIZE));
+    ci.script("bin/curl", r#"exec curl-7.52 "$@""#);
+    let server = Server::start(move |request| match request.number {
+        0 | 2 => whole("503 Busy", "Retry-After: 0\r\n", b"busy"),
+        1 => ranged(request, "", &body, PIECE),
+        3 => ranged(request, "", &body, SIZE),
+        _ => whole("404 Not Found", "", b"page"),
+    });
+    ci.sh(&format!("cache-fetch get a dest --url {}", server.url())).succeeds();
+    ci.sh(&format!("cache-fetch get b dest --url {}", server.url())).fails_with(Exit::NotFound);
+    assert!(fs::read(ci.path("dest")).unwrap() == noise(1, SIZE));
+    assert_eq!(server.starts(), [None, None, Some(PIECE), Some(PIECE), None]);
+}
+
+#[test]
 fn credentials_reach_the_server_and_no_log_or_record() {
     if !have("curl") {
         return;
