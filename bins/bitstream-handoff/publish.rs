@@ -54,6 +54,9 @@ pub fn run(args: Args) -> Result<Exit> {
             }
         }
     }
+    if let Err(error) = writer.link_for_finn() {
+        log::warn!("FINN's hardware job would not find {id}: {error}");
+    }
     if args.board.is_none() {
         let kinds: BTreeSet<Name> = slots.iter().map(|slot| slot.kind.clone()).chain(args.kind.clone()).collect();
         writer.finish(&kinds)?;

@@ -62,6 +62,8 @@ pub enum What {
 pub enum Leftover {
     Trash,
     Lock,
+    /// For FINN's hardware job, to a build that is gone.
+    Link,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

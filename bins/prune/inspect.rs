@@ -9,7 +9,7 @@ use common::{Error, Exit, IoContext, Result};
 use store::builds::BuildDir;
 use store::cache::{self, Fault};
 use store::layout::{self, Tree};
-use store::packages::{Job, Slot};
+use store::packages::{Job, Slot, finn_links};
 use store::{Root, trash};
 use sys::remove::Inside;
 use sys::{atomic, dir, remove};
@@ -94,6 +94,10 @@ fn identify(root: &Root, tree: Tree, path: &Path) -> Result<Option<Item>> {
         return surveyed(root, Some(tree), path, what);
     }
     let full = root.path().join(path);
+    if tree == Tree::Artifacts && finn_links::linked_job(&full).is_some() {
+        let is_dangling = dir::find(&full).on("look at", &full)?.is_none();
+        return Ok(is_dangling.then(|| bare(Some(tree), path, What::Leftover(Leftover::Link), None)));
+    }
     let unknown = |why| Ok(Some(bare(Some(tree), path, What::Unknown, Some(why))));
     if !remove::is_own_dir(&full).on("look at", &full)? {
         return unknown(if full.is_dir() { Keep::Elsewhere(path.to_owned()) } else { Keep::Unrecognised });

@@ -64,6 +64,7 @@ impl Row {
             }
             Decision::Remove(Remove::Temporary) => ("temporary", "left by a writer that did not finish".into()),
             Decision::Remove(Remove::Leftover(Leftover::Trash)) => ("trash", "left by an earlier prune".into()),
+            Decision::Remove(Remove::Leftover(Leftover::Link)) => ("link", "its build is gone".into()),
             Decision::Remove(Remove::Leftover(Leftover::Lock)) => {
                 ("dead-lock", "the lock of something that is gone".into())
             }

@@ -150,3 +150,28 @@ fn nothing_is_fetched_over_what_the_root_keeps() {
     assert_eq!(files_in(&ci.path("root")), before);
     ci.sh("cache-fetch get tools root/work/tools; cache-fetch get tools root/builds/soc/1/tools").succeeds();
 }
+
+#[test]
+fn finn_s_hardware_job_finds_a_job_with_a_slash_and_no_other_job_takes_its_packages() {
+    let ci = Sandbox::new();
+    let finns = "root/artifacts/ci_runs/fpga_finn";
+    ci.sh(&format!("mkdir -p {finns}/5/zips/full; cd {finns}/5/zips/full; touch U250.zip U250.zip.READY")).succeeds();
+    let publish = |job: &str, build: u32| {
+        let stage = "echo $SHARDYARD_JOB >who; bitstream-handoff stage --kind full --board U250 who";
+        ci.sh(&format!("export SHARDYARD_JOB='{job}' SHARDYARD_BUILD={build}; {stage}; bitstream-handoff publish"))
+            .succeeds()
+    };
+    let zip = |build: u32| format!("{finns}/{build}/zips/full/U250.zip");
+    let ours = [6, 7, 8].map(|build| publish("fpga/finn", build).never_says("warning").stdout);
+    assert_eq!(ci.path(&zip(8)).canonicalize().unwrap().to_str(), Some(ours[2].trim()));
+    assert!(ci.exists(&format!("{}.READY", zip(8))));
+    publish("fpga finn", 9).stderr_has("FINN's hardware job would not find");
+    assert!(!ci.exists(&zip(9)));
+
+    let fetch = "bitstream-handoff fetch --kind full --board U250 got --job";
+    ci.sh(&format!("{fetch} fpga_finn --build 8")).fails_with(Exit::NotFound);
+    publish("fpga_finn", 7);
+    ci.sh(&format!("for job in fpga_finn fpga/finn; do {fetch} $job --build 7; cat got/who; done"))
+        .stdout_is("fpga_finn\nfpga/finn\n");
+    ci.sh(&format!("prune --keep 0 --days 0 >&2; prune >&2; ls {finns}")).succeeds().stdout_is("7\n8\n");
+}

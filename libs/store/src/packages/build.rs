@@ -83,6 +83,9 @@ impl Build {
     pub(super) fn read(root: &Root, job: &str, name: &str) -> Result<Option<Self>> {
         let relative = Path::new(PACKAGES).join(job).join(name);
         let dir = root.path().join(&relative);
+        if super::finn_links::linked_job(&dir).is_some() {
+            return Ok(None);
+        }
         let plan = BuildDir::at(&root.path().join(crate::layout::build_dir(job, name)));
         let origin = record::read::<Origin>(&dir.join(ORIGIN));
         let recorded = origin.as_ref().ok().and_then(|origin| Some(origin.as_ref()?.created));

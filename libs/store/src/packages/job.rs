@@ -9,6 +9,7 @@ use common::versioned::Format;
 use common::{Error, Exit, IoContext, Result, names};
 use serde::{Deserialize, Serialize};
 
+use super::finn_links::finn_name;
 use super::{Build, Package, Slot, newest_first};
 use crate::layout::{BUILDS, PACKAGES};
 use crate::{Root, record};
@@ -49,14 +50,6 @@ fn visible_names(dir: &Path) -> Result<Vec<String>> {
 
 fn is_dir(path: &Path) -> Result<bool> {
     sys::dir::is_dir(path).on("look at", path)
-}
-
-/// FINN's directory for a job: each run of unusual characters becomes `_`, and dots at the ends go.
-fn finn_name(job: &str) -> String {
-    let is_usual = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
-    let chars: Vec<char> = job.chars().collect();
-    let runs = chars.chunk_by(|a, b| !is_usual(*a) && !is_usual(*b));
-    runs.map(|run| if is_usual(run[0]) { run[0] } else { '_' }).collect::<String>().trim_matches('.').to_owned()
 }
 
 impl Job {
@@ -256,16 +249,5 @@ impl Resolved {
         }
         let lacking = record::read::<Outdated>(&outdated_path(build, slot))?.map(|note| note.by);
         Ok(Some(Self { build: build.clone(), package, lacking }))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn finn_names_a_job_after_its_usual_characters() {
-        assert_eq!(
-            ["fpga/finn dev", "a / b_", "..", "../x"].map(super::finn_name),
-            ["fpga_finn_dev", "a_b_", "", "_x"]
-        );
     }
 }

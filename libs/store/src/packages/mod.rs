@@ -15,6 +15,7 @@
 mod archive;
 mod build;
 mod contents;
+pub mod finn_links;
 mod job;
 mod order;
 mod publish;

@@ -1,5 +1,6 @@
 //! Writing into a build, and the parts that shards stage there.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use common::settings::BuildId;
@@ -9,7 +10,7 @@ use sys::{clock, host};
 
 use super::build::{ORIGIN, Origin, names_in};
 use super::contents::{self, Part};
-use super::{Build, Slot, Sources, archive};
+use super::{Build, Slot, Sources, archive, finn_links};
 use crate::builds::BuildDir;
 use crate::layout::{PACKAGES, STAGED};
 use crate::{Root, in_use, record};
@@ -35,7 +36,12 @@ impl Writer {
     pub fn open(root: &Root, id: &BuildId) -> Result<Self> {
         let relative = PathBuf::from(PACKAGES).join(id.relative_dir());
         let in_use = in_use::share(root, &relative)?;
-        let dir = root.create_dir(&relative)?;
+        let dir = root.path().join(&relative);
+        if finn_links::linked_job(&dir).is_some() {
+            // Another shard may be quicker.
+            let _ = std::fs::remove_file(&dir);
+        }
+        root.create_dir(&relative)?;
         if record::read::<Origin>(&dir.join(ORIGIN))?.is_none() {
             let created = match BuildDir::under(root, id).created()? {
                 Some(planned) => planned,
@@ -46,6 +52,26 @@ impl Writer {
         let build = Build::read(root, &names::component(&id.job), &names::component(&id.build))?;
         let build = build.ok_or_else(|| Error::unavailable(format!("{dir:?} was removed just after it was made")))?;
         Ok(Self { root: root.clone(), build, _in_use: in_use })
+    }
+
+    /// Lets FINN's hardware job find this build, unless another job has that place: see [`finn_links`].
+    pub fn link_for_finn(&self) -> Result<()> {
+        let id = self.build.id();
+        let (ours, finns) = (names::component(&id.job), finn_links::finn_name(&id.job));
+        if ours == finns || finns.is_empty() || !id.build.bytes().all(|byte| byte.is_ascii_digit()) {
+            return Ok(());
+        }
+        let dir = self.root.create_dir(PathBuf::from(PACKAGES).join(finns))?;
+        let is_anothers = |name: &OsString| match finn_links::linked_job(&dir.join(name)) {
+            Some(job) => job != ours,
+            None => *name == *id.build || dir.join(name).join(ORIGIN).exists(),
+        };
+        if let Some(name) = sys::dir::list(&dir).on("list", &dir)?.into_iter().find(is_anothers) {
+            return Err(Error::bad_input(format!("{:?} is another pipeline's", dir.join(name))));
+        }
+        let link = dir.join(&id.build);
+        let made = std::os::unix::fs::symlink(finn_links::target_for(&self.build.dir), &link);
+        made.or_else(|why| finn_links::linked_job(&link).map(drop).ok_or(why)).on("create", &link)
     }
 
     /// A build is as old as the last change to its directory.
