@@ -63,10 +63,11 @@ def packages(build: Build) -> list[str]:
         expect(not failed, f"no package for {board}, as these never passed: {failed}")
         expect(hashlib.sha256(path.read_bytes()).hexdigest() in marker.read_text(), f"{path} to match its marker")
         with zipfile.ZipFile(path) as package:
-            bitstreams = {name: package.read(name).decode() for name in package.namelist() if name.endswith(".bit")}
-        expect(sorted(bitstreams) == [f"{name}.bit" for name in DESIGNS], f"every design in {path}: {list(bitstreams)}")
+            bitstreams = {name: package.read(name).decode() for name in package.namelist() if name.endswith(".bin")}
+        names = [f"{board}/{name}.bin" for name in DESIGNS]
+        expect(sorted(bitstreams) == names, f"every design in {path}: {list(bitstreams)}")
         for name, text in bitstreams.items():
-            is_whole = text.startswith(f"bitstream for {board}\n") and text.endswith(f"= {build.number};\nendmodule\n")
+            is_whole = text.startswith(f".device {BOARDS[board]}\n") and text.endswith(f"= {build.number};\nendmodule\n")
             expect(is_whole, f"{name} in {path} to be whole and of this build: {text!r}")
     expect(not build.is_green or ready == list(BOARDS), f"a green build to serve every board, not just {ready}")
     return ready

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import signal
 import uuid
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from .site import EXAMPLE, Ran, Site
 
-BOARDS = ("U250", "Z2")
+# Each with its chip.
+BOARDS = {"icestick": "1k", "icebreaker": "5k"}
 
 
 class Build:
@@ -73,19 +75,17 @@ class Build:
         if listed.status != 0:
             return
         shards = json.loads(listed.stdout)["shards"]
+        runs: dict[str, list[Future[bool]]] = {}
 
-        def run(shard: str) -> int:
-            return self._step(f". ci/shims; shard-plan run {shard}", shard).status
+        def run(shard: str, stage: str) -> bool:
+            has_passed = [need.result() for need in runs.get({"sanity": "lint", "coverage": "unit"}.get(stage, ""), [])]
+            is_skipped = stage == "sanity" and not all(has_passed)
+            return not is_skipped and self._step(f". ci/shims; shard-plan run {shard}", shard).status == 0
 
         with ThreadPoolExecutor(len(shards)) as pool:
-            runs = {
-                shard["name"]: pool.submit(run, shard["name"]) for shard in shards if shard["stage"] in ("lint", "unit")
-            }
-            if runs["lint-1"].result() == 0:
-                runs.update(
-                    {shard["name"]: pool.submit(run, shard["name"]) for shard in shards if shard["name"] not in runs}
-                )
-            for started in runs.values():
+            for shard in shards:
+                runs.setdefault(shard["stage"], []).append(pool.submit(run, shard["name"], shard["stage"]))
+            for started in itertools.chain(*runs.values()):
                 started.result()
         self._step("timing-merge update || true; timing-merge report")
 

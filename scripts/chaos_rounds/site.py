@@ -41,12 +41,13 @@ echo "start $SHARDYARD_TEST" >>{ledger}
 [ "$(cat {bug})" != "$SHARDYARD_TEST" ] && tests/real-flow || exit 1
 echo "pass $SHARDYARD_TEST" >>{ledger}
 """
-# A real synthesis outlasts its build. So does this one, if its step has ended: then only being stopped ends it.
-VIVADO = """#!/bin/sh
+# The iCE40 tools are stand-ins here, since their bitstreams say which build made them. A long place and route outlasts
+# its build. So does this one, if its step has ended: then only being stopped ends it.
+NEXTPNR = """#!/bin/sh
 echo "tool $SHARDYARD_TEST" >>{ledger}
 sleep 0.4
 while [ -e "$CHAOS_STEP_ENDED" ]; do sleep 1; done
-exec {vivado} "$@"
+exec {nextpnr} "$@"
 """
 
 
@@ -102,7 +103,8 @@ class Site:
         # PATH is all that passes into the image, so a directory on it is what marks our processes.
         self._mark = self.dir / "bin"
         programs = Path(os.environ["SHARDYARD_BIN"]).resolve()
-        path = [self._mark, programs, EXAMPLE / "stand-ins", TESTS / "lsf-double/bin", "/usr/bin", "/bin"]
+        stand_ins = EXAMPLE / "stand-ins"
+        path = [self._mark, programs, stand_ins, stand_ins / "ice40", TESTS / "lsf-double/bin", "/usr/bin", "/bin"]
         self.env = {
             "PATH": ":".join(map(str, path)),
             "LSF_DOUBLE": str(self.dir / "lsf"),
@@ -119,9 +121,9 @@ class Site:
         subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16m", "none", self.disk], check=True)
         self.root.mkdir()
         python = shlex.quote(os.environ.get("SHARDYARD_TEST_PYTHON", sys.executable))
-        pytest = f'#!/bin/sh\nPYTEST_DISABLE_PLUGIN_AUTOLOAD=1 exec {python} -m pytest "$@"\n'
-        self._script(self._mark / "pytest", pytest)
-        self._script(self._mark / "vivado", self._filled(VIVADO))
+        coverage = f'#!/bin/sh\nPYTEST_DISABLE_PLUGIN_AUTOLOAD=1 exec {python} -m coverage "$@"\n'
+        self._script(self._mark / "coverage", coverage)
+        self._script(self._mark / "nextpnr-ice40", self._filled(NEXTPNR))
         self.lsf("set slots=3 kill_interval=1")
         for thread in self._cron:
             thread.start()
@@ -146,7 +148,7 @@ class Site:
         return f"seed {last_round}\nEverything is kept in {self.dir}"
 
     def _filled(self, script: str) -> str:
-        paths = {"ledger": self.ledger, "bug": self.bug, "vivado": EXAMPLE / "stand-ins/vivado"}
+        paths = {"ledger": self.ledger, "bug": self.bug, "nextpnr": EXAMPLE / "stand-ins/ice40/nextpnr-ice40"}
         return script.format(**{name: shlex.quote(str(path)) for name, path in paths.items()})
 
     @staticmethod

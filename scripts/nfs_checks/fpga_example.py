@@ -11,31 +11,32 @@ from .cluster import Cluster, Job, Skipped
 from .farm import LSF, TESTS, install, serving, states
 
 CUT = 40
-AGENTS = {"unit-1": 1, "unit-2": 3, "u250-1": 1, "u250-2": 3, "z2-1": 1}
+AGENTS = {"unit-1": 1, "unit-2": 3, "sanity-1": 1, "sanity-2": 3}
 # It does not end before the cut has.
-VIVADO = """#!/bin/sh
+NEXTPNR = """#!/bin/sh
 echo "$SHARDYARD_TEST" >"{dir}/started/$LSB_JOBID"
 i=0; until ls "{dir}" | grep -qx go || [ $i = 300 ]; do sleep 3; i=$((i + 1)); done
-exec "{dir}/fpga/stand-ins/vivado" "$@"
+exec "{dir}/fpga/stand-ins/ice40/nextpnr-ice40" "$@"
 """
 
 
 def step(nfs: Cluster, client: int, text: str) -> Job:
     """As Jenkins runs it, in that agent's workspace."""
     build = "export BUILD_TAG=jenkins-netc-7 JOB_NAME=netc BUILD_NUMBER=7 SHARDYARD_ENGINE=podman"
-    tools = f'PATH="$PWD/bin:$PWD/fpga/stand-ins:$PATH" XDG_DATA_HOME="$PWD/store-{client}" SHARDYARD_LSF_TIMEOUT=5m'
+    path = "$PWD/bin:$PWD/fpga/stand-ins:$PWD/fpga/stand-ins/ice40:$PATH"
+    tools = f'PATH="{path}" XDG_DATA_HOME="$PWD/store-{client}" SHARDYARD_LSF_TIMEOUT=5m'
     return nfs.start(client, f"{LSF} {build} {tools}; cd workspace-{client} && {{ {text}; }}")
 
 
 def check_a_build_passes_although_an_agent_is_cut_off(nfs: Cluster) -> str:
     nfs.needs("cut", "heal")
     python = shlex.quote(os.environ.get("SHARDYARD_TEST_PYTHON", "python3"))
-    if nfs.start(1, f"{python} -c 'import pytest'").wait(expect=None):
-        raise Skipped("needs SHARDYARD_TEST_PYTHON to name a Python with pytest on the clients")
+    if nfs.start(1, f"{python} -c 'import coverage, pytest'").wait(expect=None):
+        raise Skipped("needs SHARDYARD_TEST_PYTHON to name a Python with pytest and coverage on the clients")
     install(nfs, TESTS / "examples/fpga")
     nfs.run(1, "mkdir bin started; cp -R fpga workspace-1; cp -R fpga workspace-3")
-    nfs.write("bin/vivado", VIVADO.format(dir=nfs.dir))
-    nfs.write("bin/pytest", f'#!/bin/sh\nPYTEST_DISABLE_PLUGIN_AUTOLOAD=1 exec {python} -m pytest "$@"\n')
+    nfs.write("bin/nextpnr-ice40", NEXTPNR.format(dir=nfs.dir))
+    nfs.write("bin/coverage", f'#!/bin/sh\nPYTEST_DISABLE_PLUGIN_AUTOLOAD=1 exec {python} -m coverage "$@"\n')
     nfs.run(1, "chmod +x bin/*")
 
     with serving(nfs):
@@ -52,12 +53,13 @@ def check_a_build_passes_although_an_agent_is_cut_off(nfs: Cluster) -> str:
                 time.sleep(3)
         for shard in shards:
             shard.wait()
+        step(nfs, 1, "shard-plan run coverage-1").wait()
         report = step(nfs, 3, "timing-merge update >&2 && timing-merge report --format json")
         report.wait()
         counts = json.loads(report.stdout)
         nfs.expect(counts["tests"] == counts["passed"] == 12, f"12 tests to pass: {counts}")
         step(nfs, 1, "orphan-reaper --this-build && bitstream-handoff publish").wait()
-        step(nfs, 3, "ci/hardware U250 && ci/hardware Z2").wait()
+        step(nfs, 3, "ci/hardware icestick && ci/hardware icebreaker").wait()
         jobs = states(nfs)
     nfs.expect(jobs == ["DONE"] * 4, f"each of four jobs to run once: {jobs}")
     return f"12 tests, 4 jobs and 2 packages, through a cut of {CUT} s"

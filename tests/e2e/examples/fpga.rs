@@ -7,48 +7,76 @@ use crate::farm::Farm;
 use crate::harness::{Sandbox, have, programs, project, python};
 use crate::mounts::with_own_mounts;
 use crate::pipelines::run_groovy;
+use crate::slurm::Slurm;
 
-fn with_stand_ins() -> Option<Sandbox> {
-    let ci = Sandbox::new().with_pytest("SHARDYARD_TEST_PYTHON")?.with("SHARDYARD_ENGINE", "podman");
+/// A checkout in `work`, with the real iCE40 tools, and stand-ins for Podman and the boards.
+fn example() -> Option<Sandbox> {
+    let has_tools = ["yosys", "nextpnr-ice40", "icepack"].into_iter().all(have);
+    let ci = has_tools.then(Sandbox::new)?.with_pytest("SHARDYARD_TEST_PYTHON")?.with("SHARDYARD_ENGINE", "podman");
     checkout(&ci, "fpga", "work");
-    ci.sh("cp work/stand-ins/* bin").succeeds();
+    ci.sh("cp work/stand-ins/board work/stand-ins/podman bin").succeeds();
     Some(ci)
 }
 
+/// Gives the design `mac` more pins than the icebreaker's chip has; the icestick's has enough.
+const TOO_WIDE: &str = "echo 'z = d + e + f + g + h + i + j' >>designs/mac.net";
+
+/// One board's test fails: the other board is published, coverage is combined, and the report is red.
+fn one_board_fails(ci: &Sandbox) {
+    let build = ci.sh(&format!("cd work; {TOO_WIDE}; ci/laptop")).fails_with(Exit::No);
+    build
+        .stdout_has("12 tests: 11 passed, 1 failed")
+        .stdout_has("icebreaker/mac/implement")
+        .stdout_has("ERROR: Unable to");
+    assert!(ci.read("work/build/coverage.xml").contains(r#"filename="netc.py""#));
+    ci.sh("cd work; ci/hardware icestick").succeeds().stdout_has("2 tests: 2 passed");
+    // An iCE40 bitstream has a fixed size.
+    assert_eq!(ci.path("work/build/icestick/icestick/mac.bin").metadata().unwrap().len(), 32_220);
+}
+
 #[test]
-fn the_steps_run_on_a_laptop_with_no_root_and_no_lsf() {
-    let Some(ci) = with_stand_ins() else { return };
+fn with_no_root_and_no_scheduler_one_board_s_failure_holds_back_no_other() {
+    let Some(ci) = example() else { return };
     let ci = ci.with("SHARDYARD_ROOT", "");
-    ci.sh("cd work; ci/laptop").succeeds().stdout_has("12 tests: 12 passed").stdout_has("in no job");
-    ci.sh("cd work; ci/hardware U250").succeeds().stdout_has("U250 runs");
+    one_board_fails(&ci);
+    ci.sh("cd work; ci/hardware icebreaker").fails_with(Exit::NotFound);
 }
 
 #[test]
-fn on_a_cluster_a_board_that_fails_keeps_its_older_package_and_shows_its_job_s_log() {
-    let Some(ci) = with_stand_ins() else { return };
-    let farm = Farm::on(ci);
-    farm.sh("cd work; ci/laptop").succeeds().stdout_has("in LSF job");
-    assert_eq!(farm.show().jobs.len(), 4);
-
-    let fails =
-        r#"case $* in *Z2*mac*) echo 'ERROR: [Place 30-99] no room'; exit 1 ;; esac; exec stand-ins/vivado "$@""#;
-    farm.script("bin/vivado", fails);
-    let report = farm.sh("cd work; ci/laptop >/dev/null || timing-merge report --build-dir $(ls -d ../root/builds/netc/[0-9]* | tail -n 1)");
-    report.fails_with(Exit::No).stdout_has("Z2/mac/implement").stdout_has("lsf-").stdout_has("[Place 30-99]");
-    farm.sh("cd work; ci/hardware U250").succeeds();
-    farm.sh("cd work; ci/hardware Z2").fails_with(Exit::Older).stdout_has("Z2 runs");
-    farm.sh("sed -n 's/^[-0-9*\\/ ]*\\(. [^ ]* && \\)*//p' work/ci/crontab | grep -v = | sh -ex")
-        .succeeds()
-        .stderr_has("prune");
+fn on_slurm_the_build_passes_and_then_a_board_that_fails_keeps_its_older_package() {
+    let Some(slurm) = example().and_then(Slurm::shared) else { return };
+    slurm.sh("cd work; ci/laptop").succeeds().stdout_has("12 tests: 12 passed");
+    assert_eq!(slurm.calls("sbatch").len(), 4);
+    one_board_fails(&slurm);
+    slurm.sh("cd work; ci/hardware icebreaker").fails_with(Exit::Older).stdout_has("2 tests: 2 passed");
 }
 
 #[test]
-fn the_jenkinsfiles_run_with_an_agent_for_each_shard() {
-    let Some(ci) = with_stand_ins().filter(|_| have("groovy")) else { return };
+fn the_hardware_job_resets_rotates_and_is_unstable_for_a_dead_board_but_red_for_a_silent_test() {
+    let Some(ci) = example() else { return };
+    ci.sh("cd work; cp stand-ins/ice40/* ../bin; ci/laptop").succeeds();
+    let job = |before: &str| ci.sh(&format!("cd work; {before} ci/hardware icestick"));
+    job("").succeeds().stdout_has("icestick-a is reset");
+    job("OFFLINE=icestick-b").fails_with(Exit::Older).stderr_has("icestick-b does not answer").stdout_has("2 passed");
+    ci.sh("nfs-lock --status root/boards").stdout_has("did not come back from a reset");
+    job("").succeeds().never_says("icestick-b");
+
+    ci.sh("sed -i s/10m/1s/ work/hardware.toml; sed -i '$i case $3 in *mac*) sleep 600 ;; esac' bin/board").succeeds();
+    job("").fails_with(Exit::No).stdout_has("mac.net").stdout_has("1 failed");
+    job("OFFLINE=icestick-a").fails_with(Exit::Older).never_says("passed");
+}
+
+#[test]
+fn on_lsf_the_jenkinsfiles_run_with_an_agent_for_each_shard_and_so_does_the_crontab() {
+    let Some(ci) = example().filter(|_| have("groovy")) else { return };
     let farm = Farm::on(ci.with("BUILD_TAG", "jenkins").with("BUILD_NUMBER", "7"));
     run_groovy(&farm, "export JOB_NAME=netc", "work/Jenkinsfile work").succeeds().stdout_has("report default: passed");
     assert_eq!(farm.show().jobs.len(), 4);
-    run_groovy(&farm, "export JOB_NAME=lab", "work/Jenkinsfile.hardware work").succeeds().stderr_has("Z2 runs");
+    let hardware = run_groovy(&farm, "export JOB_NAME=lab OFFLINE=icestick-a", "work/Jenkinsfile.hardware work");
+    hardware.succeeds().stdout_has("icestick: unstable").never_says("icebreaker: unstable");
+    farm.sh("sed -n 's/^[-0-9*\\/ ]*\\(. [^ ]* && \\)*//p' work/ci/crontab | grep -v = | sh -ex")
+        .succeeds()
+        .stderr_has("prune");
 }
 
 #[test]

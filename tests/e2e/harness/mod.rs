@@ -152,9 +152,11 @@ impl Sandbox {
         self.run(&["sh", "-c", r#"install -m 755 "$0.text" "$0" && rm "$0.text""#, name]).succeeds();
     }
 
-    /// Puts the pytest of the Python in `variable` on PATH, with xdist and no other plug-in.
+    /// Puts the pytest and coverage of the Python in `variable` on PATH, with xdist and no other plug-in.
     pub fn with_pytest(self, variable: &str) -> Option<Self> {
-        self.script("bin/pytest", &format!(r#"exec '{}' -m pytest "$@""#, python(variable)?));
+        let python = python(variable)?;
+        self.script("bin/pytest", &format!(r#"exec '{python}' -m pytest "$@""#));
+        self.script("bin/coverage", &format!(r#"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 exec '{python}' -m coverage "$@""#));
         Some(self.with("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1").with("PYTEST_PLUGINS", "xdist.plugin"))
     }
 

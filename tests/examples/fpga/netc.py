@@ -8,7 +8,7 @@ from pathlib import Path
 def to_verilog(name, source):
     wires = dict(line.replace(" ", "").split("=") for line in source.splitlines() if line.strip())
     inputs = sorted({word for value in wires.values() for word in re.findall(r"[a-z]\w*", value)} - set(wires))
-    ports = [f"input [7:0] {wire}" for wire in inputs] + [f"output [7:0] {wire}" for wire in wires]
+    ports = [f"input [3:0] {wire}" for wire in inputs] + [f"output [3:0] {wire}" for wire in wires]
     body = "".join(f"  assign {wire} = {value};\n" for wire, value in wires.items())
     return f"module {name}({', '.join(ports)});\n{body}endmodule\n"
 

@@ -8,4 +8,4 @@ def test_an_operator_becomes_an_assignment(operator):
 
 
 def test_a_computed_wire_is_no_input():
-    assert "input [7:0] p" not in to_verilog("top", "p = a * b\ny = p + c")
+    assert "input [3:0] p" not in to_verilog("top", "p = a * b\ny = p + c")
