@@ -1,4 +1,4 @@
-"""Tests of mixed sizes that really allocate: 8 workers under `memory`, beside the most workers that are safe without it."""
+"""Tests of mixed sizes that really allocate: 8 workers under `memory`, beside the most that are safe without it."""
 
 from __future__ import annotations
 

@@ -73,7 +73,8 @@ def crowd(bench: Bench, waiters: int) -> float:
     """The processor time of so many waiters, which queue behind one holder and then pass through."""
     pipe, lock = subprocess.PIPE, f"crowd-{waiters}"
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    with subprocess.Popen(["nfs-lock", lock, "cat"], cwd=bench.scratch, env=bench.env, stdin=pipe, stdout=pipe) as first:
+    holder = ["nfs-lock", lock, "cat"]
+    with subprocess.Popen(holder, cwd=bench.scratch, env=bench.env, stdin=pipe, stdout=pipe) as first:
         assert first.stdin and first.stdout
         first.stdin.write(b"inside\n")
         first.stdin.flush()

@@ -67,7 +67,8 @@ def packages(build: Build) -> list[str]:
         names = [f"{board}/{name}.bin" for name in DESIGNS]
         expect(sorted(bitstreams) == names, f"every design in {path}: {list(bitstreams)}")
         for name, text in bitstreams.items():
-            is_whole = text.startswith(f".device {BOARDS[board]}\n") and text.endswith(f"= {build.number};\nendmodule\n")
+            start, end = f".device {BOARDS[board]}\n", f"= {build.number};\nendmodule\n"
+            is_whole = text.startswith(start) and text.endswith(end)
             expect(is_whole, f"{name} in {path} to be whole and of this build: {text!r}")
     expect(not build.is_green or ready == list(BOARDS), f"a green build to serve every board, not just {ready}")
     return ready

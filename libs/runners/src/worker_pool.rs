@@ -183,16 +183,16 @@ fn keep_workers_busy<'a: 's, 's>(
         free.clone().for_each(|worker| dispatcher.release(worker));
         // A free worker is no process, and holds no memory.
         let mut idle = vec![0; free.count()];
-        for worker in 0..workers.len() {
-            if workers[worker].is_busy || stop.get().is_some() {
+        for (worker, slot) in workers.iter_mut().enumerate() {
+            if slot.is_busy || stop.get().is_some() {
                 continue;
             }
-            if workers[worker].needs_a_unit() {
+            if slot.needs_a_unit() {
                 let Some(unit) = dispatcher.next(worker, &idle, run)? else { continue };
                 idle.pop();
-                workers[worker].rest_of_unit = unit;
+                slot.rest_of_unit = unit;
             }
-            let Worker { rest_of_unit, is_busy, follower, deps } = &mut workers[worker];
+            let Worker { rest_of_unit, is_busy, follower, deps } = slot;
             let count = handler.tests_in_next_process(rest_of_unit).clamp(1, rest_of_unit.len());
             *is_busy = true;
             started += 1;
