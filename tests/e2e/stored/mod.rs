@@ -5,7 +5,9 @@
 //! and 5 was cancelled. The holder of `locks/board` is long dead. `1-blocks/` has a generated block of each format,
 //! and `1-status/` what `status` remembers.
 //!
-//! `1-slurm/` has the open record of a Slurm job.
+//! `1-upgrade/` is the root of the project in `1-blocks/`: build 1 taught the history, and 2 has run only its lint.
+//! `1-slurm/` has the open record of a Slurm job. `2/` has a plan of version 2, outcomes, peaks, a reusable pass, and the
+//! outputs of `sim-1`, which `combine-1` gathered before `sim-2` had run.
 
 use common::Exit;
 
@@ -88,4 +90,31 @@ fn the_record_of_a_slurm_job_is_never_looked_for_in_lsf() {
     ci.script("bin/squeue", "echo asked >&2; exit 1");
     ci.sh("orphan-reaper").fails_with(Exit::Unavailable).stderr_has("squeue gave no usable answer: asked");
     assert!(ci.calls("bjobs").is_empty());
+}
+
+#[test]
+fn a_project_of_version_1_with_blocks_a_history_and_half_a_build_needs_no_step_by_hand() {
+    let ci = stored("1-upgrade");
+    ci.run(&["cp", "-R", project().join("tests/e2e/stored/1-blocks/.").to_str().unwrap(), "."]).succeeds();
+    let jobs = "for shard in sim-1 sim-2; do shard-plan run --if-planned $shard; done";
+    ci.sh(&format!("export SHARDYARD_BUILD=2; shard-plan check; {jobs}; timing-merge update; timing-merge report"))
+        .succeeds();
+    ci.sh("SHARDYARD_BUILD=3 shard-plan make").succeeds().stderr_has("1 of 1 test");
+}
+
+#[test]
+fn a_build_of_version_2_goes_on_and_its_records_serve_the_next() {
+    let ci = stored("2").with("SHARDYARD_BRANCH", "main");
+    let build =
+        |number: u32, text: &str| ci.sh(&format!("export SHARDYARD_BUILD={number} SHARDYARD_COMMIT=c{number}; {text}"));
+    build(2, "bitstream-handoff publish --board a; shard-plan run sim-2; shard-plan run unit-1")
+        .succeeds()
+        .stderr_has("excused");
+    build(2, "timing-merge report").fails_with(Exit::No).stdout_has("must run again");
+    build(2, "shard-plan run combine-1; timing-merge report; cat combined").succeeds().stdout_has("\na\nb\n");
+    assert_eq!(ci.read("ran"), "b\nbroken\n");
+
+    assert_eq!(build(3, "shard-plan make >&2; shard-plan why same --json").succeeds().json()["reused_from"], "1");
+    build(3, "shard-plan run unit-1").succeeds().stderr_has("excused");
+    assert!(ci.read("root/builds/soc/3/plans/default.json").contains(r#""memory":3145728"#));
 }
