@@ -25,16 +25,17 @@ const AWKWARD: [&str; 14] = [
     "",
 ];
 
+/// On a busy machine a job can pend for long enough to be mentioned.
+const QUIET: &str = "SHARDYARD_LOG=warn";
+
 fn through_a_shim_the_output_and_the_status_are_those_of_a_local_run(farm: &dyn Cluster) {
     farm.script("bin/tool", r#"end=$1; shift; printf '[%s]\n' "$@"; printf '<%s>' "$@" >&2; eval "$end""#);
     farm.sh("lsf-submit shim shims tool").succeeds();
     let ends = ["exit 0", "exit 3", "exit 127", "kill -s TERM $$", "kill -s KILL $$", "kill -s USR1 $$"];
     for end in ends {
-        let run = |tool| farm.run(&[&[tool, end][..], &AWKWARD].concat());
+        let run = |tool| farm.run(&[&["env", QUIET, tool, end][..], &AWKWARD].concat());
         let (here, there) = (run("bin/tool"), run("shims/tool"));
-        // A busy machine's scheduler may take long enough for that to be mentioned.
-        let said: String = there.stderr.split_inclusive('\n').filter(|line| !line.contains(" is pending: ")).collect();
-        assert_eq!((&there.stdout, &said), (&here.stdout, &here.stderr), "{end}");
+        assert_eq!((&there.stdout, &there.stderr), (&here.stdout, &here.stderr), "{end}");
         assert_eq!((there.status.code(), there.status.signal()), (here.status.code(), here.status.signal()), "{end}");
     }
     assert_eq!(farm.jobs().len(), ends.len());
@@ -66,7 +67,7 @@ fn output_shows_while_the_job_runs(farm: &dyn Cluster) {
 
 fn streams_that_were_joined_keep_their_order(farm: &dyn Cluster) {
     let text = "lsf-submit run -- sh -c 'echo 1; echo 2 >&2; echo 3; echo 4 >/dev/stderr' 2>&1 | cat";
-    farm.sh(text).succeeds().stdout_is("1\n2\n3\n4\n");
+    farm.sh(&format!("{QUIET} {text}")).succeeds().stdout_is("1\n2\n3\n4\n");
 }
 
 fn input_comes_from_a_file_and_from_a_pipe_only_on_request(farm: &dyn Cluster) {

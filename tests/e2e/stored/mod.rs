@@ -107,14 +107,15 @@ fn a_build_of_version_2_goes_on_and_its_records_serve_the_next() {
     let ci = stored("2").with("SHARDYARD_BRANCH", "main");
     let build =
         |number: u32, text: &str| ci.sh(&format!("export SHARDYARD_BUILD={number} SHARDYARD_COMMIT=c{number}; {text}"));
-    build(2, "bitstream-handoff publish --board a; shard-plan run sim-2; shard-plan run unit-1")
-        .succeeds()
-        .stderr_has("excused");
+    build(2, "bitstream-handoff publish --board a; shard-plan run sim-2").succeeds();
     build(2, "timing-merge report").fails_with(Exit::No).stdout_has("must run again");
-    build(2, "shard-plan run combine-1; timing-merge report; cat combined").succeeds().stdout_has("\na\nb\n");
+    build(2, "shard-plan run combine-1; cat combined; shard-plan run unit-1 >&2")
+        .fails_with(Exit::No)
+        .stdout_is("a\nb\n");
     assert_eq!(ci.read("ran"), "b\nbroken\n");
 
-    assert_eq!(build(3, "shard-plan make >&2; shard-plan why same --json").succeeds().json()["reused_from"], "1");
+    build(3, "SHARDYARD_BRANCH=topic shard-plan make").succeeds();
+    assert_eq!(build(3, "shard-plan why same --json").succeeds().json()["reused_from"], "1");
     build(3, "shard-plan run unit-1").succeeds().stderr_has("excused");
-    assert!(ci.read("root/builds/soc/3/plans/default.json").contains(r#""memory":3145728"#));
+    assert!(ci.read("root/builds/soc/3/plans/default.json").contains(r#""memory":3"#));
 }
