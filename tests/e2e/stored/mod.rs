@@ -115,7 +115,7 @@ fn a_build_of_version_2_goes_on_and_its_records_serve_the_next() {
     assert_eq!(ci.read("ran"), "b\nbroken\n");
 
     build(3, "SHARDYARD_BRANCH=topic shard-plan make").succeeds();
-    assert_eq!(build(3, "shard-plan why same --json").succeeds().json()["reused_from"], "1");
+    assert_eq!(build(3, "shard-plan why same --json").succeeds().json()["reused_from"], "soc #1");
     build(3, "shard-plan run unit-1").succeeds().stderr_has("excused");
     assert!(ci.read("root/builds/soc/3/plans/default.json").contains(r#""memory":3"#));
 }
