@@ -207,7 +207,8 @@ fn make(args: &Args) -> Result<Vec<Plan>> {
     let mut plans = plan::make(&request)?;
     plans.iter_mut().try_for_each(|plan| history::precedents::allow_excuses(plan, &config.excuses, &outcomes))?;
     plans.iter_mut().flat_map(|plan| &mut plan.stages).for_each(|stage| history::peaks::expect(&history, stage));
-    std::mem::forget(collected);
+    // Freeing the inventory takes time, but makes room for reading an earlier plan.
+    std::thread::spawn(move || drop(collected));
     Ok(plans)
 }
 

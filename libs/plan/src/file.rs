@@ -129,17 +129,29 @@ pub struct Planned {
     /// Its unit's place among those that agents take before all others.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lead: Option<u32>,
-    /// As [`crate::inventory::Traits::inputs`]. This and the next are empty unless the stage has `reuse`.
-    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
-    pub inputs: Box<[String]>,
-    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
-    pub known_inputs: Box<[String]>,
-    /// As [`crate::inventory::Traits::definition`], if the stage has `reuse`.
+    /// Only in a stage with `reuse`. It is boxed, since a plan may have millions of tests.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub definition: Option<Box<str>>,
+    pub depends: Option<Box<Depends>>,
+}
+
+/// What a test's result depends on, as the fields of these names in [`crate::inventory::Traits`] have it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Depends {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub known_inputs: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub definition: Option<String>,
 }
 
 impl Planned {
+    pub fn depends(&self) -> &Depends {
+        static NOTHING: Depends = Depends { inputs: Vec::new(), known_inputs: Vec::new(), definition: None };
+        self.depends.as_deref().unwrap_or(&NOTHING)
+    }
+
     /// What its runner calls it: `T` for the seeded `T#3`.
     pub fn test_id(&self) -> &str {
         crate::rules::test_of(&self.id, self.seed)

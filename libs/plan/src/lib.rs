@@ -17,7 +17,7 @@ pub mod tags;
 mod time;
 pub mod variants;
 
-pub use file::{Feeder, Plan, Planned, Rerun, Round, Shard, Stage, stages_of, units_of, unplanned_feeders};
+pub use file::{Depends, Feeder, Plan, Planned, Rerun, Round, Shard, Stage, stages_of, units_of, unplanned_feeders};
 pub use inventory::LeftOut;
 pub use make::{Estimates, Listing, Request, Risks, make};
 pub use time::{Micros, micros, seconds};

@@ -10,11 +10,11 @@ use common::{Error, Result, output, units};
 
 use crate::balance::{self, Limit, Shape, Unit};
 use crate::config::{self, Config, Order, Recipe, Shards};
-use crate::inventory::{Test, Traits};
+use crate::inventory::Test;
 use crate::reuse::Reuse;
 use crate::select::{Choice, Selection};
 use crate::shape::{self, Wish};
-use crate::{Feeder, LeftOut, Micros, Plan, Planned, Shard, Stage, boards};
+use crate::{Depends, Feeder, LeftOut, Micros, Plan, Planned, Shard, Stage, boards};
 
 /// For each stage, the time of each test that it takes; for a step, its one time.
 pub type Estimates = Vec<Vec<Micros>>;
@@ -283,48 +283,47 @@ impl<'a> Work<'a> {
             digest.field(self.tests[place as usize].id.as_bytes());
             digest.update(&slots[self.unit_of[place as usize] as usize].0.to_le_bytes());
         }
-        let mut ranked: Vec<Vec<(u32, Planned)>> = lists.iter().map(|list| Vec::with_capacity(list.len())).collect();
-        for ((test, &micros), &unit) in self.tests.iter().zip(&self.times).zip(&self.unit_of) {
-            let lead = leads.get(&unit).copied();
-            let ((shard, rank), unit) = (slots[unit as usize], self.units[unit as usize]);
-            let group = test.traits().group.as_deref().map(Box::from);
-            let setup = unit.setup.map(|setup| self.setups[setup as usize].into());
-            let Traits { seed, timeout_seconds, .. } = *test.traits();
-            let pinned = unit.pin.is_some();
-            let for_reuse =
-                |paths: &[String]| self.stage.recipe.reuse.as_ref().map(|_| paths.into()).unwrap_or_default();
-            let (inputs, known_inputs) = (for_reuse(&test.traits().inputs), for_reuse(&test.traits().known_inputs));
-            let definition = self.stage.recipe.reuse.as_ref().and(test.traits().definition.as_deref()).map(Box::from);
-            let id = test.id.clone();
-            let planned = Planned {
-                id,
-                micros,
-                group,
-                setup,
-                pinned,
-                seed,
-                timeout_seconds,
-                memory: self.stage.recipe.rules.memory.and(test.traits().memory),
-                lead,
-                inputs,
-                known_inputs,
-                definition,
-            };
-            ranked[shard as usize].push((rank, planned));
+        // Each shard's tests, by their rank and their place in `self.tests`.
+        let mut ranked: Vec<Vec<(u32, u32)>> = lists.iter().map(|list| Vec::with_capacity(list.len())).collect();
+        for (place, &unit) in (0..).zip(&self.unit_of) {
+            let (shard, rank) = slots[unit as usize];
+            ranked[shard as usize].push((rank, place));
         }
         let by_tag = self.stage.recipe.handoff.as_ref().filter(|handoff| handoff.by_tag);
-        let shard = |(index, mut tests): (usize, Vec<(u32, Planned)>)| {
-            tests.sort_by_key(|(rank, _)| *rank);
-            let own =
-                self.tests.iter().zip(&self.unit_of).filter(|(_, unit)| slots[**unit as usize].0 as usize == index);
+        let shard = |(index, mut own): (usize, Vec<(u32, u32)>)| {
+            own.sort_unstable();
+            let places = own.iter().map(|&(_, place)| place as usize);
+            let tests = places.clone().map(|place| self.tests[place]);
             Shard {
-                boards: by_tag.map(|handoff| boards::fed_by(handoff, own.map(|(test, _)| *test))).unwrap_or_default(),
                 name: self.stage.recipe.shard_name(index),
                 micros: balance::finish(&self.units, &lists[index], shape),
-                tests: tests.into_iter().map(|(_, test)| test).collect(),
+                tests: places.map(|place| self.planned(place, leads.get(&self.unit_of[place]).copied())).collect(),
+                boards: by_tag.map(|handoff| boards::fed_by(handoff, tests)).unwrap_or_default(),
             }
         };
         ranked.into_iter().enumerate().map(shard).collect()
+    }
+
+    fn planned(&self, place: usize, lead: Option<u32>) -> Planned {
+        let (test, unit, recipe) = (self.tests[place], self.units[self.unit_of[place] as usize], &self.stage.recipe);
+        let traits = test.traits();
+        let depends = || Depends {
+            inputs: traits.inputs.clone(),
+            known_inputs: traits.known_inputs.clone(),
+            definition: traits.definition.clone(),
+        };
+        Planned {
+            id: test.id.clone(),
+            micros: self.times[place],
+            group: traits.group.as_deref().map(Box::from),
+            setup: unit.setup.map(|setup| self.setups[setup as usize].into()),
+            pinned: unit.pin.is_some(),
+            seed: traits.seed,
+            timeout_seconds: traits.timeout_seconds,
+            memory: recipe.rules.memory.and(traits.memory),
+            lead,
+            depends: recipe.reuse.as_ref().map(|_| depends()).filter(|it| *it != Depends::default()).map(Box::new),
+        }
     }
 
     fn takes(&self) -> String {

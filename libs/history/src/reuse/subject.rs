@@ -45,11 +45,11 @@ impl<'a> Subject<'a> {
     pub fn of_planned(stage: &'a plan::Stage) -> Vec<Self> {
         let subject = |test: &'a Planned| Self {
             id: &test.id,
-            inputs: &test.inputs,
-            known_inputs: &test.known_inputs,
+            inputs: &test.depends().inputs,
+            known_inputs: &test.depends().known_inputs,
             seed: test.seed,
             timeout_seconds: test.timeout_seconds,
-            definition: test.definition.as_deref(),
+            definition: test.depends().definition.as_deref(),
             setup: test.setup.as_deref(),
             group: test.group.as_deref().map(str::to_owned),
         };

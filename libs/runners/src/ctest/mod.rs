@@ -128,7 +128,7 @@ fn collect(source: &Source, wants_inputs: bool) -> Result<Inventory> {
 
 /// The files of the test `id`, if this machine defines it as the plan does.
 fn files_of(id: &str, call: Call, definitions: &HashMap<String, Definition>) -> Paths {
-    let planned = call.tests.iter().find(|test| *test.id == *id).and_then(|test| test.definition.as_deref());
+    let planned = call.tests.iter().find(|test| *test.id == *id).and_then(|test| test.depends().definition.as_deref());
     match (planned, definitions.get(id)) {
         (Some(planned), Some(here)) if planned == here.digest => Ok(here.files.clone()),
         (Some(_), _) => Err("its command line or its properties are not those of the plan".to_owned()),

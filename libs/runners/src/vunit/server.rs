@@ -160,7 +160,7 @@ impl ProcessHandler for Clients<'_> {
 
     /// The sources are among the plan's known inputs.
     fn read_by(&self, _: Call, process: &Process) -> Paths {
-        if process.tests.iter().any(|test| test.known_inputs.is_empty()) {
+        if process.tests.iter().any(|test| test.depends().known_inputs.is_empty()) {
             return Err("the plan lacks its sources; let the runner vunit list the tests".to_owned());
         }
         Ok(Vec::new())
