@@ -1,5 +1,7 @@
 //! Plans, the lists made from them, and reruns.
 
+use std::io::Read;
+
 use common::{Error, IoContext, Result, settings, versioned};
 use plan::{Plan, Planned, Rerun, Shard};
 use sys::atomic::{self, Access};
@@ -11,6 +13,20 @@ use crate::record;
 impl BuildDir {
     pub fn plans(&self) -> Result<Vec<Plan>> {
         records(&self.path.join("plans"))
+    }
+
+    /// Each plan with only the fields that are written before its stages, however large it is. `None` in any doubt.
+    pub(super) fn plan_heads(&self) -> Option<Vec<Plan>> {
+        const STAGES: &[u8] = b",\"stages\":";
+        const LONGEST: usize = 4096;
+        let head = |name: &String| {
+            let (path, mut head) = (self.path.join("plans").join(name), Vec::with_capacity(LONGEST));
+            std::fs::File::open(&path).ok()?.take(LONGEST as u64).read_to_end(&mut head).ok()?;
+            head.truncate(head.windows(STAGES.len()).position(|bytes| bytes == STAGES)?);
+            head.extend(br#","stages":[],"left_out":[]}"#);
+            versioned::decode(&head, &path).ok()
+        };
+        self.names("plans").ok()?.iter().map(head).collect()
     }
 
     /// This build's plans, of which there must be one.

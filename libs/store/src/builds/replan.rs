@@ -61,8 +61,9 @@ pub fn retire_earlier(build: &BuildDir) -> Result<()> {
 /// The plans that a new `make` must keep. It takes any others out of the way. Hold the planning lock.
 fn plans_of_this_build(build: &BuildDir, platforms: &[Name]) -> Result<Vec<Plan>> {
     let id = settings::build();
-    // Outside a known build nothing is adopted, so a damaged plan is no obstacle.
-    let plans = if id.is_some() { build.plans()? } else { build.plans().unwrap_or_default() };
+    // Outside a known build nothing is adopted, so only whose a plan is matters, and a damaged one is no obstacle.
+    let whole = || build.plans().unwrap_or_default();
+    let plans = if id.is_some() { build.plans()? } else { build.plan_heads().unwrap_or_else(whole) };
     let here = Provenance { build: id.as_ref(), revision: checkout::revision() };
     let is_unshared = id.is_none() || build.is_local();
     let conflict = match plans.iter().find(|plan| is_unshared && plan.build != id) {
@@ -73,7 +74,7 @@ fn plans_of_this_build(build: &BuildDir, platforms: &[Name]) -> Result<Vec<Plan>
     match conflict {
         None if id.is_some() => return Ok(plans),
         None => build.clear()?,
-        Some(other) if build.is_running(&plans)? => {
+        Some(other) if build.is_running(&whole())? => {
             let (path, commit) = (build.path(), here.revision.short_commit());
             let message = format!("{path:?} belongs to {other}, which is still running; this is the commit {commit}");
             return Err(Error::bad_input(message)

@@ -6,7 +6,6 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -20,9 +19,6 @@ use sys::pool;
 use super::dir::{BuildDir, visible_names};
 use crate::layout::{self, BUILDS, ENDED_BUILDS};
 use crate::{Root, record};
-
-/// A plan's fields before its stages are sought in this much of it.
-const LONGEST_PLAN_HEAD: u64 = 4096;
 
 /// By each build's path from the root, its stamp.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -121,37 +117,18 @@ fn stamp(root: &Root, path: &Path) -> Option<String> {
 /// The common way to have ended, which shows without reading any test: every platform has its plan, `run` has ended
 /// every shard, and there was no rerun. Any other answer than `Some(true)` says nothing.
 fn has_every_shard_ended(build: &BuildDir) -> Option<bool> {
-    let names = |relative: &str| build.names(relative).ok();
     if sys::dir::find(&build.path().join("reruns")).ok()?.is_some() {
         return Some(false);
     }
-    let lists = names("shards")?;
+    let lists = build.names("shards").ok()?;
     for shard in lists.iter().map(|list| list.strip_suffix(".txt")) {
         let runs = build.records_of(shard?).ok()?;
         if runs.is_empty() || runs.iter().any(|run| run.end.is_none() || run.shard.as_deref() != shard) {
             return Some(false);
         }
     }
-    let plans = names("plans")?;
-    for plan in &plans {
-        let platforms = expected_platforms(&build.path().join("plans").join(plan))?;
-        if !platforms.iter().all(|platform| plans.contains(&format!("{platform}.json"))) {
-            return Some(false);
-        }
-    }
-    Some(!lists.is_empty() && !plans.is_empty())
-}
-
-/// [`plan::Plan::platforms`], which is written before the stages.
-fn expected_platforms(plan: &Path) -> Option<Vec<String>> {
-    const STAGES: &[u8] = b",\"stages\":";
-    #[derive(Deserialize)]
-    struct Head {
-        platforms: Vec<String>,
-    }
-    let mut head = Vec::with_capacity(LONGEST_PLAN_HEAD as usize);
-    File::open(plan).ok()?.take(LONGEST_PLAN_HEAD).read_to_end(&mut head).ok()?;
-    head.truncate(head.windows(STAGES.len()).position(|bytes| bytes == STAGES)?);
-    head.push(b'}');
-    serde_json::from_slice::<Head>(&head).ok().map(|head| head.platforms)
+    let plans = build.plan_heads()?;
+    let mut expected = plans.iter().flat_map(|plan| &plan.platforms);
+    let is_planned = expected.all(|platform| plans.iter().any(|plan| plan.platform == *platform));
+    Some(is_planned && !lists.is_empty() && !plans.is_empty())
 }
