@@ -172,13 +172,14 @@ mod tests {
             let value = match *key {
                 "on_failure" => "'cancel-build'",
                 "runner" => "'each'",
+                "memory" => "'2G'",
                 "sets" | "needs" | "paths" | "targets" | "setups" | "logs" | "fail_patterns" | "pass_patterns" => {
                     "['b']"
                 }
                 "repeat" | "allow_empty" => "true",
                 "shards" | "workers" | "timeout" | "retries" | "setup_seconds" => "2",
                 "test_timeout" | "silence_timeout" | "seeds" => "2",
-                "memory" | "max_failures" => "2",
+                "max_failures" => "2",
                 "order" => "'risk'",
                 "outputs" => "['b']",
                 "always" => "true\nneeds = ['b']",
