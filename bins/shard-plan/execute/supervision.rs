@@ -136,7 +136,7 @@ impl<'a> Supervisor<'a> for Supervision<'a, '_> {
         if let Some(delay) = self.abort.delay_after(exit, is_lost).filter(|_| self.watch.stop.is_none()) {
             signal::sleep(delay);
             self.watch.look(true);
-        } else if self.abort.is_aborted() || (exit != Exit::Done && signal::received().is_some()) {
+        } else if self.abort.is_aborted() || signal::received().is_some() {
             self.watch.look(false);
         }
         if is_lost {

@@ -80,6 +80,7 @@ pub trait Supervisor<'a> {
     fn is_stopped(&self) -> bool;
 
     /// Whether a command that has ended with `exit` was stopped from outside, so that its status says nothing.
+    /// Ask also after status 0, with which a command may answer a signal.
     fn was_stopped(&mut self, exit: Exit, is_lost: bool) -> bool;
 
     /// Writes the list of a call's tests, and creates a directory for its reports.

@@ -235,8 +235,10 @@ fn keep_workers_busy<'a: 's, 's>(
             let (mut ended, deps) = (ended?, workers[process.worker].deps.take());
             workers[process.worker].is_busy = false;
             let has_failed_by_itself = ended.exit != Exit::Done && ended.overrun.is_none();
-            let was_stopped = (has_failed_by_itself || ended.is_lost) && run.was_stopped(ended.exit, ended.is_lost);
-            // A command may exit 0 when it is told to stop.
+            // A command may exit 0 when it is told to stop. Signals are handled on this thread, so a worker's can see
+            // that exit before our own signal is known.
+            let is_in_doubt = has_failed_by_itself || ended.is_lost || sys::signal::received().is_some();
+            let was_stopped = is_in_doubt && run.was_stopped(ended.exit, ended.is_lost);
             let has_run = !was_stopped && !ended.was_told_to_stop;
             let is_good = if let Some(follower) = workers[process.worker].follower.take() {
                 let mut follower = lock(&follower);
@@ -283,7 +285,7 @@ fn run_process(
     let mut meter = PeakMeter::default();
     let (exit, was_told_to_stop) = loop {
         match (child.wait_for(PAUSE), stop.get()) {
-            (Some(status), _) => break (Exit::from(status), sys::signal::received().is_some()),
+            (Some(status), _) => break (Exit::from(status), false),
             (None, Some(stop)) => break (Exit::from(halt(&mut child, stop)), true),
             (None, None) if overrun.is_none() => {
                 let since = follower.as_ref().map(|it| lock(it).since());

@@ -89,6 +89,28 @@ fn a_test_that_exits_0_when_it_is_told_to_stop_has_not_passed() {
 }
 
 #[test]
+fn a_script_or_a_runner_that_exits_0_when_it_is_told_to_stop_has_not_passed() {
+    let waits = r#"trap "exit 0" TERM; touch started; sleep 600 & wait"#;
+    for is_to_the_group in [true, false] {
+        let step = Sandbox::new().in_build("soc", "7");
+        step.write("shardyard.toml", format!("[[stage]]\nname = 's'\nstep = '{waits}'"));
+        step.sh("shard-plan make").succeeds();
+        let after = planned("a", &format!("[[stage]]\nname = 's'\nafter = '{waits}'"));
+        for ci in [step, after, with_runner("a", "", &format!("junit $a; {waits}"))] {
+            let shard = ci.start_sh("exec shard-plan run");
+            ci.wait_for("started");
+            if is_to_the_group {
+                shard.signal_group("TERM");
+            } else {
+                shard.signal("TERM");
+            }
+            shard.wait().fails_with(Exit::Signal(15));
+            ci.sh("timing-merge report").fails_with(Exit::No).stdout_has("stopped by signal 15");
+        }
+    }
+}
+
+#[test]
 fn a_class_whose_runner_ended_early_has_not_passed_by_its_first_cases() {
     let first = r#"junit '<testcase classname="A" name="first" time="1"/>'"#;
     for (keys, end) in [("", "exit 139"), ("", "exit 2"), ("timeout = '3s'", "sleep 600")] {

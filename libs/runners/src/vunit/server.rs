@@ -45,7 +45,7 @@ pub fn run_tests<'a>(
     let mut server = driver.spawn().map_err(|why| Error::spawn(program, why))?;
     if let Some(exit) = wait_for_end(&mut server, run, || exchange.path("ready").exists()) {
         let output = relay.finish(|| run.is_stopped());
-        if run.is_stopped() || (exit != Exit::Done && run.was_stopped(exit, server.is_lost())) {
+        if run.is_stopped() || run.was_stopped(exit, server.is_lost()) {
             return Ok(exit);
         }
         let (message, detail) = outcome::failure_to_start(exit, &output.text());
