@@ -235,8 +235,8 @@ fn keep_workers_busy<'a: 's, 's>(
             let (mut ended, deps) = (ended?, workers[process.worker].deps.take());
             workers[process.worker].is_busy = false;
             let has_failed_by_itself = ended.exit != Exit::Done && ended.overrun.is_none();
-            // A command may exit 0 when it is told to stop. Signals are handled on this thread, so a worker's can see
-            // that exit before our own signal is known.
+            // A command may exit 0 when it is told to stop. Signals are handled on this thread, so a worker's thread
+            // can see that exit before our own signal is known.
             let is_in_doubt = has_failed_by_itself || ended.is_lost || sys::signal::received().is_some();
             let was_stopped = is_in_doubt && run.was_stopped(ended.exit, ended.is_lost);
             let has_run = !was_stopped && !ended.was_told_to_stop;
