@@ -47,9 +47,11 @@ const RED: Suite = Suite { is_red: true, ..GREEN };
 /// `place` picks its shape, and `plugins` are modules, separated by spaces.
 fn check(place: usize, plugins: &str, suite: Suite, files: &str) {
     let Some(ci) = Sandbox::new().with_pytest("SHARDYARD_TEST_PYTHON") else { return };
-    let plugins: Vec<&str> = ["xdist.plugin", "noter"].into_iter().chain(plugins.split_whitespace()).collect();
+    let plugins: Vec<&str> = ["noter"].into_iter().chain(plugins.split_whitespace()).collect();
     let library = ci.path("library");
     let ci = ci.with("PYTEST_PLUGINS", &plugins.join(",")).with("PYTHONPATH", library.to_str().unwrap());
+    // By the name that an installation gives it, since other plug-ins look for it under that name.
+    let ci = ci.with("PYTEST_ADDOPTS", "-p xdist");
     ci.write("library/noter.py", NOTER);
     ci.write("project/pytest.ini", "[pytest]");
     for file in format!("test_it.py\n{files}").split("\n--- ") {

@@ -115,7 +115,8 @@ def test_a(): sys.leaked = True
 def test_flake(): assert not is_first("flake")
 --- conftest.py
 def pytest_sessionfinish(session):
-    if hasattr(sys, "leaked"): print(session.exitstatus.name, repr(session.exitstatus))
+    # A session that passed has a bare 0 for its status.
+    if hasattr(sys, "leaked") and session.exitstatus: print(session.exitstatus.name, repr(session.exitstatus))
 "#;
     check(10, "", Suite { runs: "a flake", retried: "flake", flakes: true, ..RED }, files);
 }
