@@ -8,7 +8,8 @@ use common::settings::{self, BuildId};
 use common::{checkout, digest};
 use history::outcomes::{Branch, Observed};
 use plan::Plan;
-use results::cause::{self, Cause};
+use results::cause;
+use results::fingerprint::Fingerprint;
 use results::journal::JournalEntry;
 use results::verdict::{Facts, Recorded, Status, Verdict};
 use results::{Outcome, provenance};
@@ -112,7 +113,7 @@ fn add_run(observed: &mut Observed, recorded: &Recorded, seeds: &HashMap<&str, O
             Outcome::Failed => {
                 let causes = cause::causes(id, &finished.message, &finished.detail);
                 if !is_cancelled || has_failure_mark || causes.iter().all(|it| it.says_something) {
-                    observed.fail(id, seconds, seed, &causes);
+                    observed.fail(id, seconds, seed, &causes[0].text, finished.fingerprint.as_ref());
                 }
             }
         }
@@ -141,8 +142,8 @@ pub struct OfReports {
     cases: Vec<Reported>,
 }
 
-/// A case's id, outcome and time, and the causes of a try that failed.
-type Reported = (String, Outcome, Option<f64>, Option<Vec<Cause>>);
+/// A case's id, outcome and time, and the cause and the fingerprint of a try that failed.
+type Reported = (String, Outcome, Option<f64>, Option<(String, Option<Fingerprint>)>);
 
 impl OfReports {
     /// `None` if nothing is to be recorded here. `own_files` are those that `update` itself rewrites.
@@ -159,24 +160,28 @@ impl OfReports {
 
     pub fn add(&mut self, case: &Case) {
         let id = case.id();
-        let causes =
-            (case.flaky || case.outcome == Outcome::Failed).then(|| cause::causes(&id, &case.message, &case.detail));
+        let failure = (case.flaky || case.outcome == Outcome::Failed)
+            .then(|| (cause::causes(&id, &case.message, &case.detail).swap_remove(0).text, case.fingerprint.clone()));
         let seconds = case.seconds.filter(|_| !case.crashed).and_then(|it| results::check_seconds(it).ok());
-        self.cases.push((id, case.outcome, seconds, causes));
+        self.cases.push((id, case.outcome, seconds, failure));
     }
 
     /// Two cases of one file may share an id, and if only one fails, that is no flake.
     pub fn end_file(&mut self, is_whole: bool) {
         let (cases, observed) = (std::mem::take(&mut self.cases), &mut self.observed);
         let failed: HashSet<&str> = cases.iter().filter(|it| it.1 == Outcome::Failed).map(|it| &*it.0).collect();
-        for (id, outcome, seconds, causes) in &cases {
-            match (outcome, causes) {
-                (Outcome::Failed, causes) => observed.fail(id, *seconds, None, causes.as_deref().unwrap_or_default()),
-                _ if failed.contains(&**id) => continue,
-                (Outcome::Skipped, _) => observed.skip(id),
-                (Outcome::Passed, Some(causes)) => observed.fail(id, None, None, causes).pass(id, *seconds),
-                (Outcome::Passed, None) => observed.pass(id, *seconds),
-            };
+        for (id, outcome, seconds, failure) in &cases {
+            if *outcome != Outcome::Failed && failed.contains(&**id) {
+                continue;
+            }
+            if let Some((cause, fingerprint)) = failure {
+                observed.fail(id, seconds.filter(|_| *outcome == Outcome::Failed), None, cause, fingerprint.as_ref());
+            }
+            match outcome {
+                Outcome::Passed => _ = observed.pass(id, *seconds),
+                Outcome::Skipped => _ = observed.skip(id),
+                Outcome::Failed => {}
+            }
         }
         observed.seconds = observed.seconds.max(to_millis(cases.iter().filter_map(|it| it.2).sum()));
         observed.passed = observed.passed.filter(|_| is_whole);

@@ -120,7 +120,7 @@ impl Test<'_> {
     /// The places of its newest stretch of failures, and their first cause.
     pub fn last_failure(&self) -> Option<(Range<usize>, String)> {
         let (places, mark) = self.history.spans().rfind(|(_, mark)| mark.has_failed())?;
-        Some((places, self.history.causes(mark).into_iter().next().map(|it| it.text).unwrap_or_default()))
+        Some((places, self.history.cause(mark).to_owned()))
     }
 
     /// The seconds that each flake cost: its failed tries if a retry passed, and else the build that it failed.

@@ -1,15 +1,15 @@
 //! What earlier builds add to a report.
 
 use history::precedents::{Label, Origin, Precedents};
-use results::cause;
 use results::excuse::Excuse;
+use results::fingerprint::Fingerprint;
 use results::journal::State;
 
 use super::summary::{Mention, Summary};
 
 /// The record may have moved on since the plan was made, and what the plan excused keeps the plan's reason.
-pub fn origin(precedents: &Precedents, id: &str, message: &str, detail: &str, excuse: Option<Excuse>) -> Origin {
-    let origin = precedents.origin(id, &cause::causes(id, message, detail));
+pub fn origin(precedents: &Precedents, id: &str, fingerprint: Option<&Fingerprint>, excuse: Option<Excuse>) -> Origin {
+    let origin = precedents.origin(id, fingerprint);
     let history = match (origin.history, excuse) {
         (Label::New, Some(Excuse::Known)) => Label::Known,
         (Label::New, Some(Excuse::Flaky)) => Label::Flaky,

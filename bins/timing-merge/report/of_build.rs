@@ -191,7 +191,8 @@ fn add_failures<'a>(summary: &mut Summary, shard: &ShardVerdict<'a>, precedents:
     for test in failed {
         let (id, seed, logs) = (Some(&*test.planned.id), test.planned.seed, logs.of(test.run, Some(test.planned)));
         let TestVerdict { message, detail, excuse, .. } = *test;
-        let origin = changes::origin(precedents, &test.planned.id, message, detail, excuse);
+        let origin =
+            changes::origin(precedents, &test.planned.id, test.last.and_then(|it| it.fingerprint.as_ref()), excuse);
         let is_audit = test.has_failed_audit;
         let failure = Reported { id, shard: shard.name, message, detail, seed, logs, origin, excuse, is_audit };
         summary.failures.add(failure, || Some(runners::reproduce(shard, Some(test))));

@@ -82,7 +82,7 @@ fn add_case(summary: &mut Summary, shard: &str, counts: &mut Counts, precedents:
             detail: &case.detail,
             seed: None,
             logs: Default::default(),
-            origin: changes::origin(precedents, id, &case.message, &case.detail, None),
+            origin: changes::origin(precedents, id, case.fingerprint.as_ref(), None),
             excuse: None,
             is_audit: false,
         };

@@ -34,10 +34,10 @@ impl FromStr for Precedent {
 pub struct Excusable {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub quarantined: bool,
-    /// The causes of its failure in the trunk's newest run of it.
+    /// The fingerprint of its failure in the trunk's newest run of it.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub known: BTreeSet<String>,
-    /// The causes with which it flakes on the trunk.
+    /// The fingerprints with which it flakes on the trunk.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub flaky: BTreeSet<String>,
 }

@@ -1,12 +1,10 @@
 //! Whether a failure is excused. [`of_try`] alone decides, from the plan and the journal, so every machine agrees.
 
-use std::collections::BTreeSet;
-
 use plan::Stage;
 use serde::Serialize;
 
 use crate::Outcome;
-use crate::cause::{self, Cause};
+use crate::cause;
 use crate::journal::{Doubt, Finished};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -27,15 +25,11 @@ pub fn of_try(stage: &Stage, failure: &Finished) -> Option<Excuse> {
         Some(Doubt::OtherCauses) => return None,
         None => {}
     }
-    let causes = cause::causes(&failure.id, &failure.message, &failure.detail);
+    let fingerprint = failure.fingerprint.as_ref()?;
     let matching = [(Excuse::Known, &excusable.known), (Excuse::Flaky, &excusable.flaky)];
-    let found = matching.into_iter().find(|(_, recorded)| are_among(&causes, recorded));
-    found.map(|(excuse, _)| excuse).filter(|_| causes.iter().all(|cause| cause.says_something))
-}
-
-/// Whether every cause of a failure is one of those `recorded`.
-pub fn are_among(causes: &[Cause], recorded: &BTreeSet<String>) -> bool {
-    !causes.is_empty() && causes.iter().all(|cause| recorded.contains(&cause.text))
+    let (excuse, _) = matching.into_iter().find(|(_, recorded)| recorded.contains(&fingerprint.0))?;
+    // Two tests that only exit 1 print the same, and may have nothing in common.
+    cause::causes(&failure.id, &failure.message, &failure.detail).iter().all(|it| it.says_something).then_some(excuse)
 }
 
 /// One test's tries in one round. It is excused only if every one that failed is.

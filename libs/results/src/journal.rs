@@ -10,6 +10,7 @@ use common::versioned::Format;
 use serde::{Deserialize, Serialize};
 
 use crate::Outcome;
+use crate::fingerprint::Fingerprint;
 
 /// One go at a shard, or one agent's session on a stage's queue.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -114,6 +115,9 @@ pub struct Finished {
     /// A traceback, or the end of its output.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub detail: String,
+    /// Of a failure whose whole output was seen. With none, it is the same as no other failure.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fingerprint: Option<Fingerprint>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub doubt: Option<Doubt>,
     /// The paths that the test listed in `$SHARDYARD_DEPS`.
@@ -149,6 +153,7 @@ impl Finished {
             out_of_memory: false,
             message: String::new(),
             detail: String::new(),
+            fingerprint: None,
             doubt: None,
             listed: Vec::new(),
             read: Vec::new(),

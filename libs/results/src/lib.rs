@@ -6,6 +6,7 @@ pub mod cause;
 pub mod closing;
 pub mod excuse;
 pub mod failure_limit;
+pub mod fingerprint;
 pub mod journal;
 pub mod ledger;
 pub mod needs;

@@ -1,11 +1,13 @@
-//! What is kept of a test's output, in bounded memory: its first error lines, the line that failed it, and its end.
+//! What is kept of a test's output, in bounded memory: its first error lines, the line that failed it, its end, and a
+//! fingerprint of it all.
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use results::cause::is_error_line;
+use results::fingerprint::{Fingerprint, Machine, Printed};
 
 use crate::patterns::lines::{Lines, Literals};
 use crate::patterns::{Matcher, shorten};
@@ -26,12 +28,31 @@ static ERROR_WORDS: LazyLock<Literals> = LazyLock::new(|| {
     Literals::new(&words, true)
 });
 
+/// This machine, for fingerprints.
+pub static MACHINE: LazyLock<Machine> = LazyLock::new(|| {
+    let (here, top) = crate::deps::checkout::directories();
+    // The shell may have come here through a link.
+    let as_entered =
+        std::env::var_os("PWD").map(PathBuf::from).filter(|it| it.canonicalize().is_ok_and(|it| it == *here));
+    let depth = here.components().count() - top.components().count();
+    let checkouts = [Some(&**top), as_entered.as_deref().and_then(|it| it.ancestors().nth(depth))];
+    let temporary_dirs = [std::env::temp_dir(), "/tmp".into(), "/var/tmp".into()];
+    Machine {
+        host: sys::host::name(),
+        checkouts: checkouts.into_iter().flatten().map(|dir| dir.display().to_string()).collect(),
+        home: std::env::var("HOME").ok(),
+        temporary_dirs: temporary_dirs.iter().map(|dir| dir.display().to_string()).collect(),
+    }
+});
+
 #[derive(Clone, Default)]
 pub struct Captured {
     pub matcher: Matcher,
     error_lines: Vec<String>,
     close_looks: usize,
     tail: Vec<u8>,
+    stdout: Printed,
+    stderr: Printed,
 }
 
 impl Captured {
@@ -46,7 +67,23 @@ impl Captured {
         Ok(captured)
     }
 
+    /// Takes standard output, or the only stream.
     pub fn push(&mut self, block: Block) {
+        self.stdout.push(block.lines, &MACHINE);
+        self.look_at(block);
+    }
+
+    pub fn push_stderr(&mut self, block: Block) {
+        self.stderr.push(block.lines, &MACHINE);
+        self.look_at(block);
+    }
+
+    /// Of a failure with this output. `ending` must not quote the output, whose streams interleave by chance.
+    pub fn fingerprint(&self, ending: &str) -> Fingerprint {
+        Fingerprint::of(ending, [self.stdout.clone(), self.stderr.clone()], &MACHINE)
+    }
+
+    fn look_at(&mut self, block: Block) {
         if block.lines.is_empty() {
             return;
         }

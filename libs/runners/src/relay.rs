@@ -70,7 +70,8 @@ impl Relay {
                 (io::pipe()?, prefix.to_owned(), passed.clone(), captured.clone(), sender.clone());
             std::thread::Builder::new().spawn(move || {
                 pass_on(reader, is_error, &prefix, &passed, |block| {
-                    captured.iter().for_each(|it| lock(it).push(block))
+                    let push = if is_error { Captured::push_stderr } else { Captured::push };
+                    captured.iter().for_each(|it| push(&mut lock(it), block));
                 });
                 drop(sender);
             })?;

@@ -13,11 +13,13 @@ const BLOCK: usize = 1 << 15;
 pub struct TestOutput {
     captured: Captured,
     waiting: Vec<u8>,
+    /// How the runner says that it ended, once that has been explained.
+    verdict: Option<String>,
 }
 
 impl TestOutput {
     pub fn new(patterns: &Patterns) -> Self {
-        Self { captured: Captured::new(patterns.matcher()), waiting: Vec::new() }
+        Self { captured: Captured::new(patterns.matcher()), waiting: Vec::new(), verdict: None }
     }
 
     /// Takes a line with its line break.
@@ -36,6 +38,7 @@ impl TestOutput {
 
     /// `verdict`, with the first error line, or else the last line.
     pub fn explained(&mut self, verdict: &str) -> String {
+        self.verdict = Some(verdict.to_owned());
         let text = self.captured().text();
         let lines = || text.lines().map(str::trim).filter(|line| !line.is_empty());
         let telling = lines().find(|line| is_error_line(line) || line.ends_with(": Failure"));
@@ -46,6 +49,8 @@ impl TestOutput {
     /// A pass, unless there is a `failure`.
     pub fn result(&mut self, id: &str, failure: Option<String>, seconds: f64) -> Finished {
         let Some(message) = failure else { return Finished::new(id, Outcome::Passed, Some(seconds)) };
-        Finished { seconds: Some(seconds), detail: self.captured().text(), ..Finished::failed(id, message) }
+        let (detail, fingerprint) =
+            (self.captured().text(), Some(self.captured.fingerprint(self.verdict.as_ref().unwrap_or(&message))));
+        Finished { seconds: Some(seconds), detail, fingerprint, ..Finished::failed(id, message) }
     }
 }

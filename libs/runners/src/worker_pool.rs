@@ -16,6 +16,7 @@ use results::journal::{Doubt, Finished, JournalEntry};
 use results::{Outcome, ledger};
 use sys::child::{PeakMeter, Spec};
 
+use crate::captured::Captured;
 use crate::deps::{self, DepsFile, Inputs, Paths};
 use crate::dispatcher::Dispatcher;
 use crate::exchange::Exchange;
@@ -87,12 +88,9 @@ pub struct Ended {
     pub seconds: f64,
     /// Of its whole tree.
     pub peak_bytes: Option<u64>,
-    /// With its first error lines, and the line that matched `fail_patterns`.
-    pub end_of_output: String,
     /// The limit for which the pool has stopped it, in words. `exit` then says nothing, even if it is 0.
     pub overrun: Option<String>,
-    /// It has seen all of the process's output.
-    pub matcher: Matcher,
+    output: Captured,
     inputs: Option<Inputs>,
     started: f64,
     worker: usize,
@@ -101,18 +99,21 @@ pub struct Ended {
 }
 
 impl Ended {
-    /// By the limits and the patterns too.
+    /// By the limits and the patterns too. Even a pass has a detail and a fingerprint, since a report may yet fail it.
     pub fn result_by_exit_status(&self, id: &str) -> Finished {
+        let end_of_output = self.output.text();
+        let ending = self.overrun.clone().unwrap_or_else(|| ledger::describe(self.exit));
         let mut finished = Finished {
             started: Some(self.started),
             worker: Some(self.worker as u32),
-            detail: self.end_of_output.clone(),
+            detail: end_of_output.clone(),
+            fingerprint: Some(self.output.fingerprint(&ending)),
             ..Finished::new(id, Outcome::Passed, Some(self.seconds))
         };
-        if let Some(message) = broken_rule(self.exit, self.overrun.clone(), &self.matcher) {
+        if let Some(message) = broken_rule(self.exit, self.overrun.clone(), &self.output.matcher) {
             (finished.outcome, finished.message) = (Outcome::Failed, message);
         } else if self.exit != Exit::Done {
-            let lines = || self.end_of_output.lines().map(str::trim).filter(|line| !line.is_empty());
+            let lines = || end_of_output.lines().map(str::trim).filter(|line| !line.is_empty());
             let telling =
                 lines().find(|line| line.to_ascii_lowercase().contains("error")).or_else(|| lines().next_back());
             finished.message = [Some(ledger::describe(self.exit).as_str()), telling]
@@ -299,15 +300,13 @@ fn run_process(
         meter.look(&child);
     };
     let seconds = began.elapsed().as_secs_f64();
-    let captured = relay.finish(|| stop.get().is_some());
-    let (end_of_output, matcher) = (captured.text(), captured.matcher);
+    let output = relay.finish(|| stop.get().is_some());
     Ok(Ended {
         exit,
         seconds,
         peak_bytes: meter.peak(&child),
-        end_of_output,
         overrun,
-        matcher,
+        output,
         inputs: None,
         started,
         worker,

@@ -15,7 +15,8 @@ pub fn note(failure: &Failure) -> String {
     });
     let audit = failure.audit.then(|| "failed audit".to_owned());
     let history = failure.origin.is_compared.then(|| history(&failure.origin));
-    let parts: Vec<String> = history.into_iter().chain(excuse).chain(audit).collect();
+    let trunk = failure.origin.trunk_fails_differently.then(|| "the trunk fails it too, differently".to_owned());
+    let parts: Vec<String> = history.into_iter().chain(trunk).chain(excuse).chain(audit).collect();
     if parts.is_empty() { String::new() } else { format!(" [{}]", parts.join("; ")) }
 }
 

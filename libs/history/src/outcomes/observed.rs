@@ -2,7 +2,7 @@
 
 use common::settings::BuildId;
 use results::Outcome;
-use results::cause::Cause;
+use results::fingerprint::Fingerprint;
 
 use super::branch::Branch;
 use super::build::Mark;
@@ -61,8 +61,15 @@ impl Observed {
         self.add(id, Mark { outcome: Outcome::Skipped, ..Mark::default() }, None)
     }
 
-    pub fn fail(&mut self, id: &str, seconds: Option<f64>, seed: Option<u32>, causes: &[Cause]) -> &mut Self {
-        let causes = self.causes.add(&text_of(causes)) as u32 + 1;
+    pub fn fail(
+        &mut self,
+        id: &str,
+        seconds: Option<f64>,
+        seed: Option<u32>,
+        cause: &str,
+        fingerprint: Option<&Fingerprint>,
+    ) -> &mut Self {
+        let causes = self.causes.add(&text_of(cause, fingerprint)) as u32 + 1;
         self.add(id, Mark { outcome: Outcome::Failed, flaked: false, seed, causes }, seconds)
     }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use common::Error;
 use common::versioned::{self, Format, Unreadable};
-use results::cause::Cause;
+use results::fingerprint::Fingerprint;
 use serde::de::{self, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -13,7 +13,7 @@ use super::branch::Branch;
 use super::build::Build;
 use crate::keys::Keys;
 
-/// A longer cause is cut, and then says nothing.
+/// A longer cause is cut.
 const LONGEST_CAUSE: usize = 2_000;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -22,7 +22,7 @@ pub struct Outcomes {
     pub(super) builds_seen: u64,
     pub(super) series: Vec<Series>,
     pub(super) tests: Texts,
-    /// Each is all the causes of a failure. Marks number them from 1.
+    /// Each is a failure, as [`text_of`] writes it. Marks number them from 1.
     pub(super) causes: Texts,
 }
 
@@ -66,20 +66,26 @@ impl Outcomes {
         self.series.is_empty()
     }
 
-    pub(super) fn causes_numbered(&self, number: u32) -> Vec<Cause> {
+    /// Those lines of the failure `number` that begin with one of `signs`, without it.
+    fn lines_of(&self, number: u32, signs: &'static [char]) -> impl Iterator<Item = &str> {
         let text = number.checked_sub(1).map_or("", |at| self.causes.0.get(at as usize));
-        let cause = |line: &str| Some(Cause { text: line.get(1..)?.to_owned(), says_something: line.starts_with('+') });
-        text.split('\n').filter_map(cause).collect()
+        text.split('\n').filter_map(move |line| line.strip_prefix(signs))
+    }
+
+    pub(super) fn cause_numbered(&self, number: u32) -> &str {
+        self.lines_of(number, &['+', '-']).next().unwrap_or_default()
+    }
+
+    pub(super) fn fingerprint_numbered(&self, number: u32) -> Option<Fingerprint> {
+        self.lines_of(number, &['=']).next().map(|it| Fingerprint(it.to_owned()))
     }
 }
 
-/// A line for each cause, after `+` if it says something and `-` if not.
-pub(super) fn text_of(causes: &[Cause]) -> String {
-    let line = |cause: &Cause| {
-        let kept = cause.text[..cause.text.floor_char_boundary(LONGEST_CAUSE)].replace('\n', " ");
-        format!("{}{kept}", if cause.says_something && kept == cause.text { '+' } else { '-' })
-    };
-    causes.iter().map(line).collect::<Vec<_>>().join("\n")
+/// The first cause after `+`, and a line of the fingerprint after `=`. Older texts have no fingerprint, and a line for
+/// each cause after `+` or `-`.
+pub(super) fn text_of(cause: &str, fingerprint: Option<&Fingerprint>) -> String {
+    let cause = cause[..cause.floor_char_boundary(LONGEST_CAUSE)].replace('\n', " ");
+    format!("+{cause}{}", fingerprint.map(|it| format!("\n={}", it.0)).unwrap_or_default())
 }
 
 /// Stored as a list, in the order of their numbers.

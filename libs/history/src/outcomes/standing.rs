@@ -1,7 +1,6 @@
 //! Whether a test is passing, failing or flaky.
 
 use results::Outcome;
-use results::cause::Cause;
 use serde::Serialize;
 
 use super::build::{Build, Mark};
@@ -29,10 +28,10 @@ pub struct Standing<'a> {
     /// If its newest run failed: the first build of the present failure, and the one before it that passed.
     pub since: Option<&'a Build>,
     pub last_passed: Option<&'a Build>,
-    /// Empty unless its newest run failed, and it has not been skipped since.
-    pub causes: Vec<Cause>,
-    /// Sorted, and empty unless it is flaky.
-    pub flaky_causes: Vec<Cause>,
+    /// Its newest run, if that failed and it has not been skipped since.
+    pub failure: Option<Mark>,
+    /// Empty unless it is flaky.
+    pub flakes: Vec<Mark>,
     /// The runs after the last in which any try failed.
     pub runs_since_failure: usize,
 }
@@ -50,18 +49,14 @@ impl<'a> TestHistory<'a> {
             }
         }
         let flakes = if runs_since_failure < runs.min(FLAKY_FOR_BUILDS) { self.recent_flakes() } else { Vec::new() };
-        let mut flaky_causes: Vec<Cause> = flakes.iter().flat_map(|&mark| self.causes(mark)).collect();
-        flaky_causes.sort_unstable();
-        flaky_causes.dedup();
         let state = match since {
             _ if !flakes.is_empty() => State::Flaky,
             Some(_) => State::Failing,
             None => State::Passing,
         };
-        let newest = self.spans().next_back().map(|(_, mark)| mark).filter(|mark| mark.outcome == Outcome::Failed);
-        let causes = newest.map_or_else(Vec::new, |mark| self.causes(mark));
+        let failure = self.spans().next_back().map(|(_, mark)| mark).filter(|mark| mark.outcome == Outcome::Failed);
         let last_passed = last_passed.filter(|_| since.is_some());
-        Standing { state, runs, failures, since, last_passed, causes, flaky_causes, runs_since_failure }
+        Standing { state, runs, failures, since, last_passed, failure, flakes, runs_since_failure }
     }
 
     /// The places at which it failed although it also passed on that commit with that seed, however long ago, with the

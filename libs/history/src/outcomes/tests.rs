@@ -4,16 +4,11 @@ use common::settings::BuildId;
 use common::versioned;
 use proptest::prelude::*;
 use results::Outcome;
-use results::cause::Cause;
 
 use super::*;
 
 fn observed(branch: &str, number: usize, commit: Option<&str>) -> Observed {
     Observed::new(BuildId { job: "soc".into(), build: number.to_string() }, Branch::named(branch), "p", commit)
-}
-
-fn cause(text: &str) -> [Cause; 1] {
-    [Cause { text: text.into(), says_something: true }]
 }
 
 /// Each word is a build: `+` or `-`, then its commit if that is known, and then `/` and its seed if it has one.
@@ -23,8 +18,7 @@ fn state_after(builds: &str) -> State {
         let (commit, seed) = word[1..].split_once('/').map_or((&word[1..], None), |(it, seed)| (it, seed.parse().ok()));
         let mut build = observed("main", number, Some(commit).filter(|it| !it.is_empty()));
         build.seeds = seed.map(|seed: u32| seed.to_string());
-        let build =
-            if word.starts_with('+') { build.pass("t", None) } else { build.fail("t", None, seed, &cause("x")) };
+        let build = if word.starts_with('+') { build.pass("t", None) } else { build.fail("t", None, seed, "x", None) };
         record.learn(build, None);
     }
     record.trunk(None, "p").unwrap().test("t").unwrap().standing().state
@@ -71,7 +65,7 @@ fn short_lived_branches_age_out_first_and_the_trunk_keeps_its_newest() {
             _ => format!("fix-{number}"),
         };
         let mut build = observed(&branch, number, None);
-        build.fail(&format!("only-{number}"), None, None, &cause(&number.to_string())).pass("steady", Some(2.0));
+        build.fail(&format!("only-{number}"), None, None, &number.to_string(), None).pass("steady", Some(2.0));
         record.learn(&build, None);
     }
     let has = |record: &Outcomes, name| record.timeline(&Branch::named(name), "p").is_some();
@@ -82,7 +76,8 @@ fn short_lived_branches_age_out_first_and_the_trunk_keeps_its_newest() {
     assert!(stored.len() <= 20_000 && !has(&record, "release"));
     let record = Outcomes::decode(&stored, Path::new("record")).unwrap();
     let trunk = record.trunk(None, "p").unwrap();
-    assert_eq!(trunk.test("only-1099").unwrap().standing().causes, cause("1099"));
+    let newest = trunk.test("only-1099").unwrap();
+    assert_eq!(newest.cause(newest.standing().failure.unwrap()), "1099");
     assert_eq!(trunk.test("steady").unwrap().times(), [(0, 2.0)]);
     assert_eq!(trunk.test("steady").unwrap().standing().runs, trunk.builds.len());
 }
@@ -99,7 +94,7 @@ proptest! {
             let build = match kind {
                 0 => build.pass(&id, Some(1.0)),
                 1 => build.skip(&id),
-                _ => build.fail(&id, Some(1.0), None, &cause(&kind.to_string())),
+                _ => build.fail(&id, Some(1.0), None, &kind.to_string(), None),
             };
             changes += usize::from(record.learn(build, None));
         }
@@ -111,7 +106,7 @@ proptest! {
                 let kind = match mark.outcome {
                     Outcome::Passed => 0,
                     Outcome::Skipped => 1,
-                    Outcome::Failed => test.causes(mark)[0].text.parse().unwrap(),
+                    Outcome::Failed => test.cause(mark).parse().unwrap(),
                 };
                 kept.extend(places.map(|at| ((test.id.parse().unwrap(), trunk.builds[at].id.build.parse().unwrap()), kind)));
             }

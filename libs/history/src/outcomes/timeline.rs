@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use common::settings::{BuildId, compare_numbered};
 use results::Outcome;
-use results::cause::Cause;
+use results::fingerprint::Fingerprint;
 
 use super::branch::Branch;
 use super::build::{Build, Mark};
@@ -141,8 +141,13 @@ impl<'a> TestHistory<'a> {
     }
 
     /// Of the last failed try behind `mark`.
-    pub fn causes(self, mark: Mark) -> Vec<Cause> {
-        self.timeline.record.causes_numbered(mark.causes)
+    pub fn cause(self, mark: Mark) -> &'a str {
+        self.timeline.record.cause_numbered(mark.causes)
+    }
+
+    /// Of the same try.
+    pub fn fingerprint(self, mark: Mark) -> Option<Fingerprint> {
+        self.timeline.record.fingerprint_numbered(mark.causes)
     }
 
     /// Its first time in seconds and each notable change, with their places. Off the trunk, only those that differ

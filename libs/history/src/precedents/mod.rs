@@ -3,7 +3,7 @@
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use common::glob::Globs;
 use common::revision::{RefKind, Revision};
@@ -12,11 +12,10 @@ use common::{Error, Result};
 use plan::excuses::{Excusable, Policy, Precedent};
 use plan::{Plan, Stage};
 use results::Outcome;
-use results::cause::Cause;
-use results::excuse::are_among;
+use results::fingerprint::Fingerprint;
 use serde::Serialize;
 
-use crate::outcomes::{Branch, Mark, Outcomes, State, TestHistory, Timeline};
+use crate::outcomes::{Branch, Mark, Outcomes, Standing, State, TestHistory, Timeline};
 
 /// After this many runs on the trunk with no failure, a test seems to need no quarantine.
 pub const LONG_PASSING: usize = 20;
@@ -38,6 +37,8 @@ pub struct Origin {
     /// The first commit of the present failure, and the one before it on which the test passed.
     pub since: Option<String>,
     pub last_passed: Option<String>,
+    /// It is new, and the trunk's newest run of the test failed too, but not provably in the same way.
+    pub trunk_fails_differently: bool,
     /// False if the trunk has no record, so that `history` tells nothing.
     #[serde(skip)]
     pub is_compared: bool,
@@ -50,10 +51,6 @@ pub struct Precedents<'a> {
     /// The build's own branch unless that is the trunk, and how many of its builds came before. It only dates failures.
     branch: Option<(Timeline<'a>, usize)>,
     is_on_side_branch: bool,
-}
-
-fn texts(causes: impl IntoIterator<Item = Cause>) -> BTreeSet<String> {
-    causes.into_iter().map(|cause| cause.text).collect()
 }
 
 impl<'a> Precedents<'a> {
@@ -95,22 +92,25 @@ impl<'a> Precedents<'a> {
         test.into_iter().flat_map(|(test, earlier)| newest_first(test).filter(move |(_, place, _)| *place < earlier))
     }
 
-    pub fn origin(&self, id: &str, causes: &[Cause]) -> Origin {
-        let new = Origin { is_compared: self.trunk.is_some(), ..Origin::default() };
-        if let Some(standing) = self.on_trunk(id).map(TestHistory::standing) {
-            if are_among(causes, &texts(standing.causes)) {
+    pub fn origin(&self, id: &str, fingerprint: Option<&Fingerprint>) -> Origin {
+        let is_same = |test: TestHistory, mark| fingerprint.is_some() && test.fingerprint(mark).as_ref() == fingerprint;
+        let mut new = Origin { is_compared: self.trunk.is_some(), ..Origin::default() };
+        if let Some(test) = self.on_trunk(id) {
+            let standing = test.standing();
+            if standing.failure.is_some_and(|mark| is_same(test, mark)) {
                 let [since, last_passed] = [standing.since, standing.last_passed].map(|it| it?.commit.clone());
                 return Origin { history: Label::Known, since, last_passed, ..new };
             }
-            if are_among(causes, &texts(standing.flaky_causes)) {
+            if standing.flakes.iter().any(|&mark| is_same(test, mark)) {
                 return Origin { history: Label::Flaky, ..new };
             }
+            new.trunk_fails_differently = standing.failure.is_some();
         }
         let mut since = self.commit.clone();
         for (test, place, mark) in self.on_branch(id).chain(self.on_trunk(id).into_iter().flat_map(newest_first)) {
             let commit = test.builds[place].commit.clone();
             match mark.outcome {
-                Outcome::Failed if are_among(causes, &texts(test.causes(mark))) => since = commit,
+                Outcome::Failed if is_same(test, mark) => since = commit,
                 Outcome::Failed => break,
                 _ => return Origin { since, last_passed: commit, ..new },
             }
@@ -146,17 +146,15 @@ impl<'a> Precedents<'a> {
         let quarantine = Globs::for_names(&policy.quarantine).map_err(Error::bad_input)?;
         let takes_known = self.is_on_side_branch && policy.excuse.contains(&Precedent::Known);
         let takes_flaky = policy.excuse.contains(&Precedent::Flaky);
-        let telling =
-            |causes: Vec<Cause>, is_taken| texts(causes.into_iter().filter(|it| is_taken && it.says_something));
         let mut all = BTreeMap::new();
         for test in stage.shards.iter().flat_map(|shard| &shard.tests).filter(|_| stage.recipe.allows_excuses()) {
             let quarantined = quarantine.is_match(&*test.id) || quarantine.is_match(test.test_id());
             let mut excusable = Excusable { quarantined, ..Excusable::default() };
-            if let Some(standing) =
-                self.on_trunk(&test.id).filter(|_| takes_known || takes_flaky).map(TestHistory::standing)
-            {
-                excusable.known = telling(standing.causes, takes_known);
-                excusable.flaky = telling(standing.flaky_causes, takes_flaky);
+            if let Some(test) = self.on_trunk(&test.id).filter(|_| takes_known || takes_flaky) {
+                let Standing { failure, flakes, .. } = test.standing();
+                let fingerprint = |mark| test.fingerprint(mark).map(|it| it.0);
+                excusable.known.extend(failure.filter(|_| takes_known).and_then(fingerprint));
+                excusable.flaky.extend(flakes.into_iter().filter(|_| takes_flaky).filter_map(fingerprint));
             }
             all.extend((excusable != Excusable::default()).then(|| (test.id.clone(), excusable)));
         }

@@ -3,7 +3,6 @@
 use plan::{Planned, Shard};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use results::cause::causes;
 use results::excuse::{self, Excuse};
 use results::journal::Finished;
 
@@ -60,7 +59,7 @@ fn excuse_in_last(builds: &[Past], policy: &Policy, message: usize) -> Option<Ex
         seen.started = number as u64;
         seen.skip("t");
         if let Some(message) = past.failure {
-            seen.fail("t", Some(1.0), None, &causes("t", MESSAGES[message], ""));
+            seen.fail("t", Some(1.0), None, MESSAGES[message], Some(&Fingerprint(message.to_string())));
         }
         if past.passes {
             seen.pass("t", Some(1.0));
@@ -77,14 +76,15 @@ fn excuse_in_last(builds: &[Past], policy: &Policy, message: usize) -> Option<Ex
     let (mut stage, last) = (Stage::of(config.stages[0].recipe.clone(), vec![shard]), builds.len() - 1);
     let precedents = Precedents::new(&record, None, SECTIONS[0], &revision(&builds[last]), Some(&id(last)));
     stage.excusable = precedents.excusable(policy, &stage).unwrap();
-    excuse::of_try(&stage, &Finished::failed("t", MESSAGES[message]))
+    let fingerprint = Some(Fingerprint(message.to_string()));
+    excuse::of_try(&stage, &Finished { fingerprint, ..Finished::failed("t", MESSAGES[message]) })
 }
 
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(16), failure_persistence: None, ..ProptestConfig::with_cases(2000) })]
 
     #[test]
-    fn only_the_trunk_s_record_of_the_same_cause_or_quarantine_excuses(
+    fn only_the_trunk_s_record_of_the_same_failure_or_quarantine_excuses(
         earlier in prop::collection::vec(past(), 0..12),
         own in past(),
         message in prop_oneof![Just(0), 0..4usize],

@@ -1,4 +1,4 @@
-//! Why a test failed: the lines of its output that say so, and a text for each cause that is the same in every build.
+//! Why a test failed: the lines of its output that say so, and a loose text for each cause, by which a report folds.
 
 mod findings;
 mod forms;
@@ -77,7 +77,8 @@ pub fn explain(id: &str, message: &str, detail: &str) -> Explanation {
 /// Nothing if the message only says that the test failed.
 fn message_cause(id: &str, headline: &str, detail: &str, has_error: bool) -> Option<Cause> {
     const STOPPED: [&str; 6] = ["timed out", "timeout", "was silent for", "signal", "crashed", "segfault"];
-    const FAILED: [&str; 8] = [
+    const FAILED: [&str; 9] = [
+        "test failed with random_seed",
         "exited with",
         "exit status",
         "exit code",

@@ -103,9 +103,11 @@ fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
             }
             if let Some(log) =
                 event["testSummary"]["failed"][0]["uri"].as_str().and_then(|uri| uri.strip_prefix("file://"))
+                && let Ok(log) = Captured::of_file(log.as_ref(), Matcher::default())
             {
-                finished.detail =
-                    Captured::of_file(log.as_ref(), Matcher::default()).map(|it| it.text()).unwrap_or_default();
+                let ending = if was_flaky { "Bazel says FAILED" } else { &finished.message };
+                finished.fingerprint = finished.doubt.is_none().then(|| log.fingerprint(ending));
+                finished.detail = log.text();
             }
             if let Some(seconds) = timeout.filter(|_| event["testSummary"]["overallStatus"] == "TIMEOUT") {
                 finished.message = limits::timed_out(seconds);
@@ -113,6 +115,7 @@ fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
             skipped += usize::from(finished.outcome == Outcome::Skipped);
             let earlier = was_flaky.then(|| Finished {
                 detail: finished.detail.clone(),
+                fingerprint: finished.fingerprint.take(),
                 ..Finished::failed(&finished.id, "Bazel says FLAKY")
             });
             run.record(earlier.into_iter().chain([finished]).map(JournalEntry::Result).collect());

@@ -124,8 +124,10 @@ impl Transcript {
             return Some(());
         };
         let rank = |it: &Finished| (it.outcome == Outcome::Failed, it.outcome == Outcome::Passed);
-        let have_both_failed = given.worst.as_ref().is_some_and(|it| rank(it).0) && rank(&finished).0;
-        let finished = Finished { doubt: have_both_failed.then_some(Doubt::OtherCauses), ..finished };
+        let finished = match given.worst.as_ref().is_some_and(|it| rank(it).0) && rank(&finished).0 {
+            true => Finished { doubt: Some(Doubt::OtherCauses), fingerprint: None, ..finished },
+            false => finished,
+        };
         given.worst = given.worst.take().into_iter().chain([finished]).max_by_key(rank);
         given.unfinished = given.unfinished.saturating_sub(1);
         if given.unfinished == 0 {

@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::OnceLock;
 
 /// The working directory, and the outermost checkout that holds it; or else itself again.
-fn directories() -> &'static (PathBuf, PathBuf) {
+pub fn directories() -> &'static (PathBuf, PathBuf) {
     static FOUND: OnceLock<(PathBuf, PathBuf)> = OnceLock::new();
     FOUND.get_or_init(|| {
         let here = std::env::current_dir().unwrap_or_default();

@@ -1,6 +1,6 @@
 //! What a test has read, for `reuse`: what it lists in `$SHARDYARD_DEPS`, and what its runner has seen.
 
-mod checkout;
+pub(crate) mod checkout;
 mod syntax;
 
 use std::collections::BTreeSet;

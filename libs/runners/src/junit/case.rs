@@ -3,6 +3,7 @@
 use common::output;
 use history::spelling;
 use results::Outcome;
+use results::fingerprint::Fingerprint;
 
 /// The name of the case that stands for a failure of a suite itself: its own `<error>`, or one in its totals.
 pub const OUTSIDE_ANY_TEST: &str = "(outside any test)";
@@ -18,6 +19,8 @@ pub struct Case {
     pub message: String,
     /// The start and end of a failure's text, or else of its captured output.
     pub detail: String,
+    /// Of a failure: all that its elements say, and all its captured output.
+    pub fingerprint: Option<Fingerprint>,
     /// It has an `<error>` or could not start, so its time says nothing about the test.
     pub crashed: bool,
     /// It passed on one of the runner's own retries.

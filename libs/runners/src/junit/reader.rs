@@ -11,7 +11,9 @@ use super::tag::{Step, case_of, message_of, shortened, suite_of};
 use super::tokenizer::{LONGEST_TAG, Token, Tokenizer, lossy, name_of};
 use super::weigh::status::Status;
 use super::weigh::totals::Totals;
+use crate::captured::MACHINE;
 use results::Outcome;
+use results::fingerprint::{Fingerprint, Printed};
 
 const DEEPEST: usize = 100;
 const LONGEST_ELEMENT_NAME: usize = 1000;
@@ -112,6 +114,8 @@ struct Report<F> {
     bad_time: Option<String>,
     failure: Excerpt,
     output: Excerpt,
+    /// The open case's failures and output, as they are written.
+    printed: Printed,
     reading: Reading,
 }
 
@@ -129,11 +133,15 @@ impl<F: FnMut(Case)> Report<F> {
             bad_time: None,
             failure: Excerpt::default(),
             output: Excerpt::default(),
+            printed: Printed::default(),
             reading: Reading::default(),
         }
     }
 
     fn text(&mut self, piece: &[u8], is_literal: bool) {
+        if let Some((Role::Failure | Role::Stray | Role::Output, _)) = self.open.last() {
+            self.printed.push(piece, &MACHINE);
+        }
         match self.open.last() {
             Some((Role::Failure | Role::Stray, _)) => self.failure.push(piece, is_literal),
             Some((Role::Output, _)) => self.output.push(piece, is_literal),
@@ -190,6 +198,9 @@ impl<F: FnMut(Case)> Report<F> {
             (b"system-out" | b"system-err", Some(Role::Suite), _) => Role::SuiteOutput,
             _ => Role::Other,
         };
+        if matches!(role, Role::Failure | Role::Stray) {
+            [tag, b"\n"].iter().for_each(|piece| self.printed.push(piece, &MACHINE));
+        }
         if is_empty {
             self.leave(role);
         } else {
@@ -218,6 +229,9 @@ impl<F: FnMut(Case)> Report<F> {
     }
 
     fn leave(&mut self, role: Role) {
+        if matches!(role, Role::Failure | Role::Output) {
+            self.printed.push(b"\n", &MACHINE);
+        }
         match role {
             Role::Failure => self.failure.push(b"\n", false),
             Role::Output => self.output.push(b"\n", false),
@@ -231,7 +245,11 @@ impl<F: FnMut(Case)> Report<F> {
         let Some(mut case) = self.case.take() else { return };
         let had_failed = case.outcome == Outcome::Failed;
         std::mem::take(&mut self.status).apply(&mut case);
+        let printed = std::mem::take(&mut self.printed);
         if case.outcome == Outcome::Failed {
+            // A failure's own message is in its tag, whole.
+            let status = if had_failed { "" } else { &case.message };
+            case.fingerprint = Some(Fingerprint::of(&format!("{}\n{status}", case.id()), [printed], &MACHINE));
             if !had_failed {
                 // Its suite may count it as either.
                 self.show(Totals { failures: 1, errors: 1 });

@@ -54,6 +54,7 @@ pub fn of_simulation(tests: &[&Planned], of_client: &Finished, simulation: Optio
             worker: of_client.worker,
             message: message.to_owned(),
             detail: if outcome == Outcome::Failed { of_client.detail.clone() } else { String::new() },
+            fingerprint: of_client.fingerprint.clone().filter(|_| outcome == Outcome::Failed),
             doubt: of_client.doubt.filter(|_| outcome == Outcome::Failed),
             listed: of_client.listed.clone(),
             read: of_client.read.clone(),

@@ -49,7 +49,12 @@ pub fn run_tests<'a>(
             return Ok(exit);
         }
         let (message, detail) = outcome::failure_to_start(exit, &output.text());
-        let failed = |test: &&Planned| Finished { detail: detail.clone(), ..Finished::failed(&test.id, &message) };
+        let fingerprint = Some(output.fingerprint(&describe(exit)));
+        let failed = |test: &&Planned| Finished {
+            detail: detail.clone(),
+            fingerprint: fingerprint.clone(),
+            ..Finished::failed(&test.id, &message)
+        };
         run.record(call.tests.iter().map(failed).map(JournalEntry::Result).collect());
         return Ok(Exit::No);
     }

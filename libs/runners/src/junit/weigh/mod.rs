@@ -14,6 +14,7 @@ use common::{Exit, output};
 
 use super::case::{Case, OUTSIDE_ANY_TEST, Reading};
 use results::Outcome;
+use results::fingerprint::Fingerprint;
 use results::journal::{Doubt, Finished, JournalEntry};
 
 const MOST_PROBLEMS: usize = 100;
@@ -121,9 +122,12 @@ impl<'a> Weighing<'a> {
             entries.extend(is_flaky.then(|| flake(&finished.id)));
             entries.extend(match finished.outcome {
                 _ if !(has_parts && ended_early) => Some(JournalEntry::Result(finished)),
-                Outcome::Failed => {
-                    Some(JournalEntry::Result(Finished { seconds: None, doubt: Some(Doubt::RunnerEnded), ..finished }))
-                }
+                Outcome::Failed => Some(JournalEntry::Result(Finished {
+                    seconds: None,
+                    fingerprint: None,
+                    doubt: Some(Doubt::RunnerEnded),
+                    ..finished
+                })),
                 _ => None,
             });
         }
@@ -137,18 +141,20 @@ impl<'a> Weighing<'a> {
         let found = self.found.pop().flatten();
         let is_flaky = found.as_ref().is_some_and(|found| found.is_flaky);
         match (found.map(|found| found.finished), self.problems.into_iter().next()) {
-            (Some(Finished { outcome: Outcome::Failed, message, detail, doubt, .. }), problem) => {
+            (Some(Finished { outcome: Outcome::Failed, message, detail, fingerprint, doubt, .. }), problem) => {
+                let fingerprint =
+                    Fingerprint::joined(fingerprint, own.fingerprint.take()).filter(|_| problem.is_none());
                 let doubt = doubt.max(own.doubt).max(problem.map(|_| Doubt::OtherCauses));
                 let detail = [detail.trim_end(), &own.detail].join("\n").trim().to_owned();
-                own = Finished { outcome: Outcome::Failed, message, detail, doubt, ..own };
+                own = Finished { outcome: Outcome::Failed, message, detail, fingerprint, doubt, ..own };
             }
             _ if own.outcome == Outcome::Failed => {}
-            (_, Some(message)) => own = Finished { outcome: Outcome::Failed, message, ..own },
+            (_, Some(message)) => own = Finished { outcome: Outcome::Failed, message, fingerprint: None, ..own },
             (Some(Finished { outcome, message, .. }), None) => own = Finished { outcome, message, ..own },
             (None, None) => {}
         }
         if own.outcome != Outcome::Failed {
-            own.detail.clear();
+            (own.detail, own.fingerprint) = (String::new(), None);
         }
         let flake = (is_flaky && own.outcome == Outcome::Passed).then(|| flake(&own.id));
         flake.into_iter().chain([JournalEntry::Result(own)]).collect()
@@ -183,7 +189,13 @@ fn merge(earlier: Option<Found>, id: &str, case: Case) -> Found {
     let is_named = has_parts && case.outcome == Outcome::Failed;
     let message = if is_named { format!("{}: {}", case.name, case.message) } else { case.message };
     let doubt = (case.name == OUTSIDE_ANY_TEST).then_some(Doubt::OtherCauses);
-    let new = Finished { message, detail: case.detail, doubt, ..Finished::new(id, case.outcome, seconds) };
+    let new = Finished {
+        message,
+        detail: case.detail,
+        fingerprint: case.fingerprint,
+        doubt,
+        ..Finished::new(id, case.outcome, seconds)
+    };
     let Some(Found { finished: earlier, is_flaky, .. }) = earlier else {
         return Found { finished: new, has_parts, is_flaky: case.flaky };
     };
@@ -191,7 +203,13 @@ fn merge(earlier: Option<Found>, id: &str, case: Case) -> Found {
     let seconds = [earlier.seconds, seconds].into_iter().flatten().reduce(|a, b| a + b);
     // Only one case's message is kept.
     let have_both_failed = earlier.outcome == Outcome::Failed && new.outcome == Outcome::Failed;
+    let of_both = Fingerprint::joined(earlier.fingerprint.clone(), new.fingerprint.clone());
     let worse = if weight(new.outcome) > weight(earlier.outcome) { new } else { earlier };
     let doubt = worse.doubt.max(have_both_failed.then_some(Doubt::OtherCauses));
-    Found { finished: Finished { seconds, doubt, ..worse }, has_parts: true, is_flaky: is_flaky || case.flaky }
+    let fingerprint = if have_both_failed { of_both } else { worse.fingerprint };
+    Found {
+        finished: Finished { seconds, fingerprint, doubt, ..worse },
+        has_parts: true,
+        is_flaky: is_flaky || case.flaky,
+    }
 }
