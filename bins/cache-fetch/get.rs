@@ -28,6 +28,9 @@ pub struct Args {
     /// the file or directory to create, or to replace whole
     #[argh(positional, arg_name = "DEST")]
     dest: PathBuf,
+    /// delete what DEST holds even if cache-fetch did not put it there
+    #[argh(switch)]
+    replace: bool,
     /// a file or directory whose content is part of the key; may be repeated
     #[argh(option, arg_name = "F")]
     key_file: Vec<PathBuf>,
@@ -73,7 +76,7 @@ pub fn run(args: Args, words: Tail) -> Result<Exit> {
     };
     let (patience, key) = (Patience::new(args.lease, args.wait)?, key::of_content(&args.key, &args.key_file)?);
     store::check_dest(&args.dest)?;
-    let staged = Staged::beside(&args.dest).map_err(|why| dest_error(&args.dest, why))?;
+    let staged = Staged::beside(&args.dest).map_err(|why| dest_error(&args.dest, why))?.replacing(args.replace);
     let tiers = tiers::available();
     let mut goal = Get { key: &key, tiers: &tiers, dest: &args.dest, staged, source, sha256: args.sha256 };
     match obtain(&tiers, &key, patience, &mut goal)? {
@@ -152,7 +155,7 @@ impl Goal for Get<'_> {
 
     fn make(&mut self) -> Result<()> {
         let path = self.staged.path();
-        self.staged.clear().map_err(|why| dest_error(self.dest, why))?;
+        self.staged.clear().and_then(|()| self.staged.refuse_loss()).map_err(|why| dest_error(self.dest, why))?;
         let check = |what: &str| {
             let found = (self.sha256.is_some() && path.is_file()).then(|| common::digest::of_file(path));
             self.check_digest(what, found.transpose().on("read", path)?.as_deref())

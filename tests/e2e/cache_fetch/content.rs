@@ -30,7 +30,7 @@ fn a_tree_keeps_modes_times_links_odd_names_and_empty_directories_and_replaces_d
         chmod 750 big; chmod 444 locked/c; find . ! -type l -exec touch -d @1000000000 {} +; chmod 555 locked ."#)
         .succeeds();
     ci.write("dest/stale", "");
-    ci.sh(r#"cache-fetch put k tree; cache-fetch get k dest/; cache-fetch get k dest
+    ci.sh(r#"cache-fetch put k tree; cache-fetch get k dest/ --replace; cache-fetch get k dest
         cache-fetch get other made -- sh -c 'cp -a tree "$SHARDYARD_OUT"'; cache-fetch get other again"#)
         .succeeds();
     let describe = |dir: &str| {

@@ -2,6 +2,7 @@
 
 mod clones;
 mod content;
+mod dest;
 mod docker;
 mod download;
 mod image;

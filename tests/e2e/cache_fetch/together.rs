@@ -137,7 +137,7 @@ fn kill_9_at_any_instant_leaves_no_wrong_dest_and_no_stuck_key() {
         let files = if is_tree { names.map(|name| format!("{dest}/{name}")).to_vec() } else { vec![dest.to_owned()] };
         let start = || {
             let copy = format!(r#"cp -r {source} "$SHARDYARD_OUT""#);
-            let mut command = ci.command(&["cache-fetch", "get", &key, dest, "--", "sh", "-c", &copy]);
+            let mut command = ci.command(&["cache-fetch", "get", &key, dest, "--replace", "--", "sh", "-c", &copy]);
             command.env("SHARDYARD_LOCAL_CACHE", if is_tiered { "local" } else { "" });
             Running::start(command)
         };
@@ -163,7 +163,7 @@ fn kill_9_at_any_instant_leaves_no_wrong_dest_and_no_stuck_key() {
         assert!(is_all(&new), "round {round}");
         round += 1;
     }
-    ci.sh("cache-fetch verify; cache-fetch get false-0 out/file; ls -A out")
+    ci.sh("cache-fetch verify; cache-fetch get false-0 out/file; ls -A out | grep -v placed")
         .succeeds()
         .stdout_has("able\nfile\ntree\n");
 }

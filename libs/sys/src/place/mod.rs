@@ -1,4 +1,5 @@
-//! A prepared file or tree replaces a user's DEST whole, and an existing DEST survives any failure.
+//! A prepared file or tree replaces a user's DEST whole, and an existing DEST survives any failure. A directory is
+//! replaced only if that loses nothing of the user's, which [`receipts`] tell, or if the user allows it.
 //!
 //! Beside DEST lie a hidden directory `X`, which its owner keeps locked with `flock`, and the content, `X.new`. They are
 //! siblings because a read-only directory cannot be moved to another parent. One rename or exchange shows the content.
@@ -8,6 +9,9 @@
 //!
 //! As with `cp`, the content is not flushed to the disk: it outlives any process, but not a power cut.
 
+mod receipts;
+
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -30,6 +34,7 @@ pub struct Staged {
     dest: PathBuf,
     /// DEST was written with a slash at its end.
     wants_dir: bool,
+    may_lose: bool,
     names: Names,
     _lock: File,
 }
@@ -57,12 +62,32 @@ impl Staged {
             // Until it is locked the directory looks abandoned, and another caller may sweep it.
             match File::open(&names.own) {
                 Ok(lock) if !matches!(lock.try_lock(), Err(fs::TryLockError::WouldBlock)) && exists(&names.own)? => {
-                    return Ok(Self { dest, wants_dir, names, _lock: lock });
+                    return Ok(Self { dest, wants_dir, may_lose: false, names, _lock: lock });
                 }
                 Err(why) if !dir::is_absent(&why) => return Err(why),
                 _ => {}
             }
         }
+    }
+
+    /// Whether the user gave `--replace`, and so lets a tree take the place of files that we did not put there.
+    pub fn replacing(mut self, is_allowed: bool) -> Self {
+        self.may_lose = is_allowed;
+        self
+    }
+
+    /// Refuses (`InvalidInput`) if DEST is a directory that holds something of the user's, which the content so far
+    /// lacks. [`Staged::commit`] asks this too; ask before making content that is dear.
+    pub fn refuse_loss(&self) -> io::Result<()> {
+        if self.may_lose || !look(&self.dest)?.is_some_and(|found| found.is_dir()) {
+            return Ok(());
+        }
+        receipts::stranger(&self.dest, &self.names.new)?.map_or(Ok(()), |name| {
+            Err(refusal(&format!(
+                "it would be replaced whole, and {name:?} in it is not as shardyard put it there; \
+                 name a new path, or give --replace to delete what it holds"
+            )))
+        })
     }
 
     /// Where to create the file or the directory. Nothing is there at first.
@@ -90,7 +115,7 @@ impl Staged {
         remove_any(&self.names.new)
     }
 
-    /// Puts the content in DEST's place. A symbolic link there is replaced, not followed. A file never replaces a
+    /// Puts the content in DEST's place. A symbolic link there is never followed. A file never replaces a
     /// directory (`InvalidInput`): the user most likely meant "into".
     pub fn commit(self) -> io::Result<()> {
         let (new, dest) = (&self.names.new, &self.dest);
@@ -100,10 +125,22 @@ impl Staged {
                 false => rename(new, dest),
             };
         }
+        if !self.may_lose && look(dest)?.is_some_and(|found| !found.is_dir()) {
+            return Err(refusal("it is a file or a link, and the content is a directory; give --replace to delete it"));
+        }
+        self.refuse_loss()?;
+        let own = self.names.own.file_name().unwrap_or_default().to_string_lossy();
+        let outdated = receipts::write(dest, PREFIX, own.trim_start_matches(PREFIX), new)?;
+        self.show_tree()?;
+        outdated.iter().for_each(|receipt| drop(fs::remove_file(receipt)));
+        Ok(())
+    }
+
+    fn show_tree(&self) -> io::Result<()> {
         // Callers that share a DEST can take it from under each other between any two calls.
         let mut tries = 0;
         loop {
-            let placed = match rename(new, dest) {
+            let placed = match rename(&self.names.new, &self.dest) {
                 Err(why) if is_taken(&why) => self.exchange(),
                 other => other,
             };
@@ -193,6 +230,11 @@ pub fn check(dest: &Path) -> io::Result<PathBuf> {
     Ok(dest)
 }
 
+/// Whether this is the name of something that we keep beside a DEST.
+pub fn is_ours(name: &OsStr) -> bool {
+    name == receipts::DIR || name.as_encoded_bytes().starts_with(PREFIX.as_bytes())
+}
+
 /// Closes a file that was written. NFS may report a full disk only now, and dropping the file would hide that.
 pub fn close(file: File) -> io::Result<()> {
     Ok(nix::unistd::close(file)?)
@@ -202,8 +244,12 @@ fn refusal(why: &str) -> io::Error {
     io::Error::new(ErrorKind::InvalidInput, why)
 }
 
+fn look(path: &Path) -> io::Result<Option<fs::Metadata>> {
+    fs::symlink_metadata(path).map(Some).or_else(|why| if dir::is_absent(&why) { Ok(None) } else { Err(why) })
+}
+
 fn exists(path: &Path) -> io::Result<bool> {
-    fs::symlink_metadata(path).map(|_| true).or_else(|why| if dir::is_absent(&why) { Ok(false) } else { Err(why) })
+    Ok(look(path)?.is_some())
 }
 
 fn is_taken(why: &io::Error) -> bool {
@@ -257,7 +303,8 @@ mod tests {
         assert_eq!(dir::list(&dest).unwrap(), ["first"]);
         tree_beside(&dest, "second").commit().unwrap();
         assert_eq!(dir::list(&dest).unwrap(), ["second"]);
-        assert_eq!(dir::list(&top.path().join("above")).unwrap(), ["dest"]);
+        assert_eq!(dir::list(&dest.with_file_name(receipts::DIR).join("dest")).unwrap().len(), 1);
+        assert_eq!(dir::list(&top.path().join("above")).unwrap(), [receipts::DIR, "dest"]);
     }
 
     #[test]
@@ -272,7 +319,7 @@ mod tests {
         assert_eq!(dir::list(&dest).unwrap(), ["first"]);
         living.commit().unwrap();
         assert_eq!(dir::list(&dest).unwrap(), ["living"]);
-        assert_eq!(dir::list(top.path()).unwrap(), ["dest"]);
+        assert_eq!(dir::list(top.path()).unwrap(), [receipts::DIR, "dest"]);
     }
 
     #[test]
