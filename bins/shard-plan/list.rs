@@ -66,8 +66,7 @@ pub fn run(args: Args) -> Result<Exit> {
     let build = BuildDir::current_or_local(args.build_dir);
     let plans = build.required_plans()?;
     if args.commit {
-        let reruns = build.reruns()?;
-        let commit = results::provenance::newest(&plans, &reruns, |_| true).and_then(|it| it.commit.as_deref());
+        let commit = results::provenance::revision_of(&plans).and_then(|it| it.commit.as_deref());
         return commit.map_or(Ok(()), output::say).map(|()| Exit::Done);
     }
     let only = args

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use argh::{ArgsInfo, FromArgs};
 use common::names::Name;
-use common::{Error, Exit, Result, output, settings, units};
+use common::{Error, Exit, Result, output, secrets, settings, units};
 use history::estimates;
 use history::outcomes::Branch;
 use history::times::History;
@@ -105,7 +105,8 @@ pub fn run(args: Args) -> Result<Exit> {
             store::builds::replan::retire_earlier(&build).unwrap_or_else(|error| error.log());
         }
     })?;
-    let plans = if args.dry_run { plans } else { store::builds::replan::store(&build, plans)? };
+    let plans =
+        if args.dry_run { plans } else { store::builds::replan::store(&build, plans, !args.platform.is_empty())? };
     summary::warn_of_unlisted(&plans);
     output::say(&summary::of(&plans))?;
     summary::warn_if_late(&plans, args.within);
@@ -161,7 +162,7 @@ fn make(args: &Args) -> Result<Vec<Plan>> {
     let config = &configure(configuration::load(args.config.as_deref())?, args)?;
     let known_runners = runners::table::known();
     refuse(config.unhonoured_keys(&known_runners))?;
-    config.warnings(&known_runners).iter().for_each(|warning| log::warn!("{warning}"));
+    refuse_secrets(args)?;
     let narrowing = Narrowing { platforms: args.platform.clone(), stages: args.stage.clone() };
     let choice = &select::choose(config, &args.set, &narrowing)?;
     let name = store::history::name(config.name.as_deref());
@@ -210,6 +211,15 @@ fn make(args: &Args) -> Result<Vec<Plan>> {
     // Freeing the inventory takes time, but makes room for reading an earlier plan.
     std::thread::spawn(move || drop(collected));
     Ok(plans)
+}
+
+/// The plan holds these, and others can read it.
+fn refuse_secrets(args: &Args) -> Result<()> {
+    let Some(name) = args.command.iter().chain(&args.targets).find_map(|text| secrets::here().first_in(text)) else {
+        return Ok(());
+    };
+    Err(Error::bad_input(format!("the plan would store the value of {name}, which looks like a secret"))
+        .hint(format!("give it in --command within single quotes, as '... \"${name}\"', for the shard to expand")))
 }
 
 fn refuse(problems: Vec<Error>) -> Result<()> {

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use argh::{ArgsInfo, FromArgs};
 use common::names::Name;
-use common::{Exit, Result, checkout, output};
+use common::{Exit, Result, output};
 use plan::config::Narrowing;
-use store::builds::{BuildDir, rerun};
+use store::builds::{BuildDir, rerun, start};
 
 /// Plan again what failed or never ran, and keep the other results.
 #[derive(FromArgs, ArgsInfo)]
@@ -31,8 +31,9 @@ pub fn run(args: Args) -> Result<Exit> {
     let _in_use = build.hold()?;
     let plans = build.required_plans()?;
     let stages = crate::choice::stages(&plans, Narrowing { platforms: args.platform, stages: args.stage }, false)?;
+    start::check_commit(&stages)?;
     let _planning = build.planning_lock()?.wait()?;
-    let rows = rerun::plan_again(&build, &plans, &stages, Some(checkout::revision()), args.dry_run)?;
+    let rows = rerun::plan_again(&build, &plans, &stages, args.dry_run)?;
     let rows: Vec<Vec<String>> = rows.into_iter().map(|row| vec![row.shard, row.extent, row.why]).collect();
     if !args.dry_run {
         build.lift(|it| stages.iter().any(|(plan, _)| it.stops(Some(&plan.platform), it.attempt)))?;

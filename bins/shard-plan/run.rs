@@ -1,10 +1,13 @@
 //! `shard-plan run`: one shard.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use argh::{ArgsInfo, FromArgs};
 use common::names::Name;
+use common::storage::persist;
 use common::{Error, Exit, Result, output, settings, units};
 use plan::config::Narrowing;
 use plan::{Plan, Stage};
@@ -57,8 +60,7 @@ pub fn run(args: Args, command: Vec<OsString>) -> Result<Exit> {
     let stages = choice::stages(&plans, Narrowing { platforms: args.platform, stages: args.stage }, args.if_planned)?;
     sys::signal::catch();
     if args.all {
-        // Each shard gives its own warnings.
-        start::check_commit(&build, &stages)?;
+        start::check_commit(&stages)?;
         start::check_command(&build, &stages, &command)?;
         return run_all::run(&build, &plans, &stages, args.jobs, &command);
     }
@@ -80,7 +82,7 @@ pub fn run(args: Args, command: Vec<OsString>) -> Result<Exit> {
     };
     let Some((plan, stage, at)) = found else {
         // Reused passes are of the plan's commit.
-        start::check_commit(&build, &meant)?.iter().for_each(|warning| log::warn!("{warning}"));
+        start::check_commit(&meant)?;
         log::info!("reuse has left no such shard, so there is nothing to do");
         return Ok(Exit::Done);
     };
@@ -124,7 +126,7 @@ fn run_shard(task: Task, plans: &[Plan], at: usize) -> Result<Exit> {
         log::info!("{name} has no tests, so there is nothing to do");
         return Ok(Exit::Done);
     }
-    start::check_commit(build, &[(task.plan, stage)])?.iter().for_each(|warning| log::warn!("{warning}"));
+    start::check_commit(&[(task.plan, stage)])?;
     if !build.records_of(&recipe.name)?.is_empty() {
         rerun::for_a_new_attempt(build, plans, &[(task.plan, stage)])?;
     }
@@ -132,13 +134,8 @@ fn run_shard(task: Task, plans: &[Plan], at: usize) -> Result<Exit> {
     build.lift(|it| {
         it.cause.as_deref() == Some(name) || (it.attempt < attempt && it.stops(Some(&recipe.platform), it.attempt))
     })?;
-    start::refuse_if_cancelled(build, Some(&recipe.platform))?;
-    if !recipe.needs.is_empty()
-        && let Needs::Failed(need) = NeedsWatch::new(build, plans.to_vec()).decide(recipe)?
-    {
-        return Err(needs::skipped(recipe, &need));
-    }
     let (runner, _) = task.check()?;
+    let unmet_needs = await_running_needs(&task, plans)?;
 
     let lock = build.shard_lock(name)?.wait()?;
     start::refuse_if_cancelled(build, Some(&recipe.platform))?;
@@ -163,14 +160,14 @@ fn run_shard(task: Task, plans: &[Plan], at: usize) -> Result<Exit> {
         return Err(Error::new(Exit::No, format!("{name} {why}")).hint(hint));
     }
 
-    if settings::build().is_some() {
+    // A CI system that we know says which job this is, and the verdict goes by that.
+    if settings::build().is_some() && settings::ci_job().is_none() {
         let earlier = build.records_of(name)?;
-        let has_ended =
-            |run: &&Run| run.round == round.number && run.end.as_ref().is_some_and(|it| it.cancelled.is_none());
-        start::warn_if_done_by_another_job(
-            &format!("replacing the result of {name}"),
-            earlier.iter().filter(has_ended),
-        )?;
+        let has_failed = |run: &&Run| {
+            run.round == round.number && run.end.as_ref().is_some_and(|it| !it.passed && it.cancelled.is_none())
+        };
+        let what = format!("replacing the failure of {name}");
+        start::warn_if_done_by_another_job(&what, earlier.iter().filter(has_failed))?;
     }
     build.forget_failures_of(recipe, name)?;
     build.refuse_after_max_failures(recipe, round.number)?;
@@ -181,11 +178,45 @@ fn run_shard(task: Task, plans: &[Plan], at: usize) -> Result<Exit> {
         log::info!("{name}: running {}{predicted}", output::count(tests.len(), "test"));
     }
     let mut tests = FixedList::new(tests, recipe, runner);
-    let mut run = Execution::begin(task, sys::host::random_id(), Some((name, lock)), at, &mut tests)?;
+    let id = sys::host::random_id();
+    build.note_ahead(recipe, unmet_needs, name, &id)?;
+    let mut run = Execution::begin(task, id, Some((name, lock)), at, &mut tests)?;
     let outcome = run.perform();
     let has_failed = outcome.exit != Exit::Done && matches!(outcome.stop, None | Some(Stop::TimedOut));
     let cancelled = if has_failed { task.on_failure(name) } else { Ok(()) };
     run.end(&outcome).and(cancelled).map(|()| outcome.exit)
+}
+
+/// Waits while a need runs, and fails with 80 if one has failed. Gives the needs that have not begun in this directory.
+/// They may have ended on a machine that does not share it.
+fn await_running_needs(task: &Task, plans: &[Plan]) -> Result<BTreeSet<String>> {
+    let (build, recipe) = (task.build, &task.stage.recipe);
+    start::refuse_if_cancelled(build, Some(&recipe.platform))?;
+    if recipe.needs.is_empty() {
+        return Ok(BTreeSet::new());
+    }
+    let (mut watch, mut awaited) = (NeedsWatch::new(build, plans.to_vec()), None);
+    loop {
+        let shards = match persist(|| watch.decide_minding_deaths(recipe))? {
+            Needs::Met => return Ok(BTreeSet::new()),
+            Needs::Failed(need) => return Err(needs::skipped(recipe, &need)),
+            Needs::Waiting(shards) => shards,
+        };
+        let Some(running) = shards.iter().find(|it| it.open_run.is_some() && !watch.is_killed(it)) else {
+            let level = if build.is_local() { log::Level::Info } else { log::Level::Warn };
+            let (name, need) = (&recipe.name, &shards[0].name);
+            log::log!(level, "{name} goes ahead without {need}, and must run again if that ends in this directory");
+            return Ok(needs::needed_stages(plans, &[recipe], watch.passed()));
+        };
+        if awaited.replace(running.name.clone()).as_ref() != Some(&running.name) {
+            log::info!("waiting for {}, which {} needs", running.name, recipe.name);
+        }
+        sys::signal::sleep(Duration::from_secs(1));
+        if let Some(signal) = sys::signal::received() {
+            return Err(Error::new(Exit::Signal(signal), format!("{} was stopped while it waited", recipe.name)));
+        }
+        start::refuse_if_cancelled(build, Some(&recipe.platform))?;
+    }
 }
 
 /// Why a shard has not passed, if it has not.

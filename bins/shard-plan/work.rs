@@ -46,7 +46,7 @@ pub fn run(args: Args, command: Vec<OsString>) -> Result<Exit> {
     let plans = build.required_plans()?;
     let stages =
         crate::choice::stages(&plans, Narrowing { platforms: args.platform, stages: args.stage }, args.if_planned)?;
-    start::check_commit(&build, &stages)?.iter().for_each(|warning| log::warn!("{warning}"));
+    start::check_commit(&stages)?;
     start::check_command(&build, &stages, &command)?;
     rerun::for_a_new_attempt(&build, &plans, &stages)?;
     let (attempt, reruns, mut served) = (settings::attempt()?, build.reruns()?, Vec::new());

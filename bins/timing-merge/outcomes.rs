@@ -27,9 +27,7 @@ pub fn of_build(facts: &Facts, verdict: &Verdict, over: &HashSet<&str>) -> Vec<O
             continue;
         };
         let is_own = |it: &&Recorded| {
-            over.contains(&*it.run.id)
-                && it.run.plan == plan.digest
-                && provenance::conflict_of_run(&it.run, plan).is_none()
+            over.contains(&*it.run.id) && it.run.plan == plan.digest && provenance::why_void(it, plan).is_none()
         };
         let is_edited = |it: &&Recorded| plan.revision.has_edits || it.run.revision.has_edits;
         let (edited, mut runs): (Vec<_>, Vec<_>) = facts.runs.iter().filter(is_own).partition(is_edited);
@@ -81,7 +79,7 @@ fn of_section(
     }
     for &recorded in runs.iter().filter(|it| stages.iter().any(|stage| stage.recipe.name == it.run.stage)) {
         let own = &recorded.run.revision;
-        let has_moved = own.differs_from(&plan.revision) && !own.has_other_origin(&plan.revision);
+        let has_moved = own.differs_from(&plan.revision);
         let revision = if has_moved { own } else { &plan.revision };
         let at = of_commits.iter().position(|(it, _)| it.commit == revision.commit).unwrap_or_else(|| {
             of_commits.push(on(revision));

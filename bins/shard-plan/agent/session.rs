@@ -125,6 +125,7 @@ pub fn work<'a>(task: Task<'a>, view: &mut QueueView<'a>, shard: Option<usize>) 
     let Some(first) = claims.claim(ClaimRequest { idle, room, ..ClaimRequest::default() })? else { return Ok(None) };
     claims.first = first;
 
+    task.build.note_ahead(&task.stage.recipe, Default::default(), &task.stage.recipe.name, &id)?;
     let mut run = Execution::begin(task, id, None, first_shard, &mut claims)?;
     log::info!("{}: joining the queue, with {}", run.name(), output::count(idle, "worker"));
     let outcome = run.perform();

@@ -6,11 +6,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
-use common::{Error, Exit, IoContext, Result, settings};
+use common::{Error, Exit, IoContext, Result, settings, shell};
 use plan::config::{Config, OnFailure, Stage};
 use store::Root;
 use sys::atomic::{self, Access, Draft};
-use sys::child::Spec;
 
 use super::findings::Findings;
 
@@ -87,7 +86,7 @@ fn commands(stage: &Stage) -> impl Iterator<Item = (&'static str, &str)> {
 
 /// The shell reads the text, and runs none of it.
 fn syntax_error(text: &str) -> Option<String> {
-    let output = Spec::new("/bin/sh").args(["-n", "-c", "--", text]).capture(SHELL_ANSWERS_WITHIN).ok()?;
+    let output = shell::plain().args(["-n", "-c", "--", text]).capture(SHELL_ANSWERS_WITHIN).ok()?;
     (!output.status.success()).then(|| String::from_utf8_lossy(&output.stderr).trim().to_owned())
 }
 
@@ -105,7 +104,8 @@ fn is_found(program: &str) -> bool {
         */*) test -f "$1" && test -x "$1" ;;
         *) command -v -- "$1" ;;
     esac"#;
-    Spec::shell(ask).args(["sh", program]).capture(SHELL_ANSWERS_WITHIN).is_ok_and(|output| output.status.success())
+    let asked = shell::plain().args(["-c", ask, "sh", program]).capture(SHELL_ANSWERS_WITHIN);
+    asked.is_ok_and(|output| output.status.success())
 }
 
 #[cfg(test)]

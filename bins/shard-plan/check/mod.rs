@@ -35,10 +35,7 @@ pub fn run(args: Args) -> Result<Exit> {
     if is_sound && config.file.is_empty() {
         findings.warn(format!("there is no {} here, so only the storage is checked", config::FILE_NAME));
     }
-    needs_outside_sets(&config)
-        .into_iter()
-        .chain(config.warnings(&runners::table::known()))
-        .for_each(|warning| findings.warn(warning));
+    needs_outside_sets(&config).into_iter().for_each(|warning| findings.warn(warning));
 
     let beside = Path::new(&config.file).parent().unwrap_or(Path::new(""));
     for name in config::distinct(&config.generated) {

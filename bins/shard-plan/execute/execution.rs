@@ -14,7 +14,6 @@ use runners::memory::{self, RunMemory};
 use runners::process::{ScriptFailure, supervise_script};
 use runners::{Call, Program, Runner, Stop, Supervisor};
 use store::reuse::Witness;
-use sys::child::Spec;
 
 use super::conclusion::{Breakdown, RunConclusion};
 use super::failure_count::FailureCount;
@@ -73,7 +72,7 @@ impl<'a, 's> Execution<'a, 's> {
             build: task.plan.build.clone(),
             plan_revision: task.plan.revision.clone(),
             revision: common::checkout::revision().clone(),
-            ci_job: settings::ci().job_digest,
+            job: settings::ci_job(),
             round: task.round,
             // This run replaces the earlier ones, also if it is started by hand after the CI system's second attempt.
             attempt: earlier.iter().map(|run| run.attempt).fold(settings::attempt()?, u32::max),
@@ -159,7 +158,8 @@ impl<'a, 's> Execution<'a, 's> {
         if must_go || self.task.stage.recipe.outputs.is_empty() {
             return Ok(());
         }
-        self.supervision.recorder.dir.keep_outputs(&self.outputs.written()?)
+        let has_passed = self.supervision.watch.stop.is_none() && self.supervision.recorder.ledger.has_passed();
+        self.supervision.recorder.dir.keep_outputs(&self.outputs.written(&self.task.stage.recipe, has_passed)?)
     }
 
     /// Fills `$SHARDYARD_INPUTS`.
@@ -295,7 +295,8 @@ impl<'a, 's> Execution<'a, 's> {
             cancelled,
             coordination_seconds: self.supervision.supply.coordination(),
         });
-        let ended = persist(|| self.supervision.recorder.dir.save(&self.run))
+        let ended = persist(|| self.task.build.overtake_runs_ahead_of(&self.run.stage))
+            .and_then(|()| persist(|| self.supervision.recorder.dir.save(&self.run)))
             .and_then(|()| self.supervision.supply.close(conclusion));
         self.clean_up();
         ended
@@ -304,7 +305,8 @@ impl<'a, 's> Execution<'a, 's> {
     /// Runs `cleanup`, whatever has happened. Its failure is only a warning: there may have been nothing to clear.
     fn clean_up(&self) {
         let Some(cleanup) = &self.task.stage.recipe.cleanup else { return };
-        let spec = Spec::shell(cleanup).envs(self.supervision.variables.clone());
+        // One thing that cannot be cleared must not keep the next from being cleared.
+        let spec = common::shell::plain().args(["-c", "--", cleanup]).envs(self.supervision.variables.clone());
         if let Err(what) = cleanup::run(spec, self.task.stage.recipe.timeout_seconds) {
             log::warn!("{}: `cleanup` {what}", self.name());
         }

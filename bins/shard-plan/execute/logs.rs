@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs::File;
 use std::hash::{DefaultHasher, Hasher};
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 use std::path::{Component, Path, PathBuf};
 
-use common::IoContext;
-use sys::atomic::{Access, Draft};
+use common::{IoContext, secrets};
+use sys::atomic::{self, Access};
 
 use super::written::{self, Pattern, Stamp};
 
@@ -87,12 +87,12 @@ fn digest_of_ends(log: &File, length: u64) -> Option<u64> {
 fn copy(mut log: &File, start: u64, base: &Path, target: &Path) -> io::Result<()> {
     log.seek(SeekFrom::Start(start))?;
     sys::dir::create_below(base, sys::dir::parent(target))?;
-    let mut draft = Draft::new(sys::dir::parent(target), Access::Shared)?;
+    let mut kept = Vec::new();
     if log.metadata()?.len().saturating_sub(start) > LARGEST {
-        io::copy(&mut log.take(LARGEST / 2), &mut draft)?;
-        draft.write_all(b"\n[the middle of this log was left out]\n")?;
+        log.take(LARGEST / 2).read_to_end(&mut kept)?;
+        kept.extend(b"\n[the middle of this log was left out]\n");
         log.seek(SeekFrom::End(-(LARGEST as i64) / 2))?;
     }
-    io::copy(&mut log.take(LARGEST), &mut draft)?;
-    draft.replace(target)
+    log.take(LARGEST).read_to_end(&mut kept)?;
+    atomic::write(target, &secrets::here().hidden(kept), Access::Shared)
 }

@@ -35,14 +35,22 @@ impl Outputs {
 
     /// The files that have been written since, by name. What an absolute pattern finds is named from the last directory
     /// that it names before its wildcard or its end, which differs between machines.
-    pub fn written(&self) -> Result<BTreeMap<String, PathBuf>> {
+    ///
+    /// A run that `has_passed` must have written each path that no other run could: a step's, and one with the run's name.
+    pub fn written(&self, recipe: &Recipe, has_passed: bool) -> Result<BTreeMap<String, PathBuf>> {
         let mut files = BTreeMap::new();
-        for pattern in &self.patterns {
+        for (pattern, text) in self.patterns.iter().zip(&recipe.outputs) {
             let mut found = written::newest_first(pattern.files(true));
             let old = if found.is_empty() { "" } else { " that this run wrote; `touch` one that is up to date" };
             found.retain(|(path, stamp)| self.before.get(path) != Some(stamp));
             if found.is_empty() {
-                log::warn!("the output {:?} matches no file{old}", pattern.text);
+                let message = format!("the output {:?} matches no file{old}", pattern.text);
+                let is_own =
+                    recipe.step.is_some() || ["SHARDYARD_SHARD", "SHARDYARD_RUN"].iter().any(|it| text.contains(it));
+                if has_passed && is_own && pattern.base().1 == 0 {
+                    return Err(Error::bad_input(message).hint("if it may be absent, write a pattern with a wildcard"));
+                }
+                log::warn!("{message}");
             }
             let top = match pattern.base() {
                 (base, _) if base.is_relative() => PathBuf::new(),

@@ -26,7 +26,8 @@ impl<'a> Recorder<'a> {
 
     pub fn record(&mut self, entries: Vec<JournalEntry>) {
         let from = self.lines.len();
-        for entry in entries {
+        for mut entry in entries {
+            hide_secrets(&mut entry);
             self.lines.extend(self.ledger.note(entry).map(|entry| entry.line()).unwrap_or_default());
         }
         if self.is_linked || from == self.lines.len() {
@@ -58,4 +59,14 @@ impl<'a> Recorder<'a> {
         let journal = journal.map_or_else(|| persist(|| self.dir.journal()), Ok)?;
         persist(|| journal.seal(&lines))
     }
+}
+
+/// A CI system hides its secrets in the log, but not in our files and reports.
+fn hide_secrets(entry: &mut JournalEntry) {
+    let texts = match entry {
+        JournalEntry::Start(_) => return,
+        JournalEntry::Result(finished) => vec![&mut finished.message, &mut finished.detail],
+        JournalEntry::Problem(text) | JournalEntry::Cut(text) => vec![text],
+    };
+    texts.into_iter().for_each(|text| common::secrets::here().hide(text));
 }

@@ -84,7 +84,7 @@ pub fn run(args: Args) -> Result<Exit> {
         let build = BuildDir::current(args.build_dir)?;
         // Whoever may only read the storage still gets a verdict.
         let _held = build.hold().inspect_err(|why| log::debug!("{why}"));
-        let facts = build.facts_to_show(build.required_plans()?, |_| true)?;
+        let facts = build.facts_to_show(build.plans_to_judge()?, |_| true)?;
         let mut verdict = verdict::judge(&facts)?;
         if let Some(platform) = &args.platform {
             match narrow(&mut verdict, platform) {

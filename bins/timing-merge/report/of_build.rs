@@ -3,7 +3,6 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use common::revision::Revision;
 use history::outcomes::Outcomes;
 use history::precedents::{Origin, Precedents};
 use history::spelling;
@@ -17,7 +16,7 @@ use results::verdict::{Facts, Recorded, Session, ShardVerdict, Status, TestVerdi
 use super::causes::Reported;
 use super::changes::{self, Tested};
 use super::logs::{self, Concerning, LogErrors};
-use super::summary::{Agent, Counts, Mention, OfCommit, Peak, Platform, Reused, Shard, Summary, Test};
+use super::summary::{Agent, Counts, Mention, Peak, Platform, Reused, Shard, Summary, Test};
 
 /// A shard is slow if it took this many times as long as the median of the others of its stage, and a second more.
 const SLOW: f64 = 1.5;
@@ -26,19 +25,16 @@ pub fn fill(summary: &mut Summary, facts: &Facts, verdict: &Verdict, record: &Ou
     summary.is_build = true;
     summary.build = facts.plans.iter().find_map(|plan| plan.build.as_ref()).map(ToString::to_string);
     let is_shown = |platform: &_| verdict.platforms.iter().any(|it| it.name == platform);
-    if let Some(revision) = provenance::newest(&facts.plans, &facts.reruns, is_shown) {
+    if let Some(revision) = provenance::revision_of(&facts.plans) {
         (summary.commit, summary.branch) = (revision.commit.clone(), revision.branch.clone());
-        summary.commits = commits(verdict, revision);
     }
     let stages = plan::stages_of(&facts.plans).into_iter().filter(|(plan, _)| is_shown(&plan.platform));
     summary.unlisted = unlisted(stages.map(|(_, stage)| stage));
     let mut logs = Logs::default();
     let mut of_stages = HashMap::new();
     for shard in &verdict.shards {
-        let precedents = of_stages.entry(&shard.recipe.name).or_insert_with(|| {
-            let revision = provenance::newest(&facts.plans, &facts.reruns, |it| *it == shard.recipe.platform);
-            Precedents::of_stage(record, shard.plan, shard.stage).on_commit(revision.and_then(|it| it.commit.clone()))
-        });
+        let of_stage = || Precedents::of_stage(record, shard.plan, shard.stage);
+        let precedents = of_stages.entry(&shard.recipe.name).or_insert_with(of_stage);
         add_failures(summary, shard, precedents, &mut logs);
         for TestVerdict { planned, state, message, .. } in &shard.tests {
             let is_quarantined = shard.stage.excusable.get(&planned.id).is_some_and(|it| it.quarantined);
@@ -95,43 +91,6 @@ fn add_reused(summary: &mut Summary, stage: &plan::Stage, precedents: &Precedent
             seconds: plan::seconds(it.micros),
         });
     }
-}
-
-/// Nothing if every result is of `current`, which otherwise comes first.
-fn commits(verdict: &Verdict, current: &Revision) -> Vec<OfCommit> {
-    let results = || {
-        verdict
-            .shards
-            .iter()
-            .flat_map(|shard| {
-                let step = shard.last_runs().last().filter(|_| shard.recipe.step.is_some()).map(|run| (run, None));
-                let tests = shard.tests.iter().filter_map(|test| Some((&test.run?.run, Some(&*test.planned.id))));
-                step.into_iter().chain(tests).map(|(run, test)| (shard.name, &run.revision, test))
-            })
-            .chain(verdict.reusing.iter().flat_map(|(plan, stage)| {
-                stage.reuse.reused.keys().map(|id| (&*stage.recipe.name, &plan.revision, Some(&**id)))
-            }))
-    };
-    if !results().any(|(_, revision, _)| revision.differs_from(current)) {
-        return Vec::new();
-    }
-    let mut all: Vec<(&Revision, OfCommit)> = Vec::new();
-    for (shard, revision, test) in results() {
-        let revision = if revision.differs_from(current) { revision } else { current };
-        let at = all.iter().position(|(known, _)| !revision.differs_from(known)).unwrap_or_else(|| {
-            let (commit, current) = (revision.commit.clone().unwrap_or_default(), revision == current);
-            all.push((revision, OfCommit { commit, current, shards: Vec::new(), tests: Vec::new(), steps: 0 }));
-            all.len() - 1
-        });
-        let own = &mut all[at].1;
-        if own.shards.last().is_none_or(|last| last != shard) {
-            own.shards.push(shard.to_owned());
-        }
-        own.tests.extend(test.map(str::to_owned));
-        own.steps += usize::from(test.is_none());
-    }
-    all.sort_by_key(|(_, it)| !it.current);
-    all.into_iter().map(|(_, it)| it).collect()
 }
 
 /// Stages that share one listing have the same gaps, which are named once.
@@ -201,11 +160,10 @@ fn add_failures<'a>(summary: &mut Summary, shard: &ShardVerdict<'a>, precedents:
 
 fn add_tests(summary: &mut Summary, shard: &ShardVerdict) -> Counts {
     let mut counts = Counts::default();
-    for &TestVerdict { planned, state, is_fixed, excuse, has_failed_audit, message, detail, last, .. } in &shard.tests {
+    for &TestVerdict { planned, state, excuse, has_failed_audit, message, detail, last, .. } in &shard.tests {
         let seconds = last.and_then(|last| last.seconds);
         counts.add(state, seconds);
         counts.excused += usize::from(excuse.is_some());
-        counts.fixed += usize::from(is_fixed);
         summary.note_time(seconds, || planned.id.to_string());
         let (peak_bytes, out_of_memory) = last.map_or((None, false), |last| (last.peak_bytes, last.out_of_memory));
         if peak_bytes.is_some() || out_of_memory {
@@ -215,13 +173,12 @@ fn add_tests(summary: &mut Summary, shard: &ShardVerdict) -> Counts {
         let mention = |message| Mention { id: planned.id.to_string(), shard: shard.name.to_owned(), message };
         if let Some(build) = shard.stage.reuse.audited.get(&planned.id) {
             counts.audited += 1;
-            let has_passed_since = last.is_some_and(|it| it.outcome == Outcome::Passed) && !is_fixed;
+            let has_passed_since = last.is_some_and(|it| it.outcome == Outcome::Passed);
             let verdict = if has_passed_since { "and on another try here" } else { "but not here" };
             summary.failed_audits.extend(has_failed_audit.then(|| mention(format!("passed in {build}, {verdict}"))));
         }
         match state {
             State::Flaky => summary.flaky.push(mention(message.to_owned())),
-            State::Passed if is_fixed => summary.fixed.push(mention(message.to_owned())),
             State::Missing => summary.missing.push(mention(shard.status.to_string())),
             _ => {}
         }

@@ -16,11 +16,8 @@ const LONGEST: usize = 10;
 pub struct Summary {
     /// The build's name, if it is known.
     pub build: Option<String>,
-    /// What it has come to: after a rerun, that one's.
     pub commit: Option<String>,
     pub branch: Option<String>,
-    /// What ran on each commit, if anything ran on another than `commit`.
-    pub commits: Vec<OfCommit>,
     /// False if report files were judged, each of which then stands for a shard.
     pub is_build: bool,
     pub platforms: Vec<Platform>,
@@ -29,7 +26,6 @@ pub struct Summary {
     pub cancellations: Vec<String>,
     pub failures: Failures,
     pub flaky: Vec<Mention>,
-    pub fixed: Vec<Mention>,
     pub missing: Vec<Mention>,
     /// Stage by stage.
     pub reused: Vec<Reused>,
@@ -52,7 +48,7 @@ pub struct Summary {
     pub timeline: Option<Timeline>,
 }
 
-/// `tests` is `passed + failed + skipped + missing`. A flaky, fixed or reused test is among the passed, and an
+/// `tests` is `passed + failed + skipped + missing`. A flaky or reused test is among the passed, and an
 /// excused one among the failed.
 #[derive(Clone, Copy, Default, Serialize)]
 pub struct Counts {
@@ -62,7 +58,6 @@ pub struct Counts {
     pub excused: usize,
     pub skipped: usize,
     pub flaky: usize,
-    pub fixed: usize,
     pub reused: usize,
     /// They ran although they could have been reused.
     pub audited: usize,
@@ -105,17 +100,6 @@ pub struct Shard {
     pub running: Vec<String>,
     #[serde(flatten)]
     pub counts: Counts,
-}
-
-/// The results that count, and that were made on one commit.
-#[derive(Serialize)]
-pub struct OfCommit {
-    pub commit: String,
-    /// Whether it is the report's own.
-    pub current: bool,
-    pub shards: Vec<String>,
-    pub tests: Vec<String>,
-    pub steps: usize,
 }
 
 /// One session of `shard-plan work`.
@@ -201,7 +185,6 @@ impl AddAssign for Counts {
         self.excused += other.excused;
         self.skipped += other.skipped;
         self.flaky += other.flaky;
-        self.fixed += other.fixed;
         self.reused += other.reused;
         self.audited += other.audited;
         self.missing += other.missing;

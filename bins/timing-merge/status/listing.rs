@@ -60,7 +60,7 @@ pub struct Failure<'a> {
 
 /// `now` is by the server's clock.
 pub fn build(Unended { id, facts }: &Unended, now: Option<SystemTime>) -> Result<Build<'_>> {
-    let (verdict, revision) = (verdict::judge(facts)?, provenance::newest(&facts.plans, &facts.reruns, |_| true));
+    let (verdict, revision) = (verdict::judge(facts)?, provenance::revision_of(&facts.plans));
     let seconds_left = Outlook::of(&verdict.shards, &BuildDir::ages_of_open_runs(facts, now)).seconds_left;
     let mut failures = Vec::new();
     for shard in &verdict.shards {

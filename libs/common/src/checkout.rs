@@ -22,16 +22,24 @@ fn look() -> Revision {
     let mut lines = printed.lines().map(str::to_owned);
     let (head, tree) = (lines.next(), lines.next());
     let checked_out = lines.next().and_then(|name| Some(name.strip_prefix("refs/heads/")?.to_owned()));
-    let url = head.as_ref().and_then(|_| git(&["config", "--get", "remote.origin.url"]));
-    let (ci, commit, branch) = (settings::ci(), settings::var("SHARDYARD_COMMIT"), settings::var("SHARDYARD_BRANCH"));
+    let (ci, stated, branch) = (settings::ci(), settings::var("SHARDYARD_COMMIT"), settings::var("SHARDYARD_BRANCH"));
+    // A job that a comment has started is told of the trunk, and then checks out a pull request.
+    let has_left = head.as_ref().zip(ci.commit.as_ref()).is_some_and(|(head, started_for)| {
+        revision::is_hash(started_for) && !revision::names_one_commit(head, started_for)
+    });
+    let (branch, kind) = match (branch, ci.kind) {
+        (Some(branch), RefKind::Tag) => (Some(branch), RefKind::Branch),
+        (Some(branch), kind) => (Some(branch), kind),
+        (None, RefKind::Branch) if has_left => (checked_out.or(ci.branch), RefKind::PullRequest),
+        (None, kind) => (ci.branch.or(checked_out), kind),
+    };
     Revision {
         has_edits: head.is_some() && settings::build().is_some() && has_edits_besides(&[]),
-        is_stated: commit.is_some(),
-        commit: commit.or(head).or(ci.commit),
+        is_stated: stated.is_some(),
+        commit: stated.or(head).or(ci.commit),
         tree,
-        kind: if branch.is_some() && ci.kind == RefKind::Tag { RefKind::Branch } else { ci.kind },
-        branch: branch.or(ci.branch).or(checked_out),
-        origin: url.map(|url| revision::origin_digest(url.trim())),
+        branch,
+        kind,
     }
 }
 

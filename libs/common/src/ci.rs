@@ -1,5 +1,9 @@
 //! What the CI systems say about the job that we run in. Pure: the environment is an argument.
 
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
 use crate::revision::RefKind;
 
 /// The variables in which one CI system says it.
@@ -13,8 +17,9 @@ struct System {
     /// The variables with a parallel job's index and their count, and the index of the first.
     node: Option<(&'static str, &'static str, usize)>,
     commit: &'static str,
-    /// Differs between any two jobs, the legs of a matrix included.
-    job_id: &'static str,
+    /// Together they name this job among the build's. A retry has the same name.
+    job_name: &'static [&'static str],
+    namesakes: Namesakes,
     /// The first that is set names the branch or the tag.
     branch: &'static [&'static str],
     /// One of these is set for a pull request.
@@ -22,6 +27,37 @@ struct System {
     /// A variable, and what it starts with for a tag.
     tag: (&'static str, &'static str),
 }
+
+/// What two jobs of one name and one attempt are to each other.
+#[derive(Clone, Copy)]
+enum Namesakes {
+    AreRetries,
+    /// They are legs of a matrix, and this variable tells them apart.
+    DifferIn(&'static str),
+    /// A retry has the same variables, and a leg has others. Jenkins counts no attempts, and names no legs.
+    DifferInVariables,
+}
+
+/// How the names start of the variables that describe a machine, a login or a shell, and not the job that Jenkins runs.
+const OF_A_JENKINS_AGENT: [&str; 17] = [
+    "JENKINS_",
+    "HUDSON_",
+    "NODE_NAME",
+    "NODE_LABELS",
+    "EXECUTOR_",
+    "HOSTNAME",
+    "SSH_",
+    "XDG_",
+    "DBUS_",
+    "SYSTEMD_",
+    "INVOCATION_ID",
+    "JOURNAL_STREAM",
+    "KUBERNETES_",
+    "SHLVL",
+    "OLDPWD",
+    "SHARDYARD_",
+    "_",
+];
 
 const SYSTEMS: [System; 6] = [
     System {
@@ -31,7 +67,8 @@ const SYSTEMS: [System; 6] = [
         attempt: Some(("GITHUB_RUN_ATTEMPT", 1)),
         node: None,
         commit: "GITHUB_SHA",
-        job_id: "RUNNER_TRACKING_ID",
+        job_name: &["GITHUB_JOB"],
+        namesakes: Namesakes::DifferIn("RUNNER_TRACKING_ID"),
         branch: &["GITHUB_HEAD_REF", "GITHUB_REF_NAME"],
         pull_request: &["GITHUB_HEAD_REF"],
         tag: ("GITHUB_REF_TYPE", "tag"),
@@ -43,7 +80,8 @@ const SYSTEMS: [System; 6] = [
         attempt: Some(("CI_JOB_RETRY_COUNT", 0)),
         node: Some(("CI_NODE_INDEX", "CI_NODE_TOTAL", 1)),
         commit: "CI_COMMIT_SHA",
-        job_id: "CI_JOB_ID",
+        job_name: &["CI_JOB_NAME"],
+        namesakes: Namesakes::AreRetries,
         branch: &["CI_MERGE_REQUEST_SOURCE_BRANCH_NAME", "CI_COMMIT_REF_NAME", "CI_COMMIT_BRANCH"],
         pull_request: &["CI_MERGE_REQUEST_IID", "CI_MERGE_REQUEST_ID", "CI_EXTERNAL_PULL_REQUEST_IID"],
         tag: ("CI_COMMIT_TAG", ""),
@@ -55,7 +93,8 @@ const SYSTEMS: [System; 6] = [
         attempt: Some(("SYSTEM_JOBATTEMPT", 1)),
         node: Some(("SYSTEM_JOBPOSITIONINPHASE", "SYSTEM_TOTALJOBSINPHASE", 1)),
         commit: "BUILD_SOURCEVERSION",
-        job_id: "SYSTEM_JOBID",
+        job_name: &["SYSTEM_STAGENAME", "SYSTEM_PHASENAME", "SYSTEM_JOBNAME"],
+        namesakes: Namesakes::AreRetries,
         branch: &["SYSTEM_PULLREQUEST_SOURCEBRANCH", "BUILD_SOURCEBRANCH"],
         pull_request: &["SYSTEM_PULLREQUEST_PULLREQUESTID", "SYSTEM_PULLREQUEST_SOURCEBRANCH"],
         tag: ("BUILD_SOURCEBRANCH", "refs/tags/"),
@@ -67,7 +106,8 @@ const SYSTEMS: [System; 6] = [
         attempt: Some(("BUILDKITE_RETRY_COUNT", 0)),
         node: Some(("BUILDKITE_PARALLEL_JOB", "BUILDKITE_PARALLEL_JOB_COUNT", 0)),
         commit: "BUILDKITE_COMMIT",
-        job_id: "BUILDKITE_JOB_ID",
+        job_name: &["BUILDKITE_STEP_KEY", "BUILDKITE_LABEL"],
+        namesakes: Namesakes::DifferIn("BUILDKITE_JOB_ID"),
         branch: &["BUILDKITE_BRANCH"],
         pull_request: &["BUILDKITE_PULL_REQUEST"],
         tag: ("BUILDKITE_TAG", ""),
@@ -79,7 +119,8 @@ const SYSTEMS: [System; 6] = [
         attempt: None,
         node: Some(("CIRCLE_NODE_INDEX", "CIRCLE_NODE_TOTAL", 0)),
         commit: "CIRCLE_SHA1",
-        job_id: "CIRCLE_BUILD_NUM",
+        job_name: &["CIRCLE_JOB"],
+        namesakes: Namesakes::AreRetries,
         branch: &["CIRCLE_BRANCH", "CIRCLE_TAG"],
         pull_request: &["CIRCLE_PULL_REQUEST", "CIRCLE_PR_NUMBER"],
         tag: ("CIRCLE_TAG", ""),
@@ -91,7 +132,8 @@ const SYSTEMS: [System; 6] = [
         attempt: None,
         node: None,
         commit: "GIT_COMMIT",
-        job_id: "JENKINS_NODE_COOKIE",
+        job_name: &["STAGE_NAME"],
+        namesakes: Namesakes::DifferInVariables,
         branch: &["CHANGE_BRANCH", "BRANCH_NAME", "GIT_BRANCH"],
         pull_request: &["CHANGE_ID", "CHANGE_BRANCH", "GERRIT_CHANGE_NUMBER", "ghprbPullId", "gitlabMergeRequestId"],
         tag: ("TAG_NAME", ""),
@@ -108,8 +150,6 @@ pub struct Facts {
     pub commit: Option<String>,
     pub branch: Option<String>,
     pub kind: RefKind,
-    /// Tells this job from the build's others. It is a digest, since some systems kill processes by the value.
-    pub job_digest: Option<String>,
 }
 
 /// This job's place among the parallel ones.
@@ -121,9 +161,7 @@ pub struct Node {
 }
 
 pub fn facts(var: impl Fn(&str) -> Option<String>) -> Facts {
-    let Some(system) = SYSTEMS.iter().find(|system| var(system.detect).is_some_and(|value| value != "false")) else {
-        return Facts::default();
-    };
+    let Some(system) = system(&var) else { return Facts::default() };
     let job: Vec<String> = system.job.iter().filter_map(|name| var(name)).collect();
     let attempt = |(name, first): (&str, u32)| var(name)?.parse::<u32>().ok()?.checked_add(1 - first);
     let node = |(index, total, first): (&str, &str, usize)| {
@@ -140,7 +178,7 @@ pub fn facts(var: impl Fn(&str) -> Option<String>) -> Facts {
         job: (!job.is_empty()).then(|| job.join("/")),
         build: var(system.build),
         attempt: system.attempt.and_then(attempt),
-        node: system.node.and_then(node),
+        node: system.node.filter(|_| !is_matrix_leg(&var)).and_then(node),
         commit: var(system.commit).filter(|commit| commit != "HEAD"),
         branch: system.branch.iter().find_map(|name| Some(bare_branch(name, &var(name)?).to_owned())),
         kind: match (is_pull_request, is_tag) {
@@ -148,7 +186,57 @@ pub fn facts(var: impl Fn(&str) -> Option<String>) -> Facts {
             (false, true) => RefKind::Tag,
             (false, false) => RefKind::Branch,
         },
-        job_digest: var(system.job_id).map(|id| crate::digest::of(id.as_bytes())[..32].to_owned()),
+    }
+}
+
+fn system(var: &impl Fn(&str) -> Option<String>) -> Option<&'static System> {
+    SYSTEMS.iter().find(|system| var(system.detect).is_some_and(|value| value != "false"))
+}
+
+/// GitLab and Azure number the legs of a matrix as they do parallel nodes, though each leg is to run every test.
+fn is_matrix_leg(var: &impl Fn(&str) -> Option<String>) -> bool {
+    // A leg is `test: [icarus, 2]`. A node is `test 2/3`, and under gitlab-ci-local `test: [2/3]`.
+    let node = format!("{}/{}", var("CI_NODE_INDEX").unwrap_or_default(), var("CI_NODE_TOTAL").unwrap_or_default());
+    let is_of_leg = |name: String| {
+        name.strip_suffix(']').and_then(|it| it.rsplit_once(": [")).is_some_and(|(_, values)| values != node)
+    };
+    var("CI_JOB_NAME").is_some_and(is_of_leg)
+        || var("SYSTEM_PARALLELEXECUTIONTYPE").is_some_and(|kind| kind == "MultiConfiguration")
+}
+
+/// One of a build's jobs. Its parts are digests, since some systems kill processes by the values.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Job {
+    name: String,
+    /// Tells it from the legs that share its name.
+    leg: String,
+}
+
+impl Job {
+    /// The job whose environment has these `variables`.
+    pub fn of(variables: &BTreeMap<String, String>) -> Option<Self> {
+        let var = |name: &str| variables.get(name).filter(|value| !value.is_empty()).cloned();
+        let system = system(&var)?;
+        let workspace = var("WORKSPACE");
+        let is_of_job = |(name, value): &(&String, &String)| {
+            !OF_A_JENKINS_AGENT.iter().any(|start| name.starts_with(start))
+                && workspace.as_ref().is_none_or(|workspace| !value.contains(workspace))
+        };
+        let leg: Vec<String> = match system.namesakes {
+            Namesakes::AreRetries => Vec::new(),
+            Namesakes::DifferIn(name) => Vec::from_iter(var(name)),
+            Namesakes::DifferInVariables => {
+                variables.iter().filter(is_of_job).map(|(name, value)| format!("{name}={value}")).collect()
+            }
+        };
+        let name: Vec<String> = system.job_name.iter().filter_map(|name| var(name)).collect();
+        let digest = |parts: Vec<String>| crate::digest::of(parts.join("\0").as_bytes())[..32].to_owned();
+        Some(Self { name: digest(name), leg: digest(leg) })
+    }
+
+    /// Whether this is `earlier` once more, and not another job with other settings.
+    pub fn is_retry_of(&self, earlier: &Self, is_higher_attempt: bool) -> bool {
+        self.name == earlier.name && (is_higher_attempt || self.leg == earlier.leg)
     }
 }
 
@@ -204,6 +292,20 @@ mod tests {
             let facts = read(variables);
             assert_eq!((facts.branch.as_deref(), facts.kind), (Some("main"), kind), "{variables}");
         }
+    }
+
+    #[test]
+    fn a_leg_of_a_matrix_is_no_node() {
+        let gitlab = |job: &str| {
+            let variables =
+                [("GITLAB_CI", "true"), ("CI_NODE_INDEX", "2"), ("CI_NODE_TOTAL", "3"), ("CI_JOB_NAME", job)];
+            facts(|name| variables.iter().find(|it| it.0 == name).map(|it| it.1.to_owned())).node.is_some()
+        };
+        let names = ["t 2/3", "t: [2/3]", "t: [a] 2/3", "t: [icarus]", "t: [a, 2]", "t: [1/2]"];
+        assert_eq!(names.map(gitlab), [true, true, true, false, false, false]);
+        let azure = "TF_BUILD=True SYSTEM_JOBPOSITIONINPHASE=2 SYSTEM_TOTALJOBSINPHASE=3 SYSTEM_PARALLELEXECUTIONTYPE";
+        assert_eq!(read(&format!("{azure}=MultiConfiguration")).node, None);
+        assert!(read(&format!("{azure}=MultiMachine")).node.is_some());
     }
 
     #[test]

@@ -18,8 +18,6 @@ pub struct Revision {
     /// Or the tag's name.
     pub branch: Option<String>,
     pub kind: RefKind,
-    /// See [`origin_digest`].
-    pub origin: Option<String>,
     /// Whether tracked files differed from the commit's. It is looked at only in a known build.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_edits: bool,
@@ -32,6 +30,7 @@ pub enum RefKind {
     #[default]
     Branch,
     Tag,
+    /// Also any other commit than the one that the CI system started the build for.
     PullRequest,
 }
 
@@ -42,11 +41,6 @@ impl Revision {
         let Some((own, other)) = self.commit.as_deref().zip(recorded.commit.as_deref()) else { return false };
         let has_same_tree = !self.is_stated && self.tree.is_some() && self.tree == recorded.tree;
         !has_same_tree && !names_one_commit(own, other)
-    }
-
-    /// Whether the two are known to be checkouts of different repositories, whose commits are not expected to agree.
-    pub fn has_other_origin(&self, recorded: &Self) -> bool {
-        self.origin.as_ref().zip(recorded.origin.as_ref()).is_some_and(|(own, other)| own != other)
     }
 
     /// The commit for people.
@@ -65,18 +59,9 @@ pub fn is_hash(text: &str) -> bool {
 }
 
 /// Only a whole hash has abbreviations: the change numbers 1234567 and 12345678 are two.
-fn names_one_commit(a: &str, b: &str) -> bool {
+pub(crate) fn names_one_commit(a: &str, b: &str) -> bool {
     let abbreviates = |short: &str, whole: &str| is_hash(short) && whole.len() >= 40 && whole.starts_with(short);
     a == b || abbreviates(a, b) || abbreviates(b, a)
-}
-
-/// Equal for every way to spell one repository's address. It is a digest, since an address may hold a password.
-pub fn origin_digest(url: &str) -> String {
-    let (has_scheme, rest) = url.split_once("://").map_or((false, url), |(_, rest)| (true, rest));
-    let (authority, path) = rest.split_once(if has_scheme { &['/'][..] } else { &['/', ':'] }).unwrap_or(("", rest));
-    let host = authority.rsplit('@').next().and_then(|it| it.split(':').next()).unwrap_or_default();
-    let path = path.trim_matches('/').trim_end_matches(".git");
-    crate::digest::of(format!("{host}/{path}").to_lowercase().as_bytes())[..32].to_owned()
 }
 
 #[cfg(test)]
@@ -113,17 +98,5 @@ mod tests {
     fn only_a_whole_hash_may_be_abbreviated() {
         assert!(!stated("abababa", "").differs_from(&checkout(&"ab".repeat(20), "")));
         assert!(stated("1234567", "").differs_from(&stated("12345678", "")));
-    }
-
-    #[test]
-    fn one_repository_has_one_origin_however_it_is_reached() {
-        let expected = origin_digest("https://git.example/hw/soc");
-        for url in
-            ["https://ci:pw@Git.example:443/hw/soc.git/", "git@git.example:hw/soc.git", "ssh://git.example:22/hw/soc"]
-        {
-            assert_eq!(origin_digest(url), expected, "{url}");
-        }
-        assert_ne!(origin_digest("https://git.example/hw/boards"), expected);
-        assert_eq!(origin_digest("file:///srv/soc.git"), origin_digest("/srv/soc"));
     }
 }

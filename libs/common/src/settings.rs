@@ -40,6 +40,12 @@ pub fn ci() -> ci::Facts {
     ci::facts(var)
 }
 
+/// Which of the build's jobs this is, if a CI system says.
+pub fn ci_job() -> Option<ci::Job> {
+    let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
+    ci::Job::of(&std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect())
+}
+
 /// Which pipeline: `SHARDYARD_JOB`, else the CI system's.
 pub fn job() -> Option<String> {
     var("SHARDYARD_JOB").or_else(|| ci().job)

@@ -122,7 +122,7 @@ pub fn of_plans(options: &Options, planned: &Planned) -> Result<Rendered> {
     let of_tests = all.iter().filter(|stage| stage.recipe.step.is_none()).flat_map(|stage| &stage.shards);
     pipeline.empty_shard = of_tests.into_iter().find(|shard| shard.tests.is_empty()).map(|shard| &*shard.name);
     pipeline.prepare = planned.plans[0].prepare.as_deref();
-    let revision = results::provenance::newest(planned.plans, planned.reruns, |_| true);
+    let revision = results::provenance::revision_of(planned.plans);
     pipeline.commit = revision.filter(|it| !it.is_stated).and_then(|it| it.commit.as_deref());
     pipeline.parent = planned.parent;
     // A child pipeline has a number of its own.

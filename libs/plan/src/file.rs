@@ -172,9 +172,6 @@ pub struct Rerun {
     pub plan: String,
     /// Of whoever asked for it.
     pub attempt: u32,
-    /// What this round is to run on.
-    #[serde(default)]
-    pub revision: Revision,
     /// The shards to run again, each with the places of those tests in its list.
     pub shards: BTreeMap<String, Vec<u32>>,
 }

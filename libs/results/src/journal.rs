@@ -30,9 +30,9 @@ pub struct Run {
     /// What it ran on.
     #[serde(default)]
     pub revision: Revision,
-    /// As [`common::ci::Facts::job_digest`].
+    /// The CI system's job that ran it.
     #[serde(default)]
-    pub ci_job: Option<String>,
+    pub job: Option<common::ci::Job>,
     /// 0, or the rerun's number.
     pub round: u32,
     pub attempt: u32,

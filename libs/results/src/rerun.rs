@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use common::revision::Revision;
 use plan::config::Recipe;
 
 use crate::verdict::{self, LeaseHolder, Liveness, ShardVerdict, Status, Verdict};
@@ -20,12 +19,11 @@ pub fn is_still_running(shard: &ShardVerdict, liveness: &Liveness) -> bool {
     lease_holders(shard).iter().any(|holder| liveness.is_known_alive(holder))
 }
 
-/// For each shard of a stage that is to run again on `revision`, the places of its tests. The shards in `live` still
+/// For each shard of a stage that is to run again, the places of its tests. The shards in `live` still
 /// run. With `is_whole`, what has passed runs again too. `None` if the stage cannot have a new round now.
 pub fn of_stage(
     verdict: &Verdict,
     recipe: &Recipe,
-    revision: &Revision,
     live: &[String],
     is_whole: bool,
 ) -> Option<BTreeMap<String, Vec<u32>>> {
@@ -35,31 +33,7 @@ pub fn of_stage(
     if is_shared && own.iter().any(|shard| live.iter().any(|name| name == shard.name)) {
         return None;
     }
-    let mut outdated = outdated_feeders(&verdict.shards, revision);
-    outdated.extend(own.iter().filter(|shard| is_whole && shard.has_work()).map(|shard| shard.name));
-    Some(tests_to_run_again(&own, is_shared, live, &outdated))
-}
-
-/// A package never mixes commits. These shards passed on another one, and feed a package with a shard of `revision`.
-fn outdated_feeders<'a>(shards: &[ShardVerdict<'a>], revision: &Revision) -> HashSet<&'a str> {
-    let is_old = |shard: &&ShardVerdict| {
-        shard.status == Status::Passed && shard.last_runs().any(|run| revision.differs_from(&run.revision))
-    };
-    let feeders = shards.iter().filter(|it| it.recipe.handoff.is_some() && it.has_work());
-    let (mut old, mut new): (Vec<&ShardVerdict>, Vec<&ShardVerdict>) = feeders.partition(is_old);
-    let mut outdated = HashSet::new();
-    while let Some(shard) = new.pop() {
-        let shares_a_package = |other: &mut &ShardVerdict| {
-            let handoffs = shard.recipe.handoff.as_ref().zip(other.recipe.handoff.as_ref());
-            handoffs.is_some_and(|(a, b)| a.kind == b.kind)
-                && shard.boards.iter().any(|board| other.boards.contains(board))
-        };
-        for other in old.extract_if(.., shares_a_package) {
-            outdated.insert(other.name);
-            new.push(other);
-        }
-    }
-    outdated
+    Some(tests_to_run_again(&own, is_shared, live, is_whole))
 }
 
 /// For each shard of a stage that is to run again, the places of its tests.
@@ -67,13 +41,13 @@ fn tests_to_run_again(
     shards: &[&ShardVerdict],
     is_shared: bool,
     live: &[String],
-    outdated: &HashSet<&str>,
+    is_outdated: bool,
 ) -> BTreeMap<String, Vec<u32>> {
     // Only `by_tag` keeps agents' output apart by shard. Otherwise it is made again as a whole.
     let is_mixed = |shard: &ShardVerdict| is_shared && shard.recipe.leaves_output() && !shard.recipe.feeds_by_tag();
     let is_all = shards.iter().any(|shard| is_mixed(shard) && shard.status != Status::Passed);
     let is_due = |shard: &&&ShardVerdict| {
-        (shard.status != Status::Passed || outdated.contains(shard.name) || (is_all && !shard.tests.is_empty()))
+        (shard.status != Status::Passed || (is_outdated && shard.has_work()) || (is_all && !shard.tests.is_empty()))
             && !live.iter().any(|it| it == shard.name)
     };
     let tests = |shard: &ShardVerdict| {

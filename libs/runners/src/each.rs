@@ -20,10 +20,6 @@ impl Runner for Each {
         "each"
     }
 
-    fn judges_by_exit_status(&self) -> bool {
-        true
-    }
-
     fn takes_claims_while_running(&self) -> bool {
         true
     }
@@ -45,10 +41,10 @@ impl Runner for Each {
     }
 
     fn reproduce(&self, tests: &[&Planned], _: &Source, command: Option<&str>) -> Option<String> {
-        let command = shell(command?);
+        let command = common::shell::as_command(command?);
         let one = |test: &&Planned| {
             let seed = test.seed.map(|seed| format!("SHARDYARD_SEED={seed} ")).unwrap_or_default();
-            format!("{seed}SHARDYARD_TEST={} sh -c {command}", shell(test.test_id()))
+            format!("{seed}SHARDYARD_TEST={} {command}", shell(test.test_id()))
         };
         Some(tests.iter().map(one).collect::<Vec<_>>().join(" && "))
     }

@@ -60,7 +60,7 @@ pub struct ScriptFailure {
 /// Runs shell text that has no tests, under the limit of silence and the patterns of `rules`.
 pub fn supervise_script(run: &mut dyn Supervisor, text: &str, rules: &TestRules) -> Result<Option<ScriptFailure>> {
     let paths = run.paths(&[])?;
-    let spec = run.with_run_environment(Spec::shell(text), &paths);
+    let spec = run.with_run_environment(common::shell::strict(text), &paths);
     let (spec, relay) = Relay::capturing(spec, Patterns::of(rules)?.matcher())?;
     let mut timer = Timer::start(Limits { timeout_seconds: None, silence_seconds: rules.silence_seconds });
     let mut overrun = None;

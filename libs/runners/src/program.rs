@@ -5,7 +5,7 @@ use std::fs::File;
 use std::path::Path;
 use std::process::Stdio;
 
-use common::{Error, Exit, IoContext, Result, escape, text};
+use common::{Error, Exit, IoContext, Result, escape, secrets, shell, text};
 use plan::config::{Recipe, Source};
 use sys::child::Spec;
 
@@ -25,6 +25,8 @@ pub enum Program {
 impl Program {
     /// `usual` is the runner's own program, and `words` are those after `--`.
     pub fn of(recipe: &Recipe, usual: &'static [&'static str], words: &[OsString]) -> Result<Self> {
+        let command = recipe.source.command.iter().filter(|_| words.is_empty());
+        command.chain(&recipe.step).chain(&recipe.after).try_for_each(|text| shell::check(text))?;
         match (&recipe.step, Self::of_source(&recipe.source, usual)) {
             (Some(step), _) => Ok(Self::Shell(step.clone())),
             _ if !words.is_empty() => Ok(Self::Words(words.to_vec())),
@@ -40,10 +42,10 @@ impl Program {
         source.command.clone().map_or(Self::Usual(usual), Self::Shell)
     }
 
-    /// As shell text, if it was given after `--`.
+    /// As shell text that may be stored, if it was given after `--`.
     pub fn given(&self) -> Option<String> {
         let Self::Words(words) = self else { return None };
-        Some(words.iter().map(|word| escape::shell(&word.to_string_lossy()).into_owned()).collect::<Vec<_>>().join(" "))
+        Some(secrets::here().command(words))
     }
 
     /// Whether `words` after `--` only spell it out.
@@ -51,7 +53,7 @@ impl Program {
         match self {
             Self::Usual(own) => words == *own,
             Self::Words(own) => words == own,
-            Self::Shell(text) => Self::Words(words.to_vec()).given().as_deref() == Some(text.trim()),
+            Self::Shell(text) => secrets::here().command(words) == text.trim(),
         }
     }
 
@@ -59,8 +61,8 @@ impl Program {
         let spec = match self {
             Self::Usual(words) => Spec::of_words(words),
             Self::Words(words) => Spec::of_words(words),
-            Self::Shell(text) if args.is_empty() => Some(Spec::shell(text)),
-            Self::Shell(text) => Some(Spec::shell(format!("{} \"$@\"", text.trim_end())).arg("sh")),
+            Self::Shell(text) if args.is_empty() => Some(shell::strict(text)),
+            Self::Shell(text) => Some(shell::strict(&format!("{} \"$@\"", text.trim_end())).arg("sh")),
         };
         spec.expect("Program::of refuses a program with no words").args(args)
     }

@@ -9,7 +9,11 @@ const LONGEST_CHAIN: usize = 20;
 
 /// Shell text that runs `test`, after its predecessors in its group; or, given none, the step or the whole shard.
 pub fn reproduce(shard: &ShardVerdict, test: Option<&TestVerdict>) -> String {
-    let whole = || shard.recipe.step.clone().unwrap_or_else(|| format!("shard-plan run {}", shard.name));
+    let whole = || match &shard.recipe.step {
+        Some(step) if step.trim().contains(['\n', ';', '|']) => common::shell::as_command(step),
+        Some(step) => step.clone(),
+        None => format!("shard-plan run {}", shard.name),
+    };
     let Some(test) = test else { return whole() };
     let before = shard.tests.iter().map(|it| it.planned).take_while(|it| it.id != test.planned.id);
     let chain = before.filter(|it| it.group.is_some() && it.group == test.planned.group).chain([test.planned]);

@@ -54,11 +54,6 @@ pub trait Runner: Sync {
         None
     }
 
-    /// Whether the exit status of `command` may be all that tells of a test's failure.
-    fn judges_by_exit_status(&self) -> bool {
-        false
-    }
-
     /// `check` and `make` refuse a key that needs anything else.
     fn honours(&self) -> &'static [Feature] {
         &[]

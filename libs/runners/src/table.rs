@@ -34,7 +34,6 @@ pub fn known() -> Vec<KnownRunner> {
     let describe = |runner: &&dyn Runner| KnownRunner {
         name: runner.name(),
         can_collect: runner.collector().is_some(),
-        judges_by_exit_status: runner.judges_by_exit_status(),
         honours: runner.honours(),
     };
     RUNNERS.iter().map(describe).collect()

@@ -76,20 +76,3 @@ fn a_root_that_is_a_mount_point_is_a_warning_and_one_that_takes_no_file_a_proble
         ran.fails_with(Exit::Io).stderr_has("cannot write in SHARDYARD_ROOT");
     }
 }
-
-#[test]
-fn several_lines_with_no_set_e_are_a_warning_wherever_only_the_status_tells() {
-    let ci = alone();
-    for (before, key) in [
-        ("[[stage]]\nname = 'a'", "step"),
-        ("[[stage]]\nname = 'a'\nstep = 'true'", "after"),
-        ("runner = 'each'", "command"),
-        ("", "collect"),
-    ] {
-        ci.write("shardyard.toml", format!("{before}\n{key} = \"false\\ntrue\""));
-        let said = format!("has several lines in its {key} and no `set -e`");
-        ci.sh("shard-plan check").succeeds().stderr_has("shardyard.toml:1: ").stderr_has(&said);
-        ci.write("shardyard.toml", format!("{before}\n{key} = \"set -eu\\nfalse\\ntrue\""));
-        ci.sh("shard-plan check").succeeds().never_says("set -e");
-    }
-}

@@ -44,7 +44,7 @@ fn a_failure_is_gathered_and_passed_on_and_a_rerun_gathers_again() {
 #[test]
 fn what_was_gathered_before_a_need_ran_again_is_not_green() {
     let ci = pipeline();
-    ci.sh("shard-plan run unit-1; shard-plan run combine-1").succeeds().stderr_has("goes ahead without these");
+    ci.sh("shard-plan run unit-1; shard-plan run combine-1").succeeds().stderr_has("goes ahead without unit-2");
     ci.sh("shard-plan run unit-2; shard-plan run ship-1").fails_with(Exit::Cancelled);
     ci.sh("timing-merge report").fails_with(Exit::No).stdout_has("must run again, since unit");
     ci.sh("shard-plan run combine-1; shard-plan run ship-1; timing-merge report").succeeds();

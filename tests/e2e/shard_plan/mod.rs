@@ -2,6 +2,7 @@
 
 mod balance;
 mod boards;
+mod ci_jobs;
 mod ctest;
 mod failures_first;
 mod false_green;
@@ -11,6 +12,7 @@ mod gtest;
 mod jenkins_abort;
 mod max_failures;
 mod memory;
+mod needs;
 mod networkx;
 mod nextest;
 mod planning;
@@ -24,8 +26,10 @@ mod reuse_records;
 mod runner_inputs;
 mod runner_reports;
 mod running;
+mod secrets;
 mod seeds;
 mod selection;
+mod shell_text;
 mod slurm_agents;
 mod status;
 mod stopping;

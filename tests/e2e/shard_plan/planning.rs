@@ -180,11 +180,3 @@ fn a_plan_of_a_later_release_is_neither_run_nor_replaced() {
     }
     assert_eq!(ci.read("shardyard-build/plans/default.json"), later);
 }
-
-#[test]
-fn make_warns_of_a_step_whose_first_line_could_fail_unseen() {
-    let ci = Sandbox::new();
-    ci.write("shardyard.toml", "[[stage]]\nname = 's'\nstep = '''\nfalse\ntrue'''");
-    ci.sh("shard-plan make").succeeds().stderr_has("warning: shardyard.toml:1").stderr_has("set -e");
-    ci.sh("shard-plan run && timing-merge report").succeeds();
-}

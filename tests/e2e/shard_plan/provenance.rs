@@ -2,7 +2,7 @@
 
 use common::Exit;
 
-use super::{counts, held, project, report, strings, take_ran};
+use super::{counts, held, project, report, take_ran};
 use crate::harness::{Sandbox, have};
 
 /// As [`project`], as a git checkout of the branch `main`. Files named `fail.*` are part of a commit.
@@ -96,17 +96,60 @@ fn two_commits_with_one_tree_are_one_unless_the_user_states_them() {
 }
 
 #[test]
-fn outside_a_build_or_in_another_repository_another_commit_is_a_warning_and_is_counted() {
-    for elsewhere in ["unset SHARDYARD_BUILD", "git remote set-url origin /srv/boards.git"] {
+fn another_commit_is_refused_also_outside_a_build_and_in_a_clone_of_a_mirror() {
+    for elsewhere in ["unset SHARDYARD_BUILD", "git remote set-url origin /srv/mirror.git"] {
         let Some(ci) = checkout("a b", TWO_SHARDS) else { return };
         let ci = ci.with("SHARDYARD_BUILD_DIR", "dir");
-        ci.sh("git remote add origin https://ci:secret@localhost/soc.git; shard-plan make; shard-plan run s-1")
-            .succeeds();
+        ci.sh("git remote add origin /srv/soc.git; shard-plan make; shard-plan run s-1").succeeds();
         commit(&ci, ":");
-        ci.sh(&format!("{elsewhere}; shard-plan run s-2")).succeeds().stderr_has("warning: the plan is of the commit");
-        ci.sh("timing-merge report | head -n 1").stdout_has("1 test kept from another commit");
-        ci.sh("grep -r secret dir").fails_with(Exit::No);
+        ci.sh(&format!("{elsewhere}; shard-plan run s-2")).fails_with(Exit::BadInput).stderr_has("`shard-plan make`");
+        report(&ci, Exit::No);
     }
+}
+
+#[test]
+fn a_kept_directory_is_not_green_for_a_build_whose_make_did_not_run() {
+    let Some(ci) = checkout("a", "") else { return };
+    let ci = ci.with("SHARDYARD_BUILD_DIR", "kept");
+    ci.sh("shard-plan make; shard-plan run; timing-merge report").succeeds();
+    for command in ["timing-merge report", "shard-plan run", "shard-plan work"] {
+        ci.sh(&format!("SHARDYARD_BUILD=8 {command}")).fails_with(Exit::BadInput).stderr_has("from the build soc #7");
+    }
+    commit(&ci, ":");
+    for unknown in ["SHARDYARD_BUILD=", "SHARDYARD_JOB=other"] {
+        ci.sh(&format!("{unknown} timing-merge report")).fails_with(Exit::BadInput).stderr_has("is of the commit");
+    }
+    // The report's own job may have checked out what the branch has by now.
+    report(&ci, Exit::Done);
+}
+
+#[test]
+fn make_removes_and_sets_aside_only_what_builds_wrote() {
+    let ci = project("a", "").with("SHARDYARD_BUILD", "");
+    let mine = ["results/mine.txt", "results/tests-1/mine.txt", "results/mine/1/x", "shards/notes.txt", "queue/mine/x"];
+    ci.sh("shard-plan make --build-dir build; shard-plan run --build-dir build").succeeds();
+    mine.iter().for_each(|name| ci.write(&format!("build/{name}"), "mine"));
+    for build in ["", "SHARDYARD_BUILD=8"] {
+        ci.sh(&format!("export SHARDYARD_BUILD_DIR=build {build}; shard-plan make; ! timing-merge report")).succeeds();
+        ci.sh(&format!("export SHARDYARD_BUILD_DIR=build {build}; shard-plan work; timing-merge report")).succeeds();
+        mine.iter().for_each(|name| assert_eq!(ci.read(&format!("build/{name}")), "mine"));
+    }
+    ci.sh("shard-plan make --build-dir other; echo '{}' >other/plans/mine.json").succeeds();
+    ci.sh("shard-plan make --build-dir other").fails_with(Exit::BadInput).stderr_has("mine.json");
+    assert!(ci.exists("other/plans/mine.json"));
+}
+
+#[test]
+fn a_job_that_checks_out_a_pull_request_records_no_outcome_of_the_trunk() {
+    let Some(ci) = checkout("a", "excuse = ['known']") else { return };
+    let trunk = commit(&ci, ":");
+    let ci = ci.with("GITHUB_ACTIONS", "true").with("GITHUB_REF_NAME", "main").with("GITHUB_SHA", &trunk);
+    let build = "shard-plan make; shard-plan run || :; timing-merge update";
+    ci.sh(build).succeeds();
+    commit(&ci, "touch fail.a");
+    ci.sh(&format!("export SHARDYARD_BUILD=8; {build}")).succeeds();
+    let history = ci.sh("timing-merge history --format json").succeeds().json();
+    assert_eq!((history["builds"].as_array().unwrap().len(), &history["tests"][0]["state"]), (1, &"passing".into()));
 }
 
 #[test]
@@ -133,45 +176,15 @@ fn a_plan_of_one_job_runs_in_another_and_with_no_git() {
 }
 
 #[test]
-fn after_a_fix_a_rerun_says_which_results_are_of_which_commit() {
-    for how in ["run --all", "work"] {
-        let Some(ci) = checkout("a b c", TWO_SHARDS) else { return };
-        let broken = commit(&ci, "touch fail.a");
-        ci.sh(&format!("shard-plan make; shard-plan {how}")).fails_with(Exit::No);
-        let mended = commit(&ci, "rm fail.a");
-        take_ran(&ci);
-        ci.sh(&format!("shard-plan rerun && shard-plan make && shard-plan {how}")).succeeds();
-        assert_eq!(take_ran(&ci), "a");
-        let json = report(&ci, Exit::Done);
-        assert_eq!(
-            (counts(&json), json["fixed"].as_u64(), json["commit"].as_str()),
-            ([3, 0, 0, 0, 0], Some(1), Some(&*mended))
-        );
-        let of =
-            |at: usize| (json["commits"][at]["commit"].as_str().unwrap(), strings(&json["commits"][at]["tests"]).len());
-        assert_eq!([of(0), of(1)], [(&*mended, 1), (&*broken, 2)]);
-        ci.sh("timing-merge report | head -n 1").stdout_has("3 passed (1 fixed); 2 tests kept from another commit");
-    }
-}
-
-#[test]
-fn a_package_never_mixes_commits() {
-    let stage = |name: &str, board: &str| {
-        format!(
-            "[[stage]]\nname = '{name}'\nhandoff = {{ boards = ['{board}'] }}\n\
-             step = 'echo {name} >>ran; cp source {name}.bit; test ! -e fail.{name} && bitstream-handoff stage --board {board} {name}.bit'\n"
-        )
-    };
-    let Some(ci) = checkout("", &[stage("x", "A"), stage("y", "A"), stage("z", "B")].concat()) else { return };
-    commit(&ci, "touch fail.y");
+fn after_a_fix_rerun_is_refused_and_make_runs_every_test_of_the_new_commit() {
+    let Some(ci) = checkout("a b c", TWO_SHARDS) else { return };
+    commit(&ci, "touch fail.a");
     ci.sh("shard-plan make; shard-plan run --all").fails_with(Exit::No);
-    commit(&ci, "rm fail.y");
-    ci.sh("shard-plan rerun --stage y && shard-plan run y").succeeds();
-    ci.sh("bitstream-handoff publish").fails_with(Exit::No).stderr_has("different commits");
-    take_ran(&ci);
-    ci.sh("shard-plan rerun && shard-plan run --all && bitstream-handoff publish").succeeds();
-    assert_eq!(take_ran(&ci), "x");
-    ci.sh("bitstream-handoff fetch --board A got && cmp got/x.bit source && cmp got/y.bit source").succeeds();
+    commit(&ci, "mv fail.a fail.b");
+    ci.sh("shard-plan rerun").fails_with(Exit::BadInput).stderr_has("`shard-plan make` again");
+    assert!(!ci.exists("root/builds/soc/7/reruns"));
+    ci.sh("shard-plan make; shard-plan run --all").fails_with(Exit::No);
+    assert_eq!(report(&ci, Exit::No)["failures"][0]["id"], "b");
 }
 
 #[test]
@@ -182,17 +195,6 @@ fn what_a_build_that_was_set_aside_has_staged_is_in_no_package() {
     ci.sh("export SHARDYARD_COMMIT=one; shard-plan make --shards 2; shard-plan run --all").succeeds();
     ci.sh("export SHARDYARD_COMMIT=two; shard-plan make; shard-plan run --all; bitstream-handoff publish").succeeds();
     ci.sh("bitstream-handoff fetch --board A got >&2; ls got | grep bit").stdout_is("s-1.bit\n");
-}
-
-#[test]
-fn a_second_leg_of_a_matrix_is_warned_of() {
-    for how in ["run", "work"] {
-        let ci = project("a", "").with("GITLAB_CI", "true");
-        let leg = |job: u32| ci.sh(&format!("export CI_JOB_ID={job}; shard-plan make; shard-plan {how}")).succeeds();
-        leg(1).never_says("--platform");
-        leg(1).never_says("--platform");
-        leg(2).stderr_has("warning").stderr_has("--platform");
-    }
 }
 
 #[test]
@@ -210,13 +212,6 @@ fn a_make_that_cannot_list_the_tests_leaves_no_earlier_green() {
     ci.sh("shard-plan make && shard-plan run --all && rm tests.txt; shard-plan make").fails_with(Exit::BadInput);
     report(&ci, Exit::Done);
     ci.sh("export SHARDYARD_BUILD=8; shard-plan make || timing-merge report").fails_with(Exit::NotFound);
-}
-
-#[test]
-fn a_second_make_says_what_of_it_is_not_taken() {
-    let ci = project("a b", "");
-    ci.sh("shard-plan make && shard-plan make").succeeds().never_says("warning");
-    ci.sh("shard-plan make --command false --shards 2").succeeds().stderr_has("keeps the first plan's command, shards");
 }
 
 #[test]

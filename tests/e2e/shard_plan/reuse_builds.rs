@@ -189,7 +189,7 @@ fn reused_passes_do_not_stand_for_another_command() {
 }
 
 #[test]
-fn a_reused_pass_mends_its_branch_and_is_kept_from_the_plans_commit() {
+fn a_reused_pass_mends_its_branch() {
     let ci = passed_once(&stage("audit = 0"));
     ci.sh("echo 1 >a.v; touch fail.a; shard-plan make; shard-plan run || true; timing-merge update").succeeds();
     let state =
@@ -198,9 +198,4 @@ fn a_reused_pass_mends_its_branch_and_is_kept_from_the_plans_commit() {
     let ci = next(ci);
     ci.sh(": >a.v; shard-plan make; timing-merge update").succeeds();
     assert_eq!((&*ids(&report(&ci, Exit::Done)["mended_tests"]), state(&ci)), ("a", json!("passing")));
-
-    let ci = next(ci);
-    ci.sh("echo 2 >a.v; shard-plan make; shard-plan run").fails_with(Exit::No);
-    let fix = "rm fail.a; export SHARDYARD_COMMIT=fix; shard-plan rerun; shard-plan run; timing-merge report";
-    ci.sh(fix).succeeds().stdout_has("3 tests kept from another commit");
 }

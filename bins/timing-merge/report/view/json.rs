@@ -4,7 +4,7 @@ use results::verdict::Status;
 use serde::Serialize;
 
 use crate::report::causes::Failure;
-use crate::report::summary::{Agent, Counts, Mention, OfCommit, Peak, Platform, Reused, Shard, Summary};
+use crate::report::summary::{Agent, Counts, Mention, Peak, Platform, Reused, Shard, Summary};
 
 #[derive(Serialize)]
 pub struct Json<'a> {
@@ -12,7 +12,6 @@ pub struct Json<'a> {
     build: Option<&'a str>,
     commit: Option<&'a str>,
     branch: Option<&'a str>,
-    commits: &'a [OfCommit],
     #[serde(flatten)]
     counts: Counts,
     seconds: f64,
@@ -22,7 +21,6 @@ pub struct Json<'a> {
     cancellations: &'a [String],
     failures: Vec<&'a Failure>,
     flaky_tests: &'a [Mention],
-    fixed_tests: &'a [Mention],
     missing_tests: &'a [Mention],
     reused_tests: &'a [Reused],
     failed_audits: &'a [Mention],
@@ -42,7 +40,6 @@ pub fn json(summary: &Summary) -> Json<'_> {
         build: summary.build.as_deref(),
         commit: summary.commit.as_deref(),
         branch: summary.branch.as_deref(),
-        commits: &summary.commits,
         counts,
         seconds: plan::seconds(plan::micros(counts.test_seconds)),
         platforms: &summary.platforms,
@@ -51,7 +48,6 @@ pub fn json(summary: &Summary) -> Json<'_> {
         cancellations: &summary.cancellations,
         failures,
         flaky_tests: &summary.flaky,
-        fixed_tests: &summary.fixed,
         missing_tests: &summary.missing,
         reused_tests: &summary.reused,
         failed_audits: &summary.failed_audits,

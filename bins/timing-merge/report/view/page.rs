@@ -12,7 +12,7 @@ use super::cause::cause;
 use super::clip::{LONGEST, clipped};
 use super::svg::svg;
 use crate::report::causes::Failure;
-use crate::report::summary::{Agent, Counts, Mention, OfCommit, Peak, Reused, Shard, Summary};
+use crate::report::summary::{Agent, Counts, Mention, Peak, Reused, Shard, Summary};
 
 /// How many of the tests that used the most memory are named.
 const HIGHEST_PEAKS: usize = 5;
@@ -66,7 +66,7 @@ impl Cell {
 
 /// "120 tests: 117 passed (1 flaky), 2 failed, 1 missing".
 fn tally(counts: Counts) -> String {
-    let notes = numbered(&[(counts.flaky, "flaky"), (counts.fixed, "fixed"), (counts.reused, "reused")]);
+    let notes = numbered(&[(counts.flaky, "flaky"), (counts.reused, "reused")]);
     let passed = if notes.is_empty() { "passed".to_owned() } else { format!("passed ({notes})") };
     let failed = if counts.excused > 0 { format!("failed ({} excused)", counts.excused) } else { "failed".to_owned() };
     let parts = [
@@ -87,17 +87,9 @@ pub fn numbered(parts: &[(usize, &str)]) -> String {
     parts.collect::<Vec<_>>().join(", ")
 }
 
-/// "3 tests and 1 step".
-fn amount<'a>(commits: impl Iterator<Item = &'a OfCommit>) -> String {
-    let (tests, steps) = commits.fold((0, 0), |(tests, steps), it| (tests + it.tests.len(), steps + it.steps));
-    let parts = [(tests, "test"), (steps, "step")].into_iter().filter(|(number, _)| *number > 0);
-    parts.map(|(number, noun)| count(number, noun)).collect::<Vec<_>>().join(" and ")
-}
-
 /// What follows the status on the first line: the counts, all that qualifies them, and what they are of.
 pub fn headline(summary: &Summary) -> String {
     let build = summary.build.as_ref().map(|build| format!("{}, ", clipped(build, LONGEST))).unwrap_or_default();
-    let kept = amount(summary.commits.iter().filter(|it| !it.current));
     let branch = summary.branch.as_ref().map(|branch| format!("branch {}", clipped(branch, 100)));
     let commit = summary.commit.as_ref().map(|commit| format!("commit {}", clipped(short(commit), 100)));
     let source = commit.into_iter().chain(branch).collect::<Vec<_>>().join(", ");
@@ -105,7 +97,6 @@ pub fn headline(summary: &Summary) -> String {
         Some(format!("{build}{}", tally(summary.counts()))),
         reason_outside_tests(summary).map(|reason| clipped(&reason, 200)),
         (!summary.failed_audits.is_empty()).then(|| count(summary.failed_audits.len(), "failed audit")),
-        (!kept.is_empty()).then(|| format!("{kept} kept from another commit")),
         (!summary.unlisted.is_empty()).then(|| format!("{} not planned", summary.unlisted.len())),
         Some(source).filter(|source| !source.is_empty()),
     ];
@@ -135,14 +126,12 @@ pub fn blocks(summary: &Summary, limits: Limits) -> Vec<Block> {
     let audits = summary.failed_audits.iter().collect();
     page.mentions("Failed audits: an undeclared input, or a flaky test", ["shard", "on the same inputs"], audits);
     page.mentions("Flaky: failed, then passed", ["shard", "first failure"], summary.flaky.iter().collect());
-    page.mentions("Fixed: failed, then passed on another commit", ["shard", "failure"], summary.fixed.iter().collect());
     page.missing();
     page.mentions("Mended: failed before this build", ["shard", "before"], summary.mended.iter().collect());
     page.mentions("Skipped here, but run on the trunk", ["shard", "why"], summary.newly_skipped.iter().collect());
     page.mentions("In quarantine, but long passing", ["shard", "record"], summary.needless_quarantine.iter().collect());
     page.mentions("Not planned: the runner did not list it", ["stage", "why"], summary.unlisted.iter().collect());
     page.reused();
-    page.commits();
     page.times();
     page.peaks();
     page.blocks
@@ -299,16 +288,6 @@ impl Page<'_> {
             let row = |it: &Reused| vec![text(&it.id), text(&it.stage), text(&it.build)];
             self.table(vec!["test", "stage", "passed in"], reused.iter().take(most).map(row).collect());
             self.say_left_out(reused.len(), most, "test");
-        }
-    }
-
-    fn commits(&mut self) {
-        if !self.summary.commits.is_empty() {
-            self.blocks.push(Block::Heading("Results of several commits".to_owned()));
-            let row = |it: &OfCommit| {
-                vec![text(short(&it.commit)), Cell::Text(amount([it].into_iter())), text(&it.shards.join(", "))]
-            };
-            self.table(vec!["commit", "results", "shards"], self.summary.commits.iter().map(row).collect());
         }
     }
 

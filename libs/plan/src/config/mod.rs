@@ -3,7 +3,6 @@
 mod honoured;
 mod needs;
 mod read;
-mod warnings;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, HashMap};
@@ -66,8 +65,6 @@ pub struct KnownRunner {
     pub name: &'static str,
     /// It can list its own tests.
     pub can_collect: bool,
-    /// The exit status of `command` may be all that tells of a test's failure.
-    pub judges_by_exit_status: bool,
     pub honours: &'static [Feature],
 }
 

@@ -72,6 +72,8 @@ pub struct Recorded {
     pub delays: Vec<Delay>,
     /// Holds the tool logs that it kept, if it exists.
     pub logs: PathBuf,
+    /// A stage that it needs, and that had a run end in the same build directory only after it had begun.
+    pub overtaken_by: Option<Name>,
 }
 
 /// One round of one stage that agents of `work` have a part in.

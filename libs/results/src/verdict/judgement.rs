@@ -158,12 +158,16 @@ fn explain(facts: &Facts, tally: &ShardTally, open_runs: &[OpenRun]) -> String {
         Some(life) if tally.reason != Reason::NotEnded => format!("{why}; {life}"),
         _ => why,
     };
-    let lacks_results = !tally.round.begun || tally.tests.iter().any(|test| test.state == State::Missing);
-    let has_had_it =
-        |run: &&Run| run.stage == tally.recipe.name && run.shard.as_ref().is_none_or(|name| *name == tally.shard.name);
-    let mut runs = facts.runs.iter().map(|it| &it.run).filter(has_had_it);
-    match lacks_results.then(|| runs.find_map(|run| provenance::conflict_of_run(run, tally.plan))).flatten() {
-        Some(other) => format!("{why}; the results of {other} do not count"),
+    if tally.round.has_failed_in_another_job {
+        return format!("{why}; another CI job has run it since, but only a retry of the job that failed clears that");
+    }
+    let has_had_it = |it: &&Recorded| {
+        it.run.stage == tally.recipe.name && it.run.shard.as_ref().is_none_or(|name| *name == tally.shard.name)
+    };
+    let mut runs =
+        facts.runs.iter().filter(|_| !matches!(tally.reason, Reason::Passed | Reason::Outdated(_))).filter(has_had_it);
+    match runs.find_map(|it| provenance::why_void(it, tally.plan)) {
+        Some(void) => format!("{why}; {void}"),
         None => why,
     }
 }

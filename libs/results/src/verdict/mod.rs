@@ -3,7 +3,7 @@
 //! [`Facts`] are tallied into a [`BuildProgress`], which is enough to say what may start and whether the build has ended.
 //! [`judge`] turns that into the [`Verdict`] that people read.
 
-mod facts;
+pub(crate) mod facts;
 mod judgement;
 mod open_runs;
 mod progress;

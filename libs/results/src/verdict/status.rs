@@ -38,7 +38,7 @@ pub enum Reason {
     #[default]
     NeverStarted,
     AwaitsRerun,
-    /// It passed, but this stage, from which it gathers, has run since.
+    /// It has run, but this stage, which it gathers from or was ahead of, has ended a run since.
     Outdated(Name),
     /// It still runs, or was killed.
     NotEnded,

@@ -4,7 +4,6 @@ use std::collections::{HashMap, HashSet};
 
 use crate::queue::{self, Queue};
 use common::names::Name;
-use common::revision::Revision;
 use plan::config::Recipe;
 use plan::{Plan, Planned, Shard, Stage};
 
@@ -21,8 +20,6 @@ const NO_RECORD: &str = "the agent that took it has left no result of this build
 pub struct TestVerdict<'a> {
     pub planned: &'a plan::Planned,
     pub state: State,
-    /// It failed on one commit, and then passed on another. Its state is [`State::Passed`].
-    pub is_fixed: bool,
     /// Only if its state is [`State::Failed`].
     pub excuse: Option<Excuse>,
     /// It has failed on inputs that it could have been reused on. A later run may have passed it since.
@@ -56,6 +53,8 @@ pub(super) struct LastRound {
     /// How many of them only say that the runner ended early.
     pub cuts: usize,
     pub seconds: Option<f64>,
+    /// Whether it has failed in another CI job than its last run's.
+    pub has_failed_in_another_job: bool,
 }
 
 /// One shard's results, added up.
@@ -74,15 +73,12 @@ pub struct ShardTally<'a> {
     places: HashMap<&'a str, usize>,
     /// The tests that a rerun has asked for and not heard of. An earlier pass does not serve for them.
     owed: HashSet<&'a str>,
-    /// What each test last failed on.
-    failed_on: HashMap<&'a str, &'a Revision>,
 }
 
 fn missing(planned: &Planned) -> TestVerdict<'_> {
     TestVerdict {
         planned,
         state: State::Missing,
-        is_fixed: false,
         excuse: None,
         has_failed_audit: false,
         message: "",
@@ -106,7 +102,6 @@ impl<'a> ShardTally<'a> {
             round: LastRound::default(),
             places: shard.tests.iter().map(|test| &*test.id).zip(0..).collect(),
             owed: HashSet::new(),
-            failed_on: HashMap::new(),
         }
     }
 
@@ -140,12 +135,10 @@ impl<'a> ShardTally<'a> {
         if finished.outcome != Outcome::Skipped || test.state == State::Missing {
             (test.last, test.run) = (Some(finished), Some(run));
         }
-        let revision = &run.run.revision;
         if finished.outcome == Outcome::Failed {
-            self.failed_on.insert(&finished.id, revision);
             let tries = self.failed_tries.entry(&finished.id).or_default();
             *tries = tries.after(self.stage, finished);
-            (test.is_fixed, test.excuse) = (false, tries.excuse());
+            test.excuse = tries.excuse();
         } else if self.failed_tries.contains_key(&*finished.id)
             && test.state == State::Failed
             && reuse::is_audited(self.stage, &finished.id)
@@ -154,11 +147,9 @@ impl<'a> ShardTally<'a> {
             return;
         } else if (test.state, finished.outcome) == (State::Failed, Outcome::Passed) {
             test.excuse = None;
-            test.is_fixed = self.failed_on.get(&*finished.id).is_some_and(|failed| revision.differs_from(failed));
         }
-        test.state = if test.is_fixed { State::Passed } else { test.state.after(finished.outcome) };
-        if finished.outcome == Outcome::Failed || !(test.is_fixed || matches!(test.state, State::Failed | State::Flaky))
-        {
+        test.state = test.state.after(finished.outcome);
+        if finished.outcome == Outcome::Failed || !matches!(test.state, State::Failed | State::Flaky) {
             (test.message, test.detail) = (&finished.message, &finished.detail);
         }
     }
@@ -166,13 +157,12 @@ impl<'a> ShardTally<'a> {
     /// A failure that the queue's log tells of, in the session `run`. Only a later try can be excused.
     fn fail(&mut self, id: &'a str, message: &'a str, run: Option<&'a Recorded>) {
         if let Some(test) = self.places.get(id).map(|&at| &mut self.tests[at]) {
-            (test.state, test.is_fixed, test.message, test.detail) = (State::Failed, false, message, "");
+            (test.state, test.message, test.detail) = (State::Failed, message, "");
             test.excuse = None;
             let own = run.iter().flat_map(|it| &it.entries).filter_map(JournalEntry::finished).filter(|it| it.id == id);
             if own.fold(FailedTries::None, |tries, it| tries.after(self.stage, it)).excuse().is_none() {
                 self.failed_tries.insert(id, FailedTries::NotExcused);
             }
-            self.failed_on.extend(run.map(|it| (id, &it.run.revision)));
         }
     }
 
@@ -185,6 +175,22 @@ impl<'a> ShardTally<'a> {
         (round.begun, round.ended, round.seconds) = (true, end.is_some(), end.map(|end| end.seconds));
         round.cancelled = end.and_then(|end| end.cancelled.clone());
         round.failed = end.is_some_and(|end| !end.passed && end.cancelled.is_none());
+    }
+
+    /// What passed or never ran in `recorded` changes nothing.
+    fn add_failures_of_another_job(&mut self, recorded: &'a Recorded) {
+        let mut other = Self::new(self.plan, self.stage, self.shard);
+        other.add_run(recorded);
+        let is_failed = |test: &TestVerdict| test.state == State::Failed && test.excuse.is_none();
+        let has_failed_test = other.tests.iter().any(is_failed);
+        if other.round.failed && other.round.problems.is_empty() && !has_failed_test {
+            other.round.problems.push(format!("its run on {} gave no result for some tests", recorded.run.host));
+        }
+        self.round.has_failed_in_another_job |= has_failed_test || !other.round.problems.is_empty();
+        self.round.problems.extend(other.round.problems);
+        for (own, failed) in self.tests.iter_mut().zip(other.tests).filter(|(_, test)| is_failed(test)) {
+            *own = failed;
+        }
     }
 
     fn find_reason(&self, cancelled: Option<&str>, failed_need: Option<&Name>) -> Reason {
@@ -219,7 +225,8 @@ pub(super) fn of_stage<'a>(
 ) -> Vec<ShardTally<'a>> {
     let name = &stage.recipe.name;
     let mut tallies: Vec<ShardTally> = stage.shards.iter().map(|shard| ShardTally::new(plan, stage, shard)).collect();
-    let counts = |it: &&Recorded| provenance::conflict_of_run(&it.run, plan).is_none();
+    let overtaken: Vec<&Recorded> = runs.iter().copied().filter(|it| it.overtaken_by.is_some()).collect();
+    let counts = |it: &&Recorded| provenance::why_void(it, plan).is_none();
     let runs: Vec<&Recorded> = runs.iter().copied().filter(counts).collect();
     let attempt = runs.iter().map(|it| it.run.attempt).max().unwrap_or(0);
     let marks = facts.failure_marks.get(name).map_or(&[][..], Vec::as_slice);
@@ -234,15 +241,20 @@ pub(super) fn of_stage<'a>(
             tally.round.stopped.clone_from(&stopped);
             tally.owed.extend(tests.iter().filter(|_| round.number > 0).map(|test| &*test.id));
             let own = runs.iter().filter(|it| it.run.shard.as_ref() == Some(shard) && it.run.round == round.number);
-            if let Some(last) = own.max_by_key(|it| it.run.rank()) {
-                tally.add_run(last);
+            let mut own: Vec<&Recorded> = own.copied().collect();
+            own.sort_by_key(|it| it.run.rank());
+            let Some((last, earlier)) = own.split_last() else { continue };
+            tally.add_run(last);
+            for other in earlier.iter().filter(|it| !own.iter().any(|later| provenance::replaces(&later.run, &it.run)))
+            {
+                tally.add_failures_of_another_job(other);
             }
         }
         if let Some(log) = log {
             add_queue(&mut tallies, queue::replay(stage, &round, &log.shards, &log.events), log, &runs);
         }
     }
-    let failed_audits = failed_audits(plan, stage, &runs);
+    let failed_audits = failed_audits(stage, &runs);
     for tally in &mut tallies {
         for test in tally.tests.iter_mut().filter(|test| test.is_acceptable() && tally.owed.contains(&*test.planned.id))
         {
@@ -251,15 +263,18 @@ pub(super) fn of_stage<'a>(
         for test in tally.tests.iter_mut().filter(|_| !failed_audits.is_empty()) {
             test.has_failed_audit = failed_audits.contains(&*test.planned.id);
         }
-        tally.reason = tally.find_reason(cancelled, failed_need);
+        let own = overtaken.iter().find(|it| it.run.shard.as_ref() == Some(&tally.shard.name));
+        tally.reason = match (tally.find_reason(cancelled, failed_need), own.and_then(|it| it.overtaken_by.clone())) {
+            (Reason::NeverStarted, Some(need)) => Reason::Outdated(need),
+            (reason, _) => reason,
+        };
     }
     tallies
 }
 
 /// Also those of runs that were replaced, so that running a shard again hides none.
-fn failed_audits<'a>(plan: &Plan, stage: &Stage, runs: &[&'a Recorded]) -> HashSet<&'a str> {
-    let runs =
-        runs.iter().filter(|it| !stage.reuse.audited.is_empty() && !it.run.revision.differs_from(&plan.revision));
+fn failed_audits<'a>(stage: &Stage, runs: &[&'a Recorded]) -> HashSet<&'a str> {
+    let runs = runs.iter().filter(|_| !stage.reuse.audited.is_empty());
     let tries = runs.flat_map(|it| &it.entries).filter_map(JournalEntry::finished);
     tries.filter(|it| it.outcome == Outcome::Failed && reuse::is_audited(stage, &it.id)).map(|it| &*it.id).collect()
 }

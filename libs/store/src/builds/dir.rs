@@ -1,6 +1,7 @@
 //! Where a build's directory is, the mark that makes it ours, and its locks.
 
 use std::fs;
+use std::io::ErrorKind::NotADirectory;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -145,7 +146,7 @@ impl BuildDir {
     }
 
     /// Locks lie under the directory's own inode, so that a copy of it does not bring along a lock that seems held.
-    fn locks(&self) -> Result<PathBuf> {
+    pub(super) fn locks(&self) -> Result<PathBuf> {
         let inode = fs::metadata(self.dir(LOCKS_IN_A_BUILD)?).on("read", &self.path)?.ino();
         self.dir(Path::new(LOCKS_IN_A_BUILD).join(inode.to_string()))
     }
@@ -175,7 +176,9 @@ fn shard_lock_in(locks: &Path, shard: &str) -> Lock {
 }
 
 pub(super) fn visible_names(dir: &Path) -> Result<Vec<String>> {
-    let names = sys::dir::list(dir).on("list", dir)?.into_iter().filter_map(|name| name.into_string().ok());
+    // A user's file may lie where we keep directories.
+    let names = sys::dir::list(dir).or_else(|why| if why.kind() == NotADirectory { Ok(Vec::new()) } else { Err(why) });
+    let names = names.on("list", dir)?.into_iter().filter_map(|name| name.into_string().ok());
     Ok(names.filter(|name| !name.starts_with('.')).collect())
 }
 

@@ -5,7 +5,7 @@
 //! plans/<platform>.json             written once
 //! shards/<shard>.txt                the tests in running order, for people and scripts
 //! reruns/<stage>.<round>.json
-//! results/<shard or stage>/<run>/   run.json, journals, logs/, outputs.json, outputs/
+//! results/<shard or stage>/<run>/   run.json, journals, logs/, outputs.json, outputs/, overtaken
 //! cancel/<id>.json, <id>.lifted
 //! queue/<stage>/<round>/            owners/<shard>.json, events/<number>.json
 //! queue/<stage>/failures/           an empty file for each failure that counts towards `max_failures`
@@ -13,6 +13,7 @@
 //! .locks/                           locks and leases
 //! ```
 
+mod ahead;
 mod cancel;
 mod dir;
 mod earlier;

@@ -91,6 +91,16 @@ impl<'a> NeedsWatch<'a> {
         if self.killed.len() > known { self.decide(recipe) } else { Ok(needs) }
     }
 
+    /// Whether a look has found that the open run of `shard` will never end.
+    pub fn is_killed(&self, shard: &needs::AwaitedShard) -> bool {
+        shard.open_run.as_ref().is_some_and(|run| self.killed.contains(run))
+    }
+
+    /// The stages that had passed at the last look.
+    pub fn passed(&self) -> &BTreeSet<String> {
+        &self.passed
+    }
+
     fn standing(&mut self, stages: &BTreeSet<String>) -> Result<Standing<'_>> {
         self.view.narrow_to(stages)?;
         let standing = Standing::of(self.view.facts(), stages, settings::attempt()?, &self.killed)?;

@@ -88,14 +88,7 @@ impl BuildDir {
         }
         let needs = recipe.gathered_needs();
         let facts = self.facts_of(self.plans()?, |stage| needs.iter().any(|need| **need == *stage))?;
-        let progress = BuildProgress::of(&facts)?;
-        let shards = needs.iter().flat_map(|need| progress.shards_of(need));
-        let unended: Vec<&str> = shards.filter(|it| !it.has_ended()).map(|it| &*it.shard.name).collect();
-        if !unended.is_empty() {
-            let list = common::output::some(&unended, 20);
-            log::warn!("{} goes ahead without these, and must run again if they end:{list}", recipe.name);
-        }
-        Ok(progress.runs_to_gather(recipe).into_values().cloned().collect())
+        Ok(BuildProgress::of(&facts)?.runs_to_gather(recipe).into_values().cloned().collect())
     }
 
     /// Fills `to` afresh with a directory for each of `runs`. They are copies, since a tool may consume what it reads.

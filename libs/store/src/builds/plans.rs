@@ -2,8 +2,9 @@
 
 use std::io::Read;
 
-use common::{Error, IoContext, Result, settings, versioned};
+use common::{Error, IoContext, Result, checkout, settings, versioned};
 use plan::{Plan, Planned, Rerun, Shard};
+use results::provenance;
 use sys::atomic::{self, Access};
 use sys::pool;
 
@@ -43,10 +44,29 @@ impl BuildDir {
         }
     }
 
-    /// The build that left `plans` in a working directory that outlives builds, if it is not the current one.
+    /// As [`BuildDir::required_plans`], for a verdict. Only the commit can tell that a kept directory is stale, where
+    /// its plans are not known to be of this very build.
+    pub fn plans_to_judge(&self) -> Result<Vec<Plan>> {
+        let (plans, current) = (self.required_plans()?, settings::build());
+        let is_doubtful = |plan: &&Plan| (current.is_none() || plan.build != current) && !self.is_named_for(plan);
+        plans
+            .iter()
+            .filter(is_doubtful)
+            .try_for_each(|plan| provenance::require_commit_of(plan, checkout::revision()))?;
+        Ok(plans)
+    }
+
+    /// The build that left `plans` in a directory that outlives builds, if it is not the current one. Another job may
+    /// share a directory that somebody named.
     pub fn other_build<'a>(&self, plans: &'a [Plan]) -> Option<&'a settings::BuildId> {
-        let current = settings::build().filter(|_| self.is_local())?;
-        plans.iter().filter_map(|plan| plan.build.as_ref()).find(|build| **build != current)
+        let current = settings::build()?;
+        let mut builds = plans.iter().filter(|plan| !self.is_named_for(plan)).filter_map(|plan| plan.build.as_ref());
+        builds.find(|build| **build != current && (self.is_local() || build.job == current.job))
+    }
+
+    /// Whether its path says which build is meant.
+    fn is_named_for(&self, plan: &Plan) -> bool {
+        self.is_set_aside() || plan.build.as_ref().is_some_and(|build| self.path.ends_with(build.relative_dir()))
     }
 
     /// Stores `plan`, unless its platform has one, and says whether it did. Hold the planning lock.

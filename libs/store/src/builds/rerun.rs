@@ -2,11 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use common::revision::Revision;
 use common::{Result, output, settings};
 use plan::{Plan, Rerun, Stage, config};
+use results::rerun;
 use results::verdict::{self, ShardVerdict};
-use results::{provenance, rerun};
 
 use super::dir::BuildDir;
 use super::liveness::WhenInDoubt;
@@ -34,18 +33,17 @@ pub fn for_a_new_attempt(build: &BuildDir, plans: &[Plan], stages: &[(&Plan, &St
             stale.push((plan, stage));
         }
     }
-    for row in if stale.is_empty() { Vec::new() } else { plan_again(build, plans, &stale, None, false)? } {
+    for row in if stale.is_empty() { Vec::new() } else { plan_again(build, plans, &stale, false)? } {
         log::info!("this is attempt {attempt}, so {} of {} will run again", row.extent, row.shard);
     }
     Ok(())
 }
 
-/// The round is to run on `revision`, or with none on what each stage was to run on before. Hold the planning lock.
+/// Hold the planning lock.
 pub fn plan_again(
     build: &BuildDir,
     plans: &[Plan],
     stages: &[(&Plan, &Stage)],
-    revision: Option<&Revision>,
     dry_run: bool,
 ) -> Result<Vec<RerunRow>> {
     let chosen: BTreeSet<&str> = stages.iter().map(|(_, stage)| &*stage.recipe.name).collect();
@@ -63,8 +61,7 @@ pub fn plan_again(
         if !follows && !chosen.contains(&*recipe.name) {
             continue;
         }
-        let revision = revision.unwrap_or_else(|| provenance::expected(plan, &recipe.name, &facts.reruns));
-        let Some(shards) = rerun::of_stage(&verdict, recipe, revision, &live, follows) else { continue };
+        let Some(shards) = rerun::of_stage(&verdict, recipe, &live, follows) else { continue };
         again.extend((!shards.is_empty()).then_some(&recipe.name));
         for shard in verdict.shards.iter().filter(|it| it.recipe.name == recipe.name && shards.contains_key(it.name)) {
             let tests = shards[shard.name].iter().map(|&at| shard.tests[at as usize].planned);
@@ -81,7 +78,7 @@ pub fn plan_again(
         }
         if !dry_run {
             let (stage, plan, attempt) = (recipe.name.clone(), plan.digest.clone(), settings::attempt()?);
-            build.add_rerun(&Rerun { stage, round, plan, attempt, revision: revision.clone(), shards })?;
+            build.add_rerun(&Rerun { stage, round, plan, attempt, shards })?;
         }
     }
     Ok(rows)

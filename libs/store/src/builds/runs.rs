@@ -1,11 +1,11 @@
-//! A run's own directory, which nobody else writes.
+//! A run's own directory.
 
 use std::fs::OpenOptions;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use common::{IoContext, Result, delays};
+use common::{Error, IoContext, Result, delays};
 use results::journal::{self, Run};
 use results::outlook::Ages;
 use results::verdict::{Facts, OpenRun, Recorded};
@@ -14,7 +14,9 @@ use sys::atomic::{self, Access};
 use super::dir::{BuildDir, visible_names};
 use crate::record;
 
-const RECORD: &str = "run.json";
+pub(super) const RECORD: &str = "run.json";
+/// Holds the name of the need that has overtaken the run.
+pub(super) const OVERTAKEN: &str = "overtaken";
 
 pub struct RunDir {
     path: PathBuf,
@@ -42,7 +44,10 @@ impl BuildDir {
         for path in names.iter().filter(|name| name.ends_with(".jsonl")).map(|name| dir.join(name)) {
             entries.extend(journal::entries(&sys::dir::read_fresh(&path).on("read", &path)?.unwrap_or_default()));
         }
-        Ok(Some(Recorded { run, entries, delays, logs: self.logs_of_run(name, id) }))
+        let mark = names.iter().find(|name| *name == OVERTAKEN).map(|name| dir.join(name));
+        let need = |path: PathBuf| std::fs::read_to_string(&path).on("read", &path)?.parse().map_err(Error::bad_input);
+        let overtaken_by = mark.map(need).transpose()?;
+        Ok(Some(Recorded { run, entries, delays, logs: self.logs_of_run(name, id), overtaken_by }))
     }
 
     /// Where a run of a stage with `reuse` leaves the inputs that its tests had.

@@ -3,19 +3,15 @@
 use std::ffi::OsString;
 
 use common::{Error, Exit, Result, checkout, output, settings};
-use plan::config;
 use plan::{Plan, Stage};
 use results::journal::{Cancellation, Run};
-use results::provenance::{self, Provenance};
+use results::provenance;
 
 use super::dir::BuildDir;
 
-/// Fails with 65 if `stages` are to run on another commit than this machine has. Gives warnings where that is allowed.
-pub fn check_commit(build: &BuildDir, stages: &[(&Plan, &Stage)]) -> Result<Vec<String>> {
-    let (id, reruns) = (settings::build(), build.reruns()?);
-    let here = Provenance { build: id.as_ref(), revision: checkout::revision() };
-    let checked = stages.iter().map(|(plan, it)| here.may_run(provenance::expected(plan, &it.recipe.name, &reruns)));
-    Ok(config::distinct(checked.collect::<Result<Vec<_>>>()?.into_iter().flatten()))
+/// Fails with 65 if `stages` are of another commit than this machine has.
+pub fn check_commit(stages: &[(&Plan, &Stage)]) -> Result<()> {
+    stages.iter().try_for_each(|(plan, _)| provenance::require_commit_of(plan, checkout::revision()))
 }
 
 /// Fails with 65 if one of `stages` reuses passes of its own command, and the `words` after `--` are another. The shards
@@ -41,10 +37,10 @@ pub fn check_command(build: &BuildDir, stages: &[(&Plan, &Stage)], words: &[OsSt
     refusal
 }
 
-/// The legs of a user's own matrix share one build, so without a platform each they take each other's work for their own.
+/// Agents are meant to share a stage's tests, and the legs of a matrix look just like them.
 pub fn warn_if_done_by_another_job<'a>(what: &str, runs: impl IntoIterator<Item = &'a Run>) -> Result<()> {
-    let (job, attempt) = (settings::ci().job_digest, settings::attempt()?);
-    let is_anothers = |run: &&Run| run.attempt >= attempt && (job.is_none() || run.ci_job != job);
+    let (job, attempt) = (settings::ci_job(), settings::attempt()?);
+    let is_anothers = |run: &&Run| run.attempt >= attempt && (job.is_none() || run.job != job);
     if let Some(run) = runs.into_iter().find(is_anothers) {
         log::warn!(
             "{what}: another job of this build was there first, on {}. If the two are legs of a matrix that should each \

@@ -174,8 +174,7 @@ fn check_passed(slot: &Slot, feeds: &[&Feed]) -> Result<()> {
 fn check_one_commit(slot: &Slot, feeds: &[&Feed]) -> Result<()> {
     let all = || feeds.iter().flat_map(|feed| feed.revisions.iter().map(|revision| (&feed.shard, revision)));
     let mut pairs = all().flat_map(|one| all().map(move |other| (one, other)));
-    let Some(((shard, a), (other, b))) = pairs.find(|((_, a), (_, b))| a.differs_from(b) && !a.has_other_origin(b))
-    else {
+    let Some(((shard, a), (other, b))) = pairs.find(|((_, a), (_, b))| a.differs_from(b)) else {
         return Ok(());
     };
     let (a, b) = (a.short_commit(), b.short_commit());

@@ -9,7 +9,6 @@ use common::input_files::{self, Content, Expander, Measured};
 use common::{Error, Exit, Result, output};
 use history::reuse::{Input, SetId, Subject, Table, settings_of};
 use plan::config::Recipe;
-use sys::child::Spec;
 
 const COMMAND_LIMIT: Duration = Duration::from_secs(600);
 
@@ -148,7 +147,7 @@ fn output_of(text: &str) -> Result<Input> {
         Error::bad_input(format!("input_commands: `{text}` {how}"))
             .hint("it must succeed where `make` runs, and where the tests do")
     };
-    let captured = Spec::shell(text).capture(COMMAND_LIMIT);
+    let captured = common::shell::strict(text).capture(COMMAND_LIMIT);
     if let Some(signal) = sys::signal::received() {
         return Err(Error::new(Exit::Signal(signal), format!("`{text}` was interrupted")));
     }

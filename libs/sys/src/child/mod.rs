@@ -62,7 +62,7 @@ impl Spec {
         words.split_first().map(|(program, args)| Self::new(program).args(args))
     }
 
-    /// Shell text, for `/bin/sh -c`. Further arguments become `$0`, `$1` and so on.
+    /// Shell text of our own, for `/bin/sh -c`. Further arguments become `$0`, `$1` and so on.
     pub fn shell(text: impl AsRef<OsStr>) -> Self {
         Self::new("/bin/sh").arg("-c").arg(text)
     }

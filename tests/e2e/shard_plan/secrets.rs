@@ -1,0 +1,25 @@
+//! Others can read a build's directory and its reports, so neither holds a secret.
+
+use common::Exit;
+
+use super::{failure, project, report};
+
+#[test]
+fn a_variable_s_name_stands_for_its_value_in_the_command_the_output_and_the_logs() {
+    let ci = project("a", "[[stage]]\nname = 's'\nlogs = ['*.log']").with("API_TOKEN", "s3cr3t-value");
+    ci.script("bin/sim", r#"echo "ERROR: $2 was refused" | tee sim.log; exit 1"#);
+    ci.sh(r#"shard-plan make; shard-plan run -- sim --token "$API_TOKEN" --password=typed-in"#).fails_with(Exit::No);
+    let again = failure(&report(&ci, Exit::No), "a", &["$API_TOKEN was refused"]);
+    ci.sh("timing-merge update; timing-merge report --save saved >report").fails_with(Exit::No);
+    ci.sh("grep -r -e s3cr3t -e typed-in root saved report").fails_with(Exit::No);
+    ci.sh(&again).fails_with(Exit::No).stdout_is("ERROR: s3cr3t-value was refused\n");
+}
+
+#[test]
+fn a_plan_is_not_made_with_a_secret_in_its_command() {
+    let ci = project("a", "").with("API_TOKEN", "s3cr3t-value");
+    let refused = ci.sh(r#"shard-plan make --command "sim $API_TOKEN""#).fails_with(Exit::BadInput);
+    refused.stderr_has("API_TOKEN").never_says("s3cr3t");
+    ci.sh(r#"shard-plan make --command 'test "$API_TOKEN"'; shard-plan run"#).succeeds();
+    ci.sh("grep -r s3cr3t root").fails_with(Exit::No);
+}
