@@ -1,6 +1,6 @@
 //! Take the lock, run the command, let go.
 
-use common::{Error, Exit, Result, escape, settings, units};
+use common::{Error, Exit, Result, settings, units};
 use lease::{Lock, Mode};
 use sys::child::Spec;
 use sys::{clock, signal};
@@ -55,12 +55,17 @@ fn spec_of(command: &Command) -> (Spec, String) {
     match command {
         Command::Shell(text) => {
             let shell = settings::path("SHELL").unwrap_or_else(|| "/bin/sh".into());
-            (Spec::new(shell).arg("-c").arg(text), text.clone())
+            (Spec::new(shell).arg("-c").arg(text), program_in(text).unwrap_or("a shell").to_owned())
         }
         Command::Words(words) => {
-            let shown: Vec<String> =
-                words.iter().map(|word| escape::shell(&word.to_string_lossy()).into_owned()).collect();
-            (Spec::new(&words[0]).args(&words[1..]), shown.join(" "))
+            let shown = program_in(&words[0].to_string_lossy()).unwrap_or("a command").to_owned();
+            (Spec::new(&words[0]).args(&words[1..]), shown)
         }
     }
+}
+
+/// The name of the program that `text` starts with. All else may be a secret, and so may a first word like `TOKEN=x`.
+fn program_in(text: &str) -> Option<&str> {
+    let is_plain = |word: &&str| word.chars().all(|c| c.is_alphanumeric() || "/._-+".contains(c));
+    text.split_whitespace().next().filter(is_plain)?.rsplit('/').next()
 }

@@ -152,7 +152,7 @@ fn users_of_one_group_share_a_lock_whatever_their_umask() {
     }
     let mut holder = ci.start_sh(&format!("{} L stay a", user(60001)));
     ci.wait_for("a.in");
-    ci.sh(&format!("{} -n L true", user(60002))).fails_with(Exit::Busy).stderr_has("stay a");
+    ci.sh(&format!("{} -n L true", user(60002))).fails_with(Exit::Busy).stderr_has("(stay)");
     ci.sh(&format!("{} L true", user(60003).replace("--groups 60000", "--clear-groups"))).fails_with(Exit::Io);
     holder.kill();
     ci.sh(&format!("{} L true", user(60002))).succeeds();

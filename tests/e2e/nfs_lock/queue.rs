@@ -91,7 +91,7 @@ fn a_conflict_exits_75_or_as_asked_and_names_the_holder() {
     let holder = hold(&ci, "L stay", "a");
     for flags in ["-n", "--nonblock", "--nb", "-xn", "-w 0", "-w0.2", "--wait=0.2s", "--timeout 0.2"] {
         let busy = ci.sh(&format!("nfs-lock {flags} L touch ran")).fails_with(Exit::Busy);
-        busy.stderr_has(&format!("pid {}", holder.pid())).stderr_has("(stay a)");
+        busy.stderr_has(&format!("pid {}", holder.pid())).stderr_has("(stay)");
     }
     ci.sh("nfs-lock -n -E 7 L touch ran").fails_with(Exit::Code(7));
     ci.sh("nfs-lock -w 0.1 -E 0 L touch ran").succeeds();
@@ -129,7 +129,7 @@ fn status_shows_each_holder_and_waiter() {
     let (holder, waiter) = (hold(&ci, "L stay", "a"), queue(&ci, "-s L echo 'two words'"));
     let (shown, host) = (status(&ci), ci.sh("uname -n").stdout);
     for (party, pid, command) in
-        [(&shown["holders"][0], holder.pid(), "stay a"), (&shown["waiters"][0], waiter.pid(), "echo 'two words'")]
+        [(&shown["holders"][0], holder.pid(), "stay"), (&shown["waiters"][0], waiter.pid(), "echo")]
     {
         let found = json!([party["host"], party["pid"], party["job"], party["build"], party["command"]]);
         assert_eq!(found, json!([host.trim(), pid, "soc", "41", command]));
@@ -146,4 +146,19 @@ fn the_path_itself_is_never_touched_and_flock_plays_no_part() {
     let ci = sandbox();
     ci.sh("nfs-lock absent true; test ! -e absent; mkdir dir; nfs-lock dir/ true; rmdir dir").succeeds();
     ci.sh("echo data >L; flock L nfs-lock -n L cat L; nfs-lock L flock -n L cat L").stdout_is("data\ndata\n");
+}
+
+#[test]
+fn of_a_command_only_the_programs_name_is_stored_or_shown() {
+    let ci = sandbox();
+    let holder = hold(&ci, "L env PASSWORD=SECRET stay", "a");
+    let waiters =
+        ["L true --password SECRET", "L -c 'true SECRET'", "L -c 'TOKEN=SECRET true'"].map(|it| queue(&ci, it));
+    ci.sh("nfs-lock --status L; nfs-lock --status --json L; cat L.lease/state.*")
+        .stdout_has("env")
+        .never_says("SECRET");
+    release(&ci, holder, "a");
+    for waiter in waiters {
+        waiter.wait().succeeds().stderr_has("(env)").never_says("SECRET");
+    }
 }
