@@ -22,7 +22,7 @@ use store::{Root, trash};
 use sys::{clock, dir};
 
 use decide::{Decision, Item, What};
-use policy::{Policy, Size};
+use policy::Policy;
 
 const LARGEST_POLICY: u64 = 1 << 20;
 
@@ -46,7 +46,7 @@ struct Args {
     days: Option<Duration>,
     /// remove the least recently used of cache, images and agents until together they fit, such as 500G
     #[argh(option, from_str_fn(policy::parse_size))]
-    max_size: Option<Size>,
+    max_size: Option<u64>,
 }
 
 fn main() -> ExitCode {
@@ -62,11 +62,8 @@ fn run(args: Args, _: cli::Tail) -> Result<Exit> {
     if args.keep.is_some() && !trees.iter().any(|tree| tree.has_series()) {
         log::warn!("--keep counts builds and images, so it changes nothing here");
     }
-    if let Some(Size { bytes, lacks_unit: true }) = args.max_size {
-        log::warn!("--max-size has no unit, so the limit is {bytes} bytes; write it like 500G or 500B");
-    }
     let root = Root::open()?;
-    let policy = read_policy(&root)?.with(args.keep, args.days, args.max_size.map(|size| size.bytes));
+    let policy = read_policy(&root)?.with(args.keep, args.days, args.max_size);
     let now = server_now(&root, args.dry_run)?;
 
     let (items, mut errors) = scan::scan(&root, &trees, args.tree.is_empty(), now)?;
@@ -112,9 +109,6 @@ fn read_policy(root: &Root) -> Result<Policy> {
         return Ok(Policy::default());
     }
     let text = text::read("the policy", &path, LARGEST_POLICY)?;
-    if policy::is_blank(&text) {
-        log::warn!("{path:?} is empty, so the defaults hold; write the policy in it, or remove it");
-    }
     Policy::parse(&path.display().to_string(), &text)
 }
 

@@ -43,28 +43,12 @@ pub fn parse_days(text: &str) -> Result<Duration, String> {
     read.ok_or_else(|| format!("{text:?} is not a number of days: write it like 30, 0.5 or 0"))
 }
 
-#[derive(Clone, Copy)]
-pub struct Size {
-    pub bytes: u64,
-    /// A bare number is bytes, which hardly anybody means: 500 empties the caches.
-    pub lacks_unit: bool,
-}
-
-pub fn parse_size(text: &str) -> Result<Size, String> {
-    let bytes = units::parse_size(text)?;
-    Ok(Size { bytes, lacks_unit: text.trim().parse::<f64>().is_ok_and(|number| number != 0.0) })
-}
-
-fn parse_size_with_unit(text: &str) -> Result<u64, String> {
-    match parse_size(text)? {
-        Size { bytes, lacks_unit: false } => Ok(bytes),
-        _ => Err(format!("{text} has no unit: write it like \"{text}G\" or \"{text}B\"")),
+/// A bare number would be bytes, which hardly anybody means: 500 would empty the caches.
+pub fn parse_size(text: &str) -> Result<u64, String> {
+    match text.trim().parse::<f64>() {
+        Ok(number) if number > 0.0 => Err(format!("{text} has no unit: write it like \"{text}G\" or \"{text}B\"")),
+        _ => units::parse_size(text),
     }
-}
-
-/// Whether a policy's text has nothing but comments, as after a write that failed.
-pub fn is_blank(text: &str) -> bool {
-    TomlFile::new("", text).parse().is_ok_and(|table| table.is_empty())
 }
 
 fn default_rule(tree: Tree) -> Rule {
@@ -89,9 +73,7 @@ fn read_rule(file: &TomlFile, tree: Tree, table: &Table, rule: &mut Rule) -> Res
         match &**key.get_ref() {
             "keep" if tree.has_series() => rule.keep = file.read_as_flag("keep", value, parse_keep)?,
             "days" => rule.age = file.read_as_flag("days", value, parse_days)?,
-            "max_size" if tree.is_cache() => {
-                rule.max_size = Some(file.read_as_flag("max_size", value, parse_size_with_unit)?)
-            }
+            "max_size" if tree.is_cache() => rule.max_size = Some(file.read_as_flag("max_size", value, parse_size)?),
             other => {
                 let known = [("keep", tree.has_series()), ("days", true), ("max_size", tree.is_cache())];
                 let known: Vec<&str> = known.iter().filter(|(_, applies)| *applies).map(|(key, _)| *key).collect();
@@ -109,6 +91,10 @@ impl Policy {
     pub fn parse(name: &str, text: &str) -> Result<Self> {
         let file = TomlFile::new(name, text);
         let table = file.parse().map_err(|why| Error::at(name, why.line, why.message))?;
+        // A write that failed leaves this, and the defaults may keep less than the lost policy would.
+        if table.is_empty() {
+            return Err(Error::bad_input(format!("{name} is empty")).hint("write the policy in it, or remove it"));
+        }
         if let Some(value) = table.get("version")
             && file.read_as_flag("version", value, parse_keep)? > VERSION
         {
@@ -119,9 +105,7 @@ impl Policy {
         for (key, value) in &table {
             match (&**key.get_ref(), key.get_ref().parse::<Tree>(), value.get_ref().as_table()) {
                 ("version", ..) => {}
-                ("max_size", ..) => {
-                    policy.max_size = Some(file.read_as_flag("max_size", value, parse_size_with_unit)?)
-                }
+                ("max_size", ..) => policy.max_size = Some(file.read_as_flag("max_size", value, parse_size)?),
                 (_, Ok(tree), Some(table)) => {
                     read_rule(&file, tree, table, policy.rules.entry(tree).or_insert(default_rule(tree)))?
                 }

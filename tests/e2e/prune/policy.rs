@@ -102,16 +102,20 @@ fn a_dry_run_gives_each_decision_with_its_reason_and_bytes() {
 }
 
 #[test]
-fn a_size_with_no_unit_and_an_empty_file_keep_their_meaning_with_a_warning() {
+fn a_size_with_no_unit_and_an_empty_file_delete_nothing() {
     let ci = Sandbox::new();
     let paths = [entry(&ci, Cache, "a", 5000, 1.0), entry(&ci, Cache, "b", 5000, 31.0)];
     for text in ["", "\u{feff}\r\n# to do\r\n"] {
         ci.write("root/retention.toml", text);
-        ci.sh("prune").succeeds().stderr_has("retention.toml\" is empty, so the defaults hold");
+        ci.sh("prune").fails_with(Exit::BadInput).stderr_has("retention.toml is empty");
     }
+    ci.write("root/retention.toml", "max_size = 500");
+    ci.sh("prune").fails_with(Exit::BadInput).stderr_has("no unit");
     ci.write("root/retention.toml", "version = 1");
+    ci.sh("prune --max-size 500").fails_with(Exit::Usage).stderr_has("500G");
+    assert_eq!(present(&ci, &paths), "xx");
     ci.sh("prune --max-size 500G; prune --dry-run --max-size 0").succeeds().never_says("warning");
     assert_eq!(present(&ci, &paths), "x-");
-    ci.sh("prune --max-size 500").succeeds().stderr_has("no unit, so the limit is 500 bytes");
+    ci.sh("prune --max-size 500B").succeeds();
     assert_eq!(present(&ci, &paths), "--");
 }
