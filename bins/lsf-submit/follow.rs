@@ -217,6 +217,19 @@ impl Follower<'_> {
             }
             Ok(()) => {}
         }
+        // After the end was read, so that all which the command took of its input is known.
+        match self
+            .submitter
+            .feed
+            .as_ref()
+            .map(|feed| feed.lock().expect("nothing panics with this lock").pass_on(&self.run))
+        {
+            Some(Ok(true)) => self.last_news = now,
+            Some(Err(error)) if self.ended.is_none() && record.stopped().is_none() && signal::received().is_none() => {
+                return Some(SubmissionEnd::Failed(error));
+            }
+            _ => {}
+        }
         if let Some((end, since)) = self.ended.clone().filter(|(end, _)| end.interrupted.is_none()) {
             return self.finished(&end, now - since);
         }

@@ -21,6 +21,7 @@ use store::jobs::{Command, CommandStatus, Job, JobRun, JobRunEnd, JobRunStart, K
 use sys::process::{Identity, Life};
 use sys::{clock, host, signal};
 
+use crate::feed::Feeder;
 use crate::{environment, logs, poll, relay, shim};
 
 /// From TERM to KILL: an aborted build's job is to be gone within five seconds.
@@ -121,7 +122,12 @@ pub fn check_host(command: &Command) -> Result<(), String> {
     // Past any "no such directory" that NFS has cached.
     let _ = sys::dir::open_fresh(dir);
     let entered = fs::metadata(dir.join("."));
-    entered.map_err(|why| format!("the host {host} cannot see the working directory {dir:?}: {why}"))?;
+    let found = entered.map_err(|why| format!("the host {host} cannot see the working directory {dir:?}: {why}"))?;
+    if command.dir_inode.is_some_and(|inode| inode != found.ino()) {
+        return Err(format!(
+            "on the host {host}, {dir:?} is another directory than the submitter's; --any-dir accepts that"
+        ));
+    }
     command.scratch.as_ref().map_or(Ok(()), |scratch| check_scratch(scratch.dir.as_deref(), scratch.min_free))
 }
 
@@ -183,15 +189,17 @@ fn execute(
         let (file, (pipe, writer)) = (run.create_output(stream)?, io::pipe().on("make a pipe for", record.path())?);
         Ok::<_, Error>((thread::spawn(move || relay::store(pipe, file)), writer))
     };
-    let ((out, mut to_out), (err, mut to_err)) = (store(Stream::Stdout)?, store(Stream::Stderr)?);
+    let ((out, to_out), (err, mut to_err)) = (store(Stream::Stdout)?, store(Stream::Stderr)?);
     if command.one_stream {
         to_err = to_out.try_clone().on("make a pipe for", record.path())?;
     }
-    if fs::metadata(dir).is_ok_and(|found| found.ino() != command.dir_inode) {
-        let doubt = format!("lsf-submit: warning: {dir:?} on {} may not be the same directory as here\n", host::name());
-        let _ = io::Write::write_all(if command.one_stream { &mut to_out } else { &mut to_err }, doubt.as_bytes());
-    }
-    let spec = spec.dir(dir).env("PWD", dir).stdin(record.input()?.map_or_else(Stdio::null, Stdio::from));
+    let (feeder, input) = match command.is_fed {
+        true => {
+            Feeder::start(run).map(|(feeder, pipe)| (Some(feeder), pipe.into())).on("make a pipe for", record.path())?
+        }
+        false => (None, record.input()?.map_or_else(Stdio::null, Stdio::from)),
+    };
+    let spec = spec.dir(dir).env("PWD", dir).stdin(input);
     let spec = lease.guard(spec.stdout(to_out).stderr(to_err).grace(GRACE));
     let mut child = spec.spawn().map_err(|why| Error::spawn(&words[0], why))?;
     let status = loop {
@@ -208,6 +216,7 @@ fn execute(
     let may_follow = !status.success() || scheduler.description().signals_children_first;
     let signalled = signal::sleep(if may_follow { TICK } else { Duration::ZERO });
     end.interrupted = signalled.or(end.interrupted).or(child.is_lost().then_some(signal::KILL));
+    feeder.into_iter().for_each(Feeder::finish);
     for (length, copier) in end.lengths.iter_mut().zip([out, err]) {
         *length = copier.join().expect("copying does not panic").on("store the job's output in", record.path())?;
     }

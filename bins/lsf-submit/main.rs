@@ -3,6 +3,7 @@
 //! The submitter ([`run`]) and the job ([`job`]) meet only in the job's record on shared storage: see `store::jobs`.
 
 mod environment;
+mod feed;
 mod follow;
 mod hooks;
 mod job;

@@ -56,9 +56,12 @@ macro_rules! with_run_options {
             /// have LSF call pre-exec and post-exec for the job; not for Slurm
             #[argh(switch)]
             hooks: bool,
-            /// read standard input to its end and give it to the job, even from a pipe
+            /// read standard input to its end before the job is submitted, even from a terminal
             #[argh(switch)]
             stdin: bool,
+            /// accept a host on which the working directory's path leads to another directory than here
+            #[argh(switch)]
+            any_dir: bool,
             $($own)*
         }
 
@@ -68,7 +71,8 @@ macro_rules! with_run_options {
                 let values = values.filter_map(|(name, value)| Some((name, value.clone())).filter(|_| value.is_some()));
                 let extra = self.bsub_arg.iter().map(|word| ("bsub_arg", Some(word.clone())));
                 let extra = extra.chain(self.sbatch_arg.iter().map(|word| ("sbatch_arg", Some(word.clone()))));
-                let switches = [("hooks", self.hooks), ("stdin", self.stdin)].into_iter().filter(|switch| switch.1);
+                let switches = [("hooks", self.hooks), ("stdin", self.stdin), ("any_dir", self.any_dir)];
+                let switches = switches.into_iter().filter(|switch| switch.1);
                 Flags(values.chain(extra).chain(switches.map(|(name, _)| (name, None))).collect())
             }
         }
@@ -115,6 +119,7 @@ pub struct Options {
     pub extra_arguments: Vec<String>,
     pub hooks: bool,
     pub stdin: bool,
+    pub any_dir: bool,
 }
 
 enum Mode {
@@ -201,6 +206,7 @@ impl Flags {
             extra_arguments,
             hooks: self.get("hooks", switch)?.unwrap_or(false),
             stdin: self.get("stdin", switch)?.unwrap_or(false),
+            any_dir: self.get("any_dir", switch)?.unwrap_or(false),
         };
         if !is_local {
             self.refuse_what_would_be_dropped(&options)?;

@@ -16,6 +16,7 @@ use store::Root;
 use store::jobs::{Command, Word};
 use sys::signal;
 
+use crate::feed::Feed;
 use crate::follow::{self, SubmissionEnd};
 use crate::options::Options;
 use crate::submitter::Submitter;
@@ -35,11 +36,13 @@ pub fn run(options: Options, words: Tail) -> Result<Exit> {
         return Ok(spec.spawn().map_err(|why| Error::spawn(&words[0], why))?.wait().into());
     }
     let (dir, dir_inode) = working_dir()?;
+    let feed = as_file(io::stdin()).ok().filter(|_| !options.stdin).and_then(Feed::of);
     let submitter = Arc::new(Submitter {
         command: Command {
             words: words.into_iter().map(Word).collect(),
             dir: Word(dir.into()),
-            dir_inode,
+            dir_inode: (!options.any_dir).then_some(dir_inode),
+            is_fed: feed.is_some(),
             one_stream: streams_are_one(),
             scratch: options.scratch.clone(),
         },
@@ -47,6 +50,7 @@ pub fn run(options: Options, words: Tail) -> Result<Exit> {
         client: Client::from_env(options.scheduler)?,
         poll: poll::period()?,
         input: input(options.stdin).on("read", Path::new("standard input"))?,
+        feed: feed.map(Mutex::new),
         current: Mutex::default(),
         options,
     });
@@ -117,8 +121,7 @@ fn streams_are_one() -> bool {
     matches!((identity(as_file(io::stdout())), identity(as_file(io::stderr()))), (Ok(out), Ok(err)) if out == err)
 }
 
-/// The job's input. A file is copied and left where it was. A pipe is read only on request: it may never end, or feed
-/// the loop that calls us.
+/// The job's whole input: a file, which is copied and left where it was, or on request whatever else it is.
 fn input(is_wanted: bool) -> io::Result<Option<Vec<u8>>> {
     let Ok(mut source) = as_file(io::stdin()) else { return Ok(None) };
     let start = if source.metadata()?.is_file() { Some(source.stream_position()?) } else { None };

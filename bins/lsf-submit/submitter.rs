@@ -7,6 +7,7 @@ use scheduler::Client;
 use store::Root;
 use store::jobs::Command;
 
+use crate::feed::Feed;
 use crate::options::Options;
 use crate::submission::Submission;
 
@@ -14,7 +15,9 @@ use crate::submission::Submission;
 pub struct Submitter {
     pub options: Options,
     pub command: Command,
+    /// The input, if all of it is known; or else where it comes from.
     pub input: Option<Vec<u8>>,
+    pub feed: Option<Mutex<Feed>>,
     pub root: Root,
     pub client: Client,
     pub poll: Duration,

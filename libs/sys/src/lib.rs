@@ -8,6 +8,7 @@ pub mod handle;
 pub mod host;
 pub mod limits;
 pub mod memory;
+pub mod pipe;
 pub mod place;
 pub mod pool;
 pub mod process;

@@ -43,6 +43,14 @@ fn retries_cover_a_job_that_dies_without_a_word(farm: &dyn Cluster) {
     assert_eq!(farm.jobs().len(), 2);
 }
 
+fn a_retry_gets_the_piped_input_from_its_start(farm: &dyn Cluster) {
+    let job = "head -c 200000 >part; [ -e again ] || { touch again; sleep 600; }; cat part - | cksum";
+    let submitter = farm.start_sh(&format!("seq 100000 | lsf-submit run --retries 1 -- sh -c '{job}'"));
+    farm.wait_for("again");
+    farm.cause(Event::Crash, farm.wait_for_job(1, Phase::Started));
+    submitter.wait().succeeds().stdout_is(&farm.sh("seq 100000 | cksum").stdout);
+}
+
 fn the_commands_own_failure_is_never_retried(farm: &dyn Cluster) {
     for (end, code) in [("exit 69", 69), ("kill -9 $$", 137)] {
         farm.run(&["lsf-submit", "run", "--retries", "3", "--", "sh", "-c", end]).fails_with(Exit::Code(code));
@@ -115,6 +123,7 @@ on_each_scheduler!(
     a_job_that_pends_too_long_is_withdrawn_with_the_reason,
     a_cancelled_job_is_not_retried_and_has_not_passed_even_if_it_exits_0,
     retries_cover_a_job_that_dies_without_a_word,
+    a_retry_gets_the_piped_input_from_its_start,
     the_commands_own_failure_is_never_retried,
     a_requeued_job_is_followed,
     a_suspended_job_is_waited_for,

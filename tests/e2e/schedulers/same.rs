@@ -70,12 +70,39 @@ fn streams_that_were_joined_keep_their_order(farm: &dyn Cluster) {
     farm.sh(&format!("{QUIET} {text}")).succeeds().stdout_is("1\n2\n3\n4\n");
 }
 
-fn input_comes_from_a_file_and_from_a_pipe_only_on_request(farm: &dyn Cluster) {
+fn input_comes_from_a_file_or_a_pipe_and_what_is_not_read_stays(farm: &dyn Cluster) {
     farm.write("script.tcl", "synth\n");
     farm.sh("lsf-submit run -- cat <script.tcl").succeeds().stdout_is("synth\n");
     farm.sh("echo piped | lsf-submit run --stdin -- cat").succeeds().stdout_is("piped\n");
     let each = r#"printf 'a\nb\n' | while read -r word; do lsf-submit run -- echo "$word"; done"#;
     farm.sh(each).succeeds().stdout_is("a\nb\n");
+    farm.sh("echo 'exit 1' | lsf-submit run -- sh").fails_with(Exit::Code(1));
+    farm.sh("seq 3 | { lsf-submit run -- sh -c 'read line; echo job $line'; cat; }").stdout_is("job 1\n2\n3\n");
+    farm.sh("lsf-submit shim shims cksum; seq 3000000 | shims/cksum >there; seq 3000000 | cksum | cmp - there")
+        .succeeds();
+}
+
+fn input_arrives_as_it_comes_and_need_never_end(farm: &dyn Cluster) {
+    let talk = "echo one; until [ -e got.one ]; do sleep 0.05; done; echo two; until [ -e over ]; do sleep 0.05; done";
+    let job = "read word; touch got.$word; read word; echo $word";
+    farm.sh(&format!("({talk}) | {{ lsf-submit run -- sh -c '{job}'; touch over; }}")).succeeds().stdout_is("two\n");
+    farm.sh("yes | lsf-submit run -- head -1").succeeds().stdout_is("y\n");
+    // Node gives its children sockets for pipes.
+    let (mut ours, theirs) = std::os::unix::net::UnixStream::pair().unwrap();
+    std::io::Write::write_all(&mut ours, b"exit 3\n").unwrap();
+    let mut command = farm.command(&["lsf-submit", "run", "--", "sh"]);
+    assert_eq!(command.stdin(std::os::fd::OwnedFd::from(theirs)).output().unwrap().status.code(), Some(3));
+}
+
+fn another_directory_of_the_same_name_is_not_worked_in(farm: &dyn Cluster) {
+    for (number, (flag, code)) in (1..).zip([("", 69), ("--any-dir", 0)]) {
+        farm.close();
+        let job = farm.start_sh(&format!("mkdir w{number}; cd w{number}; exec lsf-submit run {flag} -- touch ran"));
+        farm.wait_for_job(number, Phase::Pending);
+        farm.sh(&format!("mv w{number} old{number}; mkdir w{number}")).succeeds();
+        farm.open();
+        assert_eq!((job.wait().code(), farm.exists(&format!("w{number}/ran"))), (code, code == 0));
+    }
 }
 
 fn a_command_that_cannot_start_exits_as_in_the_shell(farm: &dyn Cluster) {
@@ -163,12 +190,14 @@ fn soft_limits_arrive(farm: &dyn Cluster) {
 
 on_each_scheduler!(
     soft_limits_arrive,
+    input_arrives_as_it_comes_and_need_never_end,
+    another_directory_of_the_same_name_is_not_worked_in,
     through_a_shim_the_output_and_the_status_are_those_of_a_local_run,
     bytes_that_are_not_text_and_long_arguments_and_output_pass_whole,
     the_directory_environment_and_umask_travel_but_secrets_are_never_stored,
     output_shows_while_the_job_runs,
     streams_that_were_joined_keep_their_order,
-    input_comes_from_a_file_and_from_a_pipe_only_on_request,
+    input_comes_from_a_file_or_a_pipe_and_what_is_not_read_stays,
     a_command_that_cannot_start_exits_as_in_the_shell,
     a_reader_that_goes_away_ends_the_job,
     a_job_runs_no_command_that_another_could_have_changed,

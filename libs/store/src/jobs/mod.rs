@@ -3,7 +3,8 @@
 //! ```text
 //! jobs/<id>/job.json          whose it is, and of which build; written before anything starts
 //!           <lease>/          the owner's lease
-//!           command.json      a scheduler's only, like all that follows; `stdin` lies beside it
+//!           command.json      a scheduler's only, like all that follows
+//!           stdin             its input; for a pipe, stdin.json and run.<n>.read.json say how far each side is
 //!           run.<n>.json      each start of the job, with .stdout, .stderr, .end.json and a lease of its own
 //!           refused.<r>.json  a host that pre-exec turned down
 //!           lsf-report.txt    written by the scheduler
@@ -18,12 +19,14 @@
 
 mod finished;
 mod guarded;
+mod input;
 mod job_record;
 mod owned;
 mod polls;
 mod run;
 
 pub use finished::{Finished, finished};
+pub use input::InputMark;
 pub use job_record::{Job, Kind, Member, Reason, Record};
 pub use owned::Owned;
 pub use polls::Polls;

@@ -17,14 +17,17 @@ use super::guarded::{open_own, read_all, read_own, write_own};
 use super::job_record::Record;
 
 /// Arguments, input and output may hold secrets.
-const PRIVATE: Access = Access::Mode(0o600);
+pub(super) const PRIVATE: Access = Access::Mode(0o600);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Command {
     pub words: Vec<Word>,
     pub dir: Word,
-    /// Tells the directory from another of the same name on the execution host.
-    pub dir_inode: u64,
+    /// Tells the directory from another of the same name on the execution host. `None`: any will do.
+    pub dir_inode: Option<u64>,
+    /// The input comes piece by piece.
+    #[serde(default)]
+    pub is_fed: bool,
     /// stderr goes to stdout.
     pub one_stream: bool,
     pub scratch: Option<Scratch>,
@@ -157,10 +160,6 @@ impl Record {
         Ok(Some((versioned::decode(&bytes, &path)?, digest::of(&bytes))))
     }
 
-    pub fn input(&self) -> Result<Option<File>> {
-        open_own(&self.path.join("stdin"))
-    }
-
     pub fn report(&self) -> PathBuf {
         self.path.join("lsf-report.txt")
     }
@@ -210,7 +209,7 @@ impl JobRun {
         &self.record
     }
 
-    fn path(&self, ending: &str) -> PathBuf {
+    pub(super) fn path(&self, ending: &str) -> PathBuf {
         self.record.path.join(format!("run.{}.{ending}", self.number))
     }
 
