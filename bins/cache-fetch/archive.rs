@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fs::{self, File, Metadata};
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -13,6 +13,7 @@ use common::{Error, IoContext, Result};
 use store::cache::Kind;
 use store::sparse::Sparse;
 use store::unpack::{Attributes, Failure, Links, Unpacker};
+use sys::readers::Readers;
 use tar::{Builder, EntryType, Header};
 use walkdir::WalkDir;
 
@@ -48,9 +49,10 @@ pub fn compressor<W: Write>(out: W) -> io::Result<zstd::Encoder<'static, W>> {
 }
 
 /// Every name in a tree, each directory before what it holds, in one order on every machine. The top is `.`; no
-/// symbolic link below it is followed.
+/// symbolic link below it is followed, and what we keep beside a DEST is left out.
 pub fn walk(top: &Path) -> impl Iterator<Item = Result<(PathBuf, Metadata)>> {
-    WalkDir::new(top.join(".")).sort_by_file_name().into_iter().map(move |entry| {
+    let entries = WalkDir::new(top.join(".")).sort_by_file_name().into_iter();
+    entries.filter_entry(|entry| entry.depth() == 0 || !sys::place::is_ours(entry.file_name())).map(move |entry| {
         let entry = entry.map_err(|why| {
             let path = why.path().unwrap_or(top).to_owned();
             Error::io("read", &path, why.into_io_error().unwrap_or_else(|| ErrorKind::Other.into()))
@@ -61,13 +63,14 @@ pub fn walk(top: &Path) -> impl Iterator<Item = Result<(PathBuf, Metadata)>> {
     })
 }
 
-/// Writes the file or the tree at `source` as an entry stores it.
-pub fn pack(source: &Path, label: &str, out: &mut dyn Write) -> Result<Kind> {
+/// Writes the file or the tree at `source` as an entry stores it, and says who may read all of it.
+pub fn pack(source: &Path, label: &str, out: &mut dyn Write) -> Result<(Kind, Readers)> {
     let found = fs::metadata(source).on("read", source)?;
+    let mut readers = Readers::of(&found);
     let mut progress = Progress::bytes(format!("storing {label:?}"), found.is_file().then_some(found.len()));
     if found.is_file() {
         let stored = Unchanged::open(source, &found).and_then(|file| pour(&mut buffered(progress.reader(file)), out));
-        return stored.map(|_| Kind::File { mode: found.mode() & 0o777 }).on("store", source);
+        return stored.map(|_| (Kind::File { mode: found.mode() & 0o777 }, readers)).on("store", source);
     }
     if !found.is_dir() {
         return Err(special(source));
@@ -80,15 +83,16 @@ pub fn pack(source: &Path, label: &str, out: &mut dyn Write) -> Result<Kind> {
         if !(found.is_file() || found.is_dir() || found.is_symlink()) {
             return Err(special(&path));
         }
+        readers = readers.and(Readers::of(&found));
         let first = (found.is_file() && found.nlink() > 1)
             .then(|| first_names.entry((found.dev(), found.ino())).or_insert_with(|| name.clone()).as_path());
         let first = first.filter(|first| *first != name);
         append(&mut archive, &path, &name, &found, first, &mut progress).on("store", &path)?;
     }
-    archive.into_inner().and_then(|encoder| encoder.finish()).map(|_| Kind::Tree).on("store", source)
+    archive.into_inner().and_then(|encoder| encoder.finish()).map(|_| (Kind::Tree, readers)).on("store", source)
 }
 
-fn special(path: &Path) -> Error {
+pub fn special(path: &Path) -> Error {
     Error::bad_input(format!("cannot store {path:?}: it is not a file, a directory or a symbolic link"))
         .hint("leave sockets, pipes and devices out of what is cached")
 }
@@ -175,7 +179,7 @@ impl Read for Unchanged<'_> {
 }
 
 pub fn unpack_file(content: &mut dyn BufRead, mode: u32, path: &Path) -> io::Result<()> {
-    let file = File::create_new(path)?;
+    let file = File::options().write(true).create_new(true).mode(mode & 0o777).open(path)?;
     // Some file systems have no modes.
     let _ = file.set_permissions(fs::Permissions::from_mode(mode & 0o777));
     let mut out = Sparse::new(&file);

@@ -136,11 +136,6 @@ impl Engine {
         self.answer(&["tag", id.as_str(), tag]).map(drop)
     }
 
-    /// Takes a name from an image, and says whether it did. Docker cannot without deleting an image that has no other.
-    pub fn untag(self, id: &Id, tag: &str) -> bool {
-        self == Self::Podman && self.ask(&["untag", id.as_str(), tag]).is_ok_and(|output| output.status.success())
-    }
-
     /// Takes a name from an image. Docker deletes one that has no other, and refuses that while a container uses it.
     pub fn release(self, id: &Id, tag: &str) -> Result<()> {
         match self {

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::{self, BufRead, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -10,12 +11,14 @@ use common::cli::Tail;
 use common::{Error, Exit, IoContext, Result, units};
 use store::cache::{Key, Kind, Record};
 use sys::place::Staged;
+use sys::readers::Readers;
 
 use crate::download::Download;
+use crate::key::KeyFiles;
 use crate::locks::Patience;
 use crate::obtain::{Goal, Obtained, obtain};
 use crate::tiers::Tier;
-use crate::{archive, command, key, tiers};
+use crate::{archive, choose, command, key, tiers};
 
 /// Copy a cached file or tree to DEST. On a miss one caller downloads --url, or runs the command after --, which
 /// writes $SHARDYARD_OUT; the others wait for it.
@@ -74,13 +77,20 @@ pub fn run(args: Args, words: Tail) -> Result<Exit> {
         ([url], true) => Source::Download(Download::new(url, args.retries)?),
         _ => return Err(Error::usage("give one source: one --url, or a command after --")),
     };
-    let (patience, key) = (Patience::new(args.lease, args.wait)?, key::of_content(&args.key, &args.key_file)?);
+    let (patience, files) = (Patience::new(args.lease, args.wait)?, KeyFiles::read(args.key_file)?);
+    let key = key::of_content(&args.key, &files)?;
     store::check_dest(&args.dest)?;
     let staged = Staged::beside(&args.dest).map_err(|why| dest_error(&args.dest, why))?.replacing(args.replace);
     let tiers = tiers::available();
+    let key = match (args.sha256.as_ref().and_then(|sha256| choose::with_digest(&tiers, &key, sha256)), &source) {
+        (Some(found), _) => found,
+        (None, Source::None) => choose::newest(&tiers, &key, patience)?,
+        (None, Source::Download(download)) => key::of_url(&key, download.url()),
+        (None, Source::Command(words)) => key::of_command(&key, words),
+    };
     let mut goal = Get { key: &key, tiers: &tiers, dest: &args.dest, staged, source, sha256: args.sha256 };
-    match obtain(&tiers, &key, patience, &mut goal)? {
-        Obtained::Hit(_) => log::debug!("{:?} is cached", key.label()),
+    match obtain(&tiers, &key, &files, patience, &mut goal)? {
+        Obtained::Hit => log::debug!("{:?} is cached", key.label()),
         Obtained::Stored => log::info!("{:?} is cached now", key.label()),
         Obtained::Unstored(_) => log::warn!("{:?} was made, but could not be cached", key.label()),
         Obtained::Unpackable(error) => return Err(error),
@@ -163,11 +173,21 @@ impl Goal for Get<'_> {
         match &self.source {
             Source::None => Ok(()),
             Source::Command(words) => self.run_command(words).and_then(|()| check("what the command made")),
-            Source::Download(download) => download.run(path, self.staged.scratch(), &check),
+            Source::Download(download) => {
+                if let Some(Ok(found)) = download.local_file().map(fs::metadata) {
+                    let mode = found.mode() & 0o066 | 0o600;
+                    fs::File::options().write(true).create_new(true).mode(mode).open(path).on("create", path)?;
+                }
+                download.run(path, self.staged.scratch(), &check)
+            }
         }
     }
 
-    fn pack(&mut self, out: &mut dyn Write) -> Result<Kind> {
-        archive::pack(self.staged.path(), self.key.label(), out)
+    fn pack(&mut self, out: &mut dyn Write) -> Result<(Kind, Readers)> {
+        let (kind, readers) = archive::pack(self.staged.path(), self.key.label(), out)?;
+        // A download's own mode comes from the umask, and says nothing of its source.
+        let Source::Download(download) = &self.source else { return Ok((kind, readers)) };
+        let of_file = |file| fs::metadata(file).map_or(Readers::Owner, |found| Readers::of(&found));
+        Ok((kind, download.local_file().map_or(Readers::All, of_file)))
     }
 }

@@ -13,12 +13,14 @@ use common::cli::Tail;
 use common::{Error, Exit, IoContext, Result, output, units};
 use store::cache::{CacheEntry, Key, Kind, Record, repository};
 use sys::place::Staged;
+use sys::readers::Readers;
 
 use crate::engine::{Engine, Id, Identity};
+use crate::key::KeyFiles;
 use crate::locks::{self, Patience};
 use crate::obtain::{Goal, Obtained, obtain};
 use crate::tiers::Tier;
-use crate::{command, kept, key, tiers};
+use crate::{choose, command, kept, key, tiers};
 
 /// Put a container image in the local engine, and print its id. On a miss one caller runs the command after --, which
 /// builds or pulls TAG; the others wait and load it.
@@ -54,13 +56,16 @@ fn parse_tag(text: &str) -> Result<String, String> {
 }
 
 pub fn run(args: Args, build: Tail) -> Result<Exit> {
-    let (patience, key) = (Patience::new(args.lease, args.wait)?, key::of_image(&args.tag, &args.key_file)?);
+    let (patience, files) = (Patience::new(args.lease, args.wait)?, KeyFiles::read(args.key_file)?);
     let (engine, tiers) = (Engine::choose(args.engine, &build)?, tiers::available());
+    let key = key::of_image(&args.tag, &files);
+    let key = if build.is_empty() { choose::newest(&tiers, &key, patience)? } else { key::of_command(&key, &build) };
     let id = match already_tagged(engine, &args.tag, &key, &tiers)? {
         Some(id) => id,
         None => {
             let (identity, tag, key, tiers) = (engine.identity(), &args.tag, &key, &tiers);
-            Image { engine, identity, tag, key, tiers, patience, build, found: None, has_warned: false }.bring()?
+            Image { engine, identity, tag, key, tiers, patience, build, found: None, has_warned: false }
+                .bring(&files)?
         }
     };
     output::print(&format!("{}\n", id.as_str())).map(|()| Exit::Done)
@@ -101,10 +106,10 @@ fn id_in(record: &Record) -> Option<Id> {
 }
 
 impl Image<'_> {
-    fn bring(mut self) -> Result<Id> {
+    fn bring(mut self, files: &KeyFiles) -> Result<Id> {
         let _turn = locks::tag(self.tiers, self.tag, &self.identity, self.patience)?;
-        match obtain(self.tiers, self.key, self.patience, &mut self)? {
-            Obtained::Hit(_) => {}
+        match obtain(self.tiers, self.key, files, self.patience, &mut self)? {
+            Obtained::Hit => {}
             // Whatever was loaded came from a damaged entry.
             Obtained::Miss => self.found = None,
             Obtained::Stored => log::info!("{} is cached now", self.tag),
@@ -121,21 +126,25 @@ impl Image<'_> {
         Ok(found.in_engine)
     }
 
-    /// Keeps the image that is about to lose the tag, and gives it. Its id may have been printed a moment ago.
-    fn keep_what_is_tagged(&mut self) -> Result<Option<Id>> {
-        Ok(self.engine.find(self.tag)?.inspect(|id| self.keep(id, None)))
+    /// Keeps the image that is about to lose the tag, since its id may have been printed a moment ago. Gives it, and
+    /// whether it is kept.
+    fn keep_what_is_tagged(&mut self) -> Result<Option<(bool, Id)>> {
+        Ok(self.engine.find(self.tag)?.map(|id| (self.keep(&id, None), id)))
     }
 
-    fn keep(&mut self, image: &Id, cached: Option<&Id>) {
-        if let Err(error) = kept::keep(self.engine, self.tag, image, cached)
+    fn keep(&mut self, image: &Id, cached: Option<&Id>) -> bool {
+        let kept = kept::keep(self.engine, self.tag, image, cached);
+        if let Err(error) = &kept
             && !std::mem::replace(&mut self.has_warned, true)
         {
             log::warn!("{error}; an image may be lost when {} is built for another key", self.tag);
         }
+        kept.is_ok()
     }
 
-    /// Runs the build, and gives the id that it wrote to `SHARDYARD_OUT`, or else the one that it gave the tag.
-    fn run_build(&self) -> Result<Id> {
+    /// Runs the build, and gives the id that it wrote to `SHARDYARD_OUT`, or else the one that it gave the tag. `stale` is
+    /// the image that has the tag as the build starts.
+    fn run_build(&self, stale: Option<&Id>) -> Result<Id> {
         let temp = std::env::temp_dir();
         let scratch = Staged::beside(&temp.join("shardyard-image-id")).on("write in", &temp)?;
         let out = scratch.scratch().join("id");
@@ -151,6 +160,9 @@ impl Image<'_> {
             // `--iidfile` may hold the configuration's digest, by which the containerd store finds nothing.
             (Some(tagged), Some(written)) if !self.engine.has_part(&tagged, &written, tag)? => {
                 format!("{engine} has no image {}, and {tag} is another one", written.as_str())
+            }
+            (Some(tagged), None) if stale == Some(&tagged) => {
+                format!("left {tag} as it was, and wrote no id to $SHARDYARD_OUT")
             }
             (Some(tagged), _) => return Ok(tagged),
         };
@@ -185,17 +197,23 @@ impl Goal for Image<'_> {
     }
 
     fn make(&mut self) -> Result<()> {
-        let _moving = locks::tag_move(self.tiers, self.tag, &self.identity, self.patience)?;
-        let before = self.keep_what_is_tagged()?;
-        // A build that sets no tag would leave a stale image under it, to be cached for every machine.
-        let is_untagged = before.as_ref().is_some_and(|id| self.engine.untag(id, self.tag));
-        let built = self.run_build();
-        match (&before, &built) {
-            (Some(before), Err(_)) if is_untagged => drop(self.engine.tag(before, self.tag)),
-            (Some(before), Ok(built)) if !is_untagged && before == built => {
-                log::warn!("the build left {} as it was; check that the command sets this tag", self.tag);
+        let mut moving = locks::tag_move(self.tiers, self.tag, &self.identity, self.patience)?;
+        if let Some(error) = moving.failure.take() {
+            return Err(
+                error.hint("without a lock, another's build could be taken for ours; make HOME or the root writable")
+            );
+        }
+        // A build that sets no tag would leave a stale image under it, to be cached for every machine. Docker deletes an
+        // image with its last tag, so it must have been kept.
+        let (is_untagged, before) = match self.keep_what_is_tagged()? {
+            Some((is_kept, id)) => {
+                ((is_kept || self.engine == Engine::Podman) && self.engine.release(&id, self.tag).is_ok(), Some(id))
             }
-            _ => {}
+            None => (false, None),
+        };
+        let built = self.run_build(before.as_ref().filter(|_| !is_untagged));
+        if let Some(before) = before.filter(|_| is_untagged && built.is_err()) {
+            let _ = self.engine.tag(&before, self.tag);
         }
         let id = built?;
         self.keep(&id, Some(&id));
@@ -203,9 +221,9 @@ impl Goal for Image<'_> {
         Ok(())
     }
 
-    fn pack(&mut self, out: &mut dyn Write) -> Result<Kind> {
+    fn pack(&mut self, out: &mut dyn Write) -> Result<(Kind, Readers)> {
         let id = &self.found.as_ref().expect("the image is made before it is packed").in_engine;
-        self.engine.save(id, self.tag, out).map(|()| Kind::Image { id: id.as_str().to_owned() })
+        self.engine.save(id, self.tag, out).map(|()| (Kind::Image { id: id.as_str().to_owned() }, Readers::All))
     }
 }
 

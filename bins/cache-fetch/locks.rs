@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 
-use common::{Exit, Result, names, settings};
+use common::{Error, Exit, Result, names, settings};
 use lease::{Held, Lock, Mode, Wait};
 use store::cache::{CacheEntry, Record};
 use store::{Root, in_use};
@@ -53,25 +53,28 @@ pub fn reading(entry: &CacheEntry, record: &Record, patience: Patience) -> Optio
 
 /// Locks at a tag. Each container brings a new host name, so the last caller to leave removes their directories.
 #[derive(Default)]
-pub struct Turn(Vec<(Held, Lock)>);
+pub struct Turn {
+    held: Vec<(Held, Lock)>,
+    /// Why no root gave a lock, if none did.
+    pub failure: Option<Error>,
+}
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        for (held, lock) in self.0.drain(..).rev() {
+        for (held, lock) in self.held.drain(..).rev() {
             drop(held);
             lock.retire();
         }
     }
 }
 
-/// The turn at an image's tag among the callers of one engine. It is also taken under this machine's name, which is all
-/// that earlier releases know.
+/// The turn at an image's tag among the callers of one engine; for an unknown engine, among those of this machine.
 pub fn tag(tiers: &[Tier], tag: &str, engine: &Identity, patience: Patience) -> Result<Turn> {
     // Sorted, so that no two callers each hold what the other waits for.
-    let mut places = BTreeSet::from([sys::host::name()]);
-    if let Identity::Names(names) = engine {
-        places.extend(names.iter().cloned());
-    }
+    let places = match engine {
+        Identity::Names(names) => BTreeSet::from_iter(names.iter().cloned()),
+        Identity::Unknown => BTreeSet::from([sys::host::name()]),
+    };
     at_tag(tiers, tag, &Vec::from_iter(places), &Mode::Exclusive, patience)
 }
 
@@ -93,14 +96,12 @@ fn at_tag(tiers: &[Tier], tag: &str, places: &[String], mode: &Mode, patience: P
         let relative = Path::new("tags").join(names::component(&format!("{short} on {place}")));
         let lock = in_use::prepared(root, &relative).map(|lock| lock.named(format!("the tag {tag} on {place}")));
         match lock.and_then(|lock| Ok((patience.take(lock.clone().mode(mode.clone()))?, lock))) {
-            Ok(taken) => turn.0.push(taken),
+            Ok(taken) => turn.held.push(taken),
             Err(error) if is_final(error.exit) => return Err(error),
             Err(error) => failure = Some(error),
         }
     }
-    if let Some(error) = failure.filter(|_| turn.0.is_empty()) {
-        log::warn!("{error}; another build of {tag} in this engine could be taken for ours");
-    }
+    turn.failure = failure.filter(|_| turn.held.is_empty());
     Ok(turn)
 }
 

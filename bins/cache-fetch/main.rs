@@ -1,6 +1,7 @@
 //! cache-fetch: build or download once, for every machine.
 
 mod archive;
+mod choose;
 mod command;
 mod dir;
 mod download;
@@ -10,6 +11,7 @@ mod image;
 mod kept;
 mod key;
 mod list;
+mod listing;
 mod locks;
 mod obtain;
 mod put;

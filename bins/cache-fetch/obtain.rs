@@ -8,8 +8,10 @@ use std::io::{BufRead, Write};
 
 use common::{Error, Exit, IoContext, Result};
 use store::cache::{CacheEntry, Fault, Key, Kind, Record};
+use sys::readers::Readers;
 
 use crate::archive;
+use crate::key::KeyFiles;
 use crate::locks::{self, Patience};
 use crate::tiers::Tier;
 
@@ -24,14 +26,14 @@ pub trait Goal {
     fn take(&mut self, record: &Record, content: &mut dyn BufRead) -> Result<()>;
     fn can_make(&self) -> bool;
     fn make(&mut self) -> Result<()>;
-    /// Writes what `make` made, as an entry stores it.
-    fn pack(&mut self, out: &mut dyn Write) -> Result<Kind>;
+    /// Writes what `make` made, as an entry stores it, and says who may read it.
+    fn pack(&mut self, out: &mut dyn Write) -> Result<(Kind, Readers)>;
 }
 
 pub enum Obtained {
-    Hit(Record),
+    Hit,
     Stored,
-    /// It was made, but no tier took it. The reason has been logged.
+    /// It was made, but no tier took it, or a key file changed meanwhile. The reason has been logged.
     Unstored(Exit),
     /// It was made, but [`Goal::pack`] failed.
     Unpackable(Error),
@@ -52,11 +54,17 @@ fn unusable(side: Side) -> impl Fn(Error) -> Trouble {
     move |error| side(Fault::Unusable(error))
 }
 
-pub fn obtain(tiers: &[Tier], key: &Key, patience: Patience, goal: &mut dyn Goal) -> Result<Obtained> {
+pub fn obtain(
+    tiers: &[Tier],
+    key: &Key,
+    files: &KeyFiles,
+    patience: Patience,
+    goal: &mut dyn Goal,
+) -> Result<Obtained> {
     let entries = tiers.iter().map(|tier| CacheEntry::at(&tier.root, key.relative())).collect();
     let would_make = goal.can_make();
-    let obtained = Attempt { entries, key, patience, goal, failure: None }.run()?;
-    if would_make && matches!(obtained, Obtained::Hit(_)) {
+    let obtained = Attempt { entries, key, files, patience, goal, failure: None }.run()?;
+    if would_make && matches!(obtained, Obtained::Hit) {
         common::delays::note_cache_hit();
     }
     Ok(obtained)
@@ -66,6 +74,7 @@ struct Attempt<'a> {
     /// The origin, then any mirror.
     entries: Vec<CacheEntry<'a>>,
     key: &'a Key,
+    files: &'a KeyFiles,
     patience: Patience,
     goal: &'a mut dyn Goal,
     /// Why the last tier was left out.
@@ -123,7 +132,7 @@ impl Attempt<'_> {
     fn serve(&mut self, record: Record) -> Result<Option<Obtained>, Trouble> {
         self.entries.iter().for_each(CacheEntry::mark_used);
         if self.goal.is_met_by(&record).map_err(Trouble::Goal)? {
-            return Ok(Some(Obtained::Hit(record)));
+            return Ok(Some(Obtained::Hit));
         }
         let origin = &self.entries[0];
         let (entry, stored, side): (_, _, Side) = match self.entries.get(1) {
@@ -143,7 +152,7 @@ impl Attempt<'_> {
         };
         let _reading = locks::reading(entry, &stored, self.patience);
         entry.read(&stored, |content| self.goal.take(&stored, content)).map_err(side)?.map_err(Trouble::Goal)?;
-        Ok(Some(Obtained::Hit(stored)))
+        Ok(Some(Obtained::Hit))
     }
 
     fn fill(&mut self) -> Result<Option<Obtained>, Trouble> {
@@ -169,6 +178,10 @@ impl Attempt<'_> {
         }
         self.entries[0].create().map_err(unusable(Trouble::Origin))?;
         self.goal.make().map_err(Trouble::Goal)?;
+        if let Some(file) = self.files.changed() {
+            log::warn!("the key file {file:?} has changed meanwhile, so nothing is stored");
+            return Ok(Some(Obtained::Unstored(Exit::BadInput)));
+        }
         self.store().map_err(Trouble::Goal)
     }
 
@@ -207,7 +220,8 @@ fn pack(goal: &mut dyn Goal, key: &Key, entry: &CacheEntry, side: Side) -> Resul
     let mut writer = entry.writer().map_err(unusable(side))?;
     let packed = goal.pack(&mut writer);
     writer.failure().map_or(Ok(()), Err).map_err(unusable(side))?;
-    writer.publish(key.label(), packed.map_err(Trouble::Goal)?).map_err(unusable(side))
+    let (kind, readers) = packed.map_err(Trouble::Goal)?;
+    writer.publish(key.label(), kind, readers).map_err(unusable(side))
 }
 
 fn copy(
@@ -218,7 +232,10 @@ fn copy(
     let mut writer = to.writer().map_err(unusable(target))?;
     let poured = from.read(record, |content| archive::pour(content, &mut writer)).map_err(source)?;
     writer.failure().map_or(poured.on("write in", to.dir()), Err).map_err(unusable(target))?;
-    writer.publish(&record.key, record.kind.clone()).map(drop).map_err(unusable(target))
+    writer
+        .publish(&record.key, record.kind.clone(), from.readers(record).map_err(source)?)
+        .map(drop)
+        .map_err(unusable(target))
 }
 
 /// Sets an entry aside if it is damaged, and says how it was. Another caller may have made it again by now, or `prune`

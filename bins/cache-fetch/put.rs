@@ -7,13 +7,15 @@ use std::time::Duration;
 
 use argh::{ArgsInfo, FromArgs};
 use common::{Error, Exit, IoContext, Result, units};
-use store::cache::{Key, Kind, Record};
+use store::cache::{CacheEntry, Key, Kind, Record};
+use sys::readers::Readers;
 
+use crate::key::KeyFiles;
 use crate::locks::Patience;
 use crate::obtain::{Goal, Obtained, obtain};
-use crate::{archive, key, tiers};
+use crate::{archive, key, listing, tiers};
 
-/// Store a file or a directory tree. A key that holds a sound entry keeps it.
+/// Store a file or a directory tree. Other content than was put under the key before is refused.
 #[derive(FromArgs, ArgsInfo)]
 #[argh(subcommand, name = "put")]
 pub struct Args {
@@ -35,17 +37,32 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Exit> {
-    let (patience, key) = (Patience::new(args.lease, args.wait)?, key::of_content(&args.key, &args.key_file)?);
+    let (patience, files) = (Patience::new(args.lease, args.wait)?, KeyFiles::read(args.key_file)?);
+    let key = key::of_content(&args.key, &files)?;
     let source = fs::canonicalize(&args.source).on("read", &args.source)?;
     let tiers = tiers::available();
     if tiers.iter().any(|tier| fs::canonicalize(tier.root.path()).is_ok_and(|root| root.starts_with(&source))) {
         return Err(Error::usage(format!("cannot store {:?}: the cache itself lies in it", args.source)));
     }
-    match obtain(&tiers, &key, patience, &mut Put { key: &key, source: &source })? {
-        Obtained::Hit(record) if differs(&source, &record)? => {
-            log::warn!("{:?} already holds other content, which stays; use a new key for new content", key.label());
+    let mut put = Put { key: &key, source: &source, is_stored: false };
+    match obtain(&tiers, &key, &files, patience, &mut put)? {
+        Obtained::Hit if !put.is_stored => {
+            return Err(Error::bad_input(format!(
+                "{:?} holds other content than {:?}, and keeps it",
+                key.label(),
+                args.source
+            ))
+            .hint("use a new key for new content; where several callers build it, use `get` with the command"));
         }
-        Obtained::Hit(_) => log::info!("{:?} is already cached, and stays as it is", key.label()),
+        Obtained::Hit => {
+            // What another source has stored since must not pass for the newest.
+            let is_behind =
+                |root: &&store::Root| key.newest_first(root).first().is_some_and(|it| it.relative() != key.relative());
+            for root in tiers.iter().map(|tier| &tier.root).filter(is_behind) {
+                CacheEntry::at(root, key.relative()).renew()?;
+            }
+            log::info!("{:?} is already cached", key.label());
+        }
         Obtained::Stored | Obtained::Miss => {}
         Obtained::Unstored(exit) => return Err(Error::new(exit, format!("{:?} could not be cached", key.label()))),
         Obtained::Unpackable(error) => return Err(error),
@@ -53,18 +70,11 @@ pub fn run(args: Args) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-/// Two trees are not compared: their files' times nearly always differ.
-fn differs(source: &Path, record: &Record) -> Result<bool> {
-    Ok(match record.kind {
-        Kind::File { .. } if source.is_file() => common::digest::of_file(source).on("read", source)? != record.sha256,
-        Kind::Tree => !source.is_dir(),
-        _ => true,
-    })
-}
-
 struct Put<'a> {
     key: &'a Key,
     source: &'a Path,
+    /// Whether the entry that was there holds the same.
+    is_stored: bool,
 }
 
 impl Goal for Put<'_> {
@@ -73,7 +83,17 @@ impl Goal for Put<'_> {
         Ok(false)
     }
 
-    fn take(&mut self, _: &Record, _: &mut dyn BufRead) -> Result<()> {
+    fn take(&mut self, record: &Record, content: &mut dyn BufRead) -> Result<()> {
+        let source = self.source;
+        self.is_stored = match record.kind {
+            Kind::File { .. } if source.is_file() => {
+                common::digest::of_file(source).on("read", source)? == record.sha256
+            }
+            Kind::Tree if source.is_dir() => {
+                listing::of_stored(content, source).on("read", self.key.relative())? == listing::of_tree(source)?
+            }
+            _ => false,
+        };
         Ok(())
     }
 
@@ -85,7 +105,7 @@ impl Goal for Put<'_> {
         Ok(())
     }
 
-    fn pack(&mut self, out: &mut dyn Write) -> Result<Kind> {
+    fn pack(&mut self, out: &mut dyn Write) -> Result<(Kind, Readers)> {
         archive::pack(self.source, self.key.label(), out)
     }
 }

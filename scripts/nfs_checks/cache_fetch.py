@@ -22,7 +22,9 @@ def prepare(nfs: Cluster) -> None:
 
 
 def get(dest: str, source: str, options: str = "") -> str:
-    return f"cache-fetch get key out/{dest} {options} -- sh {source} 2>&1 && echo digest $(cksum <out/{dest})"
+    # The command is part of the key, so it is the same for every source.
+    fetch = f"SOURCE={source} cache-fetch get key out/{dest} {options} -- sh -c '. ./$SOURCE'"
+    return f"{fetch} 2>&1 && echo digest $(cksum <out/{dest})"
 
 
 def expect_alike(nfs: Cluster, jobs: list[Job], callers: int, runs: int) -> None:
@@ -100,5 +102,5 @@ def check_a_tree_on_the_mount_is_replaced_whole(nfs: Cluster) -> None:
     nfs.write("tree.sh", TREE)
     for client, version in zip(nfs.clients, ["one", "two", "one"]):
         listed = nfs.run(client, f"cache-fetch get {version} out/tree -- sh tree.sh {version} && ls -A out out/tree")
-        wanted = ["out:", "tree", "out/tree:", "empty", "link", version]
+        wanted = ["out:", ".shardyard.placed", "tree", "out/tree:", "empty", "link", version]
         nfs.expect(listed.split() == wanted, f"{wanted}, not {listed}")

@@ -3,9 +3,11 @@
 
 mod reply;
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
-use std::path::Path;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -43,6 +45,24 @@ impl Download {
             );
         }
         Ok(Self { url: url.replace(' ', "%20"), shown: url::redact(url), retries })
+    }
+
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// For a `file:` URL, the file on this machine.
+    pub fn local_file(&self) -> Option<PathBuf> {
+        let (_, rest) = self.url.split_once("://").filter(|(scheme, _)| scheme.eq_ignore_ascii_case("file"))?;
+        let mut pieces = rest[rest.find('/')?..].split(['?', '#']).next()?.split('%');
+        let mut path = pieces.next()?.as_bytes().to_vec();
+        for piece in pieces {
+            match piece.get(..2).and_then(|digits| u8::from_str_radix(digits, 16).ok()) {
+                Some(byte) => path.extend([&[byte], &piece.as_bytes()[2..]].concat()),
+                None => path.extend([b"%", piece.as_bytes()].concat()),
+            }
+        }
+        Some(OsString::from_vec(path).into())
     }
 
     /// Creates `file`. `check` judges it once it is whole, and is told what to call it.

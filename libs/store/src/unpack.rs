@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
@@ -74,6 +74,12 @@ impl Unpacker {
     pub fn dir(&mut self, name: &Path, attributes: Attributes) -> Result<(), Failure> {
         let relative = relative(name)?;
         self.make_dirs(name, &relative)?;
+        // One that shuts others out does so before it has content.
+        if let Some(mode) = attributes.mode.filter(|mode| mode & 0o055 != 0o055) {
+            let path = self.top.join(&relative);
+            let closed = Attributes { mode: Some(mode | 0o700), modified: None };
+            apply_to_dir(&path, closed).map_err(|why| write_failure(name, &path, why))?;
+        }
         self.dirs.insert(relative, attributes);
         Ok(())
     }
@@ -81,7 +87,8 @@ impl Unpacker {
     pub fn file(&mut self, name: &Path, attributes: Attributes, content: &mut dyn Read) -> Result<(), Failure> {
         let path = self.make_way(name)?;
         let failed = |why| write_failure(name, &path, why);
-        let file = File::create_new(&path).map_err(failed)?;
+        let first_mode = if attributes.mode.is_some() { 0o600 } else { 0o666 };
+        let file = File::options().write(true).create_new(true).mode(first_mode).open(&path).map_err(failed)?;
         let mut out = Sparse::new(&file);
         loop {
             match content.read(&mut self.buffer) {
@@ -118,11 +125,9 @@ impl Unpacker {
 
     /// Gives the directories their attributes, the deepest first.
     pub fn finish(self) -> Result<(), Failure> {
-        const SETGID: u32 = 0o2000;
         for (name, &attributes) in self.dirs.iter().rev() {
             let path = self.top.join(name);
-            let applied = File::open(&path).and_then(|dir| apply(&dir, attributes, dir.metadata()?.mode() & SETGID));
-            applied.map_err(|why| write_failure(name, &path, why))?;
+            apply_to_dir(&path, attributes).map_err(|why| write_failure(name, &path, why))?;
         }
         Ok(())
     }
@@ -160,6 +165,11 @@ fn relative(name: &Path) -> Result<PathBuf, Failure> {
         _ => Err(refuse(name, "points outside the destination")),
     };
     name.components().filter(|part| *part != Component::CurDir).map(plain).collect()
+}
+
+fn apply_to_dir(path: &Path, attributes: Attributes) -> io::Result<()> {
+    const SETGID: u32 = 0o2000;
+    File::open(path).and_then(|dir| apply(&dir, attributes, dir.metadata()?.mode() & SETGID))
 }
 
 fn apply(file: &File, attributes: Attributes, inherited: u32) -> io::Result<()> {

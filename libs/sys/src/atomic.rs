@@ -12,6 +12,7 @@ use nix::fcntl::{OFlag, openat};
 use nix::sys::stat::Mode;
 
 use crate::dir;
+use crate::readers::Readers;
 pub use crate::temp_name::{is_temp, temp_path};
 
 /// Who may use a new file.
@@ -69,6 +70,21 @@ impl Draft {
 
     pub fn path(&self) -> &Path {
         &self.temp.0
+    }
+
+    /// Opens a private draft to those of `readers` who may use its directory.
+    pub fn open_to(&self, readers: Readers) -> io::Result<()> {
+        let above = fs::metadata(dir::parent(self.path()))?;
+        match readers {
+            Readers::All => dir::share(&self.file, &above, false, dir::Owner::OfParent),
+            // We may not belong to that group, and some file systems have no modes.
+            Readers::Group(gid) if above.mode() & 0o044 != 0 => drop(
+                std::os::unix::fs::fchown(&self.file, None, Some(gid))
+                    .and_then(|()| self.file.set_permissions(Permissions::from_mode(0o640))),
+            ),
+            _ => {}
+        }
+        Ok(())
     }
 
     fn flush_and_close(self) -> io::Result<(Temp, u64)> {

@@ -12,6 +12,7 @@ pub mod pipe;
 pub mod place;
 pub mod pool;
 pub mod process;
+pub mod readers;
 pub mod remove;
 pub mod signal;
 mod temp_name;

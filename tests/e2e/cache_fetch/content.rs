@@ -58,7 +58,7 @@ fn a_tree_keeps_its_times_to_the_nanosecond() {
 fn any_text_is_a_key_of_its_own() {
     let ci = Sandbox::new();
     let long = "k".repeat(100_000);
-    let keys = ["../../up", "/abs", ".", "", "a/b", "a_b", "A_B", "a b\n$(id)", "é", "help", &long, &long[1..]];
+    let keys = ["../../up", "/abs", ".", "a/b", "a_b", "A_B", "a b\n$(id)", "é", "help", &long, &long[1..]];
     for (number, key) in keys.iter().enumerate() {
         ci.write("source", number.to_string());
         ci.run(&["cache-fetch", "put", key, "source"]).succeeds();
@@ -132,16 +132,6 @@ fn a_sparse_file_stays_sparse_in_the_cache_and_out_of_it() {
 }
 
 #[test]
-fn a_good_entry_is_never_replaced() {
-    let ci = Sandbox::new();
-    ci.sh("echo first >f; cache-fetch put k f").succeeds();
-    let content = the_one(&ci, "root", "content.*");
-    ci.sh("echo later >f; cache-fetch put k f").succeeds().stderr_has("already holds other content");
-    ci.sh("cache-fetch get k dest; cat dest").stdout_is("first\n");
-    assert_eq!(the_one(&ci, "root", "content.*"), content);
-}
-
-#[test]
 fn a_failure_is_never_cached_and_dest_survives_it() {
     let ci = Sandbox::new();
     ci.write("dest", "old");
@@ -150,7 +140,7 @@ fn a_failure_is_never_cached_and_dest_survives_it() {
     get(r#"echo half >"$SHARDYARD_OUT"; kill -9 $$"#).fails_with(Exit::Signal(9));
     get("true").fails_with(Exit::BadInput).stderr_has("$SHARDYARD_OUT");
     get(r#"mkdir "$SHARDYARD_OUT"; mkfifo "$SHARDYARD_OUT/pipe""#).fails_with(Exit::BadInput).stderr_has("pipe");
-    get("cache-fetch put k dest").fails_with(Exit::Usage).stderr_has("waiting would deadlock");
+    get("cache-fetch get k other").fails_with(Exit::Usage).stderr_has("waiting would deadlock");
     ci.sh("cache-fetch get k dest -- no-such-program").fails_with(Exit::Code(127));
     assert_eq!((ci.read("dest"), entries(&ci)), ("old".to_owned(), vec![]));
     nothing_is_left_over(&ci);
@@ -229,11 +219,10 @@ fn a_lost_or_spoiled_part_of_an_entry_is_repaired() {
 #[test]
 fn an_entry_of_a_later_release_is_refused_and_left_alone() {
     let ci = Sandbox::new();
-    ci.sh("echo a >f; cache-fetch put k f").succeeds();
+    ci.sh(&format!("cache-fetch get k f {MAKE}")).succeeds();
     let record = the_one(&ci, "root", "entry.json");
     fs::write(&record, r#"{"version":2}"#).unwrap();
     ci.sh("cache-fetch get k dest").fails_with(Exit::BadInput).stderr_has("upgrade shardyard");
-    ci.sh("cache-fetch put k f").fails_with(Exit::BadInput);
     ci.sh(&format!("cache-fetch get k dest {MAKE}; cat dest")).stdout_is("made\n").stderr_has("version 2");
     ci.sh("cache-fetch verify").fails_with(Exit::Io).stdout_has("1 unreadable");
     assert_eq!(fs::read_to_string(record).unwrap(), r#"{"version":2}"#);
@@ -254,7 +243,7 @@ fn a_stored_tree_cannot_write_outside_dest() {
         let entry = CacheEntry::at(&root, key.relative());
         let mut writer = entry.writer().unwrap();
         writer.write_all(&zstd::encode_all(fs::File::open(ci.path("t")).unwrap(), 1).unwrap()).unwrap();
-        writer.publish(key.label(), Kind::Tree).unwrap();
+        writer.publish(key.label(), Kind::Tree, sys::readers::Readers::All).unwrap();
 
         ci.run(&["cache-fetch", "get", &text, "dest"]).fails_with(Exit::BadInput).stderr_has(name);
         assert!(!ci.exists("escaped") && ci.exists("dest/old"));

@@ -13,9 +13,8 @@ fn with_docker() -> Sandbox {
 
 /// Shell text that asks for the image whose key and content are `key`. `more` ends the build's command.
 fn asking(key: &str, more: &str) -> String {
-    format!(
-        "echo {key} >{key}; cache-fetch image soc:ci --key-file {key} -- sh -c 'docker build -t soc:ci {key} {more}'"
-    )
+    let build = format!("BUILD='docker build -t soc:ci {key} {more}'");
+    format!(r#"echo {key} >{key}; {build} cache-fetch image soc:ci --key-file {key} -- sh -c 'eval "$BUILD"'"#)
 }
 
 fn image(ci: &Sandbox, settings: &str, key: &str) -> Ran {
@@ -33,12 +32,43 @@ fn failures_are_told_from_misses() {
     image("STORE=a FAIL=image").fails_with(Exit::Unavailable).stderr_has("Cannot connect").never_says("building");
     let id = image("STORE=a FAIL=save").succeeds().stderr_has("could not be cached").stdout;
     assert!(id.starts_with("sha256:") && entries(&ci).is_empty());
-    image("STORE=a").succeeds().stdout_is(&id).stderr_has("left soc:ci as it was");
+    image("STORE=a").succeeds().stdout_is(&id).never_says("warning");
     image("STORE=b FAIL=load").fails_with(Exit::Unavailable).never_says("set aside");
     image("STORE=b").succeeds().stdout_is(&id).never_says("building");
     image("STORE=c FAIL=images").succeeds().stdout_is(&id).stderr_has("an image may be lost");
     ci.sh("ls c/tags").stdout_is("soc:ci\n");
     ci.sh("cache-fetch image soc --engine rocket").fails_with(Exit::Usage);
+}
+
+#[test]
+fn a_build_that_leaves_the_tag_as_it_was_caches_nothing() {
+    let ci = with_docker().with("STORE", "a");
+    let stale = ci.sh("docker build -t soc:ci stale >&2; docker image inspect -f id soc:ci").stdout;
+    for settings in ["FAIL=images", "FAIL="] {
+        ci.sh(&format!("{settings} cache-fetch image soc:ci -- true")).fails_with(Exit::BadInput);
+        ci.sh("docker image inspect -f id soc:ci").stdout_is(&stale);
+    }
+    assert!(entries(&ci).is_empty());
+}
+
+#[test]
+fn an_image_is_of_its_command_and_is_not_stored_if_a_key_file_changes() {
+    let ci = with_docker().with("STORE", "a");
+    let get = |build: &str| {
+        let id = ci.sh(&format!("cache-fetch image soc:ci --key-file k {build}")).succeeds().stdout;
+        run(&ci, "a", &id).stdout
+    };
+    ci.write("k", "1");
+    let builds = ["-- docker build -t soc:ci one", "-- docker build -t soc:ci two", ""];
+    assert_eq!(builds.map(get), ["one\n", "two\n", "two\n"]);
+    assert_eq!(get("-- sh -c 'echo 2 >k; docker build -t soc:ci three'"), "three\n");
+    assert_eq!(entries(&ci).len(), 2);
+}
+
+#[test]
+fn no_image_is_built_where_no_root_gives_a_lock() {
+    let ci = with_docker().with("STORE", "a");
+    ci.sh(&format!("touch root/locks home/.cache; {}", asking("k", ""))).fails_with(Exit::Io).never_says("building");
 }
 
 #[test]

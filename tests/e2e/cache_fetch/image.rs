@@ -113,7 +113,9 @@ fn two_containers_that_share_a_store_take_turns() {
         return;
     }
     let start = |host: &str, version: &str, then: &str| {
-        let image = format!("cache-fetch image {TAG} --key-file {version} -- sh -c 'build {version}; {then}'");
+        let image = format!(
+            "THEN='{then}' cache-fetch image {TAG} --key-file {version} -- sh -c 'build {version}; eval $THEN'"
+        );
         start_on_host(&ci, host, &format!("STORE=a {image}"))
     };
     let first = start("one", "v1", ": >built; until [ -e go ]; do sleep 0.05; done");

@@ -7,6 +7,7 @@ mod docker;
 mod download;
 mod image;
 mod server;
+mod sources;
 mod storage;
 mod together;
 mod upkeep;

@@ -105,7 +105,8 @@ fn a_second_user_of_the_group_reads_adds_and_repairs_entries() {
     }
     ci.sh("cp \"$(command -v cache-fetch)\" bin; chgrp 60000 . root; chmod 770 . root; : >runs; chmod 666 runs")
         .succeeds();
-    let get = |id, key: &str| ci.sh(&format!("{} cache-fetch get {key} dest.{id} {MAKE}", user(id))).succeeds();
+    let open = MAKE.replace("-c '", "-c 'umask 22; ");
+    let get = |id, key: &str| ci.sh(&format!("{} cache-fetch get {key} dest.{id} {open}", user(id))).succeeds();
     get(60001, "k").never_says("warning");
     ci.sh("touch -d @1000 root/cache/*").succeeds();
     get(60002, "k").never_says("warning");
@@ -115,4 +116,8 @@ fn a_second_user_of_the_group_reads_adds_and_repairs_entries() {
     get(60002, "other").never_says("warning");
     get(60001, "other").never_says("warning");
     assert_eq!((ci.lines("runs").len(), find(&ci, "root", "content.*").len()), (3, 2));
+
+    ci.sh(&format!("{} cache-fetch get private mine {MAKE}", user(60001))).succeeds();
+    ci.sh(&format!("{} cache-fetch get private theirs", user(60002))).fails_with(Exit::Io).stderr_has("denied");
+    ci.sh(&format!("{} cache-fetch get private theirs {MAKE}; cat theirs", user(60002))).stdout_is("made\n");
 }

@@ -11,10 +11,14 @@ use crate::harness::{Random, Running, Sandbox, have, is_alive, wait_until};
 
 const CALLERS: usize = 32;
 
+/// One source for fillers and waiters. It runs the script that `$FILL` names, or else makes a file that says `made`.
+const SOURCE: &str = r#"-- sh -c '[ -z "$FILL" ] || exec sh "$FILL"; echo made >"$SHARDYARD_OUT"'"#;
+
 /// Starts a fill of `k` that writes half a file, and then does `last` once `go` exists.
 fn start_slow_fill(ci: &Sandbox, flags: &str, last: &str) -> Running {
     let body = r#"echo $$ >pid; echo half >"$SHARDYARD_OUT"; touch started; until [ -e go ]; do sleep 0.05; done"#;
-    let filler = ci.start_sh(&format!("exec cache-fetch get k slow {flags} -- sh -c '{body}; {last}'"));
+    ci.write("fill.sh", format!("{body}; {last}"));
+    let filler = ci.start_sh(&format!("export FILL=fill.sh; exec cache-fetch get k slow {flags} {SOURCE}"));
     ci.wait_for("started");
     filler
 }
@@ -83,7 +87,7 @@ fn a_caller_with_no_source_waits_for_a_fill_that_is_under_way() {
 fn a_waiter_takes_over_from_a_filler_that_fails_is_cancelled_or_is_killed() {
     for (signal, exit) in [(None, Exit::Code(7)), (Some("TERM"), Exit::Signal(15)), (Some("KILL"), Exit::Signal(9))] {
         let ci = Sandbox::new();
-        let (filler, waiter) = (start_slow_fill(&ci, "", "exit 7"), start_waiter(&ci, MAKE));
+        let (filler, waiter) = (start_slow_fill(&ci, "", "exit 7"), start_waiter(&ci, SOURCE));
         signal.map_or_else(|| ci.write("go", ""), |signal| filler.signal(signal));
         filler.wait().fails_with(exit);
         waiter.wait().succeeds();
@@ -99,7 +103,7 @@ fn a_filler_that_was_frozen_past_its_lease_does_not_replace_the_entry() {
     let ci = Sandbox::new();
     let filler = start_slow_fill(&ci, "--lease 2s", "true");
     filler.signal("STOP");
-    ci.sh(&format!("cache-fetch get k dest {MAKE}")).succeeds();
+    ci.sh(&format!("cache-fetch get k dest {SOURCE}")).succeeds();
     let content = the_one(&ci, "root", "content.*");
     ci.write("go", "");
     filler.signal("CONT");

@@ -56,7 +56,7 @@ fn entry(ci: &Sandbox, tree: Tree, label: &str, bytes: usize, days: f64) -> Stri
         let mut writer = entry.writer().unwrap();
         writer.write_all(&vec![0; bytes]).unwrap();
         let kind = if tree == Tree::Images { Kind::Image { id: label.to_owned() } } else { Kind::File { mode: 0o644 } };
-        writer.publish(label, kind).unwrap();
+        writer.publish(label, kind, sys::readers::Readers::All).unwrap();
     }
     age(ci, &relative, days);
     relative

@@ -38,7 +38,7 @@ fn an_entry_with_a_directory_that_we_may_not_enter_stays_whole() {
     let holder = ci.start_sh(&format!("cd {files}; exec {A} nfs-lock private/lock sh -c '{wait}'"));
     ci.wait_for(&format!("{files}/held"));
     let prune = |user: &str| {
-        let said = decisions(&ci.sh(&format!("{user} prune --json --max-size 1")).succeeds().json());
+        let said = decisions(&ci.sh(&format!("{user} prune --json --max-size 1B")).succeeds().json());
         said.into_values().collect::<Vec<_>>()
     };
     // Closed; listed but not entered; entered but not listed; and open, around a lock that is closed.
@@ -122,7 +122,7 @@ fn a_lock_that_root_has_used_still_serves_the_directorys_owner() {
 fn what_root_prunes_caches_and_runs_in_a_users_root_stays_that_users() {
     let Some(ci) = sandbox("prune cache-fetch") else { return };
     let paths = [1, 2, 3].map(|build| artifacts(&ci, "soc", build, &["A"], 99.0));
-    ci.sh("chown -R 60001:60001 root home; umask 77; prune --keep 2; echo a > file; cache-fetch put k file
+    ci.sh("chown -R 60001:60001 root home; umask 77; prune --keep 2; echo a > file; chmod 644 file; cache-fetch put k file
         SHARDYARD_ROOT= cache-fetch put k file")
         .succeeds();
     all_belongs_to_a(&ci, "root home");

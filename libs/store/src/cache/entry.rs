@@ -3,10 +3,12 @@
 use std::fs;
 use std::io::{self, BufRead, Write};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use common::digest::Hasher;
 use common::{Error, Exit, IoContext, Result, versioned};
 use sys::atomic::{Access, Draft};
+use sys::readers::Readers;
 use sys::{dir, host};
 
 use super::record::content_name;
@@ -60,6 +62,24 @@ impl<'a> CacheEntry<'a> {
         checked::read(file.map_err(|why| Fault::reading(&path, why))?, &path, record, consume)
     }
 
+    /// Who may read the content.
+    pub fn readers(&self, record: &Record) -> Result<Readers, Fault> {
+        let path = self.dir.join(record.content_name());
+        fs::metadata(&path).map(|found| Readers::of(&found)).map_err(|why| Fault::reading(&path, why))
+    }
+
+    /// When it was stored, or else when its fill began, by the server's clock.
+    pub(super) fn stored_at(&self) -> Option<SystemTime> {
+        dir::refresh(&self.dir);
+        fs::metadata(self.dir.join(RECORD)).or_else(|_| fs::metadata(&self.dir)).ok()?.modified().ok()
+    }
+
+    /// Makes it count as stored just now.
+    pub fn renew(&self) -> Result<()> {
+        let record = self.dir.join(RECORD);
+        sys::clock::touch(&record).on("stamp", &record)
+    }
+
     /// Reads the whole entry, only to check it.
     pub fn verify(&self) -> Result<Option<Record>, Fault> {
         self.look()?.map(|record| self.read(&record, |_| ()).map(|()| record)).transpose()
@@ -85,7 +105,7 @@ impl<'a> CacheEntry<'a> {
     pub fn writer(&self) -> Result<Writer<'_>> {
         self.create()?;
         // Creating a file first makes an NFS client list the directory afresh.
-        let draft = Draft::new(&self.dir, Access::Shared).on("write in", &self.dir)?;
+        let draft = Draft::new(&self.dir, Access::Mode(0o600)).on("write in", &self.dir)?;
         let names = dir::list(&self.dir).on("list", &self.dir)?;
         if !names.iter().any(|name| name == RECORD) {
             for left in names.iter().map(|name| self.dir.join(name)).filter(|left| left != draft.path()) {
@@ -132,9 +152,9 @@ impl Writer<'_> {
         self.failure.clone()
     }
 
-    /// Makes the entry visible. If another writer came first, its entry stays and this one is discarded.
-    pub fn publish(mut self, label: &str, kind: Kind) -> Result<Record> {
-        self.draft.file().set_len(self.bytes).on("write in", self.dir)?;
+    /// Makes the entry visible, with content that only `readers` can read. If another writer came first, its entry stays and this one is discarded.
+    pub fn publish(mut self, label: &str, kind: Kind, readers: Readers) -> Result<Record> {
+        self.draft.file().set_len(self.bytes).and_then(|()| self.draft.open_to(readers)).on("write in", self.dir)?;
         let id = host::random_id();
         let content = self.dir.join(content_name(&id));
         let record = Record::new(label, kind, self.bytes, self.hasher.hex(), id);

@@ -8,7 +8,7 @@ use common::{Error, IoContext, Result, names};
 use sys::dir;
 use sys::remove::{Inside, Survey};
 
-use super::{CacheEntry, Fault, Kind, Record, Tree, repository};
+use super::{CacheEntry, Fault, Key, Kind, Record, Tree, repository};
 use crate::Root;
 use crate::layout::DAMAGED;
 
@@ -33,6 +33,16 @@ impl Item {
     pub fn repository(&self) -> Option<&str> {
         let record = self.record.as_ref().ok()?.as_ref()?;
         matches!(record.kind, Kind::Image { .. }).then(|| repository(&record.key))
+    }
+}
+
+impl Key {
+    /// This key's entries under `root`, whatever their source, with those that are being filled.
+    pub fn newest_first(&self, root: &Root) -> Vec<Self> {
+        let names = dir::list(&root.path().join(dir::parent(self.relative()))).unwrap_or_default();
+        let mut found = Vec::from_iter(names.iter().filter_map(|name| self.sibling(name.to_str()?)));
+        found.sort_by_cached_key(|key| std::cmp::Reverse(CacheEntry::at(root, key.relative()).stored_at()));
+        found
     }
 }
 
@@ -87,7 +97,6 @@ mod tests {
     use std::io::Write;
 
     use super::*;
-    use crate::cache::Key;
 
     #[test]
     fn entries_are_listed_and_other_peoples_files_are_not() {
@@ -99,7 +108,7 @@ mod tests {
             entry.set_aside().unwrap();
             let mut writer = entry.writer().unwrap();
             writer.write_all(&[0; 5000]).unwrap();
-            writer.publish(key.label(), Kind::Image { id: "1".to_owned() }).unwrap();
+            writer.publish(key.label(), Kind::Image { id: "1".to_owned() }, sys::readers::Readers::All).unwrap();
         }
         for theirs in ["cache/pip", "images/c++", "agents/007/files"] {
             fs::create_dir_all(top.path().join(theirs)).unwrap();

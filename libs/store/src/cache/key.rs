@@ -1,4 +1,7 @@
 //! Which entry is meant, and the name of its directory.
+//!
+//! The name ends in the key's digest. For an entry that a URL or a command made, the second half of that is the source's
+//! digest instead, so the entries of one key are found by the start of their names.
 
 use std::path::PathBuf;
 
@@ -8,6 +11,8 @@ use serde::Serialize;
 
 use crate::layout;
 
+/// How many digits at the end of a name tell one source from another.
+const SOURCE_DIGITS: usize = 16;
 const LONGEST_LABEL: usize = 500;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -47,6 +52,28 @@ impl Key {
         let component = names::component(&label);
         let readable: String = component.chars().take_while(|&c| c != '+').take(64).collect();
         Self { label, relative: [tree.name(), &format!("{readable}+{}", &hasher.hex()[..32])].iter().collect() }
+    }
+
+    /// The entry that `source` makes for this key. It too is stored only as a digest.
+    pub fn made_by(&self, source: &[Vec<u8>]) -> Self {
+        let mut hasher = Hasher::default();
+        source.iter().for_each(|part| hasher.field(part));
+        self.ending_in(&hasher.hex()[..SOURCE_DIGITS])
+    }
+
+    /// The entry of the same key that has this name, if it is one.
+    pub(super) fn sibling(&self, name: &str) -> Option<Self> {
+        let end = name.strip_prefix(self.start_of_name())?;
+        (end.len() == SOURCE_DIGITS).then(|| self.ending_in(end))
+    }
+
+    fn ending_in(&self, end: &str) -> Self {
+        Self { label: self.label.clone(), relative: self.relative.with_file_name([self.start_of_name(), end].concat()) }
+    }
+
+    fn start_of_name(&self) -> &str {
+        let name = self.relative.file_name().and_then(|name| name.to_str()).expect("the name is text");
+        &name[..name.len() - SOURCE_DIGITS]
     }
 
     pub fn label(&self) -> &str {

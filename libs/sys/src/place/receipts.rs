@@ -71,7 +71,7 @@ fn line(name: &Path, found: &Metadata) -> Vec<u8> {
 
 /// The first name below `top/below` that is `wanted`. No link is followed.
 fn search(top: &Path, below: &Path, wanted: &mut dyn FnMut(&Path, &Metadata) -> bool) -> io::Result<Option<PathBuf>> {
-    for name in dir::list(&top.join(below))?.into_iter().map(|name| below.join(name)) {
+    for name in dir::list(&top.join(below))?.into_iter().filter(|name| name != DIR).map(|name| below.join(name)) {
         let found = match fs::symlink_metadata(top.join(&name)) {
             Err(why) if dir::is_absent(&why) => continue,
             other => other?,
