@@ -10,13 +10,8 @@ use crate::Error;
 pub trait Format {
     /// For messages: "plan", "timing history".
     const NAME: &'static str;
-    /// The newest that this release reads.
+    /// What this release writes, and the newest that it reads.
     const VERSION: u32;
-
-    /// The oldest that can say all of this record, so that machines with an earlier release go on where they can.
-    fn version(&self) -> u32 {
-        Self::VERSION
-    }
 }
 
 #[derive(Debug)]
@@ -47,12 +42,12 @@ struct Stamp {
 
 /// One line of JSON.
 pub fn encode<T: Format + Serialize>(body: &T) -> Vec<u8> {
-    let mut bytes = serde_json::to_vec(&Stamped { version: body.version(), body }).expect("a record is a JSON object");
+    let mut bytes = serde_json::to_vec(&Stamped { version: T::VERSION, body }).expect("a record is a JSON object");
     bytes.push(b'\n');
     bytes
 }
 
-/// Whether `start` is how this release begins such a record.
+/// Whether `start` is how we begin such a record, in a version that this release reads.
 pub fn is_current<T: Format>(start: &[u8]) -> bool {
     (1..=T::VERSION).any(|version| start.starts_with(format!("{{\"version\":{version},").as_bytes()))
 }

@@ -10,6 +10,7 @@ use common::{Error, Result, output};
 use serde::{Deserialize, Serialize};
 
 use crate::Micros;
+use crate::census::Census;
 use crate::config::{Handoff, Recipe};
 use crate::excuses::Excusable;
 use crate::inventory::LeftOut;
@@ -54,12 +55,7 @@ pub struct Feeder {
 
 impl Format for Plan {
     const NAME: &'static str = "plan";
-    const VERSION: u32 = 2;
-
-    /// A reader of version 1 passes over what it does not know, and so could call a failing test green.
-    fn version(&self) -> u32 {
-        if self.min_free_at.is_empty() && self.stages.iter().all(Stage::fits_version_1) { 1 } else { 2 }
-    }
+    const VERSION: u32 = 3;
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -74,6 +70,9 @@ pub struct Stage {
     /// As [`crate::inventory::Inventory::unlisted`].
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unlisted: Vec<LeftOut>,
+    /// If its listing is all that the runner found.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub census: Option<Census>,
     /// As [`crate::inventory::Inventory::environment`].
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub environment: BTreeMap<String, String>,
@@ -120,6 +119,9 @@ pub struct Planned {
     /// The id is then its test's, a `#`, and the number of the seed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seed: Option<u32>,
+    /// As [`crate::inventory::Traits::case`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub case: Option<Box<str>>,
     /// In place of the stage's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timeout_seconds: Option<f64>,
@@ -246,17 +248,6 @@ impl Plan {
 }
 
 impl Stage {
-    fn fits_version_1(&self) -> bool {
-        let is_plain = |test: &Planned| test.seed.is_none() && test.timeout_seconds.is_none() && test.lead.is_none();
-        self.recipe.rules.is_empty()
-            && self.recipe.reuse.is_none()
-            && self.recipe.outputs.is_empty()
-            && !self.recipe.gathers()
-            && !self.recipe.feeds_by_tag()
-            && self.excusable.is_empty()
-            && self.shards.iter().flat_map(|shard| &shard.tests).all(is_plain)
-    }
-
     /// A stage of which nothing is known but how it runs, and its shards.
     pub fn of(recipe: Recipe, shards: Vec<Shard>) -> Self {
         Self {
@@ -265,6 +256,7 @@ impl Stage {
             takes: String::new(),
             collected: false,
             unlisted: Vec::new(),
+            census: None,
             environment: BTreeMap::new(),
             excusable: BTreeMap::new(),
             reuse: Reuse::default(),

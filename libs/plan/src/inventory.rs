@@ -42,6 +42,10 @@ pub struct Traits {
     pub known_inputs: Vec<String>,
     /// A digest of what else its runner knows to decide it, such as its command line.
     pub definition: Option<String>,
+    /// By which its runner finds it again, if its id may mean another of the same function's cases elsewhere.
+    pub case: Option<String>,
+    /// It is a file or directory that skipped itself where it was listed, and may have tests on another machine.
+    pub is_stand_in: bool,
 }
 
 impl Traits {
@@ -82,6 +86,8 @@ static NO_TRAITS: Traits = Traits {
     inputs: Vec::new(),
     known_inputs: Vec::new(),
     definition: None,
+    case: None,
+    is_stand_in: false,
 };
 
 impl Test {
@@ -136,6 +142,7 @@ impl Test {
         own.inclusion = own.inclusion.max(other.inclusion);
         agree("group", &mut own.group, &other.group)?;
         own.definition = own.definition.take().or_else(|| other.definition.clone());
+        own.case = own.case.take().filter(|case| other.case.as_ref() == Some(case));
         agree("pin", &mut own.pin, &other.pin)?;
         agree("suite", &mut own.suite, &other.suite)?;
         agree("timeout", &mut own.timeout_seconds, &other.timeout_seconds)?;
@@ -152,8 +159,10 @@ pub struct Inventory {
     pub tests: Vec<Test>,
     /// The runner from whose own listing it was read. Such a listing has no markers or groups.
     pub own_listing_of: Option<&'static str>,
-    /// What the runner knows of but did not list, such as a module that skipped itself here. `make` and the report name it.
+    /// What the runner knows of but did not list, such as what its own filters leave out. `make` and the report name it.
     pub unlisted: Vec<LeftOut>,
+    /// It is all that the runner finds on this machine, and not somebody's choice from that.
+    pub is_whole: bool,
     /// Variables that the listing depended on, and that its tests must run with.
     pub environment: BTreeMap<String, String>,
 }
@@ -175,8 +184,13 @@ struct Line {
     /// Bytes, or text such as "4G".
     memory: Option<serde_json::Value>,
     inputs: Option<Vec<String>>,
-    /// Written by our own plug-ins.
+    /// This and those below are written by our own plug-ins.
     known_inputs: Option<Vec<String>>,
+    case: Option<String>,
+    #[serde(default)]
+    is_stand_in: bool,
+    /// On the first line of a whole listing: how many tests that has.
+    first_of: Option<usize>,
 }
 
 /// Tests that run nowhere, for one reason.
@@ -199,7 +213,9 @@ pub fn parse_lines(lines: &[NumberedLine], file: &str) -> Result<Inventory> {
     let tests = lines.iter().map(|&(line, text)| read_line(text).map_err(|error| locate(error, file, line)));
     let tests = tests.collect::<Result<Vec<_>>>()?;
     let (tests, _) = without_repeats(tests).map_err(|(at, error)| locate(error, file, lines[at].0))?;
-    Ok(Inventory { tests, ..Inventory::default() })
+    let first = lines.first().and_then(|(_, text)| serde_json::from_str::<Line>(text).ok());
+    let is_whole = first.is_some_and(|line| line.first_of == Some(tests.len()));
+    Ok(Inventory { tests, is_whole, ..Inventory::default() })
 }
 
 /// The lines that are not blank, trimmed.
@@ -257,6 +273,8 @@ fn read_line(text: &str) -> Result<Test> {
             memory,
             inputs,
             known_inputs,
+            case: line.case,
+            is_stand_in: line.is_stand_in,
             ..Traits::default()
         },
     ))

@@ -3,6 +3,7 @@
 
 pub mod balance;
 pub mod boards;
+pub mod census;
 pub mod config;
 pub mod excuses;
 mod file;

@@ -166,6 +166,7 @@ impl<'a> Work<'a> {
             let runs: Vec<bool> = tests.iter().map(|test| !reuse.reused.contains_key(&test.id)).collect();
             (tests, times, risks) = (only(tests, &runs), only(times, &runs), only(risks, &runs));
         }
+        times.iter_mut().zip(&tests).filter(|(_, test)| test.traits().is_stand_in).for_each(|(time, _)| *time = 1);
         let mut by_id: Vec<(&str, u32)> = tests.iter().map(|test| &*test.id).zip(0..).collect();
         by_id.sort();
         let by_id: Vec<u32> = by_id.into_iter().map(|(_, place)| place).collect();
@@ -255,6 +256,7 @@ impl<'a> Work<'a> {
             takes: self.takes(),
             collected: request.listings[position].is_by_runner,
             unlisted: request.listings[position].unlisted.clone(),
+            census: request.selection.censuses[position].clone(),
             environment: request.listings[position].environment.clone(),
             excusable: BTreeMap::new(),
             reuse,
@@ -319,6 +321,7 @@ impl<'a> Work<'a> {
             setup: unit.setup.map(|setup| self.setups[setup as usize].into()),
             pinned: unit.pin.is_some(),
             seed: traits.seed,
+            case: traits.case.as_deref().map(Box::from),
             timeout_seconds: traits.timeout_seconds,
             memory: recipe.rules.memory.and(traits.memory),
             lead,

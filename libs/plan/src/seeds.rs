@@ -59,7 +59,8 @@ pub fn expand(
 
 /// `None` if no test has seeds. A group runs whole for each seed, so its members all get the highest count among them.
 fn seed_counts(stage: &Stage, tests: &[&Test]) -> Option<Vec<Option<u32>>> {
-    let own_count = |test: &Test| test.traits().seeds.or(stage.recipe.rules.seeds);
+    let own_count =
+        |test: &Test| test.traits().seeds.or(stage.recipe.rules.seeds).filter(|_| !test.traits().is_stand_in);
     tests.iter().find_map(|test| own_count(test))?;
     let mut of_group = HashMap::<&str, Option<u32>>::new();
     for test in tests {

@@ -6,6 +6,7 @@ use common::glob::Globs;
 use common::names::{self, Name};
 use common::{Error, Result, output};
 
+use crate::census::{self, Census, Rival};
 use crate::config::{self, Config, Narrowing, Stage, suggest};
 use crate::inventory::{self, Inclusion, Test};
 use crate::{boards, variants};
@@ -50,12 +51,15 @@ pub struct Pool {
     collections: Vec<Vec<bool>>,
     /// For each stage, its collection; `None` for a step, and where collecting was not needed.
     of_stage: Vec<Option<usize>>,
+    /// The collections of which [`inventory::Inventory::is_whole`] holds.
+    pub whole: BTreeSet<usize>,
 }
 
 impl Pool {
     pub fn new(mut lists: Vec<Vec<Test>>, of_stage: Vec<Option<usize>>) -> Result<Self> {
         if let [only] = &mut lists[..] {
-            return Ok(Self { collections: vec![vec![true; only.len()]], tests: std::mem::take(only), of_stage });
+            let collections = vec![vec![true; only.len()]];
+            return Ok(Self { collections, tests: std::mem::take(only), of_stage, whole: BTreeSet::new() });
         }
         let (tests, places) = inventory::without_repeats(lists.concat()).map_err(|(_, error)| error)?;
         let mut places = places.into_iter();
@@ -68,16 +72,19 @@ impl Pool {
             }
             has
         };
-        Ok(Self { collections: lists.iter().map(members).collect(), tests, of_stage })
+        Ok(Self { collections: lists.iter().map(members).collect(), tests, of_stage, whole: BTreeSet::new() })
     }
 }
 
+#[derive(Default)]
 pub struct Selection {
     /// For each stage, its tests' places in the pool, in order.
     pub taken: Vec<Vec<u32>>,
     /// Tests that no planned stage has, each with the end of a sentence that says why.
     pub left_out: Vec<(u32, String)>,
     pub warnings: Vec<String>,
+    /// One for each stage.
+    pub censuses: Vec<Option<Census>>,
 }
 
 struct Matcher<'a> {
@@ -87,12 +94,13 @@ struct Matcher<'a> {
 }
 
 impl Matcher<'_> {
+    fn fits_by_path(&self, test: &Test) -> bool {
+        self.stage.recipe.step.is_none() && (self.stage.paths.is_empty() || census::is_among(&self.paths, &test.id))
+    }
+
     fn fits(&self, test: &Test) -> bool {
-        self.stage.recipe.step.is_none()
-            && self.stage.tags.as_ref().is_none_or(|(filter, _)| filter.matches(&test.traits().tags))
-            && (self.stage.paths.is_empty()
-                || self.paths.is_match(&*test.id)
-                || test.id.split_once("::").is_some_and(|(file, _)| self.paths.is_match(file)))
+        self.stage.tags.as_ref().is_none_or(|(filter, _)| filter.matches(&test.traits().tags))
+            && self.fits_by_path(test)
     }
 
     /// Where the stage's tests were not collected, its filters alone must tell.
@@ -129,12 +137,22 @@ pub fn select(config: &Config, choice: &Choice, pool: &Pool) -> Result<Selection
     };
     let passed_over = variants::passed_over(tests, (0..tests.len()).filter(is_candidate), &config.one_of);
 
-    let mut selection =
-        Selection { taken: vec![Vec::new(); matchers.len()], left_out: Vec::new(), warnings: Vec::new() };
+    let mut selection = Selection { taken: vec![Vec::new(); matchers.len()], ..Selection::default() };
     // Whether each stage matched anything, and whether it would have had anything but for exclusion and `one_of`.
     let (mut matched, mut had_a_turn) = (vec![false; matchers.len()], vec![false; matchers.len()]);
     let (mut orphans, mut takers) = (Vec::new(), Vec::new());
     for (at, test) in tests.iter().enumerate() {
+        if test.traits().is_stand_in {
+            let takers = takers_of_stand_in(&matchers, choice, at, test);
+            for &stage in &takers {
+                selection.taken[stage].push(at as u32);
+                had_a_turn[stage] |= matchers[stage].fits(test);
+            }
+            selection
+                .left_out
+                .extend(takers.is_empty().then(|| (at as u32, "no planned stage has its path".to_owned())));
+            continue;
+        }
         takers.clear();
         for &stage in selected.iter().filter(|&&stage| matchers[stage].matches(at, test)) {
             let recipe = &config.stages[stage].recipe;
@@ -175,7 +193,8 @@ pub fn select(config: &Config, choice: &Choice, pool: &Pool) -> Result<Selection
     let known_tags: BTreeSet<&str> = tests.iter().flat_map(|test| &test.traits().tags).map(String::as_str).collect();
     let mut errors = Vec::new();
     for (at, Matcher { stage, sees, .. }) in matchers.iter().enumerate().filter(|&(at, _)| choice.planned[at]) {
-        errors.extend(boards::untagged(config, stage, selection.taken[at].iter().map(|&at| &tests[at as usize])));
+        let own = selection.taken[at].iter().map(|&at| &tests[at as usize]);
+        errors.extend(boards::untagged(config, stage, own.filter(|test| !test.traits().is_stand_in)));
         // An empty collection was refused already, unless --allow-empty was given.
         let may_be_empty = stage.allow_empty || sees.is_none_or(|sees| !sees.contains(&true));
         let typo = unknown_tag(stage, &known_tags);
@@ -193,7 +212,47 @@ pub fn select(config: &Config, choice: &Choice, pool: &Pool) -> Result<Selection
     }
     errors.extend(orphan_error(config, orphans));
     selection.warnings.extend(split_groups(config, tests, &selection.taken));
+    selection.censuses = (0..matchers.len()).map(|at| census_of(config, choice, pool, &selection.taken, at)).collect();
     if errors.is_empty() { Ok(selection) } else { Err(errors) }
+}
+
+/// One stage on each platform, so that its runner is sure to look there. The tags of what it may find are not known.
+fn takers_of_stand_in(matchers: &[Matcher], choice: &Choice, at: usize, test: &Test) -> Vec<usize> {
+    let could_take = |&stage: &usize| {
+        choice.planned[stage] && matchers[stage].sees.is_some_and(|sees| sees[at]) && matchers[stage].fits_by_path(test)
+    };
+    let mut takers: Vec<usize> = (0..matchers.len()).filter(could_take).collect();
+    takers.sort_by_key(|&stage| !matchers[stage].fits(test));
+    let mut platforms = BTreeSet::new();
+    takers.retain(|&stage| platforms.insert(&matchers[stage].stage.recipe.platform));
+    takers
+}
+
+fn census_of(config: &Config, choice: &Choice, pool: &Pool, taken: &[Vec<u32>], at: usize) -> Option<Census> {
+    let collection = pool.of_stage[at].filter(|it| choice.planned[at] && pool.whole.contains(it))?;
+    let stage = &config.stages[at];
+    let rival = |other: usize| {
+        let recipe = &config.stages[other].recipe;
+        let is_beside =
+            choice.selected[other] && recipe.platform == stage.recipe.platform && pool.of_stage[other].is_some();
+        let could_see = other != at && recipe.step.is_none() && pool.of_stage[other].is_none_or(|it| it == collection);
+        could_see.then(|| Rival {
+            stage: &config.stages[other],
+            goes_first: is_beside && other < at && !recipe.repeat && !stage.recipe.repeat,
+            may_be_idle: is_beside && choice.planned[other] && (taken[other].is_empty() || recipe.reuse.is_some()),
+        })
+    };
+    let rivals: Vec<Rival> = (0..config.stages.len()).filter_map(rival).collect();
+    let is_other = |test: &&u32| taken[at].binary_search(test).is_err();
+    let test = |&at: &u32| &pool.tests[at as usize];
+    let listed: Vec<u32> =
+        (0..).zip(&pool.collections[collection]).filter(|(_, has)| **has).map(|(at, _)| at).collect();
+    let (own, others): (Vec<_>, Vec<_>) =
+        (taken[at].iter().map(test).collect(), listed.iter().filter(is_other).map(test).collect());
+    let mut census = Census::new(config, stage, &rivals, &own, &others);
+    let elsewhere = taken.iter().flatten().filter(is_other).map(test);
+    census.parted_groups = elsewhere.filter_map(|test| test.traits().group.clone()).collect();
+    Some(census)
 }
 
 fn unknown_tag(stage: &Stage, known: &BTreeSet<&str>) -> Option<String> {

@@ -1,8 +1,11 @@
 //! Tag filters, in pytest's syntax (`a and not (b or c)`) or in Bazel's (`a,b,-c`).
 
+use serde::{Deserialize, Serialize};
+
 const DEEPEST: usize = 64;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Filter {
     Tag(String),
     Not(Box<Filter>),

@@ -1,5 +1,6 @@
 //! Lists the tests that the chosen stages can see, each source once.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::Path;
 
@@ -44,7 +45,7 @@ pub fn collect(config: &Config, choice: &Choice, file: Option<&Path>, allow_empt
         .filter(|&at| choice.selected[at] && stages().any(|planned| choice.planned[planned] && bears_on(at, planned)));
     let sources = plan::config::distinct(needed.map(|at| &keys[at]));
 
-    let (mut lists, mut listings) = (Vec::new(), Vec::new());
+    let (mut lists, mut listings, mut whole) = (Vec::new(), Vec::new(), BTreeSet::new());
     for source in &sources {
         let (mut inventory, origin) = match (source, file) {
             (Some(source), _) => (list(source, config)?, "the collection".to_owned()),
@@ -61,13 +62,16 @@ pub fn collect(config: &Config, choice: &Choice, file: Option<&Path>, allow_empt
             unlisted: inventory.unlisted.clone(),
             environment: inventory.environment.clone(),
         });
+        whole.extend(inventory.is_whole.then_some(lists.len()));
         lists.push(accept(inventory, &origin, config, may_be_empty)?);
     }
     let of_stage: Vec<Option<usize>> = (0..keys.len())
         .map(|at| sources.iter().position(|source| **source == keys[at]).filter(|_| has_tests(&at)))
         .collect();
     let listings = of_stage.iter().map(|source| source.map(|at| listings[at].clone()).unwrap_or_default()).collect();
-    Ok(Collected { pool: Pool::new(lists, of_stage)?, listings })
+    let mut pool = Pool::new(lists, of_stage)?;
+    pool.whole = whole;
+    Ok(Collected { pool, listings })
 }
 
 fn list(source: &Source, config: &Config) -> Result<Inventory> {

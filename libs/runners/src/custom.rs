@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use common::{Exit, Result};
-use results::journal;
 
 use crate::exchange::Tail;
 use crate::matching::Matcher;
+use crate::patterns::Patterns;
 use crate::process::supervise;
 use crate::pytest::events::deaths_outside_tests;
+use crate::pytest::rules::judged_entries;
 use crate::reports;
 use crate::runner::{Call, Runner};
 use crate::supervisor::Supervisor;
@@ -25,11 +26,12 @@ impl Runner for Custom {
         let paths = run.paths(tests)?;
         // A carried copy of the pytest plug-in writes this.
         let (mut events, mut told) = (Tail::new(paths.results.join("events.jsonl")), Vec::new());
+        let patterns = Patterns::of(&call.stage.recipe.rules)?;
         let spec = run.with_run_environment(call.program.with(&[]), &paths);
         let exit = supervise(run, spec, Duration::from_millis(200), |run| {
             let lines = events.read();
             told.extend(&lines);
-            run.record(journal::entries(&lines).collect());
+            run.record(judged_entries(&lines, call.stage, &patterns, &paths.results));
             Ok(())
         })?;
         if told.is_empty() {

@@ -9,42 +9,15 @@ mod gtest;
 mod nextest;
 mod pytest;
 mod shape;
+mod suite;
 mod vunit;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::harness::Sandbox;
-use shape::Shape;
-
-/// A project whose files are written already, and what to expect of it. Lists of tests are separated by spaces.
-#[derive(Clone, Copy, Default)]
-pub struct Suite<'a> {
-    pub name: &'a str,
-    /// Shell text that comes before every command, such as `cd project; export PROFILE=ci`.
-    pub prelude: &'a str,
-    /// Shell text that runs the tests without shardyard.
-    pub plain: &'a str,
-    /// The top of `shardyard.toml`. The one stage follows it.
-    pub config: &'a str,
-    /// Further keys of that stage.
-    pub stage: &'a str,
-    /// The tests that the plain command runs, each as often as it does.
-    pub runs: &'a str,
-    /// Whether the plain command fails.
-    pub is_red: bool,
-    /// The tests that `retries` may run again: those that fail, and the rest of their groups.
-    pub retried: &'a str,
-    /// Its failures are real flakes, so `retries` makes it green, and the report must call a test flaky.
-    pub flakes: bool,
-    /// The tests that may run more or less often than plainly, as where the plain command stops at the first failure.
-    /// Each still runs at most once, unless it is retried.
-    pub may_differ: &'a str,
-    /// It is red through shardyard even if it is green plainly, and the output has these words of why.
-    pub refused: Option<&'a str>,
-    /// Words that `make` and the report must both print, such as the id of a test that is not planned.
-    pub says: &'a [&'a str],
-}
+use shape::{Shape, Twist};
+use suite::Suite;
 
 /// What one run of a suite did.
 struct Seen {
@@ -61,7 +34,7 @@ fn counts<'a>(names: impl Iterator<Item = &'a str>) -> Counts {
     counts
 }
 
-/// Runs `suite` plainly, and then in `samples` of the 16 shapes, or in all if `SHARDYARD_ALL_SHAPES` is set.
+/// Runs `suite` plainly, and then in `samples` of the 16 shapes and perhaps one with a twist, or in all if `SHARDYARD_ALL_SHAPES` is set.
 /// Suites with consecutive `place`s get different shapes, so that `16 / samples` of them cover all.
 #[track_caller]
 pub fn compare(ci: &Sandbox, suite: &Suite, place: usize, samples: usize) {
@@ -74,7 +47,7 @@ pub fn compare(ci: &Sandbox, suite: &Suite, place: usize, samples: usize) {
         plain.notes,
         plain.output
     );
-    for shape in Shape::sample(place, samples, suite.flakes) {
+    for shape in Shape::sample(suite, place, samples) {
         let (seen, faults) = through_shardyard(ci, suite, shape);
         let faults = [faults, differences(suite, shape, &plain, &seen)].concat();
         assert!(faults.is_empty(), "{} with {shape:?}:\n{}\n\n{}", suite.name, faults.join("\n"), seen.output);
@@ -101,7 +74,7 @@ fn observe(ci: &Sandbox, suite: &Suite, steps: impl FnOnce(Run) -> (bool, String
     ci.sh("rm -rf differential-state; mkdir differential-state; : >differential-notes").succeeds();
     let settings = format!(
         r#"export NOTES="$PWD/differential-notes" STATE="$PWD/differential-state" CONFIG="$PWD/differential.toml"
-        export SHARDYARD_ROOT="$PWD/root" SHARDYARD_JOB=differential SHARDYARD_BUILD={build}"#
+        export SHARDYARD_ROOT="$PWD/root" SHARDYARD_JOB=differential SHARDYARD_BUILD={build} ON_AGENT=1"#
     );
     let (is_red, output) = steps(&|text| {
         let ran = ci.sh(&format!("exec 2>&1\n{settings}\n{}\n{text}", suite.prelude));
@@ -112,10 +85,11 @@ fn observe(ci: &Sandbox, suite: &Suite, steps: impl FnOnce(Run) -> (bool, String
 
 /// One build, and what it failed to say.
 fn through_shardyard(ci: &Sandbox, suite: &Suite, shape: Shape) -> (Seen, Vec<String>) {
-    ci.write("differential.toml", format!("{}\n{}\n{}\n", suite.config, shape.stage(), suite.stage));
+    ci.write("differential.toml", shape.config(suite));
     let mut faults = Vec::new();
     let seen = observe(ci, suite, |run| {
-        let (has_no_plan, made) = run(r#"shard-plan make --config "$CONFIG""#);
+        let run = |text: &str| run(&(shape.prelude() + text));
+        let (has_no_plan, made) = run(&shape.make());
         if has_no_plan {
             return (true, made);
         }
@@ -138,7 +112,9 @@ fn through_shardyard(ci: &Sandbox, suite: &Suite, shape: Shape) -> (Seen, Vec<St
 /// Where a build departs from the plain run in a way that the suite does not state.
 fn differences(suite: &Suite, shape: Shape, plain: &Seen, seen: &Seen) -> Vec<String> {
     let mut faults = Vec::new();
-    let must_be_red = suite.refused.is_some() || (plain.is_red && !(suite.flakes && shape.has_retries));
+    let unseen = if shape.twist == Some(Twist::OtherEnvironment) { suite.only_on_agent } else { "" };
+    let must_be_red =
+        suite.refused.is_some() || !unseen.is_empty() || (plain.is_red && !(suite.flakes && shape.has_retries));
     if seen.is_red != must_be_red {
         faults.push(format!("the build is {}", if seen.is_red { "red" } else { "green" }));
     }
@@ -148,7 +124,8 @@ fn differences(suite: &Suite, shape: Shape, plain: &Seen, seen: &Seen) -> Vec<St
     let lists = |list: &str, name: &str| list.split_whitespace().any(|it| it == name);
     for name in plain.notes.keys().chain(seen.notes.keys().filter(|name| !plain.notes.contains_key(*name))) {
         let [plainly, here] = [plain, seen].map(|it| it.notes.get(name).copied().unwrap_or(0));
-        let (least, most) = if lists(suite.may_differ, name) { (0, plainly.max(1)) } else { (plainly, plainly) };
+        let (least, most) =
+            if lists(suite.may_differ, name) || lists(unseen, name) { (0, plainly.max(1)) } else { (plainly, plainly) };
         let tries = if shape.has_retries && lists(suite.retried, name) { 2 } else { 1 };
         if !(least..=most * tries).contains(&here) {
             faults.push(format!("{name} ran {here} times, and plainly {plainly} times"));
@@ -162,7 +139,7 @@ fn the_comparison_notices_a_false_green_a_lost_test_and_one_that_ran_twice() {
     let seen = |is_red, notes: &str| Seen { is_red, notes: counts(notes.split(' ')), output: String::new() };
     let (suite, plain) = (Suite { retried: "b", ..Suite::default() }, seen(true, "a b"));
     let faults = |has_retries, is_red, notes| {
-        let shape = Shape { shards: 1, workers: 1, has_agents: false, has_retries };
+        let shape = Shape { has_retries, ..Shape::at(1) };
         differences(&suite, shape, &plain, &seen(is_red, notes)).join("; ")
     };
     assert_eq!(faults(true, true, "a b b"), "");

@@ -40,6 +40,7 @@ const GREEN: Suite = Suite {
     may_differ: "",
     refused: None,
     says: &[],
+    only_on_agent: "",
 };
 const RED: Suite = Suite { is_red: true, ..GREEN };
 

@@ -15,7 +15,8 @@ pub fn outcomes(ci: &Sandbox, file: &str) -> BTreeMap<String, String> {
 for case in x.parse(sys.argv[1]).iter('testcase'):
     tags = {child.tag for child in case}
     outcome = 'failed' if tags & {'failure', 'error'} else 'skipped' if 'skipped' in tags else 'passed'
-    if case.get('classname'): print(outcome, case.get('classname'), case.get('name'))";
+    # pytest and we spell a module that skipped itself differently.
+    if case.get('classname') and not case.get('name').endswith('.py'): print(outcome, case.get('classname'), case.get('name'))";
     let listed = ci.run(&["python3", "-c", script, file]).succeeds().stdout;
     let cases = listed.lines().map(|line| line.split_once(' ').unwrap());
     let cases: BTreeMap<_, _> = cases.map(|(outcome, case)| (case.to_owned(), outcome.to_owned())).collect();

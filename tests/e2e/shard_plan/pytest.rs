@@ -1,5 +1,7 @@
 //! The runner `pytest`, at both ends of the releases that it supports.
 
+mod excuses;
+
 use common::Exit;
 
 use super::{counts, report, shards, sorted};
@@ -156,6 +158,16 @@ fn a_test_that_crashes_pytest_fails_alone() {
             assert_eq!(counts(&found), [3, 1, 0, 0, 0]);
             assert_eq!(found["failures"][0]["id"], "tests/test_it.py::test_b");
         }
+    });
+}
+
+#[test]
+fn a_test_that_ends_its_worker_fails_alone() {
+    with_each_pytest("def test_a(): pytest.exit('enough', returncode=0)\ndef test_b(): pass", |ci| {
+        ci.sh("shard-plan make --runner pytest --workers 2; shard-plan run")
+            .fails_with(Exit::No)
+            .never_says("INTERNALERROR");
+        assert_eq!(counts(&report(&ci, Exit::No)), [1, 1, 0, 0, 0]);
     });
 }
 

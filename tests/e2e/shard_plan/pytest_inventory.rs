@@ -1,5 +1,7 @@
 //! The plan means to a shard what it meant to `make`, and pytest's failures outside any test stay failures.
 
+mod unplanned;
+
 use common::Exit;
 
 use super::pytest::{names, with_each_pytest};
@@ -36,17 +38,6 @@ fn with_plugins(plugins: &str, module: &str) -> Option<Sandbox> {
 }
 
 #[test]
-fn a_module_that_skips_itself_where_the_plan_is_made_is_named() {
-    with_each_pytest("def test_a(): pass", |ci| {
-        ci.write("tests/test_board.py", "import pytest\npytest.importorskip('pynq')\ndef test_b(): assert False");
-        let made = ci.sh("shard-plan make --runner pytest").succeeds();
-        made.stderr_has("tests/test_board.py").stderr_has("could not import 'pynq'");
-        ci.write("pynq.py", "");
-        ci.sh("shard-plan run >&2; timing-merge report").succeeds().stdout_has("tests/test_board.py");
-    });
-}
-
-#[test]
 fn a_plan_has_one_hash_seed_which_is_the_user_s_if_there_is_one() {
     with_each_pytest(FROM_A_SET, |ci| {
         ci.sh("shard-plan make --runner pytest --shards 2; shard-plan run --all").succeeds();
@@ -58,7 +49,7 @@ fn a_plan_has_one_hash_seed_which_is_the_user_s_if_there_is_one() {
 }
 
 #[test]
-fn the_hash_seed_reaches_pytest_in_a_container_or_a_warning_says_that_it_did_not() {
+fn the_hash_seed_reaches_pytest_in_a_container() {
     let Some(ci) = Sandbox::new().in_build("soc", "7").with_pytest("SHARDYARD_TEST_PYTHON") else { return };
     ci.write("test_it.py", format!("import pytest\n{FROM_A_SET}"));
     // Setting the variable this late has no effect on the process.
@@ -73,13 +64,6 @@ fn the_hash_seed_reaches_pytest_in_a_container_or_a_warning_says_that_it_did_not
     ci.sh("PICKED=3 shard-plan make --runner pytest --command 'container pytest' --workers 2; PICKED=4 shard-plan run")
         .succeeds();
     ran_each_case_with(&ci, 3);
-
-    let ci = ci.in_build("soc", "9");
-    ci.write("main.py", "import pytest, sys\nsys.exit(pytest.main())");
-    let make = "shard-plan make --runner pytest --command 'container $SHARDYARD_TEST_PYTHON main.py'";
-    let ci = ci.with("SHARDYARD_TEST_PYTHON", &std::env::var("SHARDYARD_TEST_PYTHON").unwrap());
-    ci.sh(make).succeeds().stderr_has("without PYTHONHASHSEED");
-    ci.sh("shard-plan run").succeeds().stderr_has("without the plan's PYTHONHASHSEED");
 }
 
 #[test]
@@ -108,6 +92,41 @@ fn a_test_runs_with_what_it_depends_on_and_fails_if_a_bare_list_has_parted_them(
     let ci = ci.in_build("soc", "8");
     ci.sh("pytest --collect-only -q | shard-plan make --runner pytest --tests - --shards 3").succeeds();
     ci.sh("shard-plan run --all || timing-merge report").fails_with(Exit::No).stdout_has("it depends on test_build");
+}
+
+#[test]
+fn a_test_fails_if_another_stage_has_what_it_depends_on() {
+    let module = "@pytest.mark.dependency()\ndef test_build(): pass\n\
+        @pytest.mark.slow\n@pytest.mark.dependency(depends=['test_build'])\ndef test_run(): assert False";
+    let Some(ci) = with_plugins("pytest_dependency", module) else { return };
+    ci.write("shardyard.toml", format!("{WITH_A_RETRY}\ntags = 'slow'\n[[stage]]\nname = 'rest'"));
+    ci.sh(BUILD).fails_with(Exit::No).stdout_has("it depends on test_build");
+}
+
+#[test]
+fn each_case_runs_once_though_every_process_has_them_in_another_order() {
+    let module = r#"
+import pathlib
+class Board:
+    def __init__(self, name): self.name = name
+def turned(cases):
+    turn = int(os.environ["TURN"])
+    return cases[turn:] + cases[:turn]
+def note(name):
+    with open(os.environ["CASES"], "a") as file: file.write(name + "\n")
+@pytest.mark.parametrize("board", turned([Board(it) for it in "abcd"]))
+def test_board(board): note(board.name)
+@pytest.mark.parametrize("path", turned([pathlib.Path(it).resolve() for it in "efgh"]))
+def test_path(path): note(path.name)
+"#;
+    with_each_pytest(module, |ci| {
+        let cases = ci.path("cases");
+        let ci = ci.with("CASES", cases.to_str().unwrap());
+        ci.sh("TURN=0 shard-plan make --runner pytest --shards 2 --workers 2 tests; TURN=1 shard-plan run tests-1")
+            .succeeds();
+        ci.sh("mkdir other; cp -R tests pytest.ini other; cd other; TURN=2 shard-plan run tests-2").succeeds();
+        assert_eq!(sorted(ci.lines("cases")).concat(), "abcdefgh");
+    });
 }
 
 #[test]
@@ -146,6 +165,21 @@ fn a_flake_does_not_hide_the_status_that_a_hook_sets() {
         ci.write("shardyard.toml", WITH_A_RETRY);
         ci.sh(BUILD).fails_with(Exit::No).stdout_has("set pytest's status to 1");
         assert_eq!(names(&ci), ["a", "b", "b"]);
+    });
+}
+
+#[test]
+fn a_flake_does_not_hide_what_a_hook_checks_only_when_all_have_passed() {
+    let module = "def test_a(): os.leaked = True\n\
+        def test_b():\n  if not os.path.exists('x'): open('x', 'w').close(); assert False";
+    with_each_pytest(module, |ci| {
+        let hook = |body| format!("import os\ndef pytest_sessionfinish(session, exitstatus):\n  {body}");
+        ci.write("tests/conftest.py", hook("if exitstatus == 0 and hasattr(os, 'leaked'): session.exitstatus = 1"));
+        ci.write("shardyard.toml", WITH_A_RETRY);
+        ci.sh(BUILD).fails_with(Exit::No).stdout_has("tests/conftest.py may have left out its checks");
+
+        ci.write("tests/conftest.py", hook("if exitstatus == 5: session.exitstatus = 0"));
+        ci.in_build("soc", "8").sh(&format!("rm x; {BUILD}")).succeeds().stdout_has("flaky");
     });
 }
 

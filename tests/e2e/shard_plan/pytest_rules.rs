@@ -144,6 +144,34 @@ def test_plain(): note("plain")
 }
 
 #[test]
+fn no_fixture_outlives_its_seed_but_a_group_shares_them() {
+    let module = r#"
+def seed(): return os.environ.get("SHARDYARD_SEED")
+@pytest.fixture(scope="session")
+def made():
+    before = seed()
+    yield [before]
+    assert before in (None, seed())
+def test_plain(made): assert made == [None]
+@pytest.mark.xdist_group("g")
+@pytest.mark.shardyard(seeds=2)
+def test_first(made): made.append("first")
+@pytest.mark.shardyard(seeds=2)
+def test_between(made): assert made == [seed()]
+@pytest.mark.xdist_group("g")
+def test_last(made): assert made == [seed(), "first"]
+"#;
+    with_each_pytest(module, |ci| {
+        for (build, (stage, run)) in [("", "run"), ("workers = 2\nmemory = '8G'", "work")].into_iter().enumerate() {
+            configure(&ci, stage);
+            ci.sh(&format!("export SHARDYARD_BUILD={build}; shard-plan make; shard-plan {run}"))
+                .succeeds()
+                .stderr_has("7 passed");
+        }
+    });
+}
+
+#[test]
 fn a_bad_marker_stops_make() {
     let Some(ci) = Sandbox::new().in_build("soc", "7").with_pytest("SHARDYARD_TEST_PYTHON") else { return };
     for arguments in ["seeds=0", "timeot=5"] {
@@ -234,6 +262,22 @@ def test_adds(tmp_path):
     again.stdout_has("the carry is lost").stdout_has(&format!("supplied seed {bad}"));
     let first_screen = ci.sh("timing-merge report | head -n 24");
     first_screen.stdout_has("the carry is lost").stdout_has(&bad.to_string());
+}
+
+#[test]
+fn each_seed_is_simulated_when_a_fixture_of_the_module_runs_the_simulator() {
+    let bench = "@cocotb.test()\nasync def notes(dut): print(cocotb.RANDOM_SEED, file=open(os.environ['HERE'] + '/seeds', 'a'))";
+    let tests = r#"
+@pytest.fixture(scope="module")
+def simulated(tmp_path_factory): simulate("notes", tmp_path_factory.mktemp("sim"))
+def test_it(simulated): pass
+"#;
+    let Some(ci) = cocotb_project(bench, tests) else { return };
+    configure(&ci, "seeds = 3");
+    ci.sh("shard-plan make && shard-plan run --all").succeeds();
+    let mut seeds = sorted(ci.lines("seeds"));
+    seeds.dedup();
+    assert_eq!((seeds.len(), counts(&report(&ci, Exit::Done))), (3, [3, 0, 0, 0, 0]));
 }
 
 #[test]

@@ -58,15 +58,6 @@ fn a_group_runs_whole_for_each_seed_and_seeds_share_one_estimate() {
 }
 
 #[test]
-fn a_plan_that_an_earlier_release_would_misjudge_has_a_version_that_it_refuses() {
-    for (stage, version) in [("", 1), ("seeds = 2", 2), ("fail_patterns = ['x']", 2)] {
-        let ci = seeded("a", stage);
-        ci.sh("shard-plan make").succeeds();
-        assert!(ci.read("root/builds/soc/7/plans/default.json").starts_with(&format!("{{\"version\":{version},")));
-    }
-}
-
-#[test]
 fn a_bad_or_unhonoured_key_is_refused_with_its_line() {
     for (keys, words) in [
         ("seeds = 0", "seeds"),

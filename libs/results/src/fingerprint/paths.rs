@@ -60,6 +60,9 @@ fn names_of_run(names: &[&[u8]]) -> Option<usize> {
         [b"results", _, id, _, ..] if id.len() == 32 && id.iter().all(u8::is_ascii_hexdigit) => Some(at + 4),
         [b".shardyard-run", _, ..] => Some(at + 2),
         [b"execroot", ..] => Some(at + 1),
+        // pytest's `tmp_path`, whose name ends in a count of those before it.
+        [user, _, worker, _, ..] if user.starts_with(b"pytest-of-") && worker.starts_with(b"popen-gw") => Some(at + 4),
+        [user, _, _, ..] if user.starts_with(b"pytest-of-") => Some(at + 3),
         _ => None,
     };
     (0..names.len()).find_map(count)

@@ -3,16 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 /// The plug-in's modules, each after those that it imports.
-const MODULES: [&str; 16] = [
+const MODULES: [&str; 18] = [
     include_str!("plugin/job.py"),
     include_str!("plugin/processes.py"),
     include_str!("plugin/footprint.py"),
     include_str!("plugin/peaks.py"),
     include_str!("plugin/seeds.py"),
     include_str!("plugin/groups.py"),
+    include_str!("plugin/cases.py"),
     include_str!("plugin/seeded.py"),
     include_str!("plugin/inputs.py"),
     include_str!("plugin/listing.py"),
+    include_str!("plugin/collector.py"),
     include_str!("plugin/units.py"),
     include_str!("plugin/problems.py"),
     include_str!("plugin/output.py"),

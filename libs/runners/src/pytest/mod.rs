@@ -1,10 +1,11 @@
 //! pytest, through the plug-in. Everything travels in files below the working directory, and in two arguments.
 
 mod assignments;
+mod census;
 mod embedded;
 pub mod events;
 mod own_listing;
-mod rules;
+pub mod rules;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -14,10 +15,10 @@ use std::time::Duration;
 
 use common::digest::Hasher;
 use common::{Error, Exit, IoContext, Result, settings, text};
+use plan::Planned;
 use plan::config::{Config, Source};
 use plan::inventory::{self, Inventory, NumberedLine};
 use plan::rules::Feature;
-use plan::{LeftOut, Planned};
 use results::Outcome;
 use results::journal::JournalEntry;
 use serde::Deserialize;
@@ -101,8 +102,6 @@ impl Runner for Pytest {
 /// What a listing found besides its tests.
 #[derive(Deserialize)]
 struct Notes {
-    /// The modules and directories that skipped themselves, each with its reason.
-    skipped: BTreeMap<String, String>,
     /// The one that pytest really had, which a wrapper may have chosen.
     hash_seed: Option<String>,
     uses_randomly: bool,
@@ -158,12 +157,6 @@ fn collect(source: &Source, wants_inputs: bool) -> Result<Inventory> {
     let read = |path: &Path| text::read("pytest's inventory", path, inventory::LARGEST_FILE);
     let notes: Notes = serde_json::from_str(&read(&exchange.path("notes.json"))?)
         .map_err(|why| Error::bad_input(format!("pytest's inventory is incomplete, so there is no plan: {why}")))?;
-    if notes.hash_seed.is_none() {
-        log::warn!(
-            "pytest ran without {HASH_SEED}, so a test whose parameters come from a set may be left out: \
-             let `command` pass that variable on to Python, without -E or -I"
-        );
-    }
     if notes.has_coverage_floor {
         log::warn!(
             "pytest-cov will hold each shard to its floor, though a shard runs only some tests: \
@@ -172,19 +165,10 @@ fn collect(source: &Source, wants_inputs: bool) -> Result<Inventory> {
     }
     let seeds = [(HASH_SEED, notes.hash_seed), (RANDOMLY_SEED, notes.uses_randomly.then(|| randomly_seed.to_string()))];
     Ok(Inventory {
-        unlisted: by_reason(notes.skipped),
+        is_whole: true,
         environment: seeds.into_iter().filter_map(|(name, seed)| Some((name.to_owned(), seed?))).collect(),
         ..deps::with_portable_paths(inventory::parse(&read(&list)?, "pytest's inventory")?)
     })
-}
-
-fn by_reason(skipped: BTreeMap<String, String>) -> Vec<LeftOut> {
-    let mut modules = BTreeMap::<_, Vec<_>>::new();
-    for (module, message) in skipped {
-        let why = message.trim_start_matches("Skipped: ").lines().next().unwrap_or_default();
-        modules.entry(format!("skipped while pytest listed the tests: {why}")).or_default().push(module.into());
-    }
-    modules.into_iter().map(|(reason, tests)| LeftOut { reason, tests }).collect()
 }
 
 fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
@@ -215,11 +199,13 @@ fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
         "has_reuse": has_reuse,
         "is_assigned": is_assigned,
         "workers": workers,
+        "cases": unfinished.iter().filter_map(|it| Some((&it.id, it.case.as_ref()?))).collect::<BTreeMap<_, _>>(),
         "by_file": !stage.collected,
         "hash_seed": hash_seed,
         "randomly_seed": randomly_seed.unwrap_or_else(usual_randomly_seed),
     });
     rules::add_to_job(&mut job, rules, &unfinished);
+    census::add_to_job(&mut job, stage, &unfinished);
 
     let batches = exchange.write("batches.jsonl", "")?;
     let send = |worker: Option<usize>, tests: &[&Planned]| {
@@ -270,8 +256,8 @@ fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
                     || entry.finished().is_some_and(|it| it.outcome != Outcome::Failed)
                     || matches!(entry, JournalEntry::Start(_))
             };
-            let judged = |line| rules::judged_entry(line, &patterns, exchange.dir());
-            let entries: Vec<_> = lines.split(|&byte| byte == b'\n').filter_map(judged).filter(counts).collect();
+            let mut entries = rules::judged_entries(&lines, stage, &patterns, exchange.dir());
+            entries.retain(counts);
             finished.extend(entries.iter().filter_map(|entry| Some(entry.finished()?.id.clone())));
             run.record(entries);
             if let Some(own) = assignments.as_mut().filter(|_| !is_stopped) {

@@ -5,16 +5,18 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
 use std::path::Path;
 
-use plan::Planned;
 use plan::rules::TestRules;
+use plan::{Planned, Stage};
 use results::Outcome;
+use results::fingerprint::Fingerprint;
 use results::journal::{Finished, JournalEntry};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::captured::Captured;
 use crate::deps::{self, Inputs, Paths};
 use crate::limits;
-use crate::patterns::Patterns;
+use crate::patterns::{Matcher, Patterns};
 
 /// Ours, that of cocotb 1, and that of cocotb 2.
 const SEED_VARIABLES: [&str; 3] = ["SHARDYARD_SEED", "RANDOM_SEED", "COCOTB_RANDOM_SEED"];
@@ -48,15 +50,37 @@ pub fn with_seed(seed: u32, command: &str) -> String {
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Event {
+    Result(Told),
     /// pytest's result, which we have yet to complete. For the patterns: the name of the file with the output, and its
     /// end.
     Unmatched {
-        result: Finished,
+        result: Told,
         output: Option<String>,
         #[serde(default)]
         end: String,
         inputs: Option<ToldInputs>,
     },
+}
+
+#[derive(Deserialize)]
+struct Told {
+    #[serde(flatten)]
+    result: Finished,
+    /// The name of the file with all that a failure has said.
+    whole: Option<String>,
+}
+
+impl Told {
+    fn with_fingerprint(self, dir: &Path) -> Finished {
+        let file = self.whole.and_then(|name| Some(dir.join(Path::new(&name).file_name()?)));
+        let fingerprint = file.as_deref().and_then(|file| fingerprint_of(file, "failed"));
+        let _ = file.map(fs::remove_file);
+        Finished { fingerprint, ..self.result }
+    }
+}
+
+fn fingerprint_of(output: &Path, ending: &str) -> Option<Fingerprint> {
+    Captured::of_file(output, Matcher::default()).ok().map(|it| it.fingerprint(ending))
 }
 
 /// The first two are the contents of files in the form of `$SHARDYARD_DEPS`, with a character for each byte.
@@ -86,10 +110,17 @@ fn failure_in(output: &Path, patterns: &Patterns) -> io::Result<Option<String>> 
     Ok(matcher.failure())
 }
 
-/// The journal's entry for one of the plug-in's lines, if it has one. The tests' output is in `dir`.
-pub fn judged_entry(line: &[u8], patterns: &Patterns, dir: &Path) -> Option<JournalEntry> {
-    let Ok(Event::Unmatched { mut result, output, end, inputs }) = serde_json::from_slice(line) else {
-        return serde_json::from_slice(line).ok();
+/// The journal's entries for the plug-in's `lines`. The files that they name are in `dir`.
+pub fn judged_entries(lines: &[u8], stage: &Stage, patterns: &Patterns, dir: &Path) -> Vec<JournalEntry> {
+    let entries = lines.split(|&byte| byte == b'\n').filter_map(|line| judged_entry(line, patterns, dir));
+    entries.chain(super::census::unplanned_tests(lines, stage)).collect()
+}
+
+fn judged_entry(line: &[u8], patterns: &Patterns, dir: &Path) -> Option<JournalEntry> {
+    let (mut result, output, end, inputs) = match serde_json::from_slice(line) {
+        Ok(Event::Unmatched { result, output, end, inputs }) => (result.with_fingerprint(dir), output, end, inputs),
+        Ok(Event::Result(result)) => return Some(JournalEntry::Result(result.with_fingerprint(dir))),
+        Err(_) => return serde_json::from_slice(line).ok(),
     };
     if let Some(inputs) = inputs {
         inputs.parsed().add_to(&mut result);
@@ -100,7 +131,8 @@ pub fn judged_entry(line: &[u8], patterns: &Patterns, dir: &Path) -> Option<Jour
         let unreadable = |why| Some(format!("its output cannot be read, to match the patterns: {why}"));
         if let Some(message) = failure_in(&output, patterns).unwrap_or_else(unreadable) {
             log::warn!("{} fails, though pytest passed it: {message}", result.id);
-            result = Finished { outcome: Outcome::Failed, message, detail: end, ..result };
+            let fingerprint = fingerprint_of(&output, "failed by its patterns");
+            result = Finished { outcome: Outcome::Failed, message, detail: end, fingerprint, ..result };
         }
     }
     let _ = fs::remove_file(output);

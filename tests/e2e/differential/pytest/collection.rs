@@ -19,7 +19,19 @@ def test_a(): pass
 pytest.importorskip("pynq")
 def test_b(): assert False
 "#;
-    check(1, "", Suite { runs: "a", says: &["test_board.py"], ..GREEN }, files);
+    check(1, "", Suite { runs: "a", ..GREEN }, files);
+}
+
+#[test]
+fn a_module_and_a_parameter_that_need_the_agent() {
+    let files = r#"
+@pytest.mark.parametrize("case", ["a", "b"] if "ON_AGENT" in os.environ else ["a"])
+def test_it(case): pass
+--- test_board.py
+if "ON_AGENT" not in os.environ: pytest.skip("no board", allow_module_level=True)
+def test_c(): pass
+"#;
+    check(1, "", Suite { runs: "a b c", only_on_agent: "b c", ..GREEN }, files);
 }
 
 #[test]
@@ -31,7 +43,7 @@ pytest.skip("no licence", allow_module_level=True)
 --- vendor/test_b.py
 def test_b(): assert False
 "#;
-    check(14, "", Suite { runs: "a", says: &["no licence"], ..GREEN }, files);
+    check(14, "", Suite { runs: "a", ..GREEN }, files);
 }
 
 #[test]

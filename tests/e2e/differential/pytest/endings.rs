@@ -137,7 +137,8 @@ fn a_test_that_ends_pytest_with_status_0() {
 def test_a(): pytest.exit("enough", returncode=0)
 def test_b(): assert False
 "#;
-    check(1, "", Suite { runs: "a", retried: "a", may_differ: "b", refused: Some("test_a"), ..GREEN }, files);
+    // In this shape the other worker runs `b`, which fails and so is retried.
+    check(0, "", Suite { runs: "a", retried: "a b", may_differ: "b", refused: Some("test_a"), ..GREEN }, files);
 }
 
 #[test]

@@ -72,10 +72,12 @@ class Controller:
         self.nodes = [other for other in self.nodes if other is not node]
         running = self.shared / node.gateway.id
         test = running.read_bytes().decode() if running.exists() else ""
+        # It has ended in good order if the test called `pytest.exit`.
+        has_crashed = not hasattr(node, "workeroutput")
         # A worker that gives up on a test has told its result.
         if test and not running.with_suffix(".abandoned").exists():
             samples = running.with_suffix(".peak")
             peak = sampled_peak(samples.read_bytes()) if samples.exists() else 0
-            message = "its pytest worker crashed"
+            message = "its pytest worker crashed" if has_crashed else "it ended its pytest worker"
             self.job.tell(result={"id": test, "outcome": "failed", "message": message, "peak_bytes": peak or None})
-        return self.job.node_id(test) or None
+        return self.job.node_id(test) if test and has_crashed else None

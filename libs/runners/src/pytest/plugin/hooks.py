@@ -2,7 +2,6 @@
 
 import glob
 import os
-import sys
 from typing import Any, Dict, Generator, List, Tuple
 
 import pytest
@@ -11,7 +10,7 @@ from .controller import Controller
 from .job import HERE, IS_EMBEDDED, Job, embedded_job, find_job
 from .listing import Lister
 from .problems import Problems
-from .seeds import UNSEEDED, adopt_hash_seed, settle_options
+from .seeds import adopt_hash_seed, settle_options
 from .worker import Worker
 
 
@@ -70,8 +69,8 @@ def pytest_cmdline_main(config: Any) -> Generator[None, Any, None]:
     if not job:
         yield
         return
-    if not is_worker and not adopt_hash_seed(config, job):
-        print(f"shardyard: warning: {UNSEEDED}", file=sys.stderr)
+    if not is_worker:
+        adopt_hash_seed(config, job)
     JOBS[id(config)] = job, getattr(config.option, "dist", "no")
     settle_options(config, job)
     if IS_EMBEDDED:

@@ -7,7 +7,7 @@ import time
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, Dict, List, Optional, Tuple
+from typing import Any, Dict, List, Optional, Set, Tuple
 
 HERE = Path(__file__).resolve().parent
 JOB_FILE = HERE / "shardyard-job.json"
@@ -50,6 +50,15 @@ class Job:
         self.events = Path(facts.get("events", HERE / "events.jsonl"))
         # For an id such as T#3: the test T, and the variables that hold its seed.
         self.seeded: Dict[str, Tuple[str, Dict[str, str]]] = facts.get("seeded", {})
+        # For a test whose id tells only its place among the parameters: what `cases_of` gave when it was listed.
+        self.cases: Dict[str, str] = facts.get("cases", {})
+        # The ids that stand for a module or directory which skipped itself then.
+        self.stand_ins: Set[str] = set(facts.get("stand_ins", ()))
+        # If all other files are to be searched for tests: those of the stage's tests, and those of other listed ones.
+        self.files_of_stage: Set[str] = set(facts.get("files_of_stage", ()))
+        self.other_files: Set[str] = set(facts.get("other_files", ()))
+        # The tests of whose group another stage has a part.
+        self.parted: Set[str] = set(facts.get("parted", ()))
         self.timeouts: Dict[str, Limit] = facts.get("timeouts", {})
         self.silence: Optional[Limit] = facts.get("silence")
         self.has_patterns: bool = facts.get("has_patterns", False)
@@ -57,6 +66,9 @@ class Job:
 
     def node_id(self, test: str) -> str:
         return self.seeded[test][0] if test in self.seeded else test
+
+    def seed_of(self, test: str) -> Dict[str, str]:
+        return self.seeded[test][1] if test in self.seeded else {}
 
     def tell(self, **event: object) -> None:
         # One write to a file that is closed at once: lines never mix, and an NFS server has them if we are killed.

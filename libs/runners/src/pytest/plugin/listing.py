@@ -7,10 +7,15 @@ from typing import Any, Dict, List, Optional
 
 import pytest
 
+from .cases import cases_of
 from .groups import groups_of
 from .inputs import declared_inputs, from_start, own_files, path_of
-from .job import HERE, IS_EMBEDDED, message_of
+from .job import HERE, IS_EMBEDDED
 from .seeds import own_hash_seed
+
+
+def tags_of(item: Any) -> List[str]:
+    return sorted({mark.name for mark in item.iter_markers()})
 
 
 def pin_of(item: Any) -> Optional[int]:
@@ -52,13 +57,13 @@ def clash_among(items: List[Any]) -> Optional[str]:
 class Lister:
     def __init__(self, config: Any, path: str, dist: str, has_reuse: bool) -> None:
         self.config, self.path, self.dist = config, os.path.abspath(path), dist
-        self.skipped: Dict[str, str] = {}
+        self.skipped: List[str] = []
         self.coverage_floor = None
         self.has_reuse = has_reuse
 
     def pytest_collectreport(self, report: Any) -> None:
         if report.skipped:
-            self.skipped[report.nodeid or "."] = message_of(report)
+            self.skipped.append(report.nodeid or ".")
 
     def pytest_collection_finish(self) -> None:
         # A listing covers next to nothing, so pytest-cov must neither judge nor report it.
@@ -74,19 +79,23 @@ class Lister:
         clash = clash_among(session.items)
         if clash:
             raise pytest.UsageError(clash)
-        groups, lines = groups_of(self.config, session.items, self.dist), []
+        groups, cases = groups_of(self.config, session.items, self.dist), cases_of(self.config, session.items)
+        tests: List[Dict[str, Any]] = []
         sources = set(map(path_of, session.items)) if self.has_reuse else set()
         known = {it: [from_start(self.config, file) for file in own_files(self.config, it)] for it in sources}
         for item in session.items:
-            tags = sorted({mark.name for mark in item.iter_markers()})
-            test = {"id": item.nodeid, "tags": tags or None, "group": groups.get(item.nodeid), "pin": pin_of(item)}
-            test.update(own_rules_of(item), inputs=declared_inputs(item))
+            test = {"id": item.nodeid, "tags": tags_of(item) or None, "group": groups.get(item.nodeid)}
+            test.update(own_rules_of(item), pin=pin_of(item), inputs=declared_inputs(item), case=cases.get(item.nodeid))
             test["known_inputs"] = known[path_of(item)] if known else None
-            lines.append(json.dumps({key: value for key, value in test.items() if value is not None}) + "\n")
-        Path(self.path).write_text("".join(lines), encoding="utf-8")
+            tests.append({key: value for key, value in test.items() if value is not None})
+        tests += [{"id": holder, "is_stand_in": True} for holder in self.skipped]
+        option = self.config.option
+        # A carried copy may be run without the options that it lists with.
+        if tests and not (option.keyword or option.markexpr or option.deselect or "::" in " ".join(self.config.args)):
+            tests[0]["first_of"] = len({test["id"] for test in tests})
+        Path(self.path).write_text("".join(json.dumps(test) + "\n" for test in tests), encoding="utf-8")
         if IS_EMBEDDED:
             notes = {
-                "skipped": self.skipped,
                 "hash_seed": own_hash_seed(),
                 "uses_randomly": hasattr(self.config.option, "randomly_seed"),
                 "has_coverage_floor": bool(self.coverage_floor),

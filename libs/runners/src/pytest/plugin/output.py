@@ -4,6 +4,7 @@ import logging
 import os
 import re
 import sys
+import traceback
 from collections import deque
 from contextlib import suppress
 from itertools import islice
@@ -20,6 +21,8 @@ ERROR_LINE = re.compile(
 # What pytest's usual format puts before a record.
 RECORD_PREFIX = re.compile(r"^(DEBUG|INFO|WARNING|ERROR|CRITICAL) +(\S+):\S+:\d+ ", re.MULTILINE)
 COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+# Which of these frames a traceback has depends on how pytest was started.
+PYTEST_FRAME = re.compile(r'[ |]*File "[^"]*/(_pytest|pluggy|xdist)/')
 MOST_ERROR_LINES = 10
 LAST_LINES = 20
 LONGEST_LINE = 300
@@ -64,6 +67,24 @@ def detail_of(report: Any, output: str) -> str:
     lead, end = "\n".join([*errors, crash_location(report)]).strip(), end_of(output)
     traceback = text(report.longreprtext, max(1000, LONGEST_DETAIL - len(lead) - len(end) - 20))
     return text("\n\n".join(filter(None, [lead, traceback, end])), LONGEST_DETAIL)
+
+
+def traceback_of(error: BaseException) -> str:
+    """Python's own: pytest's depends on --tb, and cuts the arguments that it shows at any character."""
+    parts = traceback.format_exception(type(error), error, error.__traceback__)
+    return "".join(part for part in parts if not PYTEST_FRAME.match(part))
+
+
+def whole_failure(tracebacks: List[str], reports: List[Any]) -> List[str]:
+    """All that a failed test has said, from which shard-plan tells whether two failures are the same."""
+    parts = list(tracebacks)
+    for report in (report for report in reports if report.failed):
+        parts.append(report.when if hasattr(report.longrepr, "reprtraceback") else str(report.longrepr))
+    for title, content in dict.fromkeys(section for report in reports for section in captured([report])):
+        # cocotb-test logs a simulator's two streams at two levels, and they interleave by chance.
+        records = RECORD_PREFIX.sub("\0\\g<0>", COLOUR.sub("", content)).split("\0") if " log " in title else [content]
+        parts += [title, *sorted((it.rstrip("\n") for it in records), key=lambda it: it.partition(" ")[0])]
+    return parts
 
 
 class LiveOutput(logging.Handler):

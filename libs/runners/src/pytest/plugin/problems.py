@@ -1,6 +1,9 @@
 """Failures that belong to no test. pytest blames some test or none, and a retry of that test would hide them."""
 
+import ast
+import inspect
 import os
+import textwrap
 import traceback
 from typing import Any, Generator, Optional
 
@@ -18,6 +21,25 @@ def wider_scope(error: BaseException) -> Optional[str]:
     scopes = [getattr(owner, "scope", None) for owner in owners if type(owner).__name__ == "FixtureDef"]
     scopes += [wider_scope(inner) for inner in getattr(error, "exceptions", ()) if isinstance(inner, BaseException)]
     return next((scope for scope in scopes if scope not in (None, "function")), None)
+
+
+def judges_only_a_pass(hook: Any) -> bool:
+    """Whether a `pytest_sessionfinish` both looks at the tests' verdict and can fail the session."""
+    try:
+        nodes = list(ast.walk(ast.parse(textwrap.dedent(inspect.getsource(hook)))))
+    except (OSError, TypeError, SyntaxError):
+        return False
+
+    def name(node: Any) -> object:
+        return getattr(node, "attr", None) or getattr(node, "id", None)
+
+    def fails(node: Any) -> bool:
+        if isinstance(node, ast.Assign) and name(node.targets[0]) == "exitstatus":
+            return name(node.value) != "OK" and 0 not in dict(ast.iter_fields(node.value)).values()
+        return isinstance(node, (ast.Raise, ast.Assert)) or name(node) in ("exit", "_exit", "fail")
+
+    read = [name(node) for node in nodes if isinstance(getattr(node, "ctx", None), ast.Load)]
+    return ("exitstatus" in read or "testsfailed" in read) and any(map(fails, nodes))
 
 
 class Problems:
@@ -67,6 +89,10 @@ class Problems:
     def pytest_sessionfinish(self, session: Any) -> Generator[None, None, None]:
         if session.testsfailed > self.failures:
             self.job.tell(problem=self.missed_floor() or "a plug-in failed pytest's session, apart from any test")
+        for hook in self.config.hook.pytest_sessionfinish.get_hookimpls() if self.failures else ():
+            if hook.plugin_name.endswith("conftest.py") and judges_only_a_pass(hook.function):
+                file = os.path.relpath(hook.plugin_name, self.config.rootpath)
+                self.job.tell(problem=f"tests failed, so pytest_sessionfinish in {file} may have left out its checks")
         self.session, self.status = session, session.exitstatus
         if self.status == 1:
             # An equal status that is another object shows whether a hook sets 1 for a reason of its own.

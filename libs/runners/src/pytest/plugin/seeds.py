@@ -9,10 +9,6 @@ from .job import Job
 
 # These select or order tests by what pytest's cache holds, which differs between machines and changes as shards run.
 CACHE_OPTIONS = ("lf", "failedfirst", "newfirst", "stepwise", "stepwise_skip", "stepwise_reset")
-UNSEEDED = (
-    "pytest runs without the plan's PYTHONHASHSEED, so a test whose parameters come from a set may be left out: "
-    "let `command` pass that variable on to Python, without -E or -I"
-)
 
 
 def at_start(name: str) -> List[bytes]:
@@ -35,8 +31,8 @@ def is_started_as_pytest() -> bool:
     return (main.parent.name if main.name == "__main__.py" else main.name) in ("pytest", "py.test")
 
 
-def adopt_hash_seed(config: Any, job: Job) -> bool:
-    """Says whether this process has the job's seed. If a wrapper dropped the variable, pytest starts again with it."""
+def adopt_hash_seed(config: Any, job: Job) -> None:
+    """If a wrapper dropped the job's seed, pytest starts again with it."""
     own = own_hash_seed()
     # xdist's workers inherit it.
     wanted = os.environ["PYTHONHASHSEED"] = job.hash_seed or own or "0"
@@ -46,7 +42,6 @@ def adopt_hash_seed(config: Any, job: Job) -> bool:
         variables[b"PYTHONHASHSEED"] = wanted.encode()
         os.chdir(config.invocation_params.dir)
         os.execve(sys.executable, [os.fsencode(sys.executable), *words[1:]], variables)
-    return own == wanted
 
 
 def settle_options(config: Any, job: Job) -> None:

@@ -5,7 +5,8 @@ import os
 from pathlib import Path
 from typing import Any, Callable, Dict, List, Optional, Set, Tuple
 
-from .job import REAL, Job
+from .collector import Collector
+from .job import REAL
 
 # The workers' cursor file holds their place in eight bytes. A ninth tells them to stop, as after --maxfail.
 STOP_AT = 8
@@ -16,27 +17,27 @@ SECONDS_TO_KEEP_FIXTURES = 5.0
 class Units:
     """The list from which workers take tests. `shared` is a directory that holds the place which they have reached."""
 
-    def __init__(
-        self, job: Job, items: Dict[str, Any], skipped: Dict[str, str], shared: Optional[Path], worker: int
-    ) -> None:
-        # `skipped` has the modules and directories that skipped themselves, each with its reason.
-        self.job, self.items, self.skipped, self.shared = job, items, skipped, shared
+    def __init__(self, collector: Collector, items: List[Any], shared: Optional[Path], worker: int) -> None:
+        self.collector, self.job, self.shared = collector, collector.job, shared
+        self.items = {collector.id_of(item): item for item in items}
         self.cursor = os.open(shared / "cursor", os.O_RDWR) if shared else None
         self.worker = worker
         self.place = self.offset = self.batches = 0
         self.units: List[List[str]] = []
         self.waited = 0.0
         self.is_waiting = False
-        self.is_complete = job.batches is None
+        self.is_complete = self.job.batches is None
         self.grouped: Set[str] = set()
 
     def add(self, batch: List[Tuple[str, Optional[str]]]) -> None:
         groups: Dict[str, List[str]] = {}
         self.grouped.update(test for test, group in batch if group is not None)
+        # One worker can keep the inventory's order, unless another seed would end a group's fixtures midway.
+        gathers = bool(self.shared or self.job.seeded)
         for test, group in batch:
-            if group is None or self.shared is None or group not in groups:
+            if group is None or not gathers or group not in groups:
                 self.units.append([])
-            unit = groups.setdefault(group, self.units[-1]) if group is not None and self.shared else self.units[-1]
+            unit = groups.setdefault(group, self.units[-1]) if group is not None and gathers else self.units[-1]
             unit.append(test)
 
     def read(self) -> None:
@@ -73,9 +74,9 @@ class Units:
 
     def items_of(self, unit: List[str]) -> List[Any]:
         for test in (test for test in unit if test not in self.items):
-            for holder, reason in self.skipped.items():
-                if test.startswith((f"{holder}::", f"{holder}/")):
-                    self.job.tell(result={"id": test, "outcome": "skipped", "message": reason})
+            reason = self.collector.why_skipped(test)
+            if reason is not None:
+                self.job.tell(result={"id": test, "outcome": "skipped", "message": reason})
         return [self.items[test] for test in unit if test in self.items]
 
     def take(self) -> List[Any]:

@@ -1,22 +1,22 @@
 """Running tests."""
 
+import io
 import logging
 import os
 import traceback
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any, Dict, Generator, List, Optional, cast
+from typing import Any, Dict, List, Optional, cast
 
 import pytest
 
-from .groups import groups_of
+from .collector import Collector
 from .inputs import DEPS, Inputs
 from .job import CLOCK_TO_WALL, HERE, LONGEST_DETAIL, LONGEST_MESSAGE, REAL, Job, message_of, number_of_worker, text
-from .listing import clash_among
-from .output import LiveOutput, detail_of, end_of, readable_output
+from .output import LiveOutput, detail_of, end_of, readable_output, traceback_of, whole_failure
 from .peaks import PeakMeter
-from .seeded import fresh_copy, variables_set
+from .seeded import variables_set
 from .units import Keeping, NextUnit, Units
 from .watchdog import Watch, Watchdog
 
@@ -38,15 +38,13 @@ class Worker:
         given = getattr(config, "workerinput", {})
         self.shared = Path(given["shardyard"]) if given else None
         self.name: str = given.get("workerid", "gw0")
-        self.dist: str = given.get("shardyard_dist", dist)
-        self.files = {os.path.basename(job.node_id(test).split("::")[0]) for test in job.tests}
+        self.collector = Collector(config, job, given.get("shardyard_dist", dist), self.name == "gw0")
+        config.pluginmanager.register(self.collector)
         self.reports: List[Any] = []
-        self.skipped: Dict[str, str] = {}
-        # A carried copy is given only ids, and finds their groups again.
-        self.groups: Dict[str, str] = {}
+        self.tracebacks: List[str] = []
         self.unknown_dependency: Optional[str] = None
-        # The planned id of each item, by the item's identity: the seeds of a test share its node id.
-        self.planned_ids: Dict[int, str] = {}
+        # The variables that hold the running unit's seed.
+        self.seed: Dict[str, str] = {}
         self.running = ""
         self.output_files = 0
         self.meter = PeakMeter(self.shared and self.shared / f"{self.name}.peak")
@@ -58,53 +56,11 @@ class Worker:
         if self.inputs:
             config.pluginmanager.register(self.inputs)
 
-    def is_needless(self, path: Path) -> Optional[bool]:
-        """Importing a test module can take minutes, so those with none of our tests are left alone."""
-        is_other = path.name not in self.files and path.name != "__init__.py" and "" not in self.files
-        return True if is_other and path.suffix == ".py" and path.is_file() else None
-
-    if int(pytest.__version__.split(".")[0]) >= 7:
-
-        def pytest_ignore_collect(self, collection_path: Path) -> Optional[bool]:
-            return self.is_needless(collection_path)
-
-    else:
-
-        def pytest_ignore_collect(self, path: Any) -> Optional[bool]:  # type: ignore[misc]
-            return self.is_needless(Path(path))
-
-    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_collection_modifyitems(self, items: List[Any]) -> Generator[None, None, None]:
-        yield
-        if self.job.batches is None:
-            self.groups = groups_of(self.config, items, self.dist)
-        planned = set(map(self.job.node_id, self.job.tests))
-        clash = clash_among([item for item in items if item.nodeid in planned])
-        if clash:
-            self.job.tell(problem=clash)
-        by_id = {item.nodeid: item for item in reversed(items)}
-        items.clear()
-        for test in self.job.tests:
-            item = by_id.get(self.job.node_id(test))
-            if item is not None:
-                items.append(fresh_copy(item) if test in self.job.seeded else item)
-                self.planned_ids[id(items[-1])] = test
-        others = [item for node_id, item in by_id.items() if node_id not in planned]
-        if others:
-            self.config.hook.pytest_deselected(items=others)
-
-    def id_of(self, item: Any) -> str:
-        return self.planned_ids.get(id(item)) or str(item.nodeid)
-
-    def pytest_collectreport(self, report: Any) -> None:
-        if report.failed:
-            self.job.tell(cut=f"pytest cannot collect {report.nodeid}: {message_of(report)}")
-        elif report.skipped:
-            self.skipped[report.nodeid] = message_of(report)
-
     def pytest_runtest_makereport(self, call: Any) -> None:
         if call.excinfo:
             self.unknown_dependency = self.unknown_dependency or unknown_dependency(call.excinfo.value)
+            if not call.excinfo.errisinstance(pytest.skip.Exception):
+                self.tracebacks.append(traceback_of(call.excinfo.value))
 
     def pytest_runtest_logstart(self) -> None:
         # pytest-rerunfailures gives a failed try this outcome. Its failed subtests keep theirs, but no longer count.
@@ -116,10 +72,9 @@ class Worker:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> bool:
-        items = {self.id_of(item): item for item in session.items}
-        units = Units(self.job, items, self.skipped, self.shared, number_of_worker(self.name))
+        units = Units(self.collector, session.items, self.shared, number_of_worker(self.name))
         if self.job.batches is None:
-            units.add([(test, self.groups.get(test)) for test in self.job.tests])
+            units.add([(test, self.collector.groups.get(test)) for test in self.job.tests])
         places = {item.nodeid: place for place, item in enumerate(session.items)}
         plugins = self.config.pluginmanager.get_plugins()
         xdist = [plugin for plugin in plugins if type(plugin).__name__ == "WorkerInteractor"]
@@ -129,7 +84,11 @@ class Worker:
             following = NextUnit(units)
             # A wait for memory can be long, so it comes after the test's result, and not in its teardown.
             last = Keeping(unit[-1].parent, unit[-1]) if self.job.is_assigned else following
-            for item, next_item in zip(unit, [*unit[1:], cast(Any, last)]):
+            # A fixture of any scope may be the simulation, so a seed shares none with another test.
+            self.seed = self.job.seed_of(self.collector.id_of(unit[0]))
+            if self.seed:
+                self.tear_down_towards(session, None)
+            for item, next_item in zip(unit, [*unit[1:], None if self.seed else cast(Any, last)]):
                 for interactor in xdist:
                     interactor.item_index = places[item.nodeid]
                 if next_item is following and self.shared is None and units.is_complete:
@@ -167,8 +126,7 @@ class Worker:
         """Says which limit the test exceeded, if any."""
         timeout, watch = self.job.timeouts.get(self.running), None
         with ExitStack() as stack:
-            if self.running in self.job.seeded:
-                stack.enter_context(variables_set(self.job.seeded[self.running][1]))
+            stack.enter_context(variables_set(self.seed))
             if self.inputs:
                 self.deps_file = self.inputs.new_file()
                 stack.enter_context(variables_set({DEPS: self.deps_file}))
@@ -195,10 +153,10 @@ class Worker:
         os._exit(1)
 
     def run(self, item: Any, next_item: Any, units: Units) -> None:
-        test = self.id_of(item)
+        test = self.collector.id_of(item)
         self.job.tell(start=test)
         self.note_running(test)
-        self.reports, self.unknown_dependency, units.waited = [], None, 0.0
+        self.reports, self.tracebacks, self.unknown_dependency, units.waited = [], [], None, 0.0
         self.output_files += 1
         copy = HERE / f"output-{self.name}-{self.output_files}" if self.job.has_patterns else None
         self.meter.begin_test()
@@ -210,7 +168,8 @@ class Worker:
         result: Dict[str, Any] = {"id": test, "started": started, "worker": units.worker}
         result["peak_bytes"] = self.meter.end_test()
         for report in (report for report in self.reports if report.outcome == "rerun"):
-            self.job.tell(result={**result, "outcome": "failed", "seconds": seconds, "message": message_of(report)})
+            failure = {"outcome": "failed", "message": message_of(report), "whole": self.keep_failure("failed")}
+            self.job.tell(result={**result, **failure, "seconds": seconds})
         failed = [report for report in self.reports if report.failed]
         skipped = [report for report in self.reports if report.skipped and not hasattr(report, "context")]
         if exceeded:
@@ -220,10 +179,10 @@ class Worker:
         elif failed:
             detail = detail_of(failed[0], readable_output(self.reports))
             result.update(outcome="failed", message=message_of(failed[0]), detail=detail)
-            if len(failed) > 1:
-                result["doubt"] = "other-causes"
-        elif self.unknown_dependency and test not in units.grouped:
-            message = f"it depends on {self.unknown_dependency}, which did not run before it: give both one group"
+        elif self.unknown_dependency and (test not in units.grouped or test in self.job.parted):
+            message = (
+                f"it depends on {self.unknown_dependency}, which did not run before it: give both one stage and group"
+            )
             result.update(outcome="failed", message=message)
         elif skipped:
             is_expected = hasattr(skipped[0], "wasxfail")
@@ -233,6 +192,8 @@ class Worker:
         else:
             result.update(outcome="failed", message="pytest did not call it, as under --setup-only")
         result["seconds"] = seconds
+        if result["outcome"] == "failed":
+            result["whole"] = self.keep_failure(exceeded or ("failed" if failed else result["message"]))
         more = {"inputs": self.inputs.of_test(item, self.deps_file)} if self.inputs else {}
         if copy:
             # shard-plan matches the patterns, so that they mean the same for every runner.
@@ -242,6 +203,17 @@ class Worker:
             self.job.tell(unmatched={"result": result, **more})
         else:
             self.job.tell(result=result)
+
+    def keep_failure(self, ending: str) -> Optional[str]:
+        """Writes the running test's whole failure, and names the file; unless pytest has not captured it all."""
+        if getattr(self.config.option, "capture", None) != "fd":
+            return None
+        self.output_files += 1
+        path = self.job.events.with_name(f"failure-{self.name}-{os.getpid()}-{self.output_files}")
+        with io.BufferedWriter(REAL.open(path, "w")) as file:
+            for part in (ending, *whole_failure(self.tracebacks, self.reports)):
+                file.write(part.encode("utf-8", "backslashreplace") + b"\n")
+        return path.name
 
     def note_running(self, test: str) -> None:
         self.running = test
