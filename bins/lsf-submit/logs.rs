@@ -29,6 +29,8 @@ pub fn keep(record: &Record, job: &str, error: Option<&Error>) {
     let logs = record.logs().into_iter().filter_map(|(name, file)| Some((name, end_of(file, MOST_BYTES).ok()?)));
     let said = error.map(|error| ("lsf-submit".to_owned(), format!("{error}\n").into_bytes()));
     for (name, bytes) in logs.chain(said).filter(|(_, bytes)| !bytes.is_empty()) {
+        // Others can read the copy.
+        let bytes = common::secrets::here().hidden(bytes);
         let path = dir.join(format!("{scheduler}-{job}.{}.log", name.trim_end_matches(".log")));
         if let Err(why) = sys::dir::create_all(&dir).and_then(|()| atomic::write(&path, &bytes, Access::Shared)) {
             return log::warn!("{}", Error::io("keep the job's log in", &path, why));

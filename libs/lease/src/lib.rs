@@ -1,4 +1,4 @@
-//! The lease, and the queue behind every lock. docs/nfs-lock.md states the protocol and its limits.
+//! The lease, and the queue behind every lock. docs/nfs-lock.md states its promises and limits.
 //!
 //! - [`Lease`] says "I am alive" to every machine; a [`Watcher`] reads another's, and may revoke it.
 //! - [`Lock`] admits the owners of leases in order of arrival, and gives each a [`Held`].

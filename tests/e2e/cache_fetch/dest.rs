@@ -54,7 +54,8 @@ fn a_tree_does_not_replace_the_users_file_or_link() {
 fn a_directory_that_would_lose_nothing_needs_no_flag_and_git_sees_no_receipt() {
     let ci = with_two_trees();
     ci.sh("git init -q w; cd w; mkdir empty; cp -r ../one copy
-        cache-fetch get one empty; cache-fetch get one copy; rm copy/sub/a.v; HOME=/nowhere cache-fetch get two copy
+        cache-fetch get one empty; cache-fetch get one copy; rm copy/sub/a.v; mkdir copy/sub/__pycache__
+        HOME=/nowhere cache-fetch get two copy
         diff -r ../two copy; git status --porcelain")
         .succeeds()
         .stdout_is("?? copy/\n?? empty/\n");

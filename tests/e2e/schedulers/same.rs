@@ -55,6 +55,9 @@ fn the_directory_environment_and_umask_travel_but_secrets_are_never_stored(farm:
     farm.sh(&format!("{before}; lsf-submit run -- {show}")).fails_with(Exit::No).stdout_is(&here.stdout);
     farm.wait_until_all_are_over();
     farm.sh("grep -r hunter2 root").fails_with(Exit::No);
+    let tell =
+        r#"API_TOKEN=hunter2-0f3a9c SHARDYARD_LOGS=logs lsf-submit run -- sh -c 'echo "using $API_TOKEN"; exit 1'"#;
+    farm.sh(&format!("{tell} >/dev/null || cat logs/*stdout*")).stdout_is("using $API_TOKEN\n");
 }
 
 fn output_shows_while_the_job_runs(farm: &dyn Cluster) {

@@ -16,6 +16,8 @@ use crate::atomic::{self, Access};
 use crate::dir;
 
 pub const DIR: &str = ".shardyard.placed";
+/// Names that hold nobody's work. Python writes its cache into any tree of tools that is used.
+const NOBODYS: [&str; 2] = [DIR, "__pycache__"];
 
 fn shelf(dest: &Path) -> PathBuf {
     dest.with_file_name(DIR).join(dest.file_name().unwrap_or_default())
@@ -71,7 +73,11 @@ fn line(name: &Path, found: &Metadata) -> Vec<u8> {
 
 /// The first name below `top/below` that is `wanted`. No link is followed.
 fn search(top: &Path, below: &Path, wanted: &mut dyn FnMut(&Path, &Metadata) -> bool) -> io::Result<Option<PathBuf>> {
-    for name in dir::list(&top.join(below))?.into_iter().filter(|name| name != DIR).map(|name| below.join(name)) {
+    for name in dir::list(&top.join(below))?
+        .into_iter()
+        .filter(|name| !NOBODYS.iter().any(|it| name == it))
+        .map(|name| below.join(name))
+    {
         let found = match fs::symlink_metadata(top.join(&name)) {
             Err(why) if dir::is_absent(&why) => continue,
             other => other?,
