@@ -17,9 +17,8 @@ const LARGEST_FILE: u64 = 16 << 20;
 /// Without a `config`, which has errors then, only the markers are checked.
 pub fn check(path: &Path, config: Option<&Config>, fix: bool, findings: &mut Findings) -> Result<()> {
     let (saved, name) = (Saved::read(path)?, path.display().to_string());
-    let Drift { fixed, changes, errors, warnings, notes } = drift::compare(&saved.text, &name, config, fix);
+    let Drift { fixed, changes, errors, warnings } = drift::compare(&saved.text, &name, config);
     warnings.iter().for_each(|warning| findings.warn(warning));
-    notes.iter().for_each(|note| log::info!("{note}"));
     let can_fix = fix && errors.is_empty();
     errors.into_iter().for_each(|error| findings.fail(error));
     match changes.is_empty() {

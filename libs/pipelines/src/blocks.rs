@@ -7,7 +7,6 @@ use serde_json::{Value, json};
 
 use crate::format::{Comment, HASH_COMMENT, HTML_COMMENT, SLASH_COMMENT};
 use crate::options::Options;
-use crate::pipeline::Edition;
 use crate::render;
 
 const BEGIN: &str = "shardyard:begin";
@@ -68,12 +67,12 @@ impl Block {
         lines: &[&str],
         file: &str,
         config: &Config,
-        edition: Edition,
     ) -> Result<(Vec<String>, Vec<String>)> {
         let at_marker = |error: Error| Error { hint: error.hint, ..Error::at(file, self.begin + 1, error.message) };
         let Marker { indent, comment, rest } = marker(lines[self.begin], BEGIN).expect("a block begins at a marker");
         let args = options(rest).map_err(at_marker)?;
-        let mut rendered = render::of_config_in(&args, config.clone(), Some(edition)).map_err(at_marker)?;
+        (args.format.check_file)(lines).map_err(at_marker)?;
+        let mut rendered = render::of_config_in(&args, config.clone(), true).map_err(at_marker)?;
         let warnings = std::mem::take(&mut rendered.warnings);
         let is_key = |line: &&str| line.split_once(':').is_some_and(|(key, _)| Some(key.trim()) == rendered.key());
         let with_key = !lines[..self.begin].iter().any(is_key);

@@ -1,9 +1,8 @@
 //! How a file's generated blocks differ from what the configuration gives.
 
-use common::{Error, Result};
+use common::Error;
 use plan::config::Config;
 
-use crate::pipeline::Edition;
 use crate::{blocks, diff};
 
 #[derive(Default)]
@@ -14,11 +13,10 @@ pub struct Drift {
     pub changes: Vec<String>,
     pub errors: Vec<Error>,
     pub warnings: Vec<String>,
-    pub notes: Vec<String>,
 }
 
-/// Without a `config`, only the markers are checked. A block in an earlier edition's words is drift only if `fix` is set.
-pub fn compare(text: &str, file: &str, config: Option<&Config>, fix: bool) -> Drift {
+/// Without a `config`, only the markers are checked.
+pub fn compare(text: &str, file: &str, config: Option<&Config>) -> Drift {
     let raw: Vec<&str> = text.split_inclusive('\n').collect();
     let lines: Vec<&str> = raw.iter().map(|line| line.trim_end_matches(['\r', '\n'])).collect();
     let (blocks, errors) = blocks::find(&lines, file);
@@ -27,10 +25,7 @@ pub fn compare(text: &str, file: &str, config: Option<&Config>, fix: bool) -> Dr
     let mut copied = 0;
     for (block, config) in blocks.iter().filter_map(|block| Some((block, config?))) {
         let (place, found) = (format!("{file}:{}", block.begin + 1), &lines[block.begin + 1..block.end]);
-        let [current, first] = [Edition::Current, Edition::First].map(|it| block.wanted(&lines, file, config, it));
-        let is_there = |wanted: &Result<(Vec<String>, _)>| wanted.as_ref().is_ok_and(|(lines, _)| lines == found);
-        let is_earlier = !fix && !is_there(&current) && is_there(&first);
-        let (wanted, warnings) = match if is_earlier { first } else { current } {
+        let (wanted, warnings) = match block.wanted(&lines, file, config) {
             Ok(wanted) => wanted,
             Err(error) => {
                 drift.errors.push(error);
@@ -38,9 +33,6 @@ pub fn compare(text: &str, file: &str, config: Option<&Config>, fix: bool) -> Dr
             }
         };
         drift.warnings.extend(warnings.iter().map(|warning| format!("{place}: {warning}")));
-        if is_earlier {
-            drift.notes.push(format!("{place}: an earlier release wrote this block; --fix brings it up to date"));
-        }
         let wanted: Vec<&str> = wanted.iter().map(String::as_str).collect();
         drift.changes.extend(diff::hunks(found, &wanted, block.begin + 2));
         let ending = &raw[block.begin][lines[block.begin].len()..];

@@ -45,11 +45,13 @@ pub struct Format {
     pub(crate) comment: Comment,
     /// What the lines become inside a generated block.
     pub(crate) in_block: fn(Vec<String>) -> Vec<String>,
+    /// Refuses the lines of a file in which a block's jobs would not run.
+    pub(crate) check_file: fn(&[&str]) -> Result<()>,
 }
 
 impl Format {
     pub(crate) const fn new(name: &'static str, content: Content, write: fn(&Pipeline) -> Result<Body>) -> Self {
-        Self { name, content, write, describe_stages: None, comment: HASH_COMMENT, in_block: |lines| lines }
+        Self { name, content, write, describe_stages: None, comment: HASH_COMMENT, in_block: |lines| lines, check_file: |_| Ok(()) }
     }
 
     pub fn has_jobs(self) -> bool {

@@ -7,15 +7,7 @@ use crate::jobs::{Group, Job, ReportJob};
 /// The build directory where there is no shared storage, and the name of the artifact that carries it.
 pub const ARTIFACT_DIR: &str = "shardyard-build";
 
-/// Whose words a pipeline is in. `check` accepts a block in an earlier edition's, so that an upgrade alone is no drift.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Edition {
-    First,
-    Current,
-}
-
 pub struct Pipeline<'a> {
-    pub edition: Edition,
     /// What the plan's jobs are to run on, if that is known.
     pub commit: Option<&'a str>,
     pub groups: Vec<Group<'a>>,
@@ -64,14 +56,15 @@ impl<'a> Pipeline<'a> {
         self.variables.iter().map(|(name, value)| format!("export {name}={}", escape::shell(value))).collect()
     }
 
-    /// A job's shell commands, which end with `last`.
-    pub fn script(&self, last: impl IntoIterator<Item = String>) -> Vec<String> {
-        self.exports().into_iter().chain(self.prepare.map(|text| text.trim().to_owned())).chain(last).collect()
+    /// Shell text that ends the job if `prepare` fails as a script of `bash -eo pipefail` would, whichever options the CI
+    /// system's shell has. `-e` alone passes over a last line such as `cd tools && . ./env`.
+    pub fn preparation(&self) -> Option<String> {
+        self.prepare.map(|text| format!("set -eo pipefail\n{}\ncase $? in 0) ;; *) exit 1 ;; esac", text.trim()))
     }
 
-    /// `part`, unless this is to be in the words of the first edition, which lacked it.
-    pub fn since_first<T>(&self, part: T) -> Option<T> {
-        (self.edition > Edition::First).then_some(part)
+    /// A job's shell commands, which end with `last`.
+    pub fn script(&self, last: impl IntoIterator<Item = String>) -> Vec<String> {
+        self.exports().into_iter().chain(self.preparation()).chain(last).collect()
     }
 
     /// The commands of a report's job. `publish` makes more commands of one that prints the report and saves its files.
@@ -79,12 +72,11 @@ impl<'a> Pipeline<'a> {
         let (flag, dir) = (if self.is_planned { "" } else { " --if-planned" }, job.dir());
         let report = format!("timing-merge report --platform {}{flag}", job.platform);
         // A workspace can outlive its build, and a directory that is missing cannot be published.
-        let clear = self.since_first(format!("rm -rf {dir}; mkdir {dir}"));
-        let saving = self.since_first(format!("{report} --save {dir}")).unwrap_or(report.clone());
+        let (clear, saving) = (format!("rm -rf {dir}; mkdir {dir}"), format!("{report} --save {dir}"));
         // Only the last command decides. Without shared storage, what `update` learned would be lost with the machine.
         let learn = (!self.artifacts).then(|| "timing-merge update".to_owned());
         let besides = learn.into_iter().chain(publish(&saving)).map(|command| format!("{command} || true"));
-        clear.into_iter().chain(self.script(besides.chain([report]))).collect()
+        [clear].into_iter().chain(self.script(besides.chain([report]))).collect()
     }
 }
 

@@ -9,7 +9,7 @@ use plan::{Plan, Rerun, select};
 use crate::format::{Body, Content, Format};
 use crate::jobs::{self, Jobs, Load, Shard, Stage};
 use crate::options::Options;
-use crate::pipeline::{Edition, Pipeline};
+use crate::pipeline::Pipeline;
 use crate::yaml::{Yaml, map};
 
 pub struct Rendered {
@@ -52,7 +52,6 @@ impl Options {
         let Jobs { groups, reports } =
             jobs::arrange(stages, self.agents, if is_planned { "" } else { " --if-planned" });
         Ok(Pipeline {
-            edition: Edition::Current,
             commit: None,
             groups,
             reports,
@@ -70,11 +69,10 @@ impl Options {
 }
 
 pub fn of_config(options: &Options, config: Config) -> Result<Rendered> {
-    of_config_in(options, config, None)
+    of_config_in(options, config, false)
 }
 
-/// With an `edition`, it is for a generated block.
-pub(crate) fn of_config_in(options: &Options, mut config: Config, edition: Option<Edition>) -> Result<Rendered> {
+pub(crate) fn of_config_in(options: &Options, mut config: Config, is_block: bool) -> Result<Rendered> {
     config.ensure_stage(&options.platform);
     let is_shown = select::choose(&config, &options.set, &options.narrowing())?.planned;
     let shown: Vec<&config::Stage> = config.stages.iter().zip(&is_shown).filter(|it| *it.1).map(|it| it.0).collect();
@@ -82,9 +80,8 @@ pub(crate) fn of_config_in(options: &Options, mut config: Config, edition: Optio
         return Ok(Rendered { body: Body::Lines(describe(&shown)), warnings: Vec::new() });
     }
     let stages: Vec<Stage> = config.stages.iter().zip(is_shown).map(configured).collect();
-    let (is_block, edition) = (edition.is_some(), edition.unwrap_or(Edition::Current));
     let pipeline =
-        Pipeline { edition, is_block, prepare: config.prepare.as_deref(), ..options.pipeline(&stages, false)? };
+        Pipeline { is_block, prepare: config.prepare.as_deref(), ..options.pipeline(&stages, false)? };
     let mut rendered = render(options.format, &pipeline)?;
     for stage in shown.iter().filter(|stage| stage.shards == Some(Shards::Auto) && options.agents.is_none()) {
         let name = &stage.recipe.name;
@@ -122,7 +119,7 @@ pub fn of_plans(options: &Options, planned: &Planned) -> Result<Rendered> {
     let of_tests = all.iter().filter(|stage| stage.recipe.step.is_none()).flat_map(|stage| &stage.shards);
     pipeline.empty_shard = of_tests.into_iter().find(|shard| shard.tests.is_empty()).map(|shard| &*shard.name);
     pipeline.prepare = planned.plans[0].prepare.as_deref();
-    let revision = results::provenance::revision_of(planned.plans);
+    let revision = planned.plans.iter().map(|plan| &plan.revision).find(|it| it.commit.is_some());
     pipeline.commit = revision.filter(|it| !it.is_stated).and_then(|it| it.commit.as_deref());
     pipeline.parent = planned.parent;
     // A child pipeline has a number of its own.

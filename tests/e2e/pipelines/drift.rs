@@ -102,3 +102,27 @@ fn generated_files_lie_beside_their_configuration() {
     ci.write("ci/README.md", README);
     ci.sh("shard-plan check --config ci/other.toml --fix").succeeds().stdout_has("rewrote ci/README.md");
 }
+
+#[test]
+fn a_block_in_an_earlier_releases_words_is_drift_that_fix_mends() {
+    let ci = alone();
+    ci.write("shardyard.toml", "generated = ['ci.yml']\n[[stage]]\nname = 's'\nstep = 'true'");
+    ci.write("ci.yml", "# shardyard:begin buildkite\n# shardyard:end\n");
+    ci.sh("shard-plan check --fix").succeeds();
+    let current = ci.read("ci.yml");
+    ci.sh("sed -i '/rm -rf\\|artifact_paths/d; s/ --save [^ ]*//' ci.yml; shard-plan check").fails_with(Exit::No);
+    ci.sh("shard-plan check --fix").succeeds();
+    assert_eq!(ci.read("ci.yml"), current);
+}
+
+#[test]
+fn a_block_that_a_merge_requests_pipeline_would_leave_out_is_refused() {
+    let ci = alone();
+    configure(&ci, "generated = ['ci.yml']");
+    let rules = "  rules:\n    - if: $CI_PIPELINE_SOURCE == 'merge_request_event'\n";
+    let file = format!("plan:\n  script: shard-plan make\n{rules}# shardyard:begin gitlab\n# shardyard:end\n");
+    ci.write("ci.yml", &file);
+    ci.sh("shard-plan check --fix").fails_with(Exit::BadInput).stderr_has("ci.yml:5").stderr_has("workflow: rules");
+    ci.write("ci.yml", format!("workflow:\n{rules}{file}"));
+    ci.sh("shard-plan check --fix").succeeds();
+}

@@ -204,3 +204,25 @@ fn a_dollar_in_a_label_or_in_the_plan_s_job_stays_text_or_is_refused() {
         refused.fails_with(common::Exit::BadInput).stderr_has("Azure would expand");
     }
 }
+
+#[test]
+fn nothing_runs_after_a_prepare_that_fails_in_a_pipe_or_in_its_last_line() {
+    for prepare in BAD_PREPARES {
+        let ci = project(Sandbox::new()).in_build("soc", "1");
+        configure(&ci, &format!("prepare = {prepare:?}"));
+        ci.sh("shard-plan make").succeeds();
+        let Some(github) = yaml_of(&ci, "github-jobs") else { return };
+        let [azure, buildkite, gitlab] = ["azure-jobs", "buildkite", "gitlab"].map(|it| yaml_of(&ci, it).unwrap());
+        let command = json!("shard-plan run lint-1");
+        let gitlab: Vec<&str> = gitlab["lint-1"]["script"].as_array().unwrap().iter().flat_map(Value::as_str).collect();
+        for script in [
+            scripts(&github["jobs"]["stage_lint"], "run", "${{ matrix.command }}", vec![&command]).concat(),
+            scripts(&azure["jobs"][0], "bash", "$(shardCommand)", vec![&command]).concat(),
+            buildkite["steps"][0]["command"].as_str().unwrap().replace("$$", "$"),
+            gitlab.join("\necho next\n"),
+        ] {
+            ci.run(&["bash", "-ec", &script]).fails_with(common::Exit::No);
+        }
+        assert!(!ci.exists("ran"));
+    }
+}

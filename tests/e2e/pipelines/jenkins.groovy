@@ -16,7 +16,8 @@ def within = { name, value, body ->
 def shell = { String text, Appendable out = System.err ->
     def file = File.createTempFile('step', '.sh', new File(home, 'home'))
     file.setText(text, 'UTF-8')
-    def process = new ProcessBuilder('sh', '-e', file.path).directory(directory()).start()
+    def interpreter = text.startsWith('#!') ? text.readLines()[0].drop(2).tokenize() : ['sh', '-e']
+    def process = new ProcessBuilder(interpreter + file.path).directory(directory()).start()
     waiting { process.waitForProcessOutput(out, (Appendable) System.err); process.exitValue() }
 }
 def must = { text -> assert shell(text) == 0 }

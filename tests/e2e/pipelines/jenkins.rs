@@ -119,3 +119,14 @@ new GroovyShell(new Binding(stage: { name, body -> body() }, parallel: { println
     );
     ci.sh("groovy count.groovy").succeeds().stdout_is("3001\n");
 }
+
+#[test]
+fn nothing_runs_after_a_prepare_that_fails_in_a_pipe() {
+    if !have("groovy") {
+        return;
+    }
+    let ci = project(Sandbox::new()).in_build("soc", "1");
+    configure(&ci, &format!("prepare = {:?}", BAD_PREPARES[0]));
+    run_jenkinsfile(&ci, &format!("shard-plan make; {GENERATE}")).fails_with(Exit::No).stdout_has("default: failed");
+    assert!(!ci.exists("ran"));
+}

@@ -69,6 +69,9 @@ fn planned_awkwardly() -> Sandbox {
     ci
 }
 
+/// Each fails, and a shell with only `-e` would go on.
+const BAD_PREPARES: [&str; 2] = ["false | cat\ntrue", "cd missing && true"];
+
 /// A project with no shared storage.
 fn alone() -> Sandbox {
     project(Sandbox::new().with("SHARDYARD_ROOT", ""))

@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::flat_matrix::{self, MatrixRow};
 use crate::format::{Body, Content, Format};
 use crate::jobs::{Group, Job, ReportJob};
-use crate::pipeline::{ARTIFACT_DIR, Edition, Pipeline, within_limit};
+use crate::pipeline::{ARTIFACT_DIR, Pipeline, within_limit};
 use crate::yaml::{Yaml, list, map, without_expressions};
 
 pub const FORMATS: &[Format] = &[
@@ -18,9 +18,6 @@ const MOST_JOBS: usize = 256;
 
 /// Refuses what Azure would, with `others` jobs besides the shards', and a name that it would not take as text.
 fn check(pipeline: &Pipeline, others: usize) -> Result<()> {
-    if pipeline.edition == Edition::First {
-        return Ok(());
-    }
     within_limit(pipeline.jobs().count() + others, MOST_JOBS, "jobs in one of Azure's stages")?;
     let mut names =
         pipeline.groups.iter().filter_map(Group::label).chain(pipeline.default_agent).chain(pipeline.plan_job);
@@ -74,7 +71,7 @@ fn report(pipeline: &Pipeline, report: &ReportJob) -> Yaml {
         map! { "task" => "PublishTestResults@2", "inputs" => results, "condition" => always },
         map! { "publish" => &*dir, "artifact" => format!("{dir}-$(System.JobAttempt)"), "condition" => always },
     ];
-    steps.extend(pipeline.since_first(publish).into_iter().flatten());
+    steps.extend(publish);
     map! {
         "job" => &*report.id,
         "displayName" => &*report.name,

@@ -24,7 +24,7 @@ fn step(pipeline: &Pipeline, group: &Group, job: &Job) -> Yaml {
         "key" => &*job.id,
         "depends_on" => depends_on(pipeline, &group.needs),
         "allow_dependency_failure" => group.is_always().then_some(true),
-        "agents" => pipeline.label(group).map(|label| agents(pipeline, label)),
+        "agents" => pipeline.label(group).map(agents),
         "command" => command(pipeline, needs(pipeline, if group.gathers() { &group.needs } else { &[] }), pipeline.script([job.command.clone()])),
         "artifact_paths" => pipeline.artifacts.then(|| format!("{ARTIFACT_DIR}/**/*")),
     }
@@ -39,9 +39,9 @@ fn report(pipeline: &Pipeline, report: &ReportJob) -> Yaml {
         "key" => &*report.id,
         "depends_on" => depends_on(pipeline, &report.needs),
         "allow_dependency_failure" => true,
-        "agents" => pipeline.report_label(report).map(|label| agents(pipeline, label)),
+        "agents" => pipeline.report_label(report).map(agents),
         "command" => command(pipeline, needs(pipeline, &report.needs), script),
-        "artifact_paths" => pipeline.since_first(format!("{}/**/*", report.dir())),
+        "artifact_paths" => format!("{}/**/*", report.dir()),
     }
 }
 
@@ -50,14 +50,13 @@ fn needs<'p>(pipeline: &'p Pipeline, groups: &'p [usize]) -> impl Iterator<Item 
 }
 
 /// A label is a queue, or `tag=value`.
-fn agents(pipeline: &Pipeline, label: &str) -> Yaml {
+fn agents(label: &str) -> Yaml {
     let (tag, value) = label.split_once('=').unwrap_or(("queue", label));
-    let text = |text: &str| pipeline.since_first(as_text(text)).unwrap_or_else(|| text.replace('$', "$$"));
-    map! { text(tag) => text(value) }
+    map! { as_text(tag) => as_text(value) }
 }
 
 fn depends_on(pipeline: &Pipeline, groups: &[usize]) -> Yaml {
-    list(needs(pipeline, groups).map(|key| pipeline.since_first(as_text(key)).unwrap_or_else(|| key.to_owned())))
+    list(needs(pipeline, groups).map(as_text))
 }
 
 /// What the upload turns into `text`. It takes `\$` for a `$`, so such a backslash has to be a variable's default.

@@ -54,7 +54,7 @@ fn stage(pipeline: &Pipeline, group: &Group) -> Yaml {
 fn report(pipeline: &Pipeline, report: &ReportJob) -> Yaml {
     let summary = |report: &str| vec![format!(r#"{report} --format markdown >>"$GITHUB_STEP_SUMMARY""#)];
     let script = without_expressions(&pipeline.report_script(report, summary).join("\n"));
-    let publish = pipeline.since_first(upload(&report.dir(), &report.dir())).into();
+    let publish = upload(&report.dir(), &report.dir());
     map! {
         "name" => &*report.name,
         "needs" => needs(pipeline, &report.needs),

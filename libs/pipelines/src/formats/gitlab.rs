@@ -1,18 +1,32 @@
 //! GitLab's jobs, as a child pipeline or as part of a file. They use only the built-in stages `test` and `.post`.
 
-use common::Result;
+use common::{Error, Result};
 
 use crate::format::{Body, Content, Format};
 use crate::jobs::{Group, Job, ReportJob};
-use crate::pipeline::{ARTIFACT_DIR, Edition, Pipeline, within_limit};
+use crate::pipeline::{ARTIFACT_DIR, Pipeline, within_limit};
 use crate::yaml::{Yaml, list, map};
 
 pub const FORMATS: &[Format] =
-    &[Format::new("gitlab", Content::Jobs, |pipeline| Ok(Body::Lines(jobs(pipeline)?.lines())))];
+    &[Format { check_file, ..Format::new("gitlab", Content::Jobs, |pipeline| Ok(Body::Lines(jobs(pipeline)?.lines()))) }];
 
 const MOST_NEEDS: usize = 50;
 const LABEL: &str = "SHARDYARD_CI_LABEL";
 const PLAN_JOB: &str = "SHARDYARD_CI_PLAN_JOB";
+
+/// Without `workflow`, a merge request's pipeline has only the jobs whose own rules ask for it, and would be green with
+/// none of ours. An included file may have the key.
+fn check_file(lines: &[&str]) -> Result<()> {
+    let asks = |line: &&str| {
+        let code = line.split('#').next().unwrap_or_default();
+        code.contains("merge_request") || (code.contains("if:") && code.contains("CI_MERGE_REQUEST_"))
+    };
+    if !lines.iter().any(asks) || lines.iter().any(|line| line.starts_with("workflow:") || line.starts_with("include:")) {
+        return Ok(());
+    }
+    Err(Error::bad_input("a job of this file runs for merge requests, whose pipelines would lack this block's jobs")
+        .hint("say in `workflow: rules` which pipelines run"))
+}
 
 fn jobs(pipeline: &Pipeline) -> Result<Yaml> {
     let mut jobs = Vec::new();
@@ -24,7 +38,7 @@ fn jobs(pipeline: &Pipeline) -> Result<Yaml> {
         let label = pipeline.reports.first().and_then(|report| pipeline.report_label(report));
         let idle = map! {
             "stage" => "test",
-            "tags" => tags(pipeline, label),
+            "tags" => tags(label),
             "variables" => variables(pipeline, label),
             "script" => list(["echo nothing to run"]),
         };
@@ -44,7 +58,7 @@ fn job(pipeline: &Pipeline, group: &Group, job: &Job) -> Result<Yaml> {
         "stage" => "test",
         "needs" => list(needs),
         "when" => group.is_always().then_some("always"),
-        "tags" => tags(pipeline, pipeline.label(group)),
+        "tags" => tags(pipeline.label(group)),
         "variables" => variables(pipeline, pipeline.label(group)),
         "timeout" => group.minutes.map(|minutes| format!("{minutes} minutes")),
         "script" => list(pipeline.script([job.command.clone()])),
@@ -53,16 +67,13 @@ fn job(pipeline: &Pipeline, group: &Group, job: &Job) -> Result<Yaml> {
 }
 
 fn report(pipeline: &Pipeline, report: &ReportJob) -> Yaml {
-    let (dir, is_first) = (report.dir(), pipeline.edition == Edition::First);
-    let file = if is_first { format!("{}.xml", report.id) } else { format!("{dir}/junit.xml") };
-    let publish =
-        |it: &str| vec![if is_first { format!("{it} --format junit >{file}") } else { format!("{it} >/dev/null") }];
+    let (dir, publish) = (report.dir(), |it: &str| vec![format!("{it} >/dev/null")]);
     let artifacts = map! {
         "when" => "always",
         // A merge request links to it.
-        "expose_as" => pipeline.since_first(&*report.id),
-        "paths" => list(pipeline.since_first(format!("{dir}/"))),
-        "reports" => map! { "junit" => &*file },
+        "expose_as" => &*report.id,
+        "paths" => list([format!("{dir}/")]),
+        "reports" => map! { "junit" => format!("{dir}/junit.xml") },
     };
     // Without `needs` it waits for every platform, which is later but as right.
     let needs = Some(needs(pipeline, &report.needs)).filter(|needs| needs.len() <= MOST_NEEDS);
@@ -70,7 +81,7 @@ fn report(pipeline: &Pipeline, report: &ReportJob) -> Yaml {
         "stage" => ".post",
         "needs" => needs.map(list),
         "when" => "always",
-        "tags" => tags(pipeline, pipeline.report_label(report)),
+        "tags" => tags(pipeline.report_label(report)),
         "variables" => variables(pipeline, pipeline.report_label(report)),
         "script" => list(pipeline.report_script(report, publish)),
         "artifacts" => artifacts,
@@ -87,8 +98,8 @@ fn needs(pipeline: &Pipeline, groups: &[usize]) -> Vec<Yaml> {
     pipeline.plan_job.and_then(planner).into_iter().chain(shards).collect()
 }
 
-fn tags(pipeline: &Pipeline, label: Option<&str>) -> Yaml {
-    list(label.map(|label| pipeline.since_first(as_text(label, LABEL)).unwrap_or_else(|| label.replace('$', "$$"))))
+fn tags(label: Option<&str>) -> Yaml {
+    list(label.map(|label| as_text(label, LABEL)))
 }
 
 /// In a tag and in another pipeline's job, GitLab expands `$NAME` and `%NAME%`, once, and knows no escape.
@@ -107,5 +118,5 @@ fn variables(pipeline: &Pipeline, label: Option<&str>) -> Option<Yaml> {
     };
     let variables: Vec<_> =
         [(LABEL, label), (PLAN_JOB, pipeline.parent.and(pipeline.plan_job))].into_iter().filter_map(raw).collect();
-    pipeline.since_first(variables).filter(|it| !it.is_empty()).map(Yaml::Map)
+    Some(variables).filter(|it| !it.is_empty()).map(Yaml::Map)
 }

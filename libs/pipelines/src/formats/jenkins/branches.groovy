@@ -29,7 +29,7 @@ def sy_job = { sy_name, sy_group, sy_platform, sy_label, sy_needs, sy_kind, sy_c
                         node(sy_label) {
                             sy_enter(sy_kind != 'plain')
                             try {
-                                sh(sy_joinBuild + sy_takeCommit + sy_prepare + sy_command)
+                                sh(sy_shell + sy_joinBuild + sy_takeCommit + sy_prepare + sy_command)
                             } finally {
                                 sy_leave(sy_name)
                             }
@@ -59,7 +59,7 @@ def sy_report = { sy_name, sy_label, sy_needs, sy_dir, sy_script ->
                 node(sy_label) {
                     sy_enter(true)
                     try {
-                        sh(sy_script)
+                        sh(sy_shell + sy_script)
                     } finally {
                         archiveArtifacts(artifacts: sy_dir + '/**', allowEmptyArchive: true)
                         junit(testResults: sy_dir + '/junit.xml', allowEmptyResults: true, skipMarkingBuildUnstable: true)

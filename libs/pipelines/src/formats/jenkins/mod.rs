@@ -4,15 +4,13 @@
 //! lets no name hide one that the user's file has defined above, so all of ours start with `sy_`. Jenkins compiles at most
 //! 250 statements in a block, so the jobs are lines of text.
 
-mod first_edition;
-
 use common::{Result, escape};
 use plan::config::distinct;
 
 use crate::format::{Body, Content, Format, SLASH_COMMENT};
 use crate::groovy::text;
 use crate::jobs::{Group, Job};
-use crate::pipeline::{ARTIFACT_DIR, Edition, Pipeline, within_limit};
+use crate::pipeline::{ARTIFACT_DIR, Pipeline, within_limit};
 
 pub const FORMATS: &[Format] =
     &[Format { comment: SLASH_COMMENT, ..Format::new("jenkins", Content::Jobs, |it| script(it).map(Body::Lines)) }];
@@ -24,21 +22,21 @@ const MOST_STATEMENTS: usize = 120;
 const ON_SHARED_STORAGE: &str = "def sy_enter = { checkout scm }\ndef sy_leave = { }";
 
 fn script(pipeline: &Pipeline) -> Result<Vec<String>> {
-    if pipeline.edition == Edition::First {
-        return Ok(first_edition::script(pipeline));
-    }
     let labels = distinct(pipeline.groups.iter().map(|group| pipeline.label(group).unwrap_or_default()));
     let tables = tables(pipeline.jobs().map(|(group, job)| row(pipeline, &labels, group, job)));
     let statements = labels.len() + pipeline.reports.len() + tables.len();
     within_limit(statements, MOST_STATEMENTS, "labels, platforms and 60 KB parts of a job list in a Jenkins script")?;
 
+    // Jenkins's own shell is `sh`, which may lack `pipefail`.
+    let shell = if pipeline.prepare.is_some() { "#!/usr/bin/env bash\n" } else { "" };
     let exports: String = pipeline.exports().into_iter().map(|line| line + "\n").collect();
     let mut body = vec![
+        format!("def sy_shell = {}", text(shell)),
         format!("def sy_joinBuild = {}", text(&exports)),
         format!("def sy_takeCommit = {}", text(&take_commit(pipeline))),
         format!(
             "def sy_prepare = {}",
-            text(&pipeline.prepare.map(|it| format!("{}\n", it.trim())).unwrap_or_default())
+            text(&pipeline.preparation().map(|it| it + "\n").unwrap_or_default())
         ),
         "def sy_labels = [:]".to_owned(),
     ];
