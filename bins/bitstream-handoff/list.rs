@@ -1,9 +1,10 @@
 use argh::{ArgsInfo, FromArgs};
 use common::names::Name;
+use common::revision::RefKind;
 use common::{Exit, Result, output, units};
 use serde::Serialize;
 use store::Root;
-use store::packages::{Build, Job, Package, Resolved, Slot};
+use store::packages::{Build, Choice, Job, Package, Resolved, Slot};
 
 /// List the ready packages, each job's newest build first.
 #[derive(FromArgs, ArgsInfo)]
@@ -33,9 +34,11 @@ pub struct Row {
     size: u64,
     sha256: Option<String>,
     commit: Option<String>,
+    branch: Option<String>,
+    branch_kind: RefKind,
     /// The newer build that finished without this package.
     outdated_by: Option<String>,
-    /// Whether `resolve` gives this one. Only `list` says.
+    /// Whether `resolve` gives this one by default. Only `list` says.
     #[serde(skip_serializing_if = "Option::is_none")]
     newest: Option<bool>,
 }
@@ -52,6 +55,8 @@ impl Row {
             size: package.size,
             sha256: marker.map(|marker| marker.sha256.clone()),
             commit: marker.and_then(|marker| marker.commit.clone()),
+            branch: build.branch.branch.name.clone(),
+            branch_kind: build.branch.branch.kind,
             outdated_by: None,
             newest: None,
         }
@@ -69,7 +74,13 @@ impl Row {
         };
         let commit = self.commit.as_deref().unwrap_or("-").chars().take(12).collect();
         let (kind, board) = (self.kind.to_string(), self.board.to_string());
-        vec![self.job.clone(), self.build.clone(), kind, board, units::show_size(self.size), commit, note]
+        let branch = self.branch.as_deref().unwrap_or("-");
+        let branch = match self.branch_kind {
+            RefKind::Branch => branch.to_owned(),
+            RefKind::Tag => format!("{branch} (tag)"),
+            RefKind::PullRequest => format!("{branch} (pull request)"),
+        };
+        vec![self.job.clone(), self.build.clone(), kind, board, units::show_size(self.size), commit, branch, note]
     }
 }
 
@@ -94,8 +105,9 @@ pub fn run(args: Args) -> Result<Exit> {
         for build in &builds {
             for slot in or_report(build.marked(), &mut exit).into_iter().filter(is_wanted) {
                 let Some(package) = or_report(build.package(&slot), &mut exit) else { continue };
-                let found =
-                    newest.entry(slot.clone()).or_insert_with(|| Resolved::among(&builds, &slot).ok().flatten());
+                let found = newest
+                    .entry(slot.clone())
+                    .or_insert_with(|| Resolved::among(&builds, &slot, &Choice::Default).ok().flatten());
                 packages.push(match found.as_ref().filter(|found| found.package == package) {
                     Some(found) => Row { newest: Some(true), ..Row::resolved(&slot, found) },
                     None => Row { newest: Some(false), ..Row::new(&slot, build, &package) },
@@ -108,7 +120,7 @@ pub fn run(args: Args) -> Result<Exit> {
     } else if packages.is_empty() {
         log::info!("no packages in {:?}", root.path());
     } else {
-        let head = ["JOB", "BUILD", "KIND", "BOARD", "SIZE", "COMMIT"].map(str::to_owned).to_vec();
+        let head = ["JOB", "BUILD", "KIND", "BOARD", "SIZE", "COMMIT", "BRANCH"].map(str::to_owned).to_vec();
         output::say(&output::table(&[head].into_iter().chain(packages.iter().map(Row::cells)).collect::<Vec<_>>()))?;
     }
     Ok(exit)

@@ -6,6 +6,7 @@ mod origin;
 mod publish;
 mod resolve;
 mod stage;
+mod wanted;
 
 use std::process::ExitCode;
 

@@ -1,12 +1,12 @@
-//! Where a package comes from.
+//! Where a package comes from: this build, and its branch.
 
-use std::time::Duration;
+use std::path::Path;
 
 use common::settings::{self, BuildId};
-use common::{Error, Result};
-use sys::child::Spec;
-
-const GIT_LIMIT: Duration = Duration::from_secs(20);
+use common::{Error, Result, checkout, text};
+use plan::config;
+use store::builds::BuildDir;
+use store::packages::{Branch, BuildBranch, is_job_of};
 
 pub fn build() -> Result<BuildId> {
     settings::build().ok_or_else(|| {
@@ -15,10 +15,24 @@ pub fn build() -> Result<BuildId> {
     })
 }
 
-/// `SHARDYARD_COMMIT`, else the CI system's, else that of the working directory.
-pub fn commit() -> Option<String> {
-    settings::var("SHARDYARD_COMMIT").or_else(|| settings::ci().commit).or_else(|| {
-        let git = Spec::new("git").args(["rev-parse", "--verify", "--quiet", "HEAD"]).capture(GIT_LIMIT).ok()?;
-        git.status.success().then(|| String::from_utf8_lossy(&git.stdout).trim().to_owned())
-    })
+/// The plan has the first word, since a later step may have no checkout.
+pub fn branch(id: &BuildId, dir: &BuildDir) -> Result<BuildBranch> {
+    let (planned, trunk) = dir.branch(Some(id))?.map_or_else(|| Ok::<_, Error>((Branch::default(), trunk()?)), Ok)?;
+    let branch = if planned == Branch::default() { Branch::of(checkout::revision()) } else { planned };
+    Ok(BuildBranch::new(branch, trunk.as_deref(), has_own_job(id)))
+}
+
+/// The key `trunk` of the configuration in the working directory. Its mistakes are for `shard-plan` to report.
+fn trunk() -> Result<Option<String>> {
+    let path = Path::new(config::FILE_NAME);
+    if !path.exists() {
+        return Ok(None);
+    }
+    Ok(config::parse(&text::read("the configuration", path, config::LARGEST_FILE)?, config::FILE_NAME, &[]).0.trunk)
+}
+
+/// A multibranch project of Jenkins's has a job for each branch, so whoever names that job has chosen the branch.
+fn has_own_job(id: &BuildId) -> bool {
+    settings::var("JOB_NAME").as_ref() == Some(&id.job)
+        && settings::var("BRANCH_NAME").is_some_and(|branch| is_job_of(&id.job, &branch))
 }

@@ -3,10 +3,10 @@ use std::path::PathBuf;
 
 use argh::{ArgsInfo, FromArgs};
 use common::names::Name;
-use common::{Exit, Result, output, units};
+use common::{Exit, Result, checkout, output, settings, units};
 use store::Root;
 use store::builds::BuildDir;
-use store::packages::{Published, Writer};
+use store::packages::{Progress, Published, Writer};
 
 use crate::origin;
 
@@ -31,7 +31,7 @@ pub fn run(args: Args) -> Result<Exit> {
     // In this order, a platform that is planned meanwhile counts as unplanned, and never as having nothing to feed.
     let (plans, plan) = (build.plans()?, build.feed_progress()?);
     let unplanned = plan::unplanned_feeders(&plans);
-    let writer = Writer::open(&root, &id)?;
+    let writer = Writer::open(&root, &id, origin::branch(&id, &build)?)?;
     let mut slots = writer.expected(plan.as_ref())?;
     slots.retain(|slot| {
         args.board.iter().all(|board| *board == slot.board) && args.kind.iter().all(|kind| *kind == slot.kind)
@@ -40,9 +40,10 @@ pub fn run(args: Args) -> Result<Exit> {
         slots.extend(args.board.clone().map(|board| store::packages::Slot::new(args.kind.clone(), board)));
     }
 
-    let (commit, mut exit) = (origin::commit(), Exit::Done);
+    let (caller, mut exit) = (settings::var("SHARDYARD_RUN"), Exit::Done);
+    let progress = Progress { plan: plan.as_ref(), unplanned: &unplanned, caller: caller.as_deref() };
     for slot in &slots {
-        match writer.publish(slot, plan.as_ref(), &unplanned, commit.as_deref()) {
+        match writer.publish(slot, &progress, checkout::revision().commit.as_deref()) {
             Ok(Published { package, is_new }) => {
                 let done = if is_new { "published" } else { "already published:" };
                 log::info!("{done} {slot} of {id} ({})", units::show_size(package.size));

@@ -1,10 +1,11 @@
 use argh::{ArgsInfo, FromArgs};
-use common::names::{self, Name};
-use common::{Error, Exit, Result, output, settings};
+use common::names::Name;
+use common::{Exit, Result, output};
 use store::Root;
-use store::packages::{Job, Resolved, Slot};
+use store::packages::Slot;
 
 use crate::list::Row;
+use crate::wanted::Wanted;
 
 /// Print the path of a board's newest ready package.
 #[derive(FromArgs, ArgsInfo)]
@@ -19,6 +20,12 @@ pub struct Args {
     /// the job that builds it (default: this job)
     #[argh(option)]
     job: Option<String>,
+    /// the newest of that branch, or of a tag or pull request of that name (default: the trunk, or this build's own)
+    #[argh(option)]
+    branch: Option<String>,
+    /// the newest that was built from that commit, on any branch
+    #[argh(option)]
+    commit: Option<String>,
     /// that very build's package, and no other
     #[argh(option)]
     build: Option<String>,
@@ -31,51 +38,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Exit> {
-    let wanted = Wanted { slot: store::packages::Slot::new(args.kind, args.board), job: args.job, build: args.build };
+    let (slot, job, build) = (Slot::new(args.kind, args.board), args.job, args.build);
+    let wanted = Wanted { slot, job, build, branch: args.branch, commit: args.commit };
     let found = wanted.find(&Root::open()?)?;
     match args.json {
         true => output::json(&Row::resolved(&wanted.slot, &found))?,
         false => output::print(&format!("{}\n", found.package.path.display()))?,
     }
     Ok(wanted.verdict(&found, args.allow_older))
-}
-
-pub struct Wanted {
-    pub slot: Slot,
-    pub job: Option<String>,
-    pub build: Option<String>,
-}
-
-impl Wanted {
-    pub fn find(&self, root: &Root) -> Result<Resolved> {
-        let name = self.job.clone().or_else(settings::job).unwrap_or_else(|| "default".to_owned());
-        let job = Job::named(root, &name)?;
-        job.resolve(&self.slot, self.build.as_deref())?.ok_or_else(|| {
-            let which = self.build.as_ref().map_or("no build".to_owned(), |build| format!("no build {build:?}"));
-            Error::not_found(format!("{which} of the job {name:?} has a ready package for {}", self.slot))
-                .hint(self.hint(&job))
-        })
-    }
-
-    fn hint(&self, job: &Job) -> String {
-        let builds = job.builds().unwrap_or_default();
-        let slots: Vec<Slot> = builds.iter().flat_map(|build| build.marked().unwrap_or_default()).collect();
-        let board = names::nearest(&self.slot.board, slots.iter().map(|slot| &*slot.board));
-        match slots.iter().find(|slot| Some(&*slot.board) == board) {
-            Some(near) if !slots.contains(&self.slot) => {
-                format!("did you mean --kind {} --board {}?", near.kind, near.board)
-            }
-            _ => "bitstream-handoff list shows what there is".to_owned(),
-        }
-    }
-
-    pub fn verdict(&self, found: &Resolved, allow_older: bool) -> Exit {
-        let Some(lacking) = &found.lacking else { return Exit::Done };
-        log::warn!(
-            "build {lacking} finished without a package for {}; this one is from {}",
-            self.slot,
-            found.build.id()
-        );
-        if allow_older { Exit::Done } else { Exit::Older }
-    }
 }

@@ -2,8 +2,9 @@ use std::path::PathBuf;
 
 use argh::{ArgsInfo, FromArgs};
 use common::names::Name;
-use common::{Error, Exit, Result, output, settings, units};
+use common::{Error, Exit, Result, checkout, digest, output, settings, units};
 use store::Root;
+use store::builds::BuildDir;
 use store::packages::{Sources, Stager, Writer};
 use sys::host;
 
@@ -33,35 +34,37 @@ pub fn run(args: Args) -> Result<Exit> {
     }
     let (root, id, slot) = (Root::open()?, origin::build()?, store::packages::Slot::new(args.kind, args.board));
     let sources = Sources::find(&args.sources, args.follow_links)?;
-    let stager = stager(&args.sources);
-    let shard = stager.shard.clone();
-    let writer = Writer::open(&root, &id)?;
-    let dropped = writer.stage(&slot, stager, &sources)?;
+    let run = run_of_shard();
+    let is_run_known = run.is_some();
+    let writer = Writer::open(&root, &id, origin::branch(&id, &BuildDir::current(None)?)?)?;
+    let dropped = writer.stage(&slot, stager(run, &args.sources), &sources)?;
 
     let (files, size) = (output::count(sources.files(), "file"), units::show_size(sources.bytes()));
-    match sources.files() {
-        0 => log::warn!("{slot}: there is no file in {:?}", args.sources),
-        _ => log::info!("staged {files} ({size}) for {slot} of {id}"),
-    }
-    if let Some(first) = dropped.first() {
+    log::info!("staged {files} ({size}) for {slot} of {id}");
+    if let Some(first) = dropped.first().filter(|_| !is_run_known) {
         let files = output::count(dropped.len(), "file");
-        log::warn!("this replaces an earlier run of {shard:?}, and drops {files} that it staged, such as {first:?}");
-    }
-    if writer.is_published(&slot)? {
-        log::warn!("{slot} of {id} is already published, and will not change");
+        log::warn!(
+            "this is taken for a new run of the shard, and drops {files}, such as {first:?}; calls with one SHARDYARD_RUN add up"
+        );
     }
     Ok(Exit::Done)
 }
 
-fn stager(sources: &[PathBuf]) -> Stager {
-    let (run, commit) = (settings::var("SHARDYARD_RUN"), origin::commit());
+/// What tells the calls of one run of a shard from those of the next.
+fn run_of_shard() -> Option<String> {
+    let of_ci = || Some(output::json_line(&(settings::ci_job()?, settings::ci().attempt?)));
+    settings::var("SHARDYARD_RUN").or_else(|| Some(digest::of(of_ci()?.as_bytes())))
+}
+
+fn stager(run: Option<String>, sources: &[PathBuf]) -> Stager {
+    let revision = checkout::revision().clone();
     if let Some(shard) = settings::var("SHARDYARD_SHARD") {
-        let planned = run.is_some() && settings::var("SHARDYARD_BUILD_DIR").is_some();
-        return Stager { shard, run: run.unwrap_or_else(host::random_id), planned, commit };
+        let planned = settings::var("SHARDYARD_RUN").is_some() && settings::var("SHARDYARD_BUILD_DIR").is_some();
+        return Stager { shard, run: run.unwrap_or_else(host::random_id), planned, revision };
     }
     // Agents often share a workspace's path, and jobs one after another an agent. With nothing to tell a rerun from
     // another job, all calls count as one run, so that none drops another's files.
     let shown = |source| std::path::absolute(source).unwrap_or_default().display().to_string();
     let shard = format!("{}:{}", host::name(), sources.iter().map(shown).collect::<Vec<_>>().join(","));
-    Stager { shard, run: String::new(), planned: false, commit }
+    Stager { shard, run: String::new(), planned: false, revision }
 }

@@ -39,6 +39,8 @@ pub enum What {
     Build {
         rank: Rank,
         is_finished: bool,
+        /// Whether it is of the branch that `fetch` takes by default.
+        is_default: bool,
         ready: Vec<Slot>,
         damaged: Vec<Slot>,
     },
@@ -142,17 +144,20 @@ fn series(items: &[Item]) -> Vec<Vec<(usize, Rank)>> {
     all.into_values().collect()
 }
 
-/// For each board, its newest whole package, and any damaged one that is newer: that is what `resolve` finds.
+/// For each board, its newest whole package, and any damaged one that is newer: that is what `resolve` finds. So both
+/// among all builds, and among those of the default branch.
 fn needed_packages(items: &[Item], series: &[(usize, Rank)]) -> BTreeSet<(usize, Slot)> {
-    let mut holders: BTreeMap<&Slot, Vec<(usize, &Rank, bool)>> = BTreeMap::new();
+    let mut holders: BTreeMap<_, Vec<(usize, &Rank, bool)>> = BTreeMap::new();
     for (at, rank) in series {
-        let What::Build { ready, damaged, .. } = &items[*at].what else { continue };
+        let What::Build { ready, damaged, is_default, .. } = &items[*at].what else { continue };
         for (slot, is_whole) in ready.iter().map(|slot| (slot, true)).chain(damaged.iter().map(|slot| (slot, false))) {
-            holders.entry(slot).or_default().push((*at, rank, is_whole));
+            for only_default in [false].into_iter().chain(is_default.then_some(true)) {
+                holders.entry((slot, only_default)).or_default().push((*at, rank, is_whole));
+            }
         }
     }
     let mut needed = BTreeSet::new();
-    for (slot, holders) in holders {
+    for ((slot, _), holders) in holders {
         let holders = newest_first(holders, |holder| holder.1);
         let through = holders.iter().position(|&(_, _, is_whole)| is_whole).unwrap_or(0);
         needed.extend(holders[..=through].iter().map(|&(at, ..)| (at, slot.clone())));
@@ -215,13 +220,13 @@ fn shrink(items: &[Item], decisions: &mut [Decision], limit: u64, counts: impl F
 }
 
 /// Packages that must be read to their end before `decided` is carried out: each is the only whole one that a board
-/// keeps, while the board loses others.
+/// keeps, while the board loses others. The default branch counts apart from the rest.
 pub fn last_packages(decided: &[(Item, Decision)]) -> Vec<(&Path, &Slot)> {
     let mut boards: BTreeMap<_, (Vec<&Path>, bool)> = BTreeMap::new();
     for (item, decision) in decided {
-        let What::Build { ready, .. } = &item.what else { continue };
+        let What::Build { ready, is_default, .. } = &item.what else { continue };
         for slot in ready {
-            let (kept, loses_one) = boards.entry((item.path.parent(), slot)).or_default();
+            let (kept, loses_one) = boards.entry((item.path.parent(), slot, is_default)).or_default();
             match decision {
                 Decision::Keep(_) => kept.push(&item.path),
                 Decision::Remove(_) => *loses_one = true,
@@ -229,5 +234,5 @@ pub fn last_packages(decided: &[(Item, Decision)]) -> Vec<(&Path, &Slot)> {
         }
     }
     let last = boards.into_iter().filter(|(_, (kept, loses_one))| *loses_one && kept.len() == 1);
-    last.map(|((_, slot), (kept, _))| (kept[0], slot)).collect()
+    last.map(|((_, slot, _), (kept, _))| (kept[0], slot)).collect()
 }

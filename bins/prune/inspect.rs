@@ -150,7 +150,13 @@ pub fn build(root: &Root, tree: Tree, path: &Path) -> Result<Option<What>> {
             }
         }
     }
-    Ok(Some(What::Build { is_finished: build.is_finished()?, rank: build.rank, ready, damaged }))
+    Ok(Some(What::Build {
+        is_finished: build.is_finished()?,
+        is_default: build.branch.is_default,
+        rank: build.rank,
+        ready,
+        damaged,
+    }))
 }
 
 /// Whether the package at `slot` of the build at `path` has the digest that its marker gives.

@@ -62,12 +62,7 @@ pub fn find(lines: &[&str], file: &str) -> (Vec<Block>, Vec<Error>) {
 
 impl Block {
     /// The lines that belong between the markers, and any warnings.
-    pub fn wanted(
-        &self,
-        lines: &[&str],
-        file: &str,
-        config: &Config,
-    ) -> Result<(Vec<String>, Vec<String>)> {
+    pub fn wanted(&self, lines: &[&str], file: &str, config: &Config) -> Result<(Vec<String>, Vec<String>)> {
         let at_marker = |error: Error| Error { hint: error.hint, ..Error::at(file, self.begin + 1, error.message) };
         let Marker { indent, comment, rest } = marker(lines[self.begin], BEGIN).expect("a block begins at a marker");
         let args = options(rest).map_err(at_marker)?;

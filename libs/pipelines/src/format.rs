@@ -51,7 +51,15 @@ pub struct Format {
 
 impl Format {
     pub(crate) const fn new(name: &'static str, content: Content, write: fn(&Pipeline) -> Result<Body>) -> Self {
-        Self { name, content, write, describe_stages: None, comment: HASH_COMMENT, in_block: |lines| lines, check_file: |_| Ok(()) }
+        Self {
+            name,
+            content,
+            write,
+            describe_stages: None,
+            comment: HASH_COMMENT,
+            in_block: |lines| lines,
+            check_file: |_| Ok(()),
+        }
     }
 
     pub fn has_jobs(self) -> bool {

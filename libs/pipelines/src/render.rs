@@ -80,8 +80,7 @@ pub(crate) fn of_config_in(options: &Options, mut config: Config, is_block: bool
         return Ok(Rendered { body: Body::Lines(describe(&shown)), warnings: Vec::new() });
     }
     let stages: Vec<Stage> = config.stages.iter().zip(is_shown).map(configured).collect();
-    let pipeline =
-        Pipeline { is_block, prepare: config.prepare.as_deref(), ..options.pipeline(&stages, false)? };
+    let pipeline = Pipeline { is_block, prepare: config.prepare.as_deref(), ..options.pipeline(&stages, false)? };
     let mut rendered = render(options.format, &pipeline)?;
     for stage in shown.iter().filter(|stage| stage.shards == Some(Shards::Auto) && options.agents.is_none()) {
         let name = &stage.recipe.name;

@@ -1,6 +1,7 @@
 //! `bitstream-handoff`.
 
 mod bad_input;
+mod branches;
 mod crashes;
 mod planned;
 mod publishing;

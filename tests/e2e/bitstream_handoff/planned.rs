@@ -188,3 +188,48 @@ fn a_build_stays_until_prune_can_record_that_it_makes_a_package_old() {
     assert!(!ci.exists("root/builds/soc/3"));
     ci.sh("bitstream-handoff resolve --board A").fails_with(Exit::Older).stderr_has("build 3");
 }
+
+/// As [`project`], with no `handoff`.
+fn undeclared() -> Sandbox {
+    let ci = project();
+    ci.sh("sed -i /handoff/d shardyard.toml").succeeds();
+    ci
+}
+
+#[test]
+fn without_handoff_a_shard_that_fails_after_staging_is_refused_and_its_rerun_adds_up() {
+    let ci = undeclared();
+    in_build(&ci, 1, "FAILS=A3 shard-plan run --all").fails_with(Exit::No);
+    ci.sh("bitstream-handoff publish").fails_with(Exit::No).stderr_has("default/A is not").stdout_has("B.zip");
+    ci.sh("bitstream-handoff resolve --board A").fails_with(Exit::NotFound);
+    ci.sh("shard-plan rerun; shard-plan run --all; bitstream-handoff publish").succeeds();
+    assert_eq!(fetched(&ci, "A"), "A1 A2 A3 A4");
+}
+
+#[test]
+fn without_handoff_a_board_waits_for_the_whole_stage_that_staged_for_it() {
+    let ci = undeclared();
+    in_build(&ci, 1, "shard-plan run A-1; bitstream-handoff publish").fails_with(Exit::No).stderr_has("A-2");
+    ci.sh("shard-plan work; bitstream-handoff publish").succeeds();
+    assert_eq!([fetched(&ci, "A"), fetched(&ci, "B")], ["A1 A2 A3 A4", "B1 B2"]);
+}
+
+#[test]
+fn a_step_may_publish_what_it_staged_but_its_cleanup_may_not_after_a_failure() {
+    let ci = sandbox();
+    let stage = "[[stage]]\nname = 's'\nstep = 'touch bit; bitstream-handoff stage --board A bit";
+    ci.write("shardyard.toml", format!("{stage}; false'\ncleanup = 'bitstream-handoff publish'"));
+    ci.sh("shard-plan make; shard-plan run --all").fails_with(Exit::No);
+    ci.sh("bitstream-handoff resolve --board A").fails_with(Exit::NotFound);
+    ci.write("shardyard.toml", format!("{stage}; bitstream-handoff publish'"));
+    ci.sh("export SHARDYARD_BUILD=2; shard-plan make; shard-plan run --all").succeeds();
+    assert_eq!(fetched(&ci, "A"), "bit");
+}
+
+#[test]
+fn a_stage_that_names_a_board_and_stages_nothing_leaves_no_half_package() {
+    let ci = two_feeders(["p", "p"]);
+    ci.sh("sed -i 's/touch y/mkdir y/' shardyard.toml; shard-plan make; shard-plan run --all").succeeds();
+    ci.sh("bitstream-handoff publish").fails_with(Exit::NotFound).stderr_has("the stage y").stdout_has("B.zip");
+    ci.sh("bitstream-handoff resolve --board A").fails_with(Exit::NotFound);
+}

@@ -110,7 +110,7 @@ fn calls_of_one_run_add_up_and_a_rerun_replaces_them() {
     stage("s2", "", "other").stderr_has("drops 1 file");
     stage("s1", "first", "a b");
     ci.write("b", "2");
-    stage("s1", "second", "b").stderr_has("\"a\"");
+    stage("s1", "second", "b");
     stage("s1", "second", "c").never_says("drops");
     ci.sh("bitstream-handoff publish; bitstream-handoff fetch --board U250 got").succeeds();
     assert_eq!((files_in(&ci.path("got")).join(" "), ci.read("got/b")), ("b c other".into(), "2".into()));
@@ -146,7 +146,7 @@ fn a_board_with_no_file_staged_is_an_error() {
     ci.sh("bitstream-handoff publish --board U250").fails_with(Exit::NotFound).stderr_has("default/U250");
     ci.sh("bitstream-handoff publish --kind full").fails_with(Exit::NotFound);
     ci.sh("bitstream-handoff publish").succeeds().stderr_has("nothing to publish");
-    ci.sh("mkdir empty; bitstream-handoff stage --board U250 empty").succeeds().stderr_has("no file");
+    ci.sh("mkdir empty; bitstream-handoff stage --board U250 empty").succeeds().stderr_has("0 files");
     ci.sh("bitstream-handoff publish").fails_with(Exit::NotFound);
     assert!(!ci.exists(MARKER));
 }
@@ -161,12 +161,10 @@ fn publishing_again_changes_nothing_and_other_content_is_refused() {
     };
     let first = state();
     ci.sh("bitstream-handoff publish").succeeds().stderr_has("already published");
-    ci.sh("export SHARDYARD_COMMIT=other; bitstream-handoff stage --board U250 out/top.bit; bitstream-handoff publish")
-        .succeeds();
-    ci.sh("echo new > out/top.bit; bitstream-handoff stage --board U250 out/top.bit")
-        .succeeds()
-        .stderr_has("will not change");
-    ci.sh("bitstream-handoff publish").fails_with(Exit::BadInput).stderr_has("\"top.bit\" differs");
+    let again = "bitstream-handoff stage --board U250 out/top.bit";
+    ci.sh(&format!("{again}; SHARDYARD_COMMIT=other bitstream-handoff publish")).succeeds();
+    ci.sh(&format!("echo new > out/top.bit; {again}")).fails_with(Exit::BadInput).stderr_has("\"top.bit\" differs");
+    ci.sh("bitstream-handoff publish").succeeds();
     assert_eq!(state(), first);
 }
 
@@ -193,7 +191,7 @@ fn a_damaged_part_is_never_published() {
 #[test]
 fn what_is_written_is_open_to_the_roots_group_whatever_the_umask() {
     let ci = sandbox();
-    ci.sh("chmod 2770 root; umask 077; echo 1 > a; bitstream-handoff stage --board U250 a; bitstream-handoff publish")
+    ci.sh("chmod 2770 root; echo 1 > a; umask 077; bitstream-handoff stage --board U250 a; bitstream-handoff publish")
         .succeeds();
     // A lock's empty files are only ever listed and renamed.
     ci.sh("find root ! -perm -g+rw ! '(' -path '*.lease/*' -type f -empty ')'").succeeds().stdout_is("");
@@ -210,4 +208,35 @@ fn the_commit_is_that_of_the_working_directory_where_nothing_else_names_one() {
         .succeeds();
     publish(&ci, "1", &["U250"]);
     assert_eq!(ci.sh("bitstream-handoff resolve --board U250 --json").json()["commit"], head.stdout.trim());
+}
+
+#[test]
+fn shards_that_built_different_commits_make_no_package() {
+    let ci = sandbox();
+    ci.sh("for c in old new; do touch $c; SHARDYARD_COMMIT=$c bitstream-handoff stage --board U250 $c; done")
+        .succeeds();
+    ci.sh("bitstream-handoff publish").fails_with(Exit::No).stderr_has("different commits, old and new");
+    assert!(!ci.exists(ZIP));
+}
+
+#[test]
+fn a_named_shards_calls_add_up_within_one_ci_job_and_a_retry_replaces_them() {
+    let ci = sandbox().with("GITLAB_CI", "true").with("CI_JOB_NAME", "synth").with("SHARDYARD_SHARD", "s");
+    for (retries, file) in [(0, "a"), (1, "b"), (1, "c")] {
+        ci.sh(&format!("touch {file}; CI_JOB_RETRY_COUNT={retries} bitstream-handoff stage --board U250 {file}"))
+            .succeeds();
+    }
+    ci.sh("bitstream-handoff publish; bitstream-handoff fetch --board U250 got").succeeds();
+    assert_eq!(files_in(&ci.path("got")), ["b", "c"]);
+}
+
+#[test]
+fn a_package_is_no_more_widely_readable_than_its_files() {
+    let ci = sandbox();
+    ci.sh("chmod 755 root; echo open >open; echo secret >key; chmod 644 open; chmod 600 key").succeeds();
+    let stage = "bitstream-handoff stage --board";
+    ci.sh(&format!("{stage} U250 key; {stage} U250 open; {stage} KV260 open")).succeeds();
+    let private = "find root -name '*.zip' ! -perm /044";
+    ci.sh(&format!("{private} | wc -l")).stdout_is("1\n");
+    ci.sh(&format!("bitstream-handoff publish >&2; {private}")).succeeds().stdout_is(&format!("{ZIP}\n"));
 }

@@ -175,3 +175,19 @@ fn finn_s_hardware_job_finds_a_job_with_a_slash_and_no_other_job_takes_its_packa
         .stdout_is("fpga_finn\nfpga/finn\n");
     ci.sh(&format!("prune --keep 0 --days 0 >&2; prune >&2; ls {finns}")).succeeds().stdout_is("7\n8\n");
 }
+
+#[test]
+fn a_checkout_is_not_fetched_over_without_replace_but_an_earlier_fetch_is() {
+    if !have("git") {
+        return;
+    }
+    let ci = sandbox();
+    publish(&ci, "1", &["B"]);
+    ci.sh("git init -q hw; echo mine >hw/mine.v").succeeds();
+    let before = files_in(&ci.path("hw"));
+    ci.sh("bitstream-handoff fetch --board B hw").fails_with(Exit::Usage).stderr_has("--replace");
+    assert_eq!(files_in(&ci.path("hw")), before);
+    ci.sh("bitstream-handoff fetch --board B --replace hw; ls -A hw").succeeds().stdout_is("top.bit\n");
+    publish(&ci, "2", &["B"]);
+    ci.sh("bitstream-handoff fetch --board B hw; cat hw/top.bit").succeeds().stdout_is("B 2");
+}

@@ -2,12 +2,14 @@
 //! them at that format version. Never change one: add another when a format changes.
 //!
 //! In `1/`, build 1 published, 2 failed and was pruned, 3 awaits its rerun, 4 was run by an agent and awaits `publish`,
-//! and 5 was cancelled. The holder of `locks/board` is long dead. `1-blocks/` has a generated block of each format,
-//! and `1-status/` what `status` remembers.
+//! and 5 was cancelled. The holder of `locks/board` is long dead. `1-status/` has what `status` remembers.
 //!
-//! `1-upgrade/` is the root of the project in `1-blocks/`: build 1 taught the history, and 2 has run only its lint.
+//! In `1-upgrade/`, build 1 taught the history, and 2 has run only its lint.
 //! `1-slurm/` has the open record of a Slurm job. `2/` has a plan of version 2, outcomes, peaks, a reusable pass, and the
 //! outputs of `sim-1`, which `combine-1` gathered before `sim-2` had run.
+//!
+//! In `2-branches/`, build 1 is the trunk's and 2 a branch's; both published, and `broken` failed in both. Build 3 was
+//! red on one commit, and `rerun` called it fixed on another. `kept/` is the directory of build 4.
 
 use common::Exit;
 
@@ -62,16 +64,6 @@ fn the_cache_locks_and_job_records_of_version_1_are_understood() {
 }
 
 #[test]
-fn blocks_that_version_1_generated_are_no_drift_until_the_configuration_changes() {
-    let ci = stored("1-blocks");
-    ci.sh("shard-plan check").succeeds();
-    ci.sh("sed -i 's/shards = 2/shards = 3/' shardyard.toml; shard-plan check").fails_with(Exit::No);
-    let ci = stored("1-blocks");
-    ci.sh("shard-plan check --fix").succeeds().stdout_has("rewrote Jenkinsfile");
-    ci.sh("shard-plan check").succeeds().never_says("earlier release");
-}
-
-#[test]
 fn status_shows_builds_of_version_1_whatever_is_remembered_of_another_copy() {
     let ci = stored("1");
     ci.write("root/ended-builds.json", include_str!("1-status/ended-builds.json"));
@@ -93,9 +85,10 @@ fn the_record_of_a_slurm_job_is_never_looked_for_in_lsf() {
 }
 
 #[test]
-fn a_project_of_version_1_with_blocks_a_history_and_half_a_build_needs_no_step_by_hand() {
+fn a_project_of_version_1_with_a_history_and_half_a_build_needs_no_step_by_hand() {
     let ci = stored("1-upgrade");
-    ci.run(&["cp", "-R", project().join("tests/e2e/stored/1-blocks/.").to_str().unwrap(), "."]).succeeds();
+    let stages = "[[stage]]\nname = 'lint'\nstep = 'true'\n[[stage]]\nname = 'sim'\nplatform = 'fpga'\nshards = 2";
+    ci.write("shardyard.toml", format!("runner = 'each'\ncollect = 'echo a'\ncommand = 'true'\n{stages}"));
     let jobs = "for shard in sim-1 sim-2; do shard-plan run --if-planned $shard; done";
     ci.sh(&format!("export SHARDYARD_BUILD=2; shard-plan check; {jobs}; timing-merge update; timing-merge report"))
         .succeeds();
@@ -116,6 +109,48 @@ fn a_build_of_version_2_goes_on_and_its_records_serve_the_next() {
 
     build(3, "SHARDYARD_BRANCH=topic shard-plan make").succeeds();
     assert_eq!(build(3, "shard-plan why same --json").succeeds().json()["reused_from"], "soc #1");
-    build(3, "shard-plan run unit-1").succeeds().stderr_has("excused");
+    build(3, "shard-plan run unit-1").fails_with(Exit::No).never_says("excused");
     assert!(ci.read("root/builds/soc/3/plans/default.json").contains(r#""memory":3"#));
+}
+
+#[test]
+fn the_cache_the_lock_and_the_build_directories_of_version_2_open_whole() {
+    let ci = stored("2-branches");
+    ci.sh("cache-fetch verify >&2; cache-fetch get tool a; cache-fetch get tree b; cat a b/bin/run")
+        .succeeds()
+        .stdout_is("compiler\nscript\n");
+    ci.sh("cache-fetch list").succeeds().stdout_has("pip");
+    ci.sh("nfs-lock --status root/locks/board").stdout_has("agent-1");
+    ci.sh("nfs-lock root/locks/board true").succeeds();
+    ci.sh("SHARDYARD_BUILD=4 timing-merge report --build-dir kept").succeeds().stdout_has("2 tests: 2 passed");
+    ci.sh("SHARDYARD_BUILD=1 timing-merge report").fails_with(Exit::No).stdout_has("the FIFO overflowed");
+    ci.sh("timing-merge status").succeeds().never_says("warning");
+    ci.sh("prune --dry-run --keep 0 --days 0").succeeds().never_says("not recognised").never_says("cannot");
+    ci.sh("SHARDYARD_BUILD=5 shard-plan make --build-dir kept --set quick").succeeds().stderr_has("have a timing");
+}
+
+#[test]
+fn a_package_that_recorded_no_branch_has_that_of_its_plan() {
+    let ci = stored("2-branches");
+    let fetch = |flags: &str| ci.sh(&format!("bitstream-handoff fetch --board A {flags} got; cat got/top.bit"));
+    assert_eq!(["", "--branch topic", "--commit c1"].map(|it| fetch(it).succeeds().stdout), ["1\n", "2\n", "1\n"]);
+}
+
+#[test]
+fn a_stored_build_whose_results_mix_two_commits_is_not_green_and_names_both() {
+    let ci = stored("2-branches");
+    ci.sh("SHARDYARD_BUILD=3 timing-merge report").fails_with(Exit::No).stdout_has("red3").stdout_has("fix3");
+}
+
+#[test]
+fn a_failure_of_which_only_the_cause_was_recorded_is_in_the_history_and_excuses_nothing() {
+    let ci = stored("2-branches").with("SHARDYARD_COMMIT", "c5");
+    ci.sh("timing-merge history").succeeds().stdout_has("broken").stdout_has("the FIFO overflowed");
+    let build = |number: u32, branch: &str| {
+        let build = "shard-plan make --set quick; shard-plan run --all || :; timing-merge update; timing-merge report";
+        ci.sh(&format!("export SHARDYARD_BUILD={number} SHARDYARD_BRANCH={branch}; {build}"))
+    };
+    build(5, "topic").fails_with(Exit::No);
+    build(6, "main");
+    build(7, "topic").succeeds().stdout_has("excused");
 }

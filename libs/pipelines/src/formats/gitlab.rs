@@ -7,8 +7,10 @@ use crate::jobs::{Group, Job, ReportJob};
 use crate::pipeline::{ARTIFACT_DIR, Pipeline, within_limit};
 use crate::yaml::{Yaml, list, map};
 
-pub const FORMATS: &[Format] =
-    &[Format { check_file, ..Format::new("gitlab", Content::Jobs, |pipeline| Ok(Body::Lines(jobs(pipeline)?.lines()))) }];
+pub const FORMATS: &[Format] = &[Format {
+    check_file,
+    ..Format::new("gitlab", Content::Jobs, |pipeline| Ok(Body::Lines(jobs(pipeline)?.lines())))
+}];
 
 const MOST_NEEDS: usize = 50;
 const LABEL: &str = "SHARDYARD_CI_LABEL";
@@ -21,7 +23,8 @@ fn check_file(lines: &[&str]) -> Result<()> {
         let code = line.split('#').next().unwrap_or_default();
         code.contains("merge_request") || (code.contains("if:") && code.contains("CI_MERGE_REQUEST_"))
     };
-    if !lines.iter().any(asks) || lines.iter().any(|line| line.starts_with("workflow:") || line.starts_with("include:")) {
+    if !lines.iter().any(asks) || lines.iter().any(|line| line.starts_with("workflow:") || line.starts_with("include:"))
+    {
         return Ok(());
     }
     Err(Error::bad_input("a job of this file runs for merge requests, whose pipelines would lack this block's jobs")

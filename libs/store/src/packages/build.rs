@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use common::names::Name;
+use common::revision::Revision;
 use common::settings::BuildId;
 use common::versioned::{self, Format};
 use common::{Error, IoContext, Result};
 use serde::{Deserialize, Serialize};
 use sys::{atomic, dir};
 
-use super::{Rank, Slot};
+use super::{BuildBranch, Rank, Slot, is_job_of};
 use crate::builds::BuildDir;
 use crate::layout::{FINISHED, PACKAGES, STAGED, ZIPS};
 use crate::{Root, record};
@@ -28,6 +29,8 @@ pub(super) struct Origin {
     pub build: String,
     /// By the server's clock.
     pub created: SystemTime,
+    #[serde(default)]
+    pub branch: Option<BuildBranch>,
 }
 
 impl Format for Origin {
@@ -59,6 +62,13 @@ pub struct Package {
 }
 
 impl Package {
+    /// `commit` may be abbreviated.
+    pub fn is_of(&self, commit: &str) -> bool {
+        let stated = |commit: &str| Revision { commit: Some(commit.to_owned()), ..Revision::default() };
+        let own = self.marker.as_ref().and_then(|marker| marker.commit.as_deref());
+        own.is_some_and(|own| !stated(own).differs_from(&stated(commit)))
+    }
+
     /// Reads it all, and fails unless it has its marker's digest. An empty marker has none to compare.
     pub fn verify(&self) -> Result<()> {
         let Some(marker) = &self.marker else { return Ok(()) };
@@ -71,6 +81,7 @@ impl Package {
 #[derive(Clone, Debug)]
 pub struct Build {
     pub rank: Rank,
+    pub branch: BuildBranch,
     /// From the root.
     pub relative: PathBuf,
     pub(super) dir: PathBuf,
@@ -97,7 +108,14 @@ impl Build {
                 other => other.on("look at", &dir)?,
             },
         };
-        Ok(Some(Self { rank: Rank { name: name.to_owned(), created }, relative, dir, origin, plan }))
+        let recorded = origin.as_ref().ok().and_then(Option::as_ref);
+        let branch = recorded.and_then(|origin| origin.branch.clone()).unwrap_or_else(|| {
+            let (branch, trunk) = plan.branch(None).ok().flatten().unwrap_or_default();
+            let job_name = recorded.map_or("", |origin| &origin.job);
+            let has_own_job = branch.name.as_ref().is_some_and(|name| is_job_of(job_name, name));
+            BuildBranch::new(branch, trunk.as_deref(), has_own_job)
+        });
+        Ok(Some(Self { rank: Rank { name: name.to_owned(), created }, branch, relative, dir, origin, plan }))
     }
 
     /// The names that users gave it, or else those of its directories.
@@ -138,6 +156,11 @@ impl Build {
         let Some(bytes) = dir::read_fresh(&marker_path).on("read the marker", &marker_path)? else { return Ok(None) };
         let size = match dir::open_fresh(&path).and_then(|zip| zip.map(|zip| zip.metadata()).transpose()) {
             Ok(Some(found)) if found.is_file() => found.len(),
+            Err(why) if why.kind() == std::io::ErrorKind::PermissionDenied => {
+                return Err(
+                    Error::io("open", &path, why).hint("a package is only as readable as the files that were staged")
+                );
+            }
             Err(why) if !dir::is_absent(&why) => return Err(Error::io("open", &path, why)),
             _ => return Ok(None),
         };
@@ -170,9 +193,8 @@ impl Build {
         let Some(progress) = self.plan.feed_progress()?.filter(|progress| progress.has_ended) else { return Ok(false) };
         // Its last shard has ended, but `publish` may be next in the CI system's queue.
         let (staged, marked) = (slots_in(&self.dir.join(STAGED), "")?, self.marked()?);
-        let has_failed = |slot: &Slot| {
-            progress.feeds.iter().any(|feed| feed.kind == slot.kind && feed.board == slot.board && !feed.passed)
-        };
+        let has_failed =
+            |slot: &Slot| progress.feeds.iter().any(|feed| feed.names(&slot.kind, &slot.board) && !feed.passed);
         Ok(staged.iter().all(|slot| marked.contains(slot) || has_failed(slot)))
     }
 
@@ -184,7 +206,9 @@ impl Build {
         if ended.is_some() || self.is_foreign() {
             kinds.extend(self.marked()?.into_iter().map(|slot| slot.kind));
         }
-        kinds.extend(ended.into_iter().flat_map(|progress| progress.feeds).map(|feed| feed.kind));
+        kinds.extend(
+            ended.into_iter().flat_map(|progress| progress.feeds).flat_map(|feed| feed.named).map(|(kind, _)| kind),
+        );
         Ok(kinds)
     }
 }

@@ -3,9 +3,12 @@
 use std::collections::btree_map::Entry as Place;
 use std::collections::{BTreeMap, BTreeSet};
 
+use common::revision::Revision;
 use common::versioned::Format;
 use common::{Error, Result};
 use serde::{Deserialize, Serialize};
+
+use super::slot::Slot;
 
 /// The manifest's name in the zip.
 pub const MANIFEST: &str = "shardyard-manifest.json";
@@ -26,12 +29,18 @@ impl PackageMember {
         }
     }
 
+    /// Whether some users could not read it where it was staged.
+    pub fn is_private(&self) -> bool {
+        let needed = if self.is_directory() { 0o055 } else { 0o044 };
+        self.mode() & needed != needed
+    }
+
     pub fn is_directory(&self) -> bool {
         matches!(self, Self::Directory { .. })
     }
 
     /// Machines differ in their umask, so modes do not count.
-    fn has_content_of(&self, other: &Self) -> bool {
+    pub fn has_content_of(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::File { sha256: a, .. }, Self::File { sha256: b, .. }) => a == b,
             (Self::Directory { .. }, Self::Directory { .. }) => true,
@@ -71,7 +80,8 @@ pub struct Part {
     pub run: String,
     /// Whether `shard-plan run` named the shard and the run.
     pub planned: bool,
-    pub commit: Option<String>,
+    #[serde(flatten)]
+    pub revision: Revision,
     /// Of the part's zip.
     pub sha256: String,
     pub entries: PackageMembers,
@@ -135,6 +145,11 @@ pub fn join<'a>(parts: &[&'a Part]) -> Result<Joined<'a>> {
     Ok(joined)
 }
 
+pub fn already_published(slot: &Slot, differs: &str) -> Error {
+    Error::bad_input(format!("{slot} is already published, and {differs:?} differs now"))
+        .hint("a published package never changes; start a new build")
+}
+
 /// The first path at which two packages differ.
 pub fn difference<'a>(a: &'a PackageMembers, b: &'a PackageMembers) -> Option<&'a String> {
     a.keys().chain(b.keys()).filter(|path| a.get(*path) != b.get(*path)).min()
@@ -153,7 +168,16 @@ mod tests {
             None => (word.trim_end_matches('/').into(), PackageMember::Directory { mode: 0o755 }),
         };
         let (shard, run, entries) = (shard.into(), run.into(), files.split(' ').map(entry).collect());
-        Part { id: String::new(), sequence, shard, run, planned: true, commit: None, sha256: String::new(), entries }
+        Part {
+            id: String::new(),
+            sequence,
+            shard,
+            run,
+            planned: true,
+            revision: Revision::default(),
+            sha256: String::new(),
+            entries,
+        }
     }
 
     fn paths(parts: &[Part], passed: &[(&str, &str)]) -> Result<String> {

@@ -1,16 +1,17 @@
 //! One job's builds, and which of them serves a board.
 
 use std::cmp::Ordering;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use common::revision::RefKind;
 use common::settings::compare_numbered;
 use common::versioned::Format;
 use common::{Error, Exit, IoContext, Result, names};
 use serde::{Deserialize, Serialize};
 
 use super::finn_links::finn_name;
-use super::{Build, Package, Slot, newest_first};
+use super::{Branch, Build, Choice, Package, Slot, describe, newest_first};
 use crate::layout::{BUILDS, PACKAGES};
 use crate::{Root, record};
 
@@ -147,21 +148,52 @@ impl Job {
         Ok(newest_first(builds, |build| &build.rank))
     }
 
-    /// The package of that very build, or else the newest.
-    pub fn resolve(&self, slot: &Slot, build: Option<&str>) -> Result<Option<Resolved>> {
-        if let Some(build) = build {
-            let Some(build) = self.build(&names::component(build))? else { return Ok(None) };
-            return Ok(build.package(slot)?.map(|package| Resolved { build, package, lacking: None }));
+    /// Whether the newest build that it offers by default is of a known branch.
+    pub(super) fn has_trunk(&self) -> Result<bool> {
+        let is_offered = |build: &Build| build.branch.is_default && !build.is_foreign();
+        let builds = self.builds_down_to(&self.build_names()?, is_offered)?;
+        Ok(builds.into_iter().find(is_offered).is_some_and(|build| build.branch.is_known()))
+    }
+
+    /// What users mean by `name`: a branch that the job has built, else a tag, else the source of a pull request.
+    pub fn branch_named(&self, name: &str) -> Result<Branch> {
+        let named = Branch::named(name);
+        let builds = self.builds_down_to(&self.build_names()?, |build| build.branch.branch == named)?;
+        let choices =
+            [RefKind::Branch, RefKind::Tag, RefKind::PullRequest].map(|kind| Branch { kind, ..named.clone() });
+        let built = choices.into_iter().find(|choice| builds.iter().any(|build| build.branch.branch == *choice));
+        Ok(built.filter(|_| !named.is_trunk(None)).unwrap_or(named))
+    }
+
+    /// The package of that very build, which is never old.
+    pub fn of_build(&self, slot: &Slot, choice: &Choice, build: &str) -> Result<Option<Resolved>> {
+        let build = self.build(&names::component(build))?.filter(|build| choice.takes(&build.branch));
+        build.map_or(Ok(None), |build| Resolved::exactly(build, slot))
+    }
+
+    /// The newest package of that commit, which is never old.
+    pub fn of_commit(&self, slot: &Slot, choice: &Choice, commit: &str) -> Result<Option<Resolved>> {
+        let builds = self.builds()?.into_iter().filter(|build| choice.takes(&build.branch));
+        let mut unreadable = None;
+        for found in builds.filter_map(|build| Resolved::exactly(build, slot).transpose()) {
+            match found {
+                Ok(found) if found.package.is_of(commit) => return Ok(Some(found)),
+                other => unreadable = unreadable.or(other.err()),
+            }
         }
+        unreadable.map_or(Ok(None), Err)
+    }
+
+    pub fn newest(&self, slot: &Slot, choice: &Choice) -> Result<Option<Resolved>> {
         // The package that a listing leads to can be pruned under us, but only after a newer one has appeared.
         let mut tries = 0;
         loop {
             let before = self.build_names()?;
-            let builds = self.builds_down_to(&before, |build| may_have(build, slot));
-            let found = builds.and_then(|builds| Resolved::among(&builds, slot));
+            let builds = self.builds_down_to(&before, |build| may_have(build, slot, choice));
+            let found = builds.and_then(|builds| Resolved::among(&builds, slot, choice));
             // The package at which the search stopped may have gone since, and an older one may serve.
             let found = match found {
-                Ok(None) => self.builds().and_then(|builds| Resolved::among(&builds, slot)),
+                Ok(None) => self.builds().and_then(|builds| Resolved::among(&builds, slot, choice)),
                 found => found,
             };
             tries += 1;
@@ -181,19 +213,25 @@ impl Job {
         let mut staying = Vec::new();
         // Damage stops every reader, so there is no answer to keep. But another user may see what we cannot.
         let is_unknown = |why: &Error| why.exit != Exit::BadInput;
-        let mut slots = BTreeSet::new();
+        let mut sought: BTreeMap<Slot, Vec<Choice>> = BTreeMap::new();
         for (newer, build) in builds.iter().enumerate() {
             match build.marked() {
-                Ok(marked) => slots.extend(marked),
+                Ok(marked) => {
+                    let choices = [Choice::Default, Choice::Of(build.branch.branch.clone())];
+                    for (slot, choice) in marked.iter().flat_map(|slot| choices.iter().map(move |it| (slot, it))) {
+                        let known = sought.entry(slot.clone()).or_default();
+                        known.extend((!known.contains(choice)).then(|| choice.clone()));
+                    }
+                }
                 Err(why) if is_unknown(&why) => staying.extend(last_witnesses(&builds[..newer], going, &why)),
                 Err(_) => {}
             }
         }
-        for slot in slots {
-            match Resolved::among(&builds, &slot) {
+        for (slot, choice) in sought.iter().flat_map(|(slot, choices)| choices.iter().map(move |it| (slot, it))) {
+            match Resolved::among(&builds, slot, choice) {
                 Ok(Some(Resolved { build, lacking: Some(by), .. })) => {
                     if let Some(&name) = going.get(&*names::component(&by)).or(going.get(&*by))
-                        && let Err(why) = record::write(&outdated_path(&build, &slot), &Outdated { by })
+                        && let Err(why) = record::write(&outdated_path(&build, slot), &Outdated { by })
                     {
                         staying.push((name, why));
                     }
@@ -206,20 +244,24 @@ impl Job {
     }
 }
 
-/// Those of `going` that are the newest of `builds` to have ended some kind. They may be all that shows a package that
+/// Those of `going` that are the newest of `builds` to have ended some kind on their branch. They may be all that shows a package that
 /// we cannot see to be outdated.
 fn last_witnesses<'a>(builds: &[Build], going: &BTreeSet<&'a str>, why: &Error) -> Vec<(&'a str, Error)> {
     let mut kinds = BTreeSet::new();
     let witnesses = builds.iter().filter(|build| {
         let before = kinds.len();
-        build.ended_kinds().map(|ended| kinds.extend(ended)).is_err() || kinds.len() > before
+        build
+            .ended_kinds()
+            .map(|ended| kinds.extend(ended.into_iter().map(|kind| (kind, describe(&build.branch.branch)))))
+            .is_err()
+            || kinds.len() > before
     });
     witnesses.filter_map(|build| Some((*going.get(&*build.rank.name)?, why.clone()))).collect()
 }
 
 /// A package that cannot be read is not passed over.
-fn may_have(build: &Build, slot: &Slot) -> bool {
-    !matches!(build.package(slot), Ok(None))
+fn may_have(build: &Build, slot: &Slot, choice: &Choice) -> bool {
+    choice.takes(&build.branch) && !matches!(build.package(slot), Ok(None))
 }
 
 fn outdated_path(build: &Build, slot: &Slot) -> PathBuf {
@@ -227,21 +269,25 @@ fn outdated_path(build: &Build, slot: &Slot) -> PathBuf {
 }
 
 impl Resolved {
+    fn exactly(build: Build, slot: &Slot) -> Result<Option<Self>> {
+        Ok(build.package(slot)?.map(|package| Self { build, package, lacking: None }))
+    }
+
     /// The newest package for `slot` in `builds`, which are newest first.
-    pub fn among(builds: &[Build], slot: &Slot) -> Result<Option<Self>> {
+    pub fn among(builds: &[Build], slot: &Slot, choice: &Choice) -> Result<Option<Self>> {
         let mut marked: Vec<&Build> = Vec::new();
         // Only the first of each sort can be the newest, so older builds are not even looked at.
         let sorts =
             [true, false].map(|numbered| builds.iter().filter(move |build| build.rank.is_numbered() == numbered));
         for mut sort in sorts {
-            marked.extend(sort.find(|build| may_have(build, slot)));
+            marked.extend(sort.find(|build| may_have(build, slot, choice)));
         }
         let Some(&build) = newest_first(marked.clone(), |build| &build.rank).first() else { return Ok(None) };
         let Some(package) = build.package(slot)? else { return Ok(None) };
         for newer in builds.iter().filter(|other| marked.iter().all(|first| other.rank.is_newer_than(&first.rank))) {
-            if newer.ended_kinds()?.contains(&slot.kind) {
+            if choice.may_outdate(&newer.branch, &build.branch) && newer.ended_kinds()?.contains(&slot.kind) {
                 // It may have published and finished since we looked.
-                return match newer.package(slot)? {
+                return match choice.takes(&newer.branch).then(|| newer.package(slot)).transpose()?.flatten() {
                     Some(package) => Ok(Some(Self { build: newer.clone(), package, lacking: None })),
                     None => Ok(Some(Self { build: build.clone(), package, lacking: Some(newer.id().build) })),
                 };

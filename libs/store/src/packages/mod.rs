@@ -1,7 +1,7 @@
 //! Packages for boards, in `artifacts/ci_runs/<job>/<build>/`, where FINN's hardware pipeline looks for them.
 //!
 //! ```text
-//! build.json                              which build this is, and when it began; FINN writes none
+//! build.json                              which build this is, its branch, and when it began; FINN writes none
 //! staged/<kind>/<board>/<id>.zip          what one `stage` gave, compressed where it was built
 //! staged/<kind>/<board>/<id>.json         its record, written second: without it the part does not count
 //! zips/<kind>/<board>.zip                 the parts, joined. The first to be linked here stays for ever
@@ -13,8 +13,10 @@
 //! no marker, which the next `publish` marks. Writers and `fetch` share the build's lock, which keeps `prune` away.
 
 mod archive;
+mod branches;
 mod build;
 mod contents;
+mod feeders;
 pub mod finn_links;
 mod job;
 mod order;
@@ -24,7 +26,9 @@ mod sources;
 mod staging;
 
 pub use archive::unpack;
+pub use branches::{Branch, BuildBranch, Choice, describe, is_job_of};
 pub use build::{Build, Marker, Package};
+pub use feeders::Progress;
 pub use job::{Job, Resolved};
 pub use order::{Rank, newest_first};
 pub use publish::Published;

@@ -7,6 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use common::{Error, IoContext, Result};
+use sys::readers::Readers;
 
 use super::contents::MANIFEST;
 use crate::unpack::link_stays_inside;
@@ -20,6 +21,8 @@ pub(super) enum Source {
 /// What is to be staged, by its path in the package.
 pub struct Sources {
     pub(super) entries: BTreeMap<String, Source>,
+    /// Who may read all of it.
+    pub(super) readers: Readers,
     follow_links: bool,
     /// The directories that we are in, since a link that is followed can lead back to one.
     above: Vec<(u64, u64)>,
@@ -29,7 +32,7 @@ impl Sources {
     /// As with `cp -r`, each source keeps its last name, and `dir/.` gives what is in `dir`. A source that is a link is
     /// followed; links further down are kept, unless `follow_links`.
     pub fn find(sources: &[PathBuf], follow_links: bool) -> Result<Self> {
-        let mut all = Self { entries: BTreeMap::new(), follow_links, above: Vec::new() };
+        let mut all = Self { entries: BTreeMap::new(), readers: Readers::All, follow_links, above: Vec::new() };
         for source in sources {
             let found = fs::metadata(source).on("stage", source)?;
             let only_contents = source.to_string_lossy().trim_end_matches('/').ends_with("/.");
@@ -52,6 +55,7 @@ impl Sources {
 
     fn add(&mut self, path: &Path, name: &str, found: Metadata) -> Result<()> {
         let refuse = |why: &str| Error::bad_input(format!("cannot stage {path:?}: {why}"));
+        self.readers = self.readers.and(Readers::of(&found));
         let source = if name == MANIFEST {
             return Err(refuse("the package's own manifest has that name").hint("rename it, or stage its directory"));
         } else if found.is_dir() {

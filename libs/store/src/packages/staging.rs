@@ -3,14 +3,15 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use common::revision::Revision;
 use common::settings::BuildId;
 use common::{Error, IoContext, Result, names};
 use sys::atomic::{Access, Draft};
 use sys::{clock, host};
 
 use super::build::{ORIGIN, Origin, names_in};
-use super::contents::{self, Part};
-use super::{Build, Slot, Sources, archive, finn_links};
+use super::contents::{self, PackageMembers, Part};
+use super::{Build, BuildBranch, Job, Slot, Sources, archive, finn_links};
 use crate::builds::BuildDir;
 use crate::layout::{PACKAGES, STAGED};
 use crate::{Root, in_use, record};
@@ -29,11 +30,11 @@ pub struct Stager {
     pub run: String,
     /// Whether `shard-plan run` named the shard and the run, so that a plan knows if they passed.
     pub planned: bool,
-    pub commit: Option<String>,
+    pub revision: Revision,
 }
 
 impl Writer {
-    pub fn open(root: &Root, id: &BuildId) -> Result<Self> {
+    pub fn open(root: &Root, id: &BuildId, mut branch: BuildBranch) -> Result<Self> {
         let relative = PathBuf::from(PACKAGES).join(id.relative_dir());
         let in_use = in_use::share(root, &relative)?;
         let dir = root.path().join(&relative);
@@ -42,23 +43,36 @@ impl Writer {
             let _ = std::fs::remove_file(&dir);
         }
         root.create_dir(&relative)?;
+        let (job, name) = (Job::in_dir(root, &names::component(&id.job)), names::component(&id.build));
         if record::read::<Origin>(&dir.join(ORIGIN))?.is_none() {
             let created = match BuildDir::under(root, id).created()? {
                 Some(planned) => planned,
                 None => clock::server_now(&dir).on("write in", &dir)?,
             };
-            record::write_new(&dir.join(ORIGIN), &Origin { job: id.job.clone(), build: id.build.clone(), created })?;
+            branch.is_default &= branch.is_known() || !job.has_trunk()?;
+            let origin = Origin { job: id.job.clone(), build: id.build.clone(), created, branch: Some(branch.clone()) };
+            record::write_new(&dir.join(ORIGIN), &origin)?;
         }
-        let build = Build::read(root, &names::component(&id.job), &names::component(&id.build))?;
-        let build = build.ok_or_else(|| Error::unavailable(format!("{dir:?} was removed just after it was made")))?;
+        let build = job.build(&name)?;
+        let mut build =
+            build.ok_or_else(|| Error::unavailable(format!("{dir:?} was removed just after it was made")))?;
+        if let Ok(Some(origin)) = &build.origin
+            && (origin.branch.as_ref()).map_or(branch.is_known(), |recorded| branch.corrects(recorded))
+            && build.marked()?.is_empty()
+        {
+            record::write(&dir.join(ORIGIN), &Origin { branch: Some(branch.clone()), ..origin.clone() })?;
+            build.branch = branch;
+        }
         Ok(Self { root: root.clone(), build, _in_use: in_use })
     }
 
-    /// Lets FINN's hardware job find this build, unless another job has that place: see [`finn_links`].
+    /// Lets FINN's hardware job find this build, unless another job has that place: see [`finn_links`]. That job knows
+    /// no branches, so it is shown only the default one.
     pub fn link_for_finn(&self) -> Result<()> {
         let id = self.build.id();
         let (ours, finns) = (names::component(&id.job), finn_links::finn_name(&id.job));
-        if ours == finns || finns.is_empty() || !id.build.bytes().all(|byte| byte.is_ascii_digit()) {
+        let is_numbered = id.build.bytes().all(|byte| byte.is_ascii_digit());
+        if ours == finns || finns.is_empty() || !is_numbered || !self.build.branch.is_default {
             return Ok(());
         }
         let dir = self.root.create_dir(PathBuf::from(PACKAGES).join(finns))?;
@@ -98,30 +112,32 @@ impl Writer {
         let dir = self.root.create_dir(self.staged_dir(slot))?;
         self.touch()?;
         let earlier = self.parts(slot)?;
-        let mut draft = Draft::new(&dir, Access::Shared).on("write in", &dir)?;
+        let mut draft = Draft::new(&dir, Access::Mode(0o600)).on("write in", &dir)?;
         let id = host::random_id();
         let zip = dir.join(format!("{id}.zip"));
         let entries = archive::write_part(sources, draft.file(), &zip)?;
+        self.check_not_published(slot, &entries)?;
         let (_, sha256) = archive::measure(draft.file(), &zip)?;
-        draft.replace(&zip).on("write", &zip)?;
+        draft.open_to(sources.readers).and_then(|()| draft.replace(&zip)).on("write", &zip)?;
 
         let sequence = earlier.iter().map(|part| part.sequence.saturating_add(1)).max().unwrap_or(1);
-        let Stager { shard, run, planned, commit } = stager;
-        let part = Part { id, sequence, shard, run, planned, commit, sha256, entries };
+        let Stager { shard, run, planned, revision } = stager;
+        let part = Part { id, sequence, shard, run, planned, revision, sha256, entries };
         record::write(&zip.with_extension("json"), &part)?;
 
-        // Only `publish` refuses, since the other shard may be about to run again.
-        if let Err(why) = contents::join(&contents::current(&self.parts(slot)?, &Default::default())) {
-            log::warn!("{slot} cannot be published as it is: {why}");
-        }
         let replaced = contents::current(&earlier, &Default::default());
         let replaced = replaced.iter().filter(|old| old.shard == part.shard && old.run != part.run);
         let files = replaced.flat_map(|old| &old.entries).filter(|(_, entry)| !entry.is_directory());
         Ok(files.map(|(path, _)| path).filter(|path| !part.entries.contains_key(*path)).cloned().collect())
     }
 
-    pub fn is_published(&self, slot: &Slot) -> Result<bool> {
-        let zip = self.build.zip_path(slot);
-        Ok(sys::dir::find(&zip).on("look for", &zip)?.is_some())
+    /// Files that would never reach the board must not seem to have been handed over.
+    fn check_not_published(&self, slot: &Slot, entries: &PackageMembers) -> Result<()> {
+        let path = self.build.zip_path(slot);
+        let Some(zip) = sys::dir::open_fresh(&path).on("open", &path)? else { return Ok(()) };
+        let published = archive::read_manifest(&zip, &path)?.map(|manifest| manifest.entries).unwrap_or_default();
+        let differing =
+            entries.iter().find(|(name, entry)| !published.get(*name).is_some_and(|it| it.has_content_of(entry)));
+        differing.map_or(Ok(()), |(name, _)| Err(contents::already_published(slot, name)))
     }
 }

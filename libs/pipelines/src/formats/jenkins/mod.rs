@@ -34,10 +34,7 @@ fn script(pipeline: &Pipeline) -> Result<Vec<String>> {
         format!("def sy_shell = {}", text(shell)),
         format!("def sy_joinBuild = {}", text(&exports)),
         format!("def sy_takeCommit = {}", text(&take_commit(pipeline))),
-        format!(
-            "def sy_prepare = {}",
-            text(&pipeline.preparation().map(|it| it + "\n").unwrap_or_default())
-        ),
+        format!("def sy_prepare = {}", text(&pipeline.preparation().map(|it| it + "\n").unwrap_or_default())),
         "def sy_labels = [:]".to_owned(),
     ];
     body.extend(labels.iter().enumerate().map(|(at, label)| format!("sy_labels['label {at}'] = {}", text(label))));
