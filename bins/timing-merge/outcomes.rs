@@ -3,14 +3,13 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
-use common::revision::Revision;
 use common::settings::{self, BuildId};
 use common::{checkout, digest};
 use history::outcomes::{Branch, Observed};
 use plan::Plan;
 use results::cause;
 use results::fingerprint::Fingerprint;
-use results::journal::JournalEntry;
+use results::journal::{JournalEntry, Run};
 use results::verdict::{Facts, Recorded, Status, Verdict};
 use results::{Outcome, provenance};
 use runners::junit::Case;
@@ -39,18 +38,16 @@ pub fn of_build(facts: &Facts, verdict: &Verdict, over: &HashSet<&str>) -> Vec<O
         for section in plan::config::distinct(plan.stages.iter().map(|it| it.recipe.history_section())) {
             let own = reusing.clone().filter(|it| !plan.revision.has_edits && it.recipe.history_section() == section);
             let reused: Vec<&str> = own.flat_map(|it| it.reuse.reused.keys()).map(|id| &**id).collect();
-            let mut of_commits = of_section(facts, id, plan, &section, &runs, &reused);
-            if let Some(last) = of_commits.last_mut() {
-                last.has_whole_verdict = matches!(platform.status, Status::Passed | Status::Failed);
-                last.passed = last.has_whole_verdict.then_some(platform.status == Status::Passed);
-            }
-            all.extend(of_commits.into_iter().filter(|it| !it.is_empty()));
+            let mut observed = of_section(facts, id, plan, &section, &runs, &reused);
+            observed.has_whole_verdict = matches!(platform.status, Status::Passed | Status::Failed);
+            observed.passed = observed.has_whole_verdict.then_some(platform.status == Status::Passed);
+            all.extend((!observed.is_empty()).then_some(observed));
         }
     }
     all
 }
 
-/// One for each commit that `runs` were on, in their order. The `reused` tests have passed on the plan's.
+/// The `reused` tests count as passed.
 fn of_section(
     facts: &Facts,
     id: &BuildId,
@@ -58,7 +55,7 @@ fn of_section(
     section: &str,
     runs: &[&Recorded],
     reused: &[&str],
-) -> Vec<Observed> {
+) -> Observed {
     let stages: Vec<_> = plan.stages.iter().filter(|it| it.recipe.history_section() == section).collect();
     let planned = stages.iter().flat_map(|it| &it.shards).flat_map(|it| &it.tests);
     let seeds: HashMap<&str, Option<u32>> = planned.map(|it| (&*it.id, it.seed)).collect();
@@ -67,44 +64,50 @@ fn of_section(
     let seeded: BTreeMap<&str, u32> = all.filter_map(|(id, seed)| Some((id, seed?))).collect();
     let seeds_digest = (!seeded.is_empty()).then(|| digest::of(format!("{seeded:?}").as_bytes())[..16].to_owned());
 
-    let on = |revision: &Revision| {
-        let mut observed = Observed::new(id.clone(), Branch::of(revision), section, revision.commit.as_deref());
-        observed.seeds.clone_from(&seeds_digest);
-        (observed, Vec::new())
-    };
-    let mut of_commits: Vec<(Observed, Vec<&Recorded>)> = Vec::new();
-    if !reused.is_empty() {
-        of_commits.push(on(&plan.revision));
-        reused.iter().for_each(|id| _ = of_commits[0].0.pass(id, None));
+    let mut observed = Observed::new(id.clone(), Branch::of(&plan.revision), section, plan.revision.commit.as_deref());
+    observed.seeds = seeds_digest;
+    reused.iter().for_each(|id| _ = observed.pass(id, None));
+    let is_own = |it: &&Recorded| stages.iter().any(|stage| stage.recipe.name == it.run.stage);
+    let own: Vec<&Recorded> = runs.iter().copied().filter(is_own).collect();
+    for recorded in &own {
+        let failed_beside = failed_in_other_jobs(&recorded.run, &own);
+        add_run(&mut observed, recorded, &seeds, &failed_beside, facts.has_failure_mark(&recorded.run));
     }
-    for &recorded in runs.iter().filter(|it| stages.iter().any(|stage| stage.recipe.name == it.run.stage)) {
-        let own = &recorded.run.revision;
-        let has_moved = own.differs_from(&plan.revision);
-        let revision = if has_moved { own } else { &plan.revision };
-        let at = of_commits.iter().position(|(it, _)| it.commit == revision.commit).unwrap_or_else(|| {
-            of_commits.push(on(revision));
-            of_commits.len() - 1
-        });
-        add_run(&mut of_commits[at].0, recorded, &seeds, facts.has_failure_mark(&recorded.run));
-        of_commits[at].1.push(recorded);
-    }
-    let timed = |(mut observed, own): (Observed, Vec<&Recorded>)| {
-        let first = |runs: &[&Recorded]| runs.iter().map(|it| it.run.started as u64).min();
-        observed.started = first(&own).or(first(runs)).unwrap_or_else(|| sys::clock::wall().as_secs());
-        observed.seconds = length_of(&own);
-        observed
+    let first = |runs: &[&Recorded]| runs.iter().map(|it| it.run.started as u64).min();
+    observed.started = first(&own).or(first(runs)).unwrap_or_else(|| sys::clock::wall().as_secs());
+    observed.seconds = length_of(&own);
+    observed
+}
+
+/// The tests of `run`'s shard that another CI job has left failing. It may have other settings, so that is no flake.
+fn failed_in_other_jobs<'a>(run: &Run, all: &[&'a Recorded]) -> HashSet<&'a str> {
+    let is_beside = |other: &Run| {
+        let is_of_shard = run.shard.is_some() && (&other.shard, other.round) == (&run.shard, run.round);
+        is_of_shard && other.id != run.id && !provenance::replaces(run, other) && !provenance::replaces(other, run)
     };
-    of_commits.into_iter().map(timed).collect()
+    let failed = |other: &&'a Recorded| {
+        let results = other.entries.iter().filter_map(JournalEntry::finished);
+        let last: HashMap<&str, Outcome> = results.map(|it| (&*it.id, it.outcome)).collect();
+        last.into_iter().filter(|(_, outcome)| *outcome == Outcome::Failed).map(|(id, _)| id)
+    };
+    all.iter().filter(|it| is_beside(&it.run)).flat_map(failed).collect()
 }
 
 /// A run whose failures counted towards `max_failures` had them before it was stopped.
-fn add_run(observed: &mut Observed, recorded: &Recorded, seeds: &HashMap<&str, Option<u32>>, has_failure_mark: bool) {
+fn add_run(
+    observed: &mut Observed,
+    recorded: &Recorded,
+    seeds: &HashMap<&str, Option<u32>>,
+    failed_beside: &HashSet<&str>,
+    has_failure_mark: bool,
+) {
     let is_cancelled = recorded.run.end.as_ref().is_some_and(|end| end.cancelled.is_some());
     for finished in recorded.entries.iter().filter_map(JournalEntry::finished) {
         let (id, seconds) = (&*finished.id, finished.seconds);
         let Some(&seed) = seeds.get(id) else { continue };
         // Cancelling may make a runner skip a test, or report one that it stopped as failed.
         match finished.outcome {
+            Outcome::Passed if failed_beside.contains(id) => {}
             Outcome::Passed => _ = observed.pass(id, seconds),
             Outcome::Skipped if is_cancelled => {}
             Outcome::Skipped => _ = observed.skip(id),

@@ -23,8 +23,8 @@ pub fn fill(summary: &mut Summary, files: &[PathBuf], platform: &str, precedents
         progress.add(1);
     }
     let counts = summary.counts();
-    if counts.tests == 0 {
-        log::warn!("the reports have no test case");
+    for shard in summary.shards.iter_mut().filter(|shard| counts.tests == 0 && shard.status == Status::Passed) {
+        (shard.status, shard.why) = (Status::Unfinished, "has no test case".to_owned());
     }
     let status = summary.shards.iter().map(|shard| shard.status).max().unwrap_or(Status::Unfinished);
     summary.platforms.push(Platform { name: platform.to_owned(), status, why: String::new(), counts });

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
     pub excuse: Vec<Precedent>,
-    /// Patterns of ids.
+    /// Ids, or patterns of them.
     pub quarantine: Vec<String>,
 }
 

@@ -17,6 +17,9 @@ pub struct TestRules {
     /// Regular expressions. A line that matches one fails the test.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub fail_patterns: Vec<String>,
+    /// `fail_patterns = []`. Without the key, a simulator's own report of an error fails a bare command.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub ignores_simulator_errors: bool,
     /// Each must match some line.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub pass_patterns: Vec<String>,

@@ -131,13 +131,13 @@ pub struct Finished {
     pub has_unreadable_deps: bool,
 }
 
-/// Why a failure's message and detail may not be all that went wrong.
+/// Why a result may not be the whole truth.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Doubt {
-    /// The test also crashed, or failed in another of its cases.
+    /// The test also crashed, or failed in a way that its fingerprint does not cover.
     OtherCauses,
-    /// The runner ended before it had given the test's whole result.
+    /// The runner ended before it had given the test's whole result. Of a skip: before it had started the test.
     RunnerEnded,
 }
 
@@ -163,6 +163,11 @@ impl Finished {
 
     pub fn failed(id: &str, message: impl Into<String>) -> Self {
         Self { message: message.into(), ..Self::new(id, Outcome::Failed, None) }
+    }
+
+    /// Whether it was skipped only because another test failed. Record it after that failure.
+    pub fn is_left_out(&self) -> bool {
+        self.outcome == Outcome::Skipped && self.doubt == Some(Doubt::RunnerEnded)
     }
 }
 

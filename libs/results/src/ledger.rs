@@ -28,6 +28,8 @@ struct Call<'a> {
     /// A test has crashed on its first try, and none has run to its end since.
     ends_in_new_crash: bool,
     has_problem: bool,
+    /// A test has failed for which the plan has an excuse.
+    has_excusable_failure: bool,
     /// The runner itself has said that it cannot run some of its tests here.
     is_unfit: bool,
 }
@@ -83,6 +85,11 @@ impl<'a> Ledger<'a> {
                 else {
                     return self.note(JournalEntry::Problem(format!("it ran {id}, which it was not given")));
                 };
+                if finished.is_left_out() && self.call.has_excusable_failure {
+                    // As a skip, it would let the build pass.
+                    self.call.running.remove(id);
+                    return None;
+                }
                 if self.call.running.remove(id) && finished.seconds.is_none() {
                     self.call.has_crash = true;
                     self.call.ends_in_new_crash |= *state == State::Missing;
@@ -97,6 +104,12 @@ impl<'a> Ledger<'a> {
                 if let Some(stage) = self.stage.filter(|_| finished.outcome == Outcome::Failed) {
                     let tries = self.failed_tries.entry(&test.id).or_default();
                     *tries = tries.after(stage, finished);
+                    if stage.excusable.contains_key(id) {
+                        self.call.has_excusable_failure = true;
+                        if finished.doubt == Some(Doubt::RunnerEnded) {
+                            finished.message += "\nIt is not excused: the runner ended there, so cases may be missing.";
+                        }
+                    }
                 }
                 finished.seconds = finished.seconds.and_then(|seconds| crate::check_seconds(seconds).ok());
                 if let Some(seconds) = finished.seconds {
@@ -237,8 +250,11 @@ impl<'a> Ledger<'a> {
 
 /// The end of a sentence about a command.
 pub fn describe(exit: Exit) -> String {
+    const BROKEN_PIPE: &str =
+        " (SIGPIPE: in a pipe, a reader such as `grep -q` or `head` ended before its writer; write to a file first)";
+    let hint = if exit.code() == 141 { BROKEN_PIPE } else { "" };
     match exit {
-        Exit::Signal(signal) => format!("was killed by signal {signal}"),
-        other => format!("exited with status {}", other.code()),
+        Exit::Signal(signal) => format!("was killed by signal {signal}{hint}"),
+        other => format!("exited with status {}{hint}", other.code()),
     }
 }

@@ -61,7 +61,7 @@ pub struct ScriptFailure {
 pub fn supervise_script(run: &mut dyn Supervisor, text: &str, rules: &TestRules) -> Result<Option<ScriptFailure>> {
     let paths = run.paths(&[])?;
     let spec = run.with_run_environment(common::shell::strict(text), &paths);
-    let (spec, relay) = Relay::capturing(spec, Patterns::of(rules)?.matcher())?;
+    let (spec, relay) = Relay::capturing(spec, Patterns::of_bare_command(rules)?.matcher())?;
     let mut timer = Timer::start(Limits { timeout_seconds: None, silence_seconds: rules.silence_seconds });
     let mut overrun = None;
     let exit = supervise_within_limits(run, spec, Duration::from_millis(100), |_| {

@@ -49,6 +49,11 @@ pub trait ProcessHandler {
         Limits { timeout_seconds, silence_seconds: rules.silence_seconds }
     }
 
+    /// What each process's output is held against.
+    fn patterns(&self, rules: &TestRules) -> Result<Patterns> {
+        Patterns::of_bare_command(rules)
+    }
+
     /// The pool adds the run's variables, `SHARDYARD_WORKER`, `SHARDYARD_SETUP` and `SHARDYARD_DEPS`.
     fn command(&self, call: Call, process: &Process) -> Result<Spec>;
 
@@ -126,6 +131,10 @@ impl Ended {
         if finished.outcome == Outcome::Failed && (self.overrun.is_some() || crate::junit::weigh::is_crash(self.exit)) {
             finished.doubt = Some(Doubt::OtherCauses);
         }
+        // So says `pytest -x`, when it leaves the rest of a file out.
+        if finished.outcome == Outcome::Failed && end_of_output.contains("!!! stopping after ") {
+            finished.doubt = Some(Doubt::RunnerEnded);
+        }
         if let Some(inputs) = &self.inputs {
             inputs.add_to(&mut finished);
         }
@@ -168,7 +177,7 @@ fn keep_workers_busy<'a: 's, 's>(
 ) -> Result<Exit> {
     let paths = run.paths(call.tests)?;
     let rules = &call.stage.recipe.rules;
-    let patterns = Patterns::of(rules)?;
+    let patterns = handler.patterns(rules)?;
     let mut workers = Vec::from_iter((0..call.workers()).map(|_| Worker::default()));
     let deps_dir = call.stage.recipe.reuse.as_ref().map(|_| Exchange::here()).transpose()?;
     let cut_into_units = |tests: &[&'a Planned]| handler.units(tests, call.workers());

@@ -178,3 +178,24 @@ fn neighbours_that_all_crash_do_not_keep_the_rest_from_running() {
     ci.sh("shard-plan run").fails_with(Exit::Code(9)).never_says("giving up");
     assert_eq!(counts(&report(&ci, Exit::No)), [23, 7, 0, 0, 0]);
 }
+
+#[test]
+fn a_broken_target_that_no_test_needs_fails_the_build_as_it_fails_bazel_test() {
+    let Some(ci) = crate::examples::with_bazel() else { return };
+    let rules = "def _good(ctx):\n    ctx.actions.write(ctx.outputs.executable, '#!/bin/sh', is_executable = True)\n\
+                 good_test = rule(implementation = _good, test = True)\n\
+                 def _make(ctx):\n    ctx.actions.run_shell(outputs = [ctx.outputs.out], command = 'false')\n\
+                 make = rule(implementation = _make, attrs = {'out': attr.output()})";
+    ci.write("w/rules.bzl", rules);
+    ci.write("w/MODULE.bazel", "");
+    ci.write("w/.bazelrc", "test --spawn_strategy=local");
+    ci.write(
+        "w/BUILD",
+        "load('//:rules.bzl', 'good_test', 'make')\ngood_test(name = 'a')\nmake(name = 'spare', out = 's')",
+    );
+    ci.sh("cd w; shard-plan make --runner bazel; shard-plan run --all").fails_with(Exit::No);
+    ci.sh("cd w; timing-merge report")
+        .fails_with(Exit::No)
+        .stdout_has("1 passed")
+        .stdout_has("could not build //:spare");
+}

@@ -161,3 +161,61 @@ fn bazel_stops_a_test_at_our_timeout() {
     let found = ci.sh("cd w; timing-merge report --format json").fails_with(Exit::No).json();
     assert_failure_has(&found, "//:hangs", &["timed out after 2s", "waiting for ready"]);
 }
+
+#[test]
+fn a_simulator_s_own_error_fails_a_test_or_a_step_unless_the_stage_has_its_own_patterns() {
+    let Some(ci) = with_icarus("passes fails", "[[stage]]\nname = 'smoke'\nstep = 'vvp -n tb.vvp +fails'") else {
+        return;
+    };
+    ci.sh("shard-plan make; shard-plan run sim-1").fails_with(Exit::No);
+    ci.sh("shard-plan run smoke-1").fails_with(Exit::No);
+    let found = report(&ci, Exit::No);
+    assert_eq!(counts(&found)[..2], [1, 1]);
+    for id in ["fails", "smoke-1"] {
+        assert_failure_has(&found, id, &["a simulator's error: ERROR: tb.v:9: sum is 3, not 4"]);
+    }
+    for keys in ["fail_patterns = []", "fail_patterns = ['MISMATCH']"] {
+        let Some(ci) = with_icarus("fails", keys) else { return };
+        ci.sh("shard-plan make; shard-plan run --all").succeeds();
+    }
+}
+
+#[test]
+fn only_a_simulator_s_unmistakable_lines_fail_a_test() {
+    if !have("iverilog") || !have("ghdl") {
+        return;
+    }
+    let icarus = |body: &str| {
+        format!("echo 'module tb; initial begin {body} end endmodule' >tb.v; iverilog -g2012 tb.v; vvp a.out")
+    };
+    let ghdl = |severity: &str| {
+        let body = format!("process begin report \"ERROR: x\" severity {severity}; wait; end process;");
+        format!("echo 'entity tb is end; architecture a of tb is begin {body} end;' >tb.vhd; ghdl -c tb.vhd -r tb")
+    };
+    let prints = |line: &str| format!("echo '{line}'");
+    let scripts = [
+        (icarus("assert (0);"), true),
+        (icarus(r#"$display("ERROR: tb.v:1: injected"); $warning("late"); $info("done");"#), false),
+        (ghdl("error"), true),
+        (ghdl("warning"), false),
+        (prints("UVM_ERROR :    2"), true),
+        (prints("# UVM_FATAL :    1"), true),
+        (prints("UVM_ERROR :    0\nNumber of demoted UVM_ERROR reports  :    3"), false),
+        (prints("   ** TESTS=2 PASS=1 FAIL=1 SKIP=0   120.00   0.22   539.90  **"), true),
+        (prints("   ** TESTS=2 PASS=2 FAIL=0 SKIP=0   120.00   0.22   539.90  **"), false),
+        (prints("# ** Error: sum is 3"), true),
+        (prints("Error: \"tb.sv\", 9: tb.a1: at time 5 ns"), true),
+        (prints("xmsim: *E,ASRTST (./tb.sv,9): (time 5 NS) Assertion tb.a1 has failed"), true),
+        (prints("[5] %Error: tb.sv:9: Assertion failed in TOP.tb: sum is 3"), true),
+    ];
+    let ci = project(&(0..scripts.len()).map(|at| format!("{at:02}\n")).collect::<String>(), "");
+    ci.script("bin/one-test", "sh -e t/$SHARDYARD_TEST");
+    scripts.iter().enumerate().for_each(|(at, (script, _))| ci.write(&format!("t/{at:02}"), script));
+    ci.sh("shard-plan make; shard-plan run --all").fails_with(Exit::No);
+    let found = report(&ci, Exit::No);
+    for (at, (script, fails)) in scripts.iter().enumerate() {
+        let failure = found["failures"].as_array().unwrap().iter().find(|it| it["id"] == format!("{at:02}"));
+        let is_by_simulator = failure.map(|it| it["message"].as_str().unwrap().contains("a simulator's error"));
+        assert_eq!(is_by_simulator, fails.then_some(true), "{script}: {failure:?}");
+    }
+}

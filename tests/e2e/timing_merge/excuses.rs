@@ -4,7 +4,7 @@ use common::Exit;
 use serde_json::{Value, json};
 
 use super::{case, suite};
-use crate::harness::{Ran, Sandbox};
+use crate::harness::{Ran, Sandbox, vunit};
 
 const BOTH: &str = "excuse = ['known', 'flaky']";
 const PARITY: &str = "echo 'ERROR: wrong parity'; exit 1";
@@ -302,4 +302,78 @@ fn an_excused_failure_hides_nothing_else_that_goes_wrong_in_pytest() {
 fn a_wrong_word_in_excuse_is_refused() {
     let it = Project::new("excuse = ['new']", "");
     it.ci.sh("shard-plan make").fails_with(Exit::BadInput).stderr_has("not one of known, flaky");
+}
+
+#[test]
+fn a_failure_that_was_recorded_with_no_fingerprint_shows_and_excuses_nothing() {
+    let mut it = Project::new(BOTH, "").with_broken_trunk(PARITY);
+    it.ci.sh(r"sed -i -E 's/\\n=[0-9a-f]{32}//' root/timings/chip.outcomes").succeeds();
+    it.sh("timing-merge history").succeeds().stdout_has("wrong parity");
+    assert_eq!(labels(&it.build("topic", false)), json!([["uart", "new", false]]));
+}
+
+#[test]
+fn brackets_in_a_quarantined_id_are_text() {
+    for (entry, other) in [("lane[12]", "lane1"), ("lane[fast-sim]", "lanes")] {
+        let mut it = Project::new(&format!("quarantine = ['{entry}', 'gone*']"), "");
+        it.ci.write(
+            "shardyard.toml",
+            it.ci.read("shardyard.toml").replace("t/$SHARDYARD_TEST", "\"t/$SHARDYARD_TEST\""),
+        );
+        [entry, other].iter().for_each(|test| it.set(test, PARITY));
+        assert_eq!(labels(&it.build("main", false)), json!([[other, "new", false], [entry, "new", true]]));
+    }
+}
+
+#[test]
+fn what_a_command_leaves_out_after_a_known_failure_is_not_green() {
+    let Some(ci) = Sandbox::new().with_pytest("SHARDYARD_TEST_PYTHON") else { return };
+    let command = "pytest -q $(cat $SHARDYARD_TESTS) --junitxml $SHARDYARD_RESULTS/r.xml";
+    let mut it = Project::in_sandbox(ci, &format!("{BOTH}\ncollect = 'echo test_bus.py'\ncommand = '{command}'"), "");
+    it.ci.write("test_bus.py", "def test_a():\n    raise ValueError('the parity is wrong')\ndef test_b():\n    pass\n");
+    it.build("main", false);
+    it.build("topic", true);
+    let stopping = format!("PYTEST_ADDOPTS=-x {}", DRIVERS[0]);
+    let message = &it.build_with("topic", &stopping, false)["failures"][0]["message"];
+    assert!(message.as_str().unwrap().contains("cases may be missing"), "{message}");
+
+    let each = "quarantine = ['*']\nrunner = 'each'\ncollect = 'echo test_bus.py'\ncommand = 'pytest $SHARDYARD_TEST'";
+    let mut it = Project { builds: it.builds, ..Project::in_sandbox(it.ci, each, "") };
+    it.build("topic", true);
+    it.build_with("topic", &stopping, false);
+}
+
+#[test]
+fn tests_that_are_skipped_for_no_reason_but_an_excused_failure_are_missing() {
+    let top =
+        "quarantine = ['t::b']\ncollect = 'printf \"t::a\\nt::b\\n\"'\ncommand = 'cp r.xml $SHARDYARD_RESULTS; exit 1'";
+    let mut it = Project::in_sandbox(Sandbox::new(), top, "");
+    for (skip, missing) in [("<skipped message='no board'/>", 0), ("<skipped/>", 1)] {
+        it.ci.write("r.xml", suite(&[case("t::b", 1.0, "<failure/>"), case("t::a", 0.0, skip)]));
+        assert_eq!(it.build("topic", missing == 0)["missing"], missing);
+    }
+}
+
+#[test]
+fn tests_after_a_quarantined_one_that_ends_their_simulation_are_missing() {
+    let Some(ci) = vunit::project() else { return };
+    let tests = [("one", ""), ("ends", "assert false severity failure;"), ("late", "")];
+    ci.write("tb_b.vhd", vunit::testbench("tb_b", vunit::ONE_SIMULATION, &tests));
+    let mut it = Project::in_sandbox(ci, "runner = 'vunit'\nquarantine = ['*.ends']", "");
+    for driver in DRIVERS {
+        let report = it.build_with("topic", driver, false);
+        assert_eq!(fields(&report["missing_tests"], &["id"]), json!([["lib.tb_b.late"]]), "{report:#}");
+        assert_eq!([&report["passed"], &report["failed"], &report["excused"]], [1, 1, 1]);
+    }
+}
+
+#[test]
+fn a_failure_in_one_job_and_a_pass_in_another_is_no_flake() {
+    for legs in ["bad good", "good bad"] {
+        let mut it = Project::new("excuse = ['flaky']", "");
+        it.set("uart", &format!("[ $CI_JOB_NAME = good ] && exit; {PARITY}"));
+        let driver = format!("for leg in {legs}; do GITLAB_CI=true CI_JOB_NAME=$leg {} || :; done; false", DRIVERS[0]);
+        it.build_with("main", &driver, false);
+        assert_eq!(labels(&it.build_with("topic", &driver, false)), json!([["uart", "known", false]]), "{legs}");
+    }
 }

@@ -8,6 +8,7 @@ mod history;
 mod history_page;
 mod record;
 mod reports;
+mod sameness;
 mod waiting;
 
 use serde_json::Value;

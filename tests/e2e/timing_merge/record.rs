@@ -52,15 +52,6 @@ fn a_run_counts_once_and_a_rerun_that_passes_is_a_flake() {
 }
 
 #[test]
-fn a_rerun_that_passes_on_another_commit_is_a_fix() {
-    let ci = project().with("SHARDYARD_COMMIT", "c1");
-    ci.sh(": >broken; shard-plan make && ! shard-plan run tests-1").succeeds();
-    let ci = ci.with("SHARDYARD_COMMIT", "c2");
-    ci.sh("rm broken; shard-plan rerun && shard-plan run tests-1 && timing-merge update").succeeds();
-    assert_eq!(states(&ci, ""), ["a passing 1 0", "b passing 2 1"]);
-}
-
-#[test]
 fn a_test_that_was_cancelled_has_no_outcome() {
     let ci = project();
     ci.write("one", "[ ! -e first ] || { : >second; exec sleep 60; }; : >first");

@@ -83,7 +83,8 @@ fn real_reports_of_many_runners_give_their_known_counts() {
     let expected: serde_json::Map<String, Value> = serde_json::from_slice(&expected).unwrap();
     assert!(!expected.is_empty());
     for (name, expected) in expected {
-        let exit = if expected["failed"] != 0 || expected["truncated"] == true { Exit::No } else { Exit::Done };
+        let is_red = expected["failed"] != 0 || expected["truncated"] == true || expected["tests"] == 0;
+        let exit = if is_red { Exit::No } else { Exit::Done };
         let path = dir.join(&name);
         let report =
             ci.run(&["timing-merge", "report", "--format", "json", path.to_str().unwrap()]).fails_with(exit).json();
@@ -91,4 +92,34 @@ fn real_reports_of_many_runners_give_their_known_counts() {
             assert_eq!(report[field], expected[field], "{field} of {name}");
         }
     }
+}
+
+#[test]
+fn reports_with_no_case_are_not_green() {
+    let ci = Sandbox::new();
+    ci.write("out/a.xml", suite(&[]));
+    ci.sh("timing-merge report out").fails_with(Exit::No).stdout_has("has no test case");
+    ci.write("out/b.xml", passes(&[("m::a", 1.0)]));
+    ci.sh("timing-merge report out").succeeds();
+}
+
+#[test]
+fn a_failure_in_a_report_of_another_format_is_not_green() {
+    let ci = Sandbox::new();
+    ci.write("out/junit.xml", passes(&[("m::a", 1.0)]));
+    ci.write("out/coverage.xml", "<coverage errors='3'/>");
+    for (form, good, bad) in [
+        ("<test-run result='?'><test-case name='a'/></test-run>", "Passed", "Failed"),
+        ("<test-results><test-case name='a' result='?'/></test-results>", "Success", "Failure"),
+        ("<assemblies><assembly total='1' failed='?'/></assemblies>", "0", "1"),
+        ("<Site><Testing><Test Status='?'/></Testing></Site>", "passed", "failed"),
+    ] {
+        ci.write("out/other.xml", form.replace('?', good));
+        ci.sh("timing-merge report out").succeeds();
+        ci.write("out/other.xml", form.replace('?', bad));
+        ci.sh("timing-merge report out").fails_with(Exit::No).stdout_has("out/other.xml");
+    }
+    let config = "runner = 'each'\ncollect = 'echo one'\ncommand = 'cp out/* $SHARDYARD_RESULTS'";
+    ci.write("shardyard.toml", config);
+    ci.sh("shard-plan make; shard-plan run --all").fails_with(Exit::No).stderr_has("has a failure");
 }

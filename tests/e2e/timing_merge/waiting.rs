@@ -91,3 +91,16 @@ fn stored_delays_open() {
     let lines = std::fs::read(project().join("tests/e2e/stored/delays.1000.lab-1")).unwrap();
     assert_eq!(common::delays::read(&lines).map(|delay| delay.seconds).collect::<Vec<_>>(), [12.5, 0.0]);
 }
+
+#[test]
+fn a_run_that_the_cache_served_does_not_lower_a_peak() {
+    let ci = Sandbox::new();
+    each(&ci, "cache-fetch get ip ip.bin -- sh build.sh");
+    ci.write("build.sh", "python3 -c 'held = b\"x\" * (60 << 20)'; echo ip >\"$SHARDYARD_OUT\"");
+    let learned = [1, 2, 3, 4].map(|build| {
+        let steps = "shard-plan make; shard-plan run --all; timing-merge update";
+        ci.sh(&format!("export SHARDYARD_JOB=soc SHARDYARD_BUILD={build}; {steps}")).succeeds();
+        ci.sh(r#"sed -nE 's/.*"megabytes": ?\[([0-9, ]*)\].*/\1/p' root/timings/soc.json"#).succeeds().stdout
+    });
+    assert!(learned[0].trim().parse::<u32>().unwrap() >= 60 && learned[3] == learned[0], "{learned:?}");
+}

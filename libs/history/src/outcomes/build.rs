@@ -7,7 +7,7 @@ use common::settings::{BuildId, compare_numbered};
 use results::Outcome;
 use serde::{Deserialize, Serialize};
 
-/// One section of one build, on one commit. A rerun on another commit is one more of these, with the same `id`.
+/// One section of one build, on one commit. A stored record may have several with one `id`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Build {
     pub id: BuildId,

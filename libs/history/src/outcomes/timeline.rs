@@ -134,7 +134,7 @@ impl<'a> TestHistory<'a> {
         run.flat_map(|(places, mark)| places.map(move |place| (place, mark)))
     }
 
-    /// Whether it passed or failed in the newest build, or in any part of it if that was rerun on another commit.
+    /// Whether it passed or failed in the newest build, which a stored record may have in several parts.
     pub fn ran_in_newest_build(self) -> bool {
         let last = self.runs().next_back().map(|(place, _)| &self.builds[place]);
         last.zip(self.builds.last()).is_some_and(|(last, newest)| last.id == newest.id)

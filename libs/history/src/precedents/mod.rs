@@ -1,20 +1,21 @@
 //! What earlier builds say of this build's results: whose failure it is, and what a plan may excuse.
 
+mod quarantine;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
 
-use common::glob::Globs;
+use common::Result;
 use common::revision::{RefKind, Revision};
 use common::settings::BuildId;
-use common::{Error, Result};
 use plan::excuses::{Excusable, Policy, Precedent};
 use plan::{Plan, Stage};
 use results::Outcome;
 use results::fingerprint::Fingerprint;
 use serde::Serialize;
 
+pub use self::quarantine::Quarantine;
 use crate::outcomes::{Branch, Mark, Outcomes, Standing, State, TestHistory, Timeline};
 
 /// After this many runs on the trunk with no failure, a test seems to need no quarantine.
@@ -74,12 +75,6 @@ impl<'a> Precedents<'a> {
 
     pub fn of_stage(record: &'a Outcomes, plan: &Plan, stage: &Stage) -> Self {
         Self::new(record, plan.trunk.as_deref(), &stage.recipe.history_section(), &plan.revision, plan.build.as_ref())
-    }
-
-    /// For results that a rerun has brought to another commit.
-    #[must_use]
-    pub fn on_commit(self, commit: Option<String>) -> Self {
-        Self { commit, ..self }
     }
 
     fn on_trunk(&self, id: &str) -> Option<TestHistory<'_>> {
@@ -142,13 +137,13 @@ impl<'a> Precedents<'a> {
     }
 
     /// What a plan is to hold for `stage`. Of the record, only the trunk's counts.
-    pub fn excusable(&self, policy: &Policy, stage: &Stage) -> Result<BTreeMap<Box<str>, Excusable>> {
-        let quarantine = Globs::for_names(&policy.quarantine).map_err(Error::bad_input)?;
+    pub fn excusable(&self, policy: &Policy, stage: &Stage) -> BTreeMap<Box<str>, Excusable> {
+        let quarantine = Quarantine::new(&policy.quarantine);
         let takes_known = self.is_on_side_branch && policy.excuse.contains(&Precedent::Known);
         let takes_flaky = policy.excuse.contains(&Precedent::Flaky);
         let mut all = BTreeMap::new();
         for test in stage.shards.iter().flat_map(|shard| &shard.tests).filter(|_| stage.recipe.allows_excuses()) {
-            let quarantined = quarantine.is_match(&*test.id) || quarantine.is_match(test.test_id());
+            let quarantined = [&*test.id, test.test_id()].iter().any(|id| quarantine.matching(id).next().is_some());
             let mut excusable = Excusable { quarantined, ..Excusable::default() };
             if let Some(test) = self.on_trunk(&test.id).filter(|_| takes_known || takes_flaky) {
                 let Standing { failure, flakes, .. } = test.standing();
@@ -158,7 +153,7 @@ impl<'a> Precedents<'a> {
             }
             all.extend((excusable != Excusable::default()).then(|| (test.id.clone(), excusable)));
         }
-        Ok(all)
+        all
     }
 }
 
@@ -173,7 +168,7 @@ pub fn allow_excuses(plan: &mut Plan, policy: &Policy, record: &Outcomes) -> Res
     }
     for at in 0..plan.stages.len() {
         let stage = &plan.stages[at];
-        plan.stages[at].excusable = Precedents::of_stage(record, plan, stage).excusable(policy, stage)?;
+        plan.stages[at].excusable = Precedents::of_stage(record, plan, stage).excusable(policy, stage);
     }
     Ok(())
 }

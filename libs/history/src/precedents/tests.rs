@@ -75,7 +75,7 @@ fn excuse_in_last(builds: &[Past], policy: &Policy, message: usize) -> Option<Ex
     };
     let (mut stage, last) = (Stage::of(config.stages[0].recipe.clone(), vec![shard]), builds.len() - 1);
     let precedents = Precedents::new(&record, None, SECTIONS[0], &revision(&builds[last]), Some(&id(last)));
-    stage.excusable = precedents.excusable(policy, &stage).unwrap();
+    stage.excusable = precedents.excusable(policy, &stage);
     let fingerprint = Some(Fingerprint(message.to_string()));
     excuse::of_try(&stage, &Finished { fingerprint, ..Finished::failed("t", MESSAGES[message]) })
 }

@@ -99,7 +99,7 @@ pub fn settings_of(recipe: &Recipe, command: Option<&str>, place: &str) -> impl 
         ("`test_timeout`", rules.timeout_seconds.map(|seconds| seconds.to_string())),
         ("`silence_timeout`", rules.silence_seconds.map(|seconds| seconds.to_string())),
         ("`timeout`", recipe.timeout_seconds.map(|seconds| seconds.to_string())),
-        ("`fail_patterns`", list(&rules.fail_patterns)),
+        ("`fail_patterns`", list(&rules.fail_patterns).or(rules.ignores_simulator_errors.then(|| "[]".to_owned()))),
         ("`pass_patterns`", list(&rules.pass_patterns)),
     ])
 }

@@ -31,7 +31,7 @@ impl Format for History {
 #[derive(Default, Serialize, Deserialize)]
 struct Noted<S> {
     seconds: S,
-    /// Its peaks. A release that does not know them drops them, and keeps the times.
+    /// Its peaks.
     #[serde(default, skip_serializing_if = "is_default")]
     megabytes: Vec<u32>,
     #[serde(default, skip_serializing_if = "is_default")]

@@ -90,7 +90,7 @@ impl Times {
         self.tests.iter().filter_map(|(id, samples)| Some((id, samples.peaks.estimate()?)))
     }
 
-    /// A cache spared the test `id` work in this run, so that its time may raise an estimate but not lower it.
+    /// A cache spared the test `id` work in this run, so that its time and peak may raise an estimate but not lower it.
     pub fn mark_as_lower_bound(&mut self, id: &str) {
         self.tests.entry(id).is_lower_bound = true;
     }

@@ -22,9 +22,10 @@ impl Peaks {
         self.0[KEPT - 1] = self.0[KEPT - 1].max(u32::try_from(bytes.div_ceil(1 << 20)).unwrap_or(u32::MAX));
     }
 
-    /// Appends newer samples. A test that has not passed may have ended before its peak, so it only raises the estimate.
-    pub fn extend(&mut self, newer: Self, has_passed: bool) {
-        if has_passed || newer.estimate() > self.estimate() {
+    /// Appends newer samples. A test that failed, or that a cache served, may have missed its peak, so it only raises the
+    /// estimate.
+    pub fn extend(&mut self, newer: Self, is_whole: bool) {
+        if is_whole || newer.estimate() > self.estimate() {
             newer.megabytes().for_each(|megabytes| self.push(megabytes));
         }
     }

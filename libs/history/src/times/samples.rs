@@ -16,7 +16,7 @@ pub(crate) struct Samples {
     count: u8,
     /// The test has only ever failed. Its time is better than none, and the first pass replaces it.
     pub provisional: bool,
-    /// Of one run: a cache spared it work, so that its time is only the least that the test can take. It is not stored.
+    /// Of one run: a cache spared it work, so that its time and peak are only the least that it can take. It is not stored.
     pub is_lower_bound: bool,
     /// Broad updates since it was last seen.
     pub missed: u8,
@@ -65,7 +65,7 @@ impl Samples {
     /// Appends newer samples. With none, the test is still known to exist.
     pub fn extend(&mut self, newer: &Self) {
         (self.missed, self.idle) = (0, 0);
-        self.peaks.extend(newer.peaks, newer.count > 0 && !newer.provisional);
+        self.peaks.extend(newer.peaks, newer.count > 0 && !newer.provisional && !newer.is_lower_bound);
         let estimate = self.estimate().filter(|_| newer.is_lower_bound && !self.provisional);
         let says_nothing = estimate.zip(newer.estimate()).is_some_and(|(old, new)| new as f64 <= old as f64 * NOISE);
         if newer.count > 0 && !says_nothing && self.admits(newer.provisional) {

@@ -133,7 +133,7 @@ fn read_top(top: &Fields, runners: &[KnownRunner]) -> Config {
         prepare: top.parsed("prepare"),
         excuses: Policy {
             excuse: top.list("excuse"),
-            quarantine: top.read("quarantine", patterns).unwrap_or_default(),
+            quarantine: top.read("quarantine", expressions).unwrap_or_default(),
         },
         stages,
     }
@@ -184,6 +184,7 @@ fn read_stage(value: &Value, top: &Source, runners: &[KnownRunner], problems: &P
     let other_runner =
         top.runner.is_some() && source.runner != top.runner && can_collect(source.runner.as_deref(), runners);
     let seconds = |key| table.quantity(key, units::parse_duration).map(|duration| duration.as_secs_f64());
+    let fail_patterns = table.read("fail_patterns", regular_expressions);
     let recipe = Recipe {
         name: name.clone().unwrap_or_else(|| super::name("unnamed")),
         platform: table.parsed("platform").unwrap_or_else(|| super::name(DEFAULT_PLATFORM)),
@@ -204,7 +205,8 @@ fn read_stage(value: &Value, top: &Source, runners: &[KnownRunner], problems: &P
         rules: TestRules {
             timeout_seconds: table.quantity("test_timeout", rules::parse_timeout),
             silence_seconds: table.quantity("silence_timeout", rules::parse_timeout),
-            fail_patterns: table.read("fail_patterns", regular_expressions).unwrap_or_default(),
+            ignores_simulator_errors: fail_patterns.as_ref().is_some_and(Vec::is_empty),
+            fail_patterns: fail_patterns.unwrap_or_default(),
             pass_patterns: table.read("pass_patterns", regular_expressions).unwrap_or_default(),
             seeds: table.read("seeds", |value| toml_reader::number(value, 1, MOST_SEEDS)),
             memory: table.quantity("memory", rules::parse_memory_budget),
@@ -292,9 +294,13 @@ fn filter(value: &Value) -> Result<(Filter, String), String> {
     }
 }
 
+fn expressions(value: &Value) -> Result<Vec<String>, String> {
+    let expressions: Vec<String> = toml_reader::list(value)?;
+    expressions.iter().try_for_each(|expression| check_length(expression)).map(|()| expressions)
+}
+
 fn patterns(value: &Value) -> Result<Vec<String>, String> {
-    let patterns: Vec<String> = toml_reader::list(value)?;
-    patterns.iter().try_for_each(|pattern| check_length(pattern))?;
+    let patterns = expressions(value)?;
     Globs::for_names(&patterns).map(|_| patterns)
 }
 
@@ -314,12 +320,11 @@ fn sizes_by_path(value: &Value, problems: &Problems) -> Option<BTreeMap<String, 
 }
 
 fn regular_expressions(value: &Value) -> Result<Vec<String>, String> {
-    let patterns: Vec<String> = toml_reader::list(value)?;
+    let patterns = expressions(value)?;
     if patterns.len() > MOST_PATTERNS {
         return Err(format!("more than the limit of {MOST_PATTERNS} patterns"));
     }
     for pattern in &patterns {
-        check_length(pattern)?;
         regex_lite::Regex::new(pattern).map_err(|why| format!("{pattern:?} is not a regular expression: {why}"))?;
     }
     Ok(patterns)

@@ -270,7 +270,7 @@ fn is_unmarked_error(line: &str) -> bool {
     let line = line.strip_prefix("E ").map_or(line, str::trim_ascii_start);
     let (first, rest) = line.split_once(' ').unwrap_or((line, ""));
     let Some(name) = first.strip_suffix(':') else {
-        return line == "AssertionError";
+        return line == "AssertionError" || (line.starts_with("cocotb.") && line.ends_with(".SimTimeoutError"));
     };
     let is_class = || name.chars().all(|c| c.is_ascii_alphanumeric() || "._".contains(c));
     if ["Error", "Exception", "Failure", "SystemExit"].iter().any(|end| name.ends_with(end)) {

@@ -88,7 +88,8 @@ fn message_cause(id: &str, headline: &str, detail: &str, has_error: bool) -> Opt
         "no line",
         "non-zero",
     ];
-    let lower = headline.to_ascii_lowercase();
+    // cocotb's timeout is of simulated time, and so a verdict on the design.
+    let lower = headline.replace("SimTimeoutError", "SimError").to_ascii_lowercase();
     let text = masked(id, headline);
     let bare = lower.strip_prefix("assertionerror").map_or(&*lower, |rest| rest.trim_start_matches([':', ' ']));
     if bare.starts_with("assert") || (bare.is_empty() && !lower.is_empty()) || lower.starts_with("assertionerror") {

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use common::Result;
+use common::{Error, Result};
 use plan::config::Source;
 use plan::inventory::{Inclusion, Inventory, Test, Traits};
 use plan::{LeftOut, variants};
 use serde::Deserialize;
 
 use super::choice::{self, Choice};
-use super::spelling::{MANUAL, PROGRAM, option, plain};
+use super::spelling::{MANUAL, ONLY_BUILT, PROGRAM, option, plain};
 use crate::exchange::Exchange;
 use crate::program::{Program, listing};
 
@@ -83,7 +83,13 @@ pub fn collect(source: &Source, one_of: &[Vec<String>]) -> Result<Inventory> {
     let patterns: Vec<String> = everything.into_iter().chain(source.targets.iter().cloned()).collect();
     let mut rules = query(source, &patterns, &exchange, None)?;
     let Some(choice) = choice::ask(source, &patterns, &exchange)? else {
-        log::warn!("Bazel did not say which tests it would run, so the plan has all that are not tagged {MANUAL}");
+        // A test that Bazel filters out will be missing, but one that it would add would go unnoticed.
+        if let Some(Rule { name, .. }) = rules.iter().find(|rule| rule.is_test() && rule.is_manual()) {
+            return Err(Error::bad_input(format!(
+                "Bazel did not say whether it would run {name}, which is tagged {MANUAL}"
+            ))
+            .hint("let `command` pass --build_event_json_file on, and see the working directory"));
+        }
         return Ok(Inventory { tests: tests_of(&rules, None, one_of), ..Inventory::default() });
     };
     // A query calls another repository by its apparent name, and events by its canonical one.
@@ -132,9 +138,7 @@ fn inventory(rules: &[Rule], choice: &Choice, one_of: &[Vec<String>]) -> Invento
         tests: filtered.into_iter().map(|test| test.id).collect(),
     };
     let not_built = LeftOut {
-        reason: "`bazel test` would build it, but no test needs it, so no shard does; \
-                 `test --build_tests_only` in .bazelrc accepts that"
-            .to_owned(),
+        reason: ONLY_BUILT.to_owned(),
         tests: if choice.builds_others { not_needed(rules, &choice.labels) } else { Vec::new() },
     };
     let unlisted = [by_filters, not_built].into_iter().filter(|it| !it.tests.is_empty()).collect();

@@ -4,7 +4,7 @@ mod choice;
 mod inventory;
 mod spelling;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 use common::{Exit, Result};
@@ -16,7 +16,7 @@ use results::Outcome;
 use results::journal::{Doubt, Finished, JournalEntry};
 use serde_json::Value;
 
-use self::spelling::{MANUAL, PROGRAM, option, plain};
+use self::spelling::{MANUAL, ONLY_BUILT, PROGRAM, option, plain};
 use crate::captured::Captured;
 use crate::exchange::{Exchange, Tail};
 use crate::patterns::Matcher;
@@ -73,7 +73,9 @@ impl Runner for Bazel {
 fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
     let tests = call.tests;
     let exchange = Exchange::here()?;
-    let list = exchange.write("targets", tests.iter().flat_map(|test| [&*test.id, "\n"]).collect::<String>())?;
+    let only_built = only_built(call);
+    let targets = tests.iter().map(|test| &*test.id).chain(only_built.iter().copied());
+    let list = exchange.write("targets", targets.flat_map(|target| [target, "\n"]).collect::<String>())?;
     let mut args = vec![
         "test".into(),
         option("target_pattern_file", &list),
@@ -101,6 +103,11 @@ fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
             if finished.outcome == Outcome::Failed && run.is_stopped() {
                 continue;
             }
+            if only_built.contains(&*finished.id) {
+                let problem = JournalEntry::Problem(format!("Bazel could not build {}", finished.id));
+                run.record((finished.outcome == Outcome::Failed).then_some(problem).into_iter().collect());
+                continue;
+            }
             if let Some(log) =
                 event["testSummary"]["failed"][0]["uri"].as_str().and_then(|uri| uri.strip_prefix("file://"))
                 && let Ok(log) = Captured::of_file(log.as_ref(), Matcher::default())
@@ -123,6 +130,14 @@ fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
         Ok(())
     })?;
     Ok(if exit.code() == NO_TESTS.code() && skipped == tests.len() { Exit::Done } else { exit })
+}
+
+/// The targets that this call builds besides its tests, so that a broken one fails the build as it fails `bazel test`.
+fn only_built<'a>(call: Call<'a, '_>) -> BTreeSet<&'a str> {
+    let first = call.stage.shards.iter().flat_map(|shard| &shard.tests).next();
+    let has_first = first.is_some_and(|first| call.tests.iter().any(|test| test.id == first.id));
+    let unlisted = call.stage.unlisted.iter().filter(|it| has_first && it.reason == ONLY_BUILT);
+    unlisted.flat_map(|it| &it.tests).map(|label| &**label).collect()
 }
 
 /// A test's result, and whether it passed only on one of Bazel's own retries.

@@ -2,6 +2,8 @@
 
 use std::ffi::OsString;
 
+/// The reason by which a plan names the targets that `bazel test` builds although no test needs them.
+pub const ONLY_BUILT: &str = "it is no test, and no test needs it; it is built with the stage's first test";
 pub const PROGRAM: &[&str] = &["bazel"];
 /// The tag of the tests that no wildcard takes.
 pub const MANUAL: &str = "manual";

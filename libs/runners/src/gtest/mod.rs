@@ -86,6 +86,10 @@ impl ProcessHandler for Gtest {
         Limits { timeout_seconds: rules.timeout_of(process.tests[0]), silence_seconds: rules.silence_seconds }
     }
 
+    fn patterns(&self, rules: &TestRules) -> Result<Patterns> {
+        Patterns::of(rules)
+    }
+
     fn command(&self, call: Call, process: &Process) -> Result<Spec> {
         Ok(command(call.program, &words(&process.tests)))
     }

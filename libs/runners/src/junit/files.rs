@@ -7,24 +7,32 @@ use std::path::{Path, PathBuf};
 use common::{Error, IoContext, Result, text};
 
 use super::case::{Case, Reading};
-use super::reader;
+use super::tokenizer::Tokenizer;
 use super::weigh::Weighing;
+use super::{foreign, reader};
 
 const DEEPEST: usize = 64;
 /// Enough of a file to tell its kind.
 pub const START: u64 = 4096;
 
-/// The JUnit reports in and below `dir`, sorted: each `*.xml` that is not plainly another kind of document. Hidden
-/// names are passed over. A directory that is not there has none.
+/// The JUnit reports in and below `dir`, sorted: each `*.xml` that is not plainly another kind of document, and each
+/// report of another format that has a failure. Hidden names are passed over.
+/// A directory that is not there has none.
 pub fn find(dir: &Path) -> Result<Vec<PathBuf>> {
     let mut reports = Vec::new();
     for path in files_below(dir, ".xml")? {
         match reader::foreign_root(&start_of(&path)?) {
-            Some(root) => log::warn!("passing over {path:?}: its root is <{root}>, so it is no JUnit report"),
-            None => reports.push(path),
+            Some(root) if foreign::format_of(&root).is_none() || !has_foreign_failure(&path)? => {
+                log::info!("passing over {path:?}: its root is <{root}>, so it is no JUnit report");
+            }
+            _ => reports.push(path),
         }
     }
     Ok(reports)
+}
+
+fn has_foreign_failure(path: &Path) -> Result<bool> {
+    text::utf8(open(path)?).and_then(|text| foreign::has_failure(&mut Tokenizer::new(text))).on("read", path)
 }
 
 /// The files in and below `top` whose names have this ending, in any case, sorted.

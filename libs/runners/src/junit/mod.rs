@@ -6,6 +6,7 @@
 mod case;
 mod excerpt;
 pub mod files;
+mod foreign;
 mod reader;
 mod tag;
 #[cfg(test)]

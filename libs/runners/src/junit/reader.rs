@@ -3,10 +3,11 @@
 use std::io::BufRead;
 use std::path::Path;
 
-use common::{Error, Result, units};
+use common::{Error, IoContext, Result, units};
 
 use super::case::{Case, OUTSIDE_ANY_TEST, Reading};
 use super::excerpt::Excerpt;
+use super::foreign;
 use super::tag::{Step, case_of, message_of, shortened, suite_of};
 use super::tokenizer::{LONGEST_TAG, Token, Tokenizer, lossy, name_of};
 use super::weigh::status::Status;
@@ -26,7 +27,19 @@ pub fn read(input: impl BufRead, file: &str, each: impl FnMut(Case)) -> Result<R
     loop {
         let token = tokenizer.next(|piece, is_literal| report.text(piece, is_literal));
         let step = match token.map_err(|why| Error::io("read", Path::new(file), why))? {
-            Token::Open { tag, is_empty } => report.open(tokenizer.bytes(tag), is_empty),
+            Token::Open { tag, is_empty } => {
+                let tag = tokenizer.bytes(tag);
+                let step = report.open(tag, is_empty);
+                if let Some(format) = step.as_ref().err().and_then(|_| foreign::format_of(&lossy(name_of(tag))))
+                    && (foreign::tells_of_failure(tag)
+                        || foreign::has_failure(&mut tokenizer).on("read", Path::new(file))?)
+                {
+                    let message = format!("this report of {format}'s has a failure; write JUnit to see its cases");
+                    report.give(Case { outcome: Outcome::Failed, message, crashed: true, ..outside_any_test(format) });
+                    return Ok(Reading { complete: true, ..report.reading });
+                }
+                step
+            }
             Token::Close { name } => report.close(tokenizer.bytes(name).trim_ascii_end()),
             Token::Declaration { is_whole: true } => {
                 (has_begun, report.awaits_root) = (true, true);

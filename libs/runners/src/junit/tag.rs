@@ -13,7 +13,7 @@ pub type Step = Result<(), String>;
 pub const LONGEST_MESSAGE: usize = 1000;
 
 /// Gives `each` the name and the raw value of every attribute.
-fn attributes(tag: &[u8], mut each: impl FnMut(&str, &str)) -> Step {
+pub fn attributes(tag: &[u8], mut each: impl FnMut(&str, &str)) -> Step {
     let text = lossy(&tag[name_of(tag).len()..]);
     for attribute in Attributes::new(&text, 0).with_checks(false) {
         let attribute = attribute.map_err(|_| "this is not well-formed XML: an attribute must read name=\"value\"")?;

@@ -1,5 +1,7 @@
 //! What a project's `command` and `targets` tell nextest, where that bears on the arguments that we add.
 
+use common::{Error, Result};
+
 pub const PROFILE_VARIABLE: &str = "NEXTEST_PROFILE";
 
 #[derive(Debug, Default, PartialEq)]
@@ -14,7 +16,7 @@ pub struct Arguments {
 
 impl Arguments {
     /// `command` is shell text, of which only plain words are understood.
-    pub fn read(command: &str, targets: &[String]) -> Self {
+    pub fn read(command: &str, targets: &[String]) -> Result<Self> {
         let words: Vec<String> = command.split_whitespace().map(|word| word.replace(['"', '\''], "")).collect();
         let assigned = words.iter().find_map(|word| word.strip_prefix(PROFILE_VARIABLE)?.strip_prefix('='));
         let mut found = Self { profile: assigned.map(str::to_owned), ..Self::default() };
@@ -22,13 +24,11 @@ impl Arguments {
         let own = words.iter().rposition(|word| word == "nextest").map_or(&[][..], |at| &words[at..]);
         found.take(own);
         found.for_running = found.take(targets);
-        if let Some(name) = found.profile.take_if(|name| name.contains(['$', '`'])) {
-            log::warn!(
-                "the profile {name} in `command` is not used, since it is no plain word; set {}",
-                PROFILE_VARIABLE
-            );
+        match found.profile.as_ref().filter(|name| name.contains(['$', '`'])) {
+            Some(name) => Err(Error::bad_input(format!("nextest's profile {name} in `command` is no plain word"))
+                .hint(format!("set {PROFILE_VARIABLE} in the job's environment instead"))),
+            None => Ok(found),
         }
-        found
     }
 
     /// Notes the options among `words`, and gives the words that a run keeps.
@@ -68,8 +68,9 @@ impl Arguments {
 
 #[test]
 fn options_are_found_in_every_spelling_and_a_wrapper_s_are_not() {
-    let read =
-        |command, targets: &str| Arguments::read(command, &targets.split(' ').map(str::to_owned).collect::<Vec<_>>());
+    let read = |command, targets: &str| {
+        Arguments::read(command, &targets.split(' ').map(str::to_owned).collect::<Vec<_>>()).unwrap()
+    };
     for targets in ["-P ci -p a", "-Pci -p a", "-p a --profile=ci", "--partition count:1/2 --profile ci -p a"] {
         let found = read("", targets);
         assert_eq!((found.profile.as_deref(), found.for_running.join(" ")), (Some("ci"), "-p a".to_owned()));
@@ -77,4 +78,5 @@ fn options_are_found_in_every_spelling_and_a_wrapper_s_are_not() {
     assert_eq!(read("NEXTEST_PROFILE='ci' cargo nextest", "a").profile.as_deref(), Some("ci"));
     assert_eq!(read("docker compose --profile db run x cargo nextest", "a").profile, None);
     assert_eq!(read("", "a -- --profile").for_running, ["a", "--", "--profile"]);
+    assert!(Arguments::read("NEXTEST_PROFILE=$P cargo nextest", &[]).is_err());
 }

@@ -101,6 +101,7 @@ fn words<'a>(own: &[&'a str], targets: impl IntoIterator<Item = &'a String>) -> 
 }
 
 fn collect(source: &Source) -> Result<Inventory> {
+    Arguments::read(source.command.as_deref().unwrap_or_default(), &source.targets)?;
     let spec = Program::of_source(source, PROGRAM).with(&words(&["list", "--message-format", "json"], &source.targets));
     let printed = listing("nextest's listing", spec.leave_daemons(), &Exchange::here()?, &[])?;
     let listing = printed.lines().find_map(|line| serde_json::from_str::<Listing>(line).ok());
@@ -130,7 +131,7 @@ fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
     let dir = std::path::absolute(exchange.dir()).on("find", exchange.dir())?;
     let source = &call.stage.recipe.source;
     let command = call.program.given().or_else(|| source.command.clone()).unwrap_or_default();
-    let given = Arguments::read(&command, &source.targets);
+    let given = Arguments::read(&command, &source.targets)?;
     let planned = call.stage.environment.get(PROFILE_VARIABLE).cloned();
     let name = profile::name([given.profile.clone(), planned, std::env::var(PROFILE_VARIABLE).ok()]);
     let report = dir.join("junit.xml");

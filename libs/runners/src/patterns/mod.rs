@@ -2,6 +2,7 @@
 
 pub(crate) mod lines;
 mod literals;
+mod simulators;
 #[cfg(test)]
 mod tests;
 
@@ -47,12 +48,20 @@ pub(crate) fn shorten(line: &str, at: usize) -> String {
 pub struct Patterns {
     fail: Arc<[Pattern]>,
     pass: Arc<[Pattern]>,
+    simulator_errors: Arc<[Pattern]>,
 }
 
 impl Patterns {
     pub fn of(rules: &TestRules) -> Result<Self> {
         let compile = |texts: &[String]| texts.iter().map(|text| Pattern::new(text)).collect::<Result<_>>();
-        Ok(Self { fail: compile(&rules.fail_patterns)?, pass: compile(&rules.pass_patterns)? })
+        Ok(Self { fail: compile(&rules.fail_patterns)?, pass: compile(&rules.pass_patterns)?, ..Self::default() })
+    }
+
+    /// For a command that has no runner to judge it, and whose status a simulator may leave at 0.
+    pub fn of_bare_command(rules: &TestRules) -> Result<Self> {
+        let are_wanted = rules.fail_patterns.is_empty() && !rules.ignores_simulator_errors;
+        let simulator_errors = simulators::ERRORS.iter().filter(|_| are_wanted).map(|text| Pattern::new(text));
+        Ok(Self { simulator_errors: simulator_errors.collect::<Result<_>>()?, ..Self::of(rules)? })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -61,7 +70,12 @@ impl Patterns {
 
     /// For one test's output.
     pub fn matcher(&self) -> Matcher {
-        Matcher { patterns: self.clone(), failing_line: None, unmatched: (0..self.pass.len()).collect() }
+        Matcher {
+            patterns: self.clone(),
+            failing_line: None,
+            simulator_error: None,
+            unmatched: (0..self.pass.len()).collect(),
+        }
     }
 }
 
@@ -69,6 +83,7 @@ impl Patterns {
 pub struct Matcher {
     patterns: Patterns,
     failing_line: Option<String>,
+    simulator_error: Option<String>,
     /// The places of the `pass_patterns` that no line has matched yet.
     unmatched: Vec<usize>,
 }
@@ -84,6 +99,10 @@ impl Matcher {
             self.failing_line = self.patterns.fail.iter().filter_map(|it| it.find(lines)).min().map(|(_, line)| line);
             self.unmatched.retain(|&at| self.patterns.pass[at].find(lines).is_none());
         }
+        if self.simulator_error.is_none() {
+            let first = self.patterns.simulator_errors.iter().filter_map(|it| it.find(lines)).min();
+            self.simulator_error = first.map(|(start, line)| icarus_error(lines, start, &line).unwrap_or(line));
+        }
     }
 
     /// The first line that has matched one of `fail_patterns`.
@@ -95,6 +114,13 @@ impl Matcher {
     pub fn failure(&self) -> Option<String> {
         let missing = self.unmatched.first().map(|&at| self.patterns.pass[at].regex.as_str());
         let failing = self.failing_line().map(|line| format!("printed a line that matches fail_patterns: {line}"));
-        failing.or_else(|| Some(format!("printed no line that matches '{}' of pass_patterns", missing?)))
+        let reported = self.simulator_error.as_ref().map(|line| format!("printed a simulator's error: {line}"));
+        failing.or(reported).or_else(|| Some(format!("printed no line that matches '{}' of pass_patterns", missing?)))
     }
+}
+
+/// The error that `line`, which begins at `start`, ends, if Icarus printed it.
+fn icarus_error(lines: &Lines, start: usize, line: &str) -> Option<String> {
+    let marks = line.starts_with("Time: ").then(|| Literals::new(&["ERROR: ", "FATAL: "], false))?;
+    lines.having(&marks).take_while(|(at, _)| *at < start).last().map(|(_, error)| shorten(&error, 0))
 }

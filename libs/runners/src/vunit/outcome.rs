@@ -6,7 +6,7 @@ use common::Exit;
 use plan::Planned;
 use results::Outcome;
 use results::cause::is_error_line;
-use results::journal::Finished;
+use results::journal::{Doubt, Finished};
 use results::ledger::describe;
 use serde::Deserialize;
 
@@ -55,13 +55,19 @@ pub fn of_simulation(tests: &[&Planned], of_client: &Finished, simulation: Optio
             message: message.to_owned(),
             detail: if outcome == Outcome::Failed { of_client.detail.clone() } else { String::new() },
             fingerprint: of_client.fingerprint.clone().filter(|_| outcome == Outcome::Failed),
-            doubt: of_client.doubt.filter(|_| outcome == Outcome::Failed),
+            doubt: match outcome {
+                Outcome::Failed => of_client.doubt,
+                Outcome::Skipped => Some(Doubt::RunnerEnded),
+                Outcome::Passed => None,
+            },
             listed: of_client.listed.clone(),
             read: of_client.read.clone(),
             has_unreadable_deps: of_client.has_unreadable_deps,
         }
     };
-    tests.iter().map(judge).collect()
+    let mut results: Vec<Finished> = tests.iter().map(judge).collect();
+    results.sort_by_key(Finished::is_left_out);
+    results
 }
 
 /// The message and the detail for tests whose project did not load or compile.

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use common::{Error, Exit, IoContext, Result};
 use plan::Planned;
+use plan::rules::TestRules;
 use results::Outcome;
 use results::journal::{Finished, JournalEntry};
 use results::ledger::describe;
@@ -20,7 +21,7 @@ use sys::child::{Child, Spec};
 use super::outcome;
 use crate::deps::{self, Paths};
 use crate::exchange::Exchange;
-use crate::patterns::Matcher;
+use crate::patterns::{Matcher, Patterns};
 use crate::process::halt;
 use crate::relay::Relay;
 use crate::runner::Call;
@@ -136,6 +137,10 @@ impl ProcessHandler for Clients<'_> {
     fn tests_in_next_process(&self, rest_of_unit: &[&Planned]) -> usize {
         let first = simulation_of(rest_of_unit[0]);
         rest_of_unit.iter().take_while(|test| first.is_some() && simulation_of(test) == first).count()
+    }
+
+    fn patterns(&self, rules: &TestRules) -> Result<Patterns> {
+        Patterns::of(rules)
     }
 
     fn command(&self, _call: Call, process: &Process) -> Result<Spec> {

@@ -52,6 +52,11 @@ pub struct Weighing<'a> {
     /// The failed cases of these reports, each with the place of its id.
     failed: Vec<(usize, String, FailedCase)>,
     found: Vec<Option<Found>>,
+    /// The places of the present report's last failure and of the unexplained skips after it, if nothing else has
+    /// followed. A runner that stops at a failure leaves such an end.
+    last_places: Vec<usize>,
+    /// Those of all reports.
+    stopped_at: Vec<usize>,
     strangers: Vec<String>,
     problems: Vec<String>,
     is_partial: bool,
@@ -61,13 +66,31 @@ pub struct Weighing<'a> {
 impl<'a> Weighing<'a> {
     pub fn new(ids: Vec<&'a str>, is_stopped: bool, earlier: &'a mut FailedCases) -> Self {
         let found = ids.iter().map(|_| None).collect();
-        let (failed, strangers, problems, is_partial, is_interrupted) = Default::default();
-        Self { ids, is_stopped, earlier, failed, found, strangers, problems, is_partial, is_interrupted }
+        let (failed, last_places, stopped_at, strangers, problems, is_partial, is_interrupted) = Default::default();
+        Self {
+            ids,
+            is_stopped,
+            earlier,
+            failed,
+            found,
+            last_places,
+            stopped_at,
+            strangers,
+            problems,
+            is_partial,
+            is_interrupted,
+        }
     }
 
     /// `place` is that of the case's id, if it has one.
     pub fn add_case(&mut self, place: Option<usize>, case: Case) {
         let has_failed = case.outcome == Outcome::Failed;
+        if has_failed || !is_unexplained_skip(&case) {
+            self.last_places.clear();
+        }
+        if has_failed || !self.last_places.is_empty() {
+            self.last_places.extend(place);
+        }
         match place {
             _ if self.is_stopped && has_failed && (case.crashed || case.message.contains("SIG")) => {}
             Some(at) => {
@@ -97,6 +120,7 @@ impl<'a> Weighing<'a> {
 
     /// Follows the cases of the report `name`.
     pub fn add_report(&mut self, name: &str, reading: &Reading) {
+        self.stopped_at.append(&mut self.last_places);
         self.is_interrupted |= reading.interrupted;
         if !reading.complete {
             self.add_unreadable(reading.cut_short(name));
@@ -117,6 +141,12 @@ impl<'a> Weighing<'a> {
         let is_short = exit != Exit::Done && self.found.iter().any(Option::is_none);
         let ended_early = self.is_stopped || self.is_partial || self.is_interrupted || is_crash(exit) || is_short;
         self.settle(exit);
+        for at in self.stopped_at {
+            let Some(Found { finished, has_parts, .. }) = &mut self.found[at] else { continue };
+            if (*has_parts && exit != Exit::Done) || finished.outcome == Outcome::Skipped {
+                finished.doubt = Some(Doubt::RunnerEnded);
+            }
+        }
         let (mut entries, found) = (Vec::new(), self.found.into_iter().flatten());
         for Found { finished, has_parts, is_flaky } in found {
             entries.extend(is_flaky.then(|| flake(&finished.id)));
@@ -131,6 +161,7 @@ impl<'a> Weighing<'a> {
                 _ => None,
             });
         }
+        entries.sort_by_key(|entry| entry.finished().is_some_and(Finished::is_left_out));
         entries.extend(self.problems.into_iter().take(MOST_PROBLEMS).map(JournalEntry::Problem));
         entries
     }
@@ -178,6 +209,14 @@ impl<'a> Weighing<'a> {
     }
 }
 
+/// GoogleTest gives only the test's place as the reason.
+fn is_unexplained_skip(case: &Case) -> bool {
+    let reason = case.message.to_ascii_lowercase();
+    let is_place =
+        !reason.contains(' ') && reason.rsplit_once(':').is_some_and(|(_, line)| line.parse::<u32>().is_ok());
+    case.outcome == Outcome::Skipped && (is_place || ["", "skipped", "its status is skipped"].contains(&&*reason))
+}
+
 fn flake(id: &str) -> JournalEntry {
     JournalEntry::Result(Finished::failed(id, "it failed, and passed on the runner's own retry"))
 }
@@ -201,11 +240,11 @@ fn merge(earlier: Option<Found>, id: &str, case: Case) -> Found {
     };
     let weight = |outcome| [Outcome::Skipped, Outcome::Passed, Outcome::Failed].iter().position(|&it| it == outcome);
     let seconds = [earlier.seconds, seconds].into_iter().flatten().reduce(|a, b| a + b);
-    // Only one case's message is kept.
+    // Only one case's message is kept, but the fingerprint covers all.
     let have_both_failed = earlier.outcome == Outcome::Failed && new.outcome == Outcome::Failed;
+    let doubt = earlier.doubt.max(new.doubt);
     let of_both = Fingerprint::joined(earlier.fingerprint.clone(), new.fingerprint.clone());
     let worse = if weight(new.outcome) > weight(earlier.outcome) { new } else { earlier };
-    let doubt = worse.doubt.max(have_both_failed.then_some(Doubt::OtherCauses));
     let fingerprint = if have_both_failed { of_both } else { worse.fingerprint };
     Found {
         finished: Finished { seconds, fingerprint, doubt, ..worse },

@@ -1,0 +1,92 @@
+//! The entries of `quarantine`. Each is an id, or a pattern of ids in which brackets are text.
+
+use std::collections::{BTreeSet, HashMap};
+
+use common::glob::Globs;
+
+const SPECIAL: [char; 5] = ['*', '?', '{', '}', '\\'];
+
+/// Entries are found by their text, so that a thousand cost a test little more than one.
+#[derive(Default)]
+pub struct Quarantine<'a> {
+    ids: HashMap<&'a str, &'a str>,
+    /// Each pattern is filed under the longer of its plain start and its plain end.
+    by_start: Patterns<'a>,
+    by_end: Patterns<'a>,
+}
+
+#[derive(Default)]
+struct Patterns<'a> {
+    by_text: HashMap<&'a str, Vec<(&'a str, Globs)>>,
+    lengths: BTreeSet<usize>,
+}
+
+impl<'a> Quarantine<'a> {
+    pub fn new(entries: &'a [String]) -> Self {
+        let mut all = Self::default();
+        for entry in entries {
+            all.ids.insert(entry, entry);
+            let Some((first, last)) = entry.find(SPECIAL).zip(entry.rfind(SPECIAL)) else { continue };
+            // What is no pattern, such as `test[{]`, may still be an id.
+            let Ok(glob) = Globs::for_names(&[with_brackets_escaped(entry)]) else { continue };
+            // `**/` may match nothing at all.
+            let (start, end) = (&entry[..first], entry[last + 1..].trim_start_matches('/'));
+            let (patterns, text) =
+                if start.len() >= end.len() { (&mut all.by_start, start) } else { (&mut all.by_end, end) };
+            patterns.by_text.entry(text).or_default().push((entry, glob));
+            patterns.lengths.insert(text.len());
+        }
+        all
+    }
+
+    /// The entries that match `id`.
+    pub fn matching(&self, id: &str) -> impl Iterator<Item = &'a str> {
+        let Self { ids, by_start, by_end } = self;
+        let starting = by_start.lengths.iter().filter_map(|&length| by_start.by_text.get(id.get(..length)?));
+        let ending =
+            by_end.lengths.iter().filter_map(|&length| by_end.by_text.get(id.get(id.len().checked_sub(length)?..)?));
+        let patterns = starting.chain(ending).flatten().filter(move |(_, glob)| glob.is_match(id));
+        ids.get(id).copied().into_iter().chain(patterns.map(|(entry, _)| *entry))
+    }
+
+    /// The entries that match none of `ids`, sorted.
+    pub fn unmatched<'i>(&self, ids: impl Iterator<Item = &'i str>) -> BTreeSet<&'a str> {
+        let mut unmatched: BTreeSet<&str> = self.ids.values().copied().collect();
+        ids.flat_map(|id| self.matching(id)).for_each(|entry| _ = unmatched.remove(entry));
+        unmatched
+    }
+}
+
+fn with_brackets_escaped(entry: &str) -> String {
+    let (mut escaped, mut is_escaped) = (String::new(), false);
+    for c in entry.chars() {
+        if c == '[' && !is_escaped {
+            escaped.push('\\');
+        }
+        escaped.push(c);
+        is_escaped = c == '\\' && !is_escaped;
+    }
+    escaped
+}
+
+#[test]
+fn an_entry_matches_itself_and_its_brackets_are_text() {
+    let ids = ["lane1", "lane[12]", "lane[fast-sim]", "t[{]", "a/b::c[x]", "x.v"];
+    for (entry, matched) in [
+        ("lane[12]", &["lane[12]"][..]),
+        ("lane\\[12\\]", &["lane[12]"]),
+        ("lane[*]", &["lane[12]", "lane[fast-sim]"]),
+        ("lane?", &["lane1"]),
+        ("t[{]", &["t[{]"]),
+        ("*::c[x]", &["a/b::c[x]"]),
+        ("**/x.v", &["x.v"]),
+        ("{lane1,x.v}", &["lane1", "x.v"]),
+        ("lane", &[]),
+    ] {
+        let entries = [entry.to_owned()];
+        let quarantine = Quarantine::new(&entries);
+        let found: Vec<&str> = ids.into_iter().filter(|id| quarantine.matching(id).next().is_some()).collect();
+        assert_eq!(found, matched, "{entry}");
+        assert_eq!(quarantine.unmatched(ids.into_iter()).is_empty(), !matched.is_empty(), "{entry}");
+    }
+}
