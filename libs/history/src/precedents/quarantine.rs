@@ -49,10 +49,18 @@ impl<'a> Quarantine<'a> {
         ids.get(id).copied().into_iter().chain(patterns.map(|(entry, _)| *entry))
     }
 
-    /// The entries that match none of `ids`, sorted.
+    /// The entries that match none of `ids`. An inventory has no seeds yet, so `T#3` counts as `T` too.
     pub fn unmatched<'i>(&self, ids: impl Iterator<Item = &'i str>) -> BTreeSet<&'a str> {
         let mut unmatched: BTreeSet<&str> = self.ids.values().copied().collect();
-        ids.flat_map(|id| self.matching(id)).for_each(|entry| _ = unmatched.remove(entry));
+        let test_of = |entry: &'a str| entry.rsplit_once('#').map(|(test, _)| test);
+        let of_seeds: Vec<String> = unmatched.iter().filter_map(|entry| test_of(entry)).map(str::to_owned).collect();
+        let of_seeds = Quarantine::new(&of_seeds);
+        let mut seeded = BTreeSet::new();
+        for id in ids {
+            self.matching(id).for_each(|entry| _ = unmatched.remove(entry));
+            seeded.extend(of_seeds.matching(id));
+        }
+        unmatched.retain(|entry| !test_of(entry).is_some_and(|test| seeded.contains(test)));
         unmatched
     }
 }
@@ -89,4 +97,6 @@ fn an_entry_matches_itself_and_its_brackets_are_text() {
         assert_eq!(found, matched, "{entry}");
         assert_eq!(quarantine.unmatched(ids.into_iter()).is_empty(), !matched.is_empty(), "{entry}");
     }
+    let entries = ["lane1#3", "lane2#3"].map(str::to_owned);
+    assert_eq!(Quarantine::new(&entries).unmatched(ids.into_iter()), ["lane2#3"].into());
 }

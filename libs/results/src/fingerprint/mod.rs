@@ -16,6 +16,8 @@ pub use paths::Machine;
 
 /// Output is masked only once there is this much, so most passes cost nothing. A longer line is masked in pieces.
 const BATCH: usize = 1 << 18;
+/// Masking is slow, so what a stream prints after this much counts as it is.
+const MOST_MASKED: usize = 32 << 20;
 
 /// Equal for two failures that are the same. It is stored, so a change to the masks makes old failures look new.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -27,6 +29,7 @@ pub struct Fingerprint(pub String);
 pub struct Printed {
     waiting: Vec<u8>,
     masked: Hasher,
+    masked_bytes: usize,
 }
 
 impl Printed {
@@ -40,11 +43,17 @@ impl Printed {
 
     fn mask_whole_lines(&mut self, machine: &Machine) {
         let (mut rest, mut masked) = (&self.waiting[..], Vec::new());
-        while let Some(length) = line_length(rest) {
+        while self.masked_bytes + masked.len() < MOST_MASKED
+            && let Some(length) = line_length(rest)
+        {
             varying::push_masked(&rest[..length], machine, &mut masked);
             rest = &rest[length..];
         }
         self.masked.update(&masked);
+        self.masked_bytes += masked.len();
+        if self.masked_bytes >= MOST_MASKED {
+            self.masked.update(std::mem::take(&mut rest));
+        }
         self.waiting.drain(..self.waiting.len() - rest.len());
     }
 

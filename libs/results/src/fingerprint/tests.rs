@@ -74,6 +74,18 @@ fn whatever_may_be_a_result_counts() {
     assert!(!are_same(&format!("{filler}{{1|2}}{filler}")));
 }
 
+#[test]
+fn what_follows_the_most_that_is_masked_counts_as_it_is() {
+    let of = |text: &str| {
+        let (mut printed, machine) =
+            (Printed { masked_bytes: MOST_MASKED - 1, ..Printed::default() }, Machine::default());
+        printed.push(text.as_bytes(), &machine);
+        Fingerprint::of("", [printed], &machine)
+    };
+    assert_eq!(of("1 ns\n3 ns"), of("20 ns\n3 ns"));
+    assert_ne!(of("1 ns\n3 ns"), of("1 ns\n4 ns"));
+}
+
 proptest::proptest! {
     #[test]
     fn any_text_has_a_fingerprint(text in "(/tmp|/|Dec |12:|0x|results/| \\*\\*|[ -~é\n\x1b]){0,60}") {
