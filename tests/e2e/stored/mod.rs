@@ -134,6 +134,9 @@ fn a_package_that_recorded_no_branch_has_that_of_its_plan() {
     let ci = stored("2-branches");
     let fetch = |flags: &str| ci.sh(&format!("bitstream-handoff fetch --board A {flags} got; cat got/top.bit"));
     assert_eq!(["", "--branch topic", "--commit c1"].map(|it| fetch(it).succeeds().stdout), ["1\n", "2\n", "1\n"]);
+    ci.sh("prune --keep 0 --days 0").succeeds();
+    assert!(!ci.exists("root/builds/soc/2"));
+    assert_eq!(["", "--branch topic"].map(|it| fetch(it).succeeds().stdout), ["1\n", "2\n"]);
 }
 
 #[test]

@@ -127,6 +127,19 @@ impl Build {
         }
     }
 
+    /// A package that recorded no branch has its plan's, and must keep it once that plan is gone.
+    pub(super) fn keep_planned_branch(&self) -> Result<()> {
+        let Ok(Some(origin @ Origin { branch: None, .. })) = &self.origin else { return Ok(()) };
+        if !self.branch.is_known() {
+            return Ok(());
+        }
+        let changed = fs::metadata(&self.dir).and_then(|found| found.modified()).on("look at", &self.dir)?;
+        record::write(&self.dir.join(ORIGIN), &Origin { branch: Some(self.branch.clone()), ..origin.clone() })?;
+        // That time is the build's age. Only its owner can put it back; otherwise it just stays longer.
+        let _ = fs::File::open(&self.dir).and_then(|dir| dir.set_modified(changed));
+        Ok(())
+    }
+
     pub(super) fn is_foreign(&self) -> bool {
         matches!(self.origin, Ok(None))
     }

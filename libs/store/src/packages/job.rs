@@ -215,6 +215,8 @@ impl Job {
         let is_unknown = |why: &Error| why.exit != Exit::BadInput;
         let mut sought: BTreeMap<Slot, Vec<Choice>> = BTreeMap::new();
         for (newer, build) in builds.iter().enumerate() {
+            let name = going.get(&*build.rank.name);
+            staying.extend(name.and_then(|&name| Some((name, build.keep_planned_branch().err()?))));
             match build.marked() {
                 Ok(marked) => {
                     let choices = [Choice::Default, Choice::Of(build.branch.branch.clone())];
