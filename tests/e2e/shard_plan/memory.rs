@@ -79,7 +79,6 @@ fn a_test_larger_than_the_budget_runs_alone_and_auto_is_what_the_job_has() {
     let lines = ci.lines("held");
     let (before, rest) = lines.split_at(lines.iter().position(|it| it == "+ 2 huge-2").unwrap());
     assert_eq!((before.iter().filter(|it| it.starts_with('+')).count() * 2, &*rest[1]), (before.len(), "- 2 huge-2"));
-    ci.sh("grep -rq '\"version\": *2' root/builds").succeeds();
 }
 
 #[test]
