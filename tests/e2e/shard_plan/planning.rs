@@ -173,7 +173,7 @@ fn a_directory_of_somebody_else_s_is_not_taken_for_a_build_s() {
 fn a_plan_of_a_later_release_is_neither_run_nor_replaced() {
     let ci = Sandbox::new();
     plan(&ci, "a\n", "");
-    let later = ci.read("shardyard-build/plans/default.json").replacen("\"version\":1", "\"version\":99", 1);
+    let later = ci.read("shardyard-build/plans/default.json").replacen("\"version\":3", "\"version\":99", 1);
     ci.write("shardyard-build/plans/default.json", &later);
     for command in ["run -- true", "make --tests tests.txt"] {
         ci.sh(&format!("shard-plan {command}")).fails_with(Exit::BadInput).stderr_has("99");
