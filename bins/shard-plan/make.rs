@@ -174,6 +174,10 @@ fn make(args: &Args) -> Result<Vec<Plan>> {
     });
     let (mut collected, history) = (collected?, history?);
     let outcomes = store::outcomes::load(args.outcomes.as_deref(), &name);
+    let ids = collected.pool.tests.iter().map(|test| &*test.id);
+    for entry in history::precedents::Quarantine::new(&config.excuses.quarantine).unmatched(ids) {
+        log::warn!("quarantine: {entry:?} matches no test");
+    }
     let mut selection = select::select(config, choice, &collected.pool).map_err(configuration::all_of)?;
     selection.warnings.iter().for_each(|warning| log::warn!("{warning}"));
     let tests = &mut collected.pool.tests;

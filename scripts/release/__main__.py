@@ -56,7 +56,7 @@ def manual(programs: list[str], version: str, when: int) -> dict[str, bytes]:
         name, section = (page.stem, 1) if page.stem in programs else (f"shardyard-{page.stem}", 7)
         text = man.render(page.read_text("utf-8"), name, section, version, time.strftime("%F", time.gmtime(when)))
         files[f"share/man/man{section}/{name}.{section}"] = text.encode()
-    for file in [*PROJECT.glob("README.md"), *PROJECT.glob("LICENSE-*"), *PROJECT.glob("docs/**/*.*")]:
+    for file in [*PROJECT.glob("*.md"), *PROJECT.glob("LICENSE-*"), *PROJECT.glob("docs/**/*.*")]:
         files[f"share/doc/shardyard/{file.relative_to(PROJECT)}"] = file.read_bytes()
     return files
 

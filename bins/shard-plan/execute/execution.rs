@@ -201,7 +201,7 @@ impl<'a, 's> Execution<'a, 's> {
         }
         match &recipe.after {
             Some(after) if self.supervision.must_stop().is_none() && self.supervision.recorder.ledger.has_passed() => {
-                self.script("`after`", after, &TestRules::default(), 0)
+                self.script("`after`", after, &TestRules { ignores_simulator_errors: true, ..TestRules::default() }, 0)
             }
             _ => self.settle_timeout(),
         }

@@ -23,3 +23,13 @@ fn a_plan_is_not_made_with_a_secret_in_its_command() {
     ci.sh(r#"shard-plan make --command 'test "$API_TOKEN"'; shard-plan run"#).succeeds();
     ci.sh("grep -r s3cr3t root").fails_with(Exit::No);
 }
+
+#[test]
+fn an_output_is_no_more_widely_readable_than_its_source() {
+    let ci = project(
+        "",
+        "[[stage]]\nname = 's'\nstep = 'touch key bit; chmod 600 key; chmod 644 bit'\noutputs = ['key', 'bit']",
+    );
+    ci.sh("chmod 2775 root; shard-plan make; shard-plan run").succeeds();
+    ci.sh("cd root/builds/soc/7/results/*/*/outputs; find * -perm -040").stdout_is("bit\n");
+}

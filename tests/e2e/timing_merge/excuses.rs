@@ -322,6 +322,8 @@ fn brackets_in_a_quarantined_id_are_text() {
         );
         [entry, other].iter().for_each(|test| it.set(test, PARITY));
         assert_eq!(labels(&it.build("main", false)), json!([[other, "new", false], [entry, "new", true]]));
+        let made = it.sh("SHARDYARD_BUILD=9 shard-plan make").succeeds();
+        made.stderr_has("\"gone*\" matches no test").never_says("]\" matches");
     }
 }
 

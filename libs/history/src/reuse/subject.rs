@@ -93,6 +93,8 @@ pub fn settings_of(recipe: &Recipe, command: Option<&str>, place: &str) -> impl 
     let portable = |text: &str| if place.len() > 1 { text.replace(place, "\0") } else { text.to_owned() };
     let list = |items: &[String]| (!items.is_empty()).then(|| items.join("\0\0"));
     given([
+        // It goes up whenever a run that used to pass could now fail, so that no such pass is reused.
+        ("how it is judged", Some(2.to_string())),
         ("`runner`", source.runner.clone()),
         ("`targets`", list(&source.targets).as_deref().map(portable)),
         ("the command", command.or(source.command.as_deref()).map(portable)),

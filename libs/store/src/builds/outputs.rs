@@ -15,17 +15,17 @@ use results::journal::Run;
 use results::verdict::BuildProgress;
 use serde::{Deserialize, Serialize};
 use sys::atomic::{Access, Draft};
+use sys::readers::Readers;
 
 use super::dir::BuildDir;
 use super::portable;
-use super::runs::RunDir;
+use super::runs::{OUTPUTS, RunDir};
 use crate::record;
 
 /// Of one run.
 pub const MOST_FILES: usize = 10_000;
 pub const MOST_BYTES: u64 = 1 << 30;
 const LIST: &str = "outputs.json";
-const FILES: &str = "outputs";
 
 #[derive(Serialize, Deserialize)]
 struct List {
@@ -41,7 +41,7 @@ impl Format for List {
 struct Output {
     /// What a stage that gathers it is to call it.
     name: String,
-    /// Below [`FILES`].
+    /// Below [`OUTPUTS`].
     stored: PathBuf,
     bytes: u64,
     is_executable: bool,
@@ -58,7 +58,7 @@ impl RunDir {
             let message = format!("its outputs are {size} in {count}, and the limit is {limit} in {MOST_FILES}");
             return Err(Error::bad_input(message).hint("narrow `outputs`; bitstream-handoff carries larger files"));
         }
-        let dir = self.dir(FILES)?;
+        let dir = self.dir(OUTPUTS)?;
         let files = files.iter().map(|(name, path)| keep(&dir, name, path).on("keep the output", path));
         record::write(&self.path().join(LIST), &List { files: files.collect::<Result<_>>()? })
     }
@@ -70,11 +70,12 @@ fn keep(dir: &Path, name: &str, path: &Path) -> io::Result<Output> {
     let (file, target) = (File::open(path)?, portable::free_path(dir, &visible[1..]));
     let found = file.metadata()?;
     sys::dir::create_below(dir, sys::dir::parent(&target))?;
-    let mut draft = Draft::new(sys::dir::parent(&target), Access::Shared)?;
+    let mut draft = Draft::new(sys::dir::parent(&target), Access::Mode(0o600))?;
     let bytes = io::copy(&mut (&file).take(found.len() + 1), draft.file())?;
     if bytes != found.len() {
         return Err(io::Error::other("it changed while it was read"));
     }
+    draft.open_to(Readers::of(&found))?;
     draft.replace(&target)?;
     let stored = target.strip_prefix(dir).unwrap_or(&target).to_owned();
     Ok(Output { name: name.to_owned(), stored, bytes, is_executable: found.mode() & 0o100 != 0 })
@@ -100,7 +101,7 @@ impl BuildDir {
             let (from, to) = (self.dir_of(run), to.join(run.name()));
             sys::dir::create_all(&to).on("create", &to)?;
             for output in record::read::<List>(&from.join(LIST))?.into_iter().flat_map(|list| list.files) {
-                let path = from.join(FILES).join(&output.stored);
+                let path = from.join(OUTPUTS).join(&output.stored);
                 let hint = format!("the whole build directory must reach this machine; or run {} again", run.name());
                 restore(&output, &path, &to).on("gather", &path).map_err(|why| why.hint(hint))?;
             }

@@ -15,6 +15,7 @@ use super::dir::{BuildDir, visible_names};
 use crate::record;
 
 pub(super) const RECORD: &str = "run.json";
+pub(super) const OUTPUTS: &str = "outputs";
 /// Holds the name of the need that has overtaken the run.
 pub(super) const OVERTAKEN: &str = "overtaken";
 
@@ -117,7 +118,7 @@ impl RunDir {
     /// Lets the root's other users read and prune what commands have written here, and lets it travel as an artifact.
     pub fn share(&self) {
         super::portable::rename_below(&self.path);
-        sys::dir::share_tree(&self.path);
+        sys::dir::share_tree(&self.path, OUTPUTS);
     }
 
     /// Starts a journal, which is read after all the earlier ones.
