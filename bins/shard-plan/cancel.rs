@@ -53,7 +53,8 @@ pub fn run(args: Args) -> Result<Exit> {
     build.create()?;
     // Somebody at a terminal has no attempt of their own, and means the one that is running.
     let attempt = build.highest_attempt()?.max(settings::attempt()?);
-    let reason = args.reason.unwrap_or_else(|| format!("`shard-plan cancel` was run on {}", sys::host::name()));
+    let mut reason = args.reason.unwrap_or_else(|| format!("`shard-plan cancel` was run on {}", sys::host::name()));
+    common::secrets::here().hide(&mut reason);
     build.cancel(&Cancellation {
         id: sys::host::random_id(),
         platform: args.platform,

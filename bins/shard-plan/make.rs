@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use argh::{ArgsInfo, FromArgs};
 use common::names::Name;
+use common::revision::Revision;
 use common::{Error, Exit, Result, output, secrets, settings, units};
 use history::estimates;
 use history::outcomes::Branch;
@@ -204,7 +205,7 @@ fn make(args: &Args) -> Result<Vec<Plan>> {
         agents: args.agents,
         within: args.within.map(|limit| plan::micros(limit.as_secs_f64())),
         build: settings::build(),
-        revision: common::checkout::revision().clone(),
+        revision: Revision { edits: common::checkout::digest_of_edits(), ..common::checkout::revision().clone() },
         history: name,
     };
     // A fixed --seed must not fix the audit too.

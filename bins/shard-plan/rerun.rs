@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use argh::{ArgsInfo, FromArgs};
 use common::names::Name;
-use common::{Exit, Result, output};
+use common::{Error, Exit, Result, checkout, output};
 use plan::config::Narrowing;
 use store::builds::{BuildDir, rerun, start};
 
@@ -32,6 +32,13 @@ pub fn run(args: Args) -> Result<Exit> {
     let plans = build.required_plans()?;
     let stages = crate::choice::stages(&plans, Narrowing { platforms: args.platform, stages: args.stage }, false)?;
     start::check_commit(&stages)?;
+    let edits = checkout::digest_of_edits();
+    if stages.iter().any(|(plan, _)| plan.revision.edits.as_ref().zip(edits.as_ref()).is_some_and(|(a, b)| a != b)) {
+        return Err(Error::bad_input(
+            "tracked files have been edited since the plan was made, so its passes say nothing of them",
+        )
+        .hint("run `shard-plan make` again, in a new build if this one is known; or undo the edits"));
+    }
     let _planning = build.planning_lock()?.wait()?;
     let rows = rerun::plan_again(&build, &plans, &stages, args.dry_run)?;
     let rows: Vec<Vec<String>> = rows.into_iter().map(|row| vec![row.shard, row.extent, row.why]).collect();

@@ -42,6 +42,12 @@ pub fn run(args: Args, command: Vec<OsString>) -> Result<Exit> {
         return Err(Error::unavailable("agents need a directory that they all share, and none is named")
             .hint("set SHARDYARD_ROOT and, outside CI, SHARDYARD_BUILD; or give `make` and `work` one --build-dir"));
     }
+    if settings::ci().is_gitlab_leg && args.platform.is_empty() && args.stage.is_empty() {
+        return Err(Error::usage(
+            "this job is a leg of a matrix, and as an agent it would leave tests to the other legs",
+        )
+        .hint("give `make` and `work` a --platform for each leg; for agents that are alike, use `parallel: N`"));
+    }
     let _in_use = build.hold()?;
     let plans = build.required_plans()?;
     let stages =

@@ -286,7 +286,7 @@ impl<'a, 's> Execution<'a, 's> {
             witness.end(self.task.build, &self.run, conclusion.stop.is_some());
         }
         let _ = sys::remove::tree(&self.logs.with_file_name(GATHERED));
-        self.supervision.recorder.dir.share();
+        self.share_files();
         let seconds = self.began.elapsed().as_secs_f64();
         conclusion.log(&self.name(), &self.supervision.recorder.ledger, seconds);
         self.run.end = Some(End {
@@ -310,6 +310,11 @@ impl<'a, 's> Execution<'a, 's> {
         if let Err(what) = cleanup::run(spec, self.task.stage.recipe.timeout_seconds) {
             log::warn!("{}: `cleanup` {what}", self.name());
         }
+        self.share_files();
+    }
+
+    fn share_files(&self) {
+        super::secrets::hide_in_files(self.supervision.recorder.dir.path());
         self.supervision.recorder.dir.share();
     }
 }

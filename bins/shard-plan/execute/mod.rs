@@ -8,6 +8,7 @@ mod failure_count;
 mod logs;
 mod outputs;
 mod recorder;
+mod secrets;
 mod supervision;
 mod supply;
 mod task;

@@ -27,7 +27,7 @@ impl<'a> Recorder<'a> {
     pub fn record(&mut self, entries: Vec<JournalEntry>) {
         let from = self.lines.len();
         for mut entry in entries {
-            hide_secrets(&mut entry);
+            super::secrets::hide_in_entry(&mut entry);
             self.lines.extend(self.ledger.note(entry).map(|entry| entry.line()).unwrap_or_default());
         }
         if self.is_linked || from == self.lines.len() {
@@ -59,14 +59,4 @@ impl<'a> Recorder<'a> {
         let journal = journal.map_or_else(|| persist(|| self.dir.journal()), Ok)?;
         persist(|| journal.seal(&lines))
     }
-}
-
-/// A CI system hides its secrets in the log, but not in our files and reports.
-fn hide_secrets(entry: &mut JournalEntry) {
-    let texts = match entry {
-        JournalEntry::Start(_) => return,
-        JournalEntry::Result(finished) => vec![&mut finished.message, &mut finished.detail],
-        JournalEntry::Problem(text) | JournalEntry::Cut(text) => vec![text],
-    };
-    texts.into_iter().for_each(|text| common::secrets::here().hide(text));
 }

@@ -35,6 +35,7 @@ fn look() -> Revision {
     };
     Revision {
         has_edits: head.is_some() && settings::build().is_some() && has_edits_besides(&[]),
+        edits: None,
         is_stated: stated.is_some(),
         commit: stated.or(head).or(ci.commit),
         tree,
@@ -54,6 +55,19 @@ pub fn has_edits_besides(files: &[&Path]) -> bool {
     let mut args = vec!["--no-optional-locks", "status", "--porcelain", "-uno", "--ignore-submodules=untracked"];
     args.extend(["--", ":/"].into_iter().chain(excluded.iter().map(String::as_str)));
     git(&args).is_none_or(|changed| !changed.is_empty())
+}
+
+/// Of how tracked files differ from the commit's; `None` outside a checkout.
+pub fn digest_of_edits() -> Option<String> {
+    let diff = git(&[
+        "--no-optional-locks",
+        "diff-index",
+        "--patch",
+        "--full-index",
+        "--ignore-submodules=untracked",
+        "HEAD",
+    ])?;
+    Some(crate::digest::of(diff.as_bytes())[..32].to_owned())
 }
 
 /// The files, and the whole directories, that git ignores; from the working directory.

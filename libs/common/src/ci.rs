@@ -39,7 +39,7 @@ enum Namesakes {
 }
 
 /// How the names start of the variables that describe a machine, a login or a shell, and not the job that Jenkins runs.
-const OF_A_JENKINS_AGENT: [&str; 17] = [
+const OF_A_JENKINS_AGENT: [&str; 18] = [
     "JENKINS_",
     "HUDSON_",
     "NODE_NAME",
@@ -54,6 +54,7 @@ const OF_A_JENKINS_AGENT: [&str; 17] = [
     "JOURNAL_STREAM",
     "KUBERNETES_",
     "SHLVL",
+    "TMPDIR",
     "OLDPWD",
     "SHARDYARD_",
     "_",
@@ -150,6 +151,8 @@ pub struct Facts {
     pub commit: Option<String>,
     pub branch: Option<String>,
     pub kind: RefKind,
+    /// Whether this is a leg of GitLab's `parallel:matrix`, which has variables of its own.
+    pub is_gitlab_leg: bool,
 }
 
 /// This job's place among the parallel ones.
@@ -174,11 +177,15 @@ pub fn facts(var: impl Fn(&str) -> Option<String>) -> Facts {
     // Buildkite says "false" for no pull request, and "HEAD" for a commit that it has not resolved yet.
     let is_pull_request = system.pull_request.iter().any(|name| var(name).is_some_and(|value| value != "false"));
     let is_tag = var(system.tag.0).is_some_and(|value| value.starts_with(system.tag.1));
+    let is_gitlab_leg = is_gitlab_leg(&var);
+    let is_azure_leg = var("SYSTEM_PARALLELEXECUTIONTYPE").is_some_and(|kind| kind == "MultiConfiguration");
     Facts {
         job: (!job.is_empty()).then(|| job.join("/")),
         build: var(system.build),
         attempt: system.attempt.and_then(attempt),
-        node: system.node.filter(|_| !is_matrix_leg(&var)).and_then(node),
+        // GitLab and Azure number the legs of a matrix as they do parallel nodes, though each is to run every test.
+        node: system.node.filter(|_| !is_gitlab_leg && !is_azure_leg).and_then(node),
+        is_gitlab_leg,
         commit: var(system.commit).filter(|commit| commit != "HEAD"),
         branch: system.branch.iter().find_map(|name| Some(bare_branch(name, &var(name)?).to_owned())),
         kind: match (is_pull_request, is_tag) {
@@ -193,15 +200,13 @@ fn system(var: &impl Fn(&str) -> Option<String>) -> Option<&'static System> {
     SYSTEMS.iter().find(|system| var(system.detect).is_some_and(|value| value != "false"))
 }
 
-/// GitLab and Azure number the legs of a matrix as they do parallel nodes, though each leg is to run every test.
-fn is_matrix_leg(var: &impl Fn(&str) -> Option<String>) -> bool {
+fn is_gitlab_leg(var: &impl Fn(&str) -> Option<String>) -> bool {
     // A leg is `test: [icarus, 2]`. A node is `test 2/3`, and under gitlab-ci-local `test: [2/3]`.
     let node = format!("{}/{}", var("CI_NODE_INDEX").unwrap_or_default(), var("CI_NODE_TOTAL").unwrap_or_default());
     let is_of_leg = |name: String| {
         name.strip_suffix(']').and_then(|it| it.rsplit_once(": [")).is_some_and(|(_, values)| values != node)
     };
     var("CI_JOB_NAME").is_some_and(is_of_leg)
-        || var("SYSTEM_PARALLELEXECUTIONTYPE").is_some_and(|kind| kind == "MultiConfiguration")
 }
 
 /// One of a build's jobs. Its parts are digests, since some systems kill processes by the values.
@@ -217,17 +222,16 @@ impl Job {
     pub fn of(variables: &BTreeMap<String, String>) -> Option<Self> {
         let var = |name: &str| variables.get(name).filter(|value| !value.is_empty()).cloned();
         let system = system(&var)?;
-        let workspace = var("WORKSPACE");
+        let workspace = var("WORKSPACE").unwrap_or_else(|| "\0".to_owned());
+        // Credentials lie beside the workspace, under a new name each time.
         let is_of_job = |(name, value): &(&String, &String)| {
-            !OF_A_JENKINS_AGENT.iter().any(|start| name.starts_with(start))
-                && workspace.as_ref().is_none_or(|workspace| !value.contains(workspace))
+            !OF_A_JENKINS_AGENT.iter().any(|start| name.starts_with(start)) && !value.contains(&format!("{workspace}@"))
         };
+        let setting = |(name, value): (&String, &String)| format!("{name}={}", value.replace(&workspace, ""));
         let leg: Vec<String> = match system.namesakes {
             Namesakes::AreRetries => Vec::new(),
             Namesakes::DifferIn(name) => Vec::from_iter(var(name)),
-            Namesakes::DifferInVariables => {
-                variables.iter().filter(is_of_job).map(|(name, value)| format!("{name}={value}")).collect()
-            }
+            Namesakes::DifferInVariables => variables.iter().filter(is_of_job).map(setting).collect(),
         };
         let name: Vec<String> = system.job_name.iter().filter_map(|name| var(name)).collect();
         let digest = |parts: Vec<String>| crate::digest::of(parts.join("\0").as_bytes())[..32].to_owned();

@@ -21,6 +21,9 @@ pub struct Revision {
     /// Whether tracked files differed from the commit's. It is looked at only in a known build.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_edits: bool,
+    /// Only in a plan: as [`crate::checkout::digest_of_edits`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub edits: Option<String>,
 }
 
 /// What a build was started for.

@@ -43,6 +43,10 @@ impl Secrets {
         Self { known, possible }
     }
 
+    pub fn are_any(&self) -> bool {
+        !self.known.is_empty()
+    }
+
     /// The name of a secret whose value is in `text`.
     pub fn first_in(&self, text: &str) -> Option<&str> {
         self.known.iter().find(|(_, value)| text.contains(value)).map(|(name, _)| &**name)

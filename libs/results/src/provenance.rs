@@ -63,9 +63,11 @@ pub fn why_void(recorded: &Recorded, plan: &Plan) -> Option<String> {
 }
 
 /// Whether `later` stands for `earlier`, a run of the same shard and round. Another CI job may have other settings, so
-/// its run says nothing about the first's failures.
+/// its run, like one of another command, says nothing about the first's failures.
 pub fn replaces(later: &Run, earlier: &Run) -> bool {
-    let is_retry = |(own, other): (&Job, &Job)| own.is_retry_of(other, later.attempt > earlier.attempt);
+    let is_retry = |(own, other): (&Job, &Job)| {
+        own.is_retry_of(other, later.attempt > earlier.attempt) && later.command == earlier.command
+    };
     later.rank() > earlier.rank() && later.job.as_ref().zip(earlier.job.as_ref()).is_none_or(is_retry)
 }
 

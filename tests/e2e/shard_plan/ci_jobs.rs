@@ -95,3 +95,19 @@ fn a_leg_on_a_newer_commit_is_not_green_without_the_legs_that_it_sets_aside() {
     leg("two", "x86").succeeds();
     report(&ci, Exit::Done);
 }
+
+#[test]
+fn another_command_or_another_commit_s_plan_erases_no_failure_of_a_job() {
+    let ci = project("a", "").with("GITLAB_CI", "true").with("CI_JOB_NAME", "icarus").with("SHARDYARD_COMMIT", "one");
+    ci.sh("shard-plan make; shard-plan run -- false || shard-plan run -- true").succeeds();
+    report(&ci, Exit::No);
+    ci.sh("CI_JOB_NAME=ghdl SHARDYARD_COMMIT=two shard-plan make").fails_with(Exit::BadInput).stderr_has("another job");
+    report(&ci, Exit::No);
+}
+
+#[test]
+fn a_leg_of_gitlab_s_matrix_is_an_agent_only_of_its_own_platform() {
+    let ci = project("a", "").with("GITLAB_CI", "true").with("CI_JOB_NAME", "test: [ghdl]");
+    ci.sh("shard-plan make --platform ghdl; shard-plan work").fails_with(Exit::Usage).stderr_has("--platform");
+    ci.sh("shard-plan work --platform ghdl; timing-merge report").succeeds();
+}

@@ -180,7 +180,9 @@ fn after_a_fix_rerun_is_refused_and_make_runs_every_test_of_the_new_commit() {
     let Some(ci) = checkout("a b c", TWO_SHARDS) else { return };
     commit(&ci, "touch fail.a");
     ci.sh("shard-plan make; shard-plan run --all").fails_with(Exit::No);
-    commit(&ci, "mv fail.a fail.b");
+    ci.sh("touch source; shard-plan rerun --dry-run").succeeds();
+    ci.sh("mv fail.a fail.b; shard-plan rerun").fails_with(Exit::BadInput).stderr_has("have been edited");
+    commit(&ci, ":");
     ci.sh("shard-plan rerun").fails_with(Exit::BadInput).stderr_has("`shard-plan make` again");
     assert!(!ci.exists("root/builds/soc/7/reruns"));
     ci.sh("shard-plan make; shard-plan run --all").fails_with(Exit::No);

@@ -7,7 +7,7 @@ use super::{failure, project, report};
 #[test]
 fn a_variable_s_name_stands_for_its_value_in_the_command_the_output_and_the_logs() {
     let ci = project("a", "[[stage]]\nname = 's'\nlogs = ['*.log']").with("API_TOKEN", "s3cr3t-value");
-    ci.script("bin/sim", r#"echo "ERROR: $2 was refused" | tee sim.log; exit 1"#);
+    ci.script("bin/sim", r#"echo "ERROR: $2 was refused" | tee sim.log "${SHARDYARD_LOGS:-.}/own.log"; exit 1"#);
     ci.sh(r#"shard-plan make; shard-plan run -- sim --token "$API_TOKEN" --password=typed-in"#).fails_with(Exit::No);
     let again = failure(&report(&ci, Exit::No), "a", &["$API_TOKEN was refused"]);
     ci.sh("timing-merge update; timing-merge report --save saved >report").fails_with(Exit::No);

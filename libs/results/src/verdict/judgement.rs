@@ -159,7 +159,9 @@ fn explain(facts: &Facts, tally: &ShardTally, open_runs: &[OpenRun]) -> String {
         _ => why,
     };
     if tally.round.has_failed_in_another_job {
-        return format!("{why}; another CI job has run it since, but only a retry of the job that failed clears that");
+        return format!(
+            "{why}; another CI job or command has run it since, but only a retry of the job that failed clears that"
+        );
     }
     let has_had_it = |it: &&Recorded| {
         it.run.stage == tally.recipe.name && it.run.shard.as_ref().is_none_or(|name| *name == tally.shard.name)

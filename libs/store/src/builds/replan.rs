@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use common::names::Name;
 use common::{Error, Result, checkout, output, settings};
 use plan::{Plan, Stage};
+use results::journal::Run;
 use results::provenance::Provenance;
 
 use super::dir::BuildDir;
@@ -84,6 +85,13 @@ fn plans_of_this_build(build: &BuildDir) -> Result<(Vec<Plan>, Vec<Name>)> {
             return Err(Error::bad_input(message)
                 .hint("give each build a directory of its own, and all of its machines one commit"));
         }
+        Some(other) if plans.iter().any(|plan| plan.build == id) && has_failed_in_another_job(build)? => {
+            let commit = here.revision.short_commit();
+            return Err(Error::bad_input(format!(
+                "another job of this build has failed on {other}; this is the commit {commit}"
+            ))
+            .hint("give all jobs of a build one commit; for a fix, start a new build"));
+        }
         Some(other) => {
             // The arguments of a message that is not logged are never evaluated.
             let aside = build.set_aside()?;
@@ -92,6 +100,13 @@ fn plans_of_this_build(build: &BuildDir) -> Result<(Vec<Plan>, Vec<Name>)> {
     }
     let own = plans.iter().filter(|plan| id.is_some() && plan.build == id);
     Ok((Vec::new(), own.flat_map(|plan| plan.platforms.iter().chain([&plan.platform])).cloned().collect()))
+}
+
+fn has_failed_in_another_job(build: &BuildDir) -> Result<bool> {
+    let Some(own) = settings::ci_job() else { return Ok(false) };
+    let attempt = settings::attempt()?;
+    let is_anothers = |run: &Run| run.job.as_ref().is_some_and(|job| !own.is_retry_of(job, attempt > run.attempt));
+    Ok(build.all_records()?.iter().any(|run| is_anothers(run) && run.end.as_ref().is_some_and(|end| !end.passed)))
 }
 
 /// Fails with 65 if `second` would run a stage's tests in another way than `first`, whose results would pass for its own.

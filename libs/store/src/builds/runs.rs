@@ -85,9 +85,12 @@ impl BuildDir {
         facts.open_runs().into_iter().filter_map(age).collect()
     }
 
+    pub(super) fn all_records(&self) -> Result<Vec<Run>> {
+        Ok(self.names("results")?.iter().map(|name| self.records_of(name)).collect::<Result<Vec<_>>>()?.concat())
+    }
+
     pub fn highest_attempt(&self) -> Result<u32> {
-        let runs = self.names("results")?.iter().map(|name| self.records_of(name)).collect::<Result<Vec<_>>>()?;
-        Ok(runs.iter().flatten().map(|run| run.attempt).max().unwrap_or(0))
+        Ok(self.all_records()?.iter().map(|run| run.attempt).max().unwrap_or(0))
     }
 
     /// Records that `run` has begun.
