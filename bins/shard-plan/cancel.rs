@@ -32,6 +32,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Exit> {
     let build = BuildDir::current(args.build_dir)?;
+    build.count_attempt()?;
     if args.check {
         return store::builds::start::refuse_if_cancelled(&build, args.platform.as_deref()).map(|()| Exit::Done);
     }

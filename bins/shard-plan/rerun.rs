@@ -30,6 +30,7 @@ pub fn run(args: Args) -> Result<Exit> {
     let build = BuildDir::current(args.build_dir)?;
     let _in_use = build.hold()?;
     let plans = build.required_plans()?;
+    build.count_attempt()?;
     let stages = crate::choice::stages(&plans, Narrowing { platforms: args.platform, stages: args.stage }, false)?;
     start::check_commit(&stages)?;
     let edits = checkout::digest_of_edits();

@@ -57,6 +57,7 @@ pub fn run(args: Args, command: Vec<OsString>) -> Result<Exit> {
     let build = BuildDir::current(args.build_dir)?;
     let _in_use = build.hold()?;
     let plans = build.required_plans()?;
+    build.count_attempt()?;
     let stages = choice::stages(&plans, Narrowing { platforms: args.platform, stages: args.stage }, args.if_planned)?;
     sys::signal::catch();
     if args.all {

@@ -50,6 +50,7 @@ pub fn run(args: Args, command: Vec<OsString>) -> Result<Exit> {
     }
     let _in_use = build.hold()?;
     let plans = build.required_plans()?;
+    build.count_attempt()?;
     let stages =
         crate::choice::stages(&plans, Narrowing { platforms: args.platform, stages: args.stage }, args.if_planned)?;
     start::check_commit(&stages)?;

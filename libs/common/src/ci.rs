@@ -147,6 +147,8 @@ pub struct Facts {
     pub build: Option<String>,
     /// From 1.
     pub attempt: Option<u32>,
+    /// The job's name, and an id that each retry raises, from a GitLab before 19.3, which counts no attempts.
+    pub uncounted_try: Option<(String, u64)>,
     pub node: Option<Node>,
     pub commit: Option<String>,
     pub branch: Option<String>,
@@ -183,6 +185,8 @@ pub fn facts(var: impl Fn(&str) -> Option<String>) -> Facts {
         job: (!job.is_empty()).then(|| job.join("/")),
         build: var(system.build),
         attempt: system.attempt.and_then(attempt),
+        uncounted_try: (var("CI_JOB_NAME").zip(var("CI_JOB_ID").and_then(|id| id.parse().ok())))
+            .filter(|_| system.detect == "GITLAB_CI" && var("CI_JOB_RETRY_COUNT").is_none()),
         // GitLab and Azure number the legs of a matrix as they do parallel nodes, though each is to run every test.
         node: system.node.filter(|_| !is_gitlab_leg && !is_azure_leg).and_then(node),
         is_gitlab_leg,

@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::fmt::{self, Display};
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -12,6 +13,8 @@ use crate::{Error, Result, ci, names, units};
 /// Long enough for a lock to outlast an NFS server's restart.
 const DEFAULT_LEASE: Duration = Duration::from_secs(300);
 const SHORTEST_LEASE: Duration = Duration::from_millis(100);
+
+static COUNTED_ATTEMPT: OnceLock<u32> = OnceLock::new();
 
 /// A variable's text. An empty one counts as unset, since CI systems cannot always unset one.
 pub fn var(name: &str) -> Option<String> {
@@ -53,7 +56,15 @@ pub fn job() -> Option<String> {
 
 /// Which try at this build, from 1: `SHARDYARD_ATTEMPT`, else the CI system's.
 pub fn attempt() -> Result<u32> {
-    Ok(parsed("SHARDYARD_ATTEMPT", str::parse)?.or_else(|| ci().attempt).unwrap_or(1))
+    Ok(parsed("SHARDYARD_ATTEMPT", str::parse)?
+        .or_else(|| ci().attempt)
+        .or(COUNTED_ATTEMPT.get().copied())
+        .unwrap_or(1))
+}
+
+/// For a CI system that does not say.
+pub fn set_counted_attempt(attempt: u32) {
+    COUNTED_ATTEMPT.get_or_init(|| attempt);
 }
 
 /// The build that we are part of, if it is known. A build with no job belongs to the job `default`.

@@ -1,7 +1,7 @@
 //! Text files as people really save them: with a byte order mark, in UTF-16, with CRLF.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::Path;
 
 use encoding_rs::{UTF_16BE, UTF_16LE};
@@ -9,18 +9,28 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::{Error, IoContext, Result, units};
 
+const MOST_IN_MEMORY: usize = 64 << 20;
+
 /// Reads a whole text file of at most `limit` bytes; `-` is standard input. `what` reads like "the inventory".
 pub fn read(what: &str, path: &Path, limit: u64) -> Result<String> {
     let action = format!("read {what}");
     if path == Path::new("-") {
-        return read_from(io::stdin().lock(), path, limit, 0);
+        return read_stream(io::stdin().lock(), path, limit);
     }
     let file = File::open(path).on(&action, path)?;
     let found = file.metadata().on(&action, path)?;
     if found.is_dir() {
         return Err(Error::bad_input(format!("cannot {action} {path:?}: it is a directory")));
     }
-    read_from(file, path, limit, found.len())
+    if found.is_file() { read_from(file, path, limit, found.len()) } else { read_stream(file, path, limit) }
+}
+
+/// A long stream waits on disk until its size is known, so that refusing it takes little memory.
+fn read_stream(source: impl Read, path: &Path, limit: u64) -> Result<String> {
+    let mut kept = tempfile::spooled_tempfile(MOST_IN_MEMORY);
+    let size = io::copy(&mut source.take(limit + 1), &mut kept).on("read", path)?;
+    kept.rewind().on("read", path)?;
+    read_from(kept, path, limit, size)
 }
 
 /// As [`read`], from an open source of about `size` bytes that messages call `path`.

@@ -202,7 +202,7 @@ pub struct LeftOut {
 
 /// Reads an inventory that messages call `file`.
 pub fn parse(text: &str, file: &str) -> Result<Inventory> {
-    parse_lines(&numbered_lines(text).collect::<Vec<_>>(), file)
+    parse_lines(&numbered_lines(text).take(MOST_TESTS + 1).collect::<Vec<_>>(), file)
 }
 
 /// Reads the lines of `file` that are tests.

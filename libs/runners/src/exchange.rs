@@ -41,6 +41,12 @@ impl Exchange {
         self.dir.join(name)
     }
 
+    /// In bytes.
+    pub fn largest_file(&self) -> u64 {
+        let files = fs::read_dir(&self.dir).into_iter().flatten().flatten();
+        files.filter_map(|file| Some(file.metadata().ok()?.len())).max().unwrap_or(0)
+    }
+
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> Result<PathBuf> {
         let path = self.path(name);
         fs::write(&path, content).on("write", &path).map(|()| path)

@@ -2,15 +2,21 @@
 
 use std::ffi::OsString;
 use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 use std::process::Stdio;
+use std::time::{Duration, Instant};
 
-use common::{Error, Exit, IoContext, Result, escape, secrets, shell, text};
+use common::{Error, Exit, IoContext, Result, escape, secrets, shell, text, units};
 use plan::config::{Recipe, Source};
+use plan::inventory::LARGEST_FILE;
 use sys::child::Spec;
 
 use crate::exchange::Exchange;
 use results::ledger::describe;
+
+/// Of each stream of a listing that has failed.
+const SHOWN_BYTES: u64 = 64 << 10;
 
 #[derive(Clone, Debug)]
 pub enum Program {
@@ -78,22 +84,36 @@ pub fn listing(what: &str, spec: Spec, exchange: &Exchange, also_fine: &[u8]) ->
     let missing = |why| Error::spawn(program, why).with_exit(Exit::Unavailable).hint("install it, or set `command`");
     let mut child = spawned.map_err(missing)?;
     let mut progress = common::progress::Progress::items(format!("seconds that {what} has taken"), None);
+    let mut next_word = Instant::now();
     let exit = loop {
-        match child.wait_for(std::time::Duration::from_secs(1)) {
+        let status = child.wait_for(Duration::from_millis(50));
+        if exchange.largest_file() > LARGEST_FILE {
+            let message = format!("{what} has written more than the limit of {}", units::show_size(LARGEST_FILE));
+            child.kill();
+            return Err(Error::bad_input(message).hint("it should give only the tests, one on a line"));
+        }
+        match status {
             Some(status) => break Exit::from(status),
-            None => progress.add(1),
+            None if next_word.elapsed().as_secs() > 0 => {
+                next_word = Instant::now();
+                progress.add(1);
+            }
+            None => {}
         }
     };
     if let Some(signal) = sys::signal::received() {
         return Err(Error::new(Exit::Signal(signal), format!("{what} was interrupted")));
     }
-    let read =
-        |path: &Path| std::fs::read(path).map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).on("read", path);
+    // A banner may be in any encoding.
+    let end_of = |path: &Path, most: u64| {
+        let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(most)))?;
+        file.read_to_end(&mut bytes).map(|_| String::from_utf8_lossy(&bytes).into_owned())
+    };
     if exit == Exit::Done || also_fine.contains(&exit.code()) {
-        // A banner may be in any encoding.
-        return text::read("the listing", &out, plan::inventory::LARGEST_FILE).or_else(|_| read(&out));
+        return text::read("the listing", &out, LARGEST_FILE).or_else(|_| end_of(&out, LARGEST_FILE).on("read", &out));
     }
-    let said = read(&out)? + &read(&err)?;
+    let said = end_of(&out, SHOWN_BYTES).on("read", &out)? + &end_of(&err, SHOWN_BYTES).on("read", &err)?;
     let lines: Vec<&str> = said.lines().collect();
     let last = common::output::some(&lines[lines.len().saturating_sub(60)..], 60);
     Err(Error::bad_input(format!(

@@ -111,3 +111,15 @@ fn a_leg_of_gitlab_s_matrix_is_an_agent_only_of_its_own_platform() {
     ci.sh("shard-plan make --platform ghdl; shard-plan work").fails_with(Exit::Usage).stderr_has("--platform");
     ci.sh("shard-plan work --platform ghdl; timing-merge report").succeeds();
 }
+
+#[test]
+fn a_retried_job_of_a_gitlab_that_counts_no_attempts_is_a_retry() {
+    let ci = project("a b", "[[stage]]\nname = 's'\non_failure = 'cancel-build'").with("GITLAB_CI", "true");
+    let job = |name: &str, id: u32| ci.sh(&format!("CI_JOB_NAME='{name}' CI_JOB_ID={id} shard-plan work"));
+    ci.sh("touch once.b; shard-plan make").succeeds();
+    job("test 1/2", 98).fails_with(Exit::No);
+    job("test 2/2", 99).fails_with(Exit::Cancelled);
+    job("test 1/2", 98).fails_with(Exit::Cancelled);
+    job("test 1/2", 100).succeeds();
+    assert_eq!(counts(&report(&ci, Exit::Done)), [2, 0, 0, 1, 0]);
+}

@@ -10,6 +10,7 @@ mod gathering;
 mod growth;
 mod gtest;
 mod jenkins_abort;
+mod limits;
 mod max_failures;
 mod memory;
 mod needs;

@@ -1,6 +1,6 @@
 //! From a pattern to the paths of files, reading only the directories in which it can match.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -26,6 +26,7 @@ enum Part {
     AnyDirectories,
 }
 
+#[derive(Clone)]
 struct Entry {
     name: OsString,
     /// After following links.
@@ -38,11 +39,36 @@ struct Listing {
     entries: Vec<Entry>,
 }
 
+/// All below one directory, so that each further pattern with `**` there costs only what it may match.
+#[derive(Default)]
+struct Tree {
+    directories: Vec<PathBuf>,
+    /// By name, each with the place of its directory.
+    entries: Vec<(Entry, usize)>,
+    /// The links that lead back up.
+    loops: Vec<PathBuf>,
+}
+
+impl Tree {
+    /// Their places.
+    fn directories_that_may_match(&self, part: &Part) -> BTreeSet<usize> {
+        let (start, glob) = match part {
+            Part::Name(name) if name != ".." && !PASSED_OVER.contains(&&**name) => (name.as_bytes(), None),
+            Part::Glob { prefix, glob } => (prefix.as_bytes(), Some(glob)),
+            _ => return (0..self.directories.len()).collect(),
+        };
+        let first = self.entries.partition_point(|(entry, _)| entry.name.as_encoded_bytes() < start);
+        let near = self.entries[first..].iter().take_while(|(entry, _)| match glob {
+            Some(_) => entry.name.as_encoded_bytes().starts_with(start),
+            None => entry.name.as_encoded_bytes() == start,
+        });
+        near.filter(|(entry, _)| glob.is_none_or(|glob| glob.is_match(&entry.name))).map(|(_, at)| *at).collect()
+    }
+}
+
 #[derive(Default)]
 struct Walk {
     files: Vec<PathBuf>,
-    /// The directories that `**` has gone through to get here.
-    passed: Vec<(u64, u64)>,
     steps: usize,
 }
 
@@ -50,12 +76,13 @@ struct Walk {
 pub struct Expander {
     top: PathBuf,
     listings: HashMap<OsString, Rc<Listing>>,
+    trees: HashMap<OsString, Rc<Tree>>,
 }
 
 impl Expander {
     /// Relative patterns start at `top`.
     pub fn new(top: &Path) -> Self {
-        Self { top: top.join("."), listings: HashMap::new() }
+        Self { top: top.join("."), listings: HashMap::new(), trees: HashMap::new() }
     }
 
     /// The files that `pattern` matches, sorted, and relative if it is. A directory stands for all below it. Links are
@@ -98,10 +125,7 @@ impl Expander {
 
     fn visit_existing(&mut self, path: &Path, is_directory: bool, parts: &[Part], walk: &mut Walk) -> Result<()> {
         walk.steps += 1;
-        if walk.steps > MOST_STEPS {
-            let message = format!("a pattern of inputs leads to more than {MOST_STEPS} paths, such as {path:?}");
-            return Err(Error::bad_input(message).hint("narrow it, or remove the links that lead out of it"));
-        }
+        require_few(walk.steps, path)?;
         match parts {
             [] if !is_directory => walk.files.push(path.to_owned()),
             _ if !is_directory => {}
@@ -116,26 +140,50 @@ impl Expander {
                     }
                 }
             }
-            [] | [Part::AnyDirectories, ..] => {
-                let listing = self.list(path)?;
-                if walk.passed.contains(&listing.identity) {
-                    // Only a link can stand for the loop. Any other directory is met again below one.
-                    walk.files.extend(self.top.join(path).is_symlink().then(|| path.to_owned()));
-                    return Ok(());
+            [] => {
+                let tree = self.tree(path)?;
+                walk.steps += tree.entries.len();
+                walk.files.extend(tree.loops.iter().cloned());
+                let files = tree.entries.iter().filter(|(entry, _)| !entry.is_directory);
+                walk.files.extend(files.map(|(entry, at)| tree.directories[*at].join(&entry.name)));
+            }
+            [Part::AnyDirectories, rest @ ..] => {
+                let tree = self.tree(path)?;
+                walk.files.extend(tree.loops.iter().cloned());
+                for at in tree.directories_that_may_match(&rest[0]) {
+                    self.visit_existing(&tree.directories[at], true, rest, walk)?;
                 }
-                if let [_, rest @ ..] = parts {
-                    // What the rest matches starts afresh, or it would take this directory for a loop.
-                    let passed = std::mem::take(&mut walk.passed);
-                    self.visit_existing(path, true, rest, walk)?;
-                    walk.passed = passed;
-                }
-                walk.passed.push(listing.identity);
-                for entry in listing.entries.iter().filter(|entry| entry.is_directory || parts.is_empty()) {
-                    self.visit_existing(&path.join(&entry.name), entry.is_directory, parts, walk)?;
-                }
-                walk.passed.pop();
             }
         }
+        Ok(())
+    }
+
+    fn tree(&mut self, path: &Path) -> Result<Rc<Tree>> {
+        if let Some(tree) = self.trees.get(path.as_os_str()) {
+            return Ok(Rc::clone(tree));
+        }
+        let mut tree = Tree::default();
+        self.add_to_tree(path, &mut Vec::new(), &mut tree)?;
+        tree.entries.sort_by(|(one, _), (other, _)| one.name.cmp(&other.name));
+        Ok(Rc::clone(self.trees.entry(path.as_os_str().to_owned()).or_insert(Rc::new(tree))))
+    }
+
+    /// `passed` are the directories on the way to `path`.
+    fn add_to_tree(&mut self, path: &Path, passed: &mut Vec<(u64, u64)>, tree: &mut Tree) -> Result<()> {
+        let listing = self.list(path)?;
+        if passed.contains(&listing.identity) {
+            // Only a link can stand for the loop. Any other directory is met again below one.
+            tree.loops.extend(self.top.join(path).is_symlink().then(|| path.to_owned()));
+            return Ok(());
+        }
+        tree.entries.extend(listing.entries.iter().map(|entry| (entry.clone(), tree.directories.len())));
+        tree.directories.push(path.to_owned());
+        require_few(tree.entries.len(), path)?;
+        passed.push(listing.identity);
+        for entry in listing.entries.iter().filter(|entry| entry.is_directory) {
+            self.add_to_tree(&path.join(&entry.name), passed, tree)?;
+        }
+        passed.pop();
         Ok(())
     }
 
@@ -147,6 +195,14 @@ impl Expander {
         self.listings.insert(path.as_os_str().to_owned(), Rc::clone(&listing));
         Ok(listing)
     }
+}
+
+fn require_few(steps: usize, path: &Path) -> Result<()> {
+    if steps <= MOST_STEPS {
+        return Ok(());
+    }
+    let message = format!("a pattern of inputs leads to more than {MOST_STEPS} paths, such as {path:?}");
+    Err(Error::bad_input(message).hint("narrow it, or remove the links that lead out of it"))
 }
 
 fn read_listing(directory: &Path) -> std::io::Result<Listing> {

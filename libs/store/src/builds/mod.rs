@@ -14,6 +14,7 @@
 //! ```
 
 mod ahead;
+mod attempts;
 mod cancel;
 mod dir;
 mod earlier;

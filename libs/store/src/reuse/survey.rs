@@ -3,13 +3,17 @@
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 use std::time::Duration;
 
+use common::digest::Hasher;
 use common::input_files::{self, Content, Expander, Measured};
 use common::{Error, Exit, Result, output};
 use history::reuse::{Input, SetId, Subject, Table, settings_of};
 use plan::config::Recipe;
+use sys::child::Stream;
 
+const SHOWN_BYTES: usize = 4096;
 const COMMAND_LIMIT: Duration = Duration::from_secs(600);
 
 pub struct Survey {
@@ -147,15 +151,22 @@ fn output_of(text: &str) -> Result<Input> {
         Error::bad_input(format!("input_commands: `{text}` {how}"))
             .hint("it must succeed where `make` runs, and where the tests do")
     };
-    let captured = common::shell::strict(text).capture(COMMAND_LIMIT);
+    let (mut digests, mut said) = ([Hasher::default(), Hasher::default()], Vec::new());
+    let status = common::shell::strict(text).stdin(Stdio::null()).copy_output(COMMAND_LIMIT, |stream, bytes| {
+        digests[stream as usize].update(bytes);
+        if stream == Stream::Err && said.len() < SHOWN_BYTES {
+            said.extend_from_slice(bytes);
+        }
+    });
     if let Some(signal) = sys::signal::received() {
         return Err(Error::new(Exit::Signal(signal), format!("`{text}` was interrupted")));
     }
-    let output = captured.map_err(|why| failed(format!("gave no answer: {why}")))?;
-    if !output.status.success() {
-        let said = String::from_utf8_lossy(&output.stderr);
-        let (how, lines) = (results::ledger::describe(output.status.into()), said.lines().collect::<Vec<_>>());
+    let status = status.map_err(|why| failed(format!("gave no answer: {why}")))?;
+    if !status.success() {
+        let said = String::from_utf8_lossy(&said);
+        let (how, lines) = (results::ledger::describe(status.into()), said.lines().collect::<Vec<_>>());
         return Err(failed(format!("{how}{}", output::some(&lines, 10))));
     }
-    Ok(Input::setting(format!("the output of `{text}`"), &[&output.stdout, &output.stderr]))
+    let [out, err] = digests.map(|digest| digest.hex());
+    Ok(Input::setting(format!("the output of `{text}`"), &[out.as_bytes(), err.as_bytes()]))
 }

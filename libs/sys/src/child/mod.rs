@@ -26,7 +26,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, Output, Stdio};
+use std::process::{Command, ExitStatus, Output, Stdio};
 use std::time::Duration;
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
@@ -39,6 +39,9 @@ pub use running::Child;
 
 /// From TERM to KILL, unless [`Spec::grace`] says otherwise. CI systems give an aborted step little more.
 pub const GRACE: Duration = Duration::from_secs(5);
+
+/// Of both streams together.
+const MOST_OUTPUT: u64 = 1 << 30;
 
 /// A command to run. It inherits our environment, directory, standard streams and process group.
 #[must_use]
@@ -168,27 +171,62 @@ impl Spec {
 
     /// As [`Spec::capture`], for a command whose [`Spec::stdin`] has been set.
     pub fn capture_with_stdin(self, limit: Duration) -> io::Result<Output> {
+        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+        let status = self.copy_output(limit, |stream, bytes| {
+            if stream == Stream::Out { &mut stdout } else { &mut stderr }.extend_from_slice(bytes);
+        });
+        match status {
+            Ok(status) => Ok(Output { status, stdout, stderr }),
+            Err(why) if why.kind() == io::ErrorKind::TimedOut => {
+                Err(io::Error::new(why.kind(), Unanswered { limit, stderr }))
+            }
+            Err(why) => Err(why),
+        }
+    }
+
+    /// As [`Spec::capture_with_stdin`], but `take` gets the output as it comes. After [`MOST_OUTPUT`] the command is
+    /// killed, and the error is `FileTooLarge`.
+    pub fn copy_output(self, limit: Duration, mut take: impl FnMut(Stream, &[u8])) -> io::Result<ExitStatus> {
         let end = clock::monotonic().saturating_add(limit);
         let ((out, to_out), (err, to_err)) = (io::pipe()?, io::pipe()?);
-        let mut streams = [Stream::new(out)?, Stream::new(err)?];
+        let (mut open, mut bytes, mut total) = (vec![(Stream::Out, out), (Stream::Err, err)], Vec::new(), 0);
+        for (_, pipe) in &open {
+            fcntl(pipe, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+        }
         let mut child = self.stdout(to_out).stderr(to_err).despite_signals().spawn()?;
         loop {
             // A daemon may keep the pipes open, so the command's end counts, not theirs.
             let status = child.wait_for(Duration::ZERO);
-            streams.iter_mut().for_each(Stream::read);
-            if let Some(status) = status {
-                let [stdout, stderr] = streams.map(|stream| stream.bytes);
-                return Ok(Output { status, stdout, stderr });
-            }
-            let Some(left) = end.checked_sub(clock::monotonic()) else {
-                child.kill();
-                let [_, stderr] = streams.map(|stream| stream.bytes);
-                return Err(io::Error::new(io::ErrorKind::TimedOut, Unanswered { limit, stderr }));
+            open.retain(|(stream, pipe)| {
+                bytes.clear();
+                // All that a pipe can hold, but not an endless flow.
+                let read = pipe.take(1 << 20).read_to_end(&mut bytes);
+                total += bytes.len() as u64;
+                take(*stream, &bytes);
+                !matches!(read, Ok(0))
+            });
+            let refusal = match (status, end.checked_sub(clock::monotonic())) {
+                _ if total > MOST_OUTPUT => {
+                    io::Error::new(io::ErrorKind::FileTooLarge, "it printed more than the limit of 1G")
+                }
+                (Some(status), _) => return Ok(status),
+                (None, None) => io::Error::new(io::ErrorKind::TimedOut, Unanswered { limit, stderr: Vec::new() }),
+                (None, Some(left)) => {
+                    let pipes = open.iter().map(|(_, pipe)| pipe.as_fd());
+                    signal::poll(&pipes.chain([child.socket()]).collect::<Vec<BorrowedFd>>(), left);
+                    continue;
+                }
             };
-            let open = streams.iter().filter(|stream| stream.is_open).map(|stream| stream.pipe.as_fd());
-            signal::poll(&open.chain([child.socket()]).collect::<Vec<BorrowedFd>>(), left);
+            child.kill();
+            return Err(refusal);
         }
     }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stream {
+    Out,
+    Err,
 }
 
 /// What the `TimedOut` of [`Spec::capture`] holds.
@@ -206,25 +244,6 @@ impl std::fmt::Display for Unanswered {
 }
 
 impl std::error::Error for Unanswered {}
-
-struct Stream {
-    pipe: io::PipeReader,
-    bytes: Vec<u8>,
-    is_open: bool,
-}
-
-impl Stream {
-    fn new(pipe: io::PipeReader) -> io::Result<Self> {
-        fcntl(&pipe, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
-        Ok(Self { pipe, bytes: Vec::new(), is_open: true })
-    }
-
-    /// Takes what is there: all that a pipe can hold, but not an endless flow.
-    fn read(&mut self) {
-        let read = (&self.pipe).take(1 << 20).read_to_end(&mut self.bytes);
-        self.is_open = !matches!(read, Ok(0));
-    }
-}
 
 #[cfg(test)]
 mod tests;
