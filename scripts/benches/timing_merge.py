@@ -1,4 +1,4 @@
-"""timing-merge: reading JUnit beside Python's ElementTree, memory on a huge report, and the estimator's error."""
+"""timing-merge: reading JUnit and kept logs beside peers, memory on a huge report, and the estimator's error."""
 
 from __future__ import annotations
 
@@ -69,6 +69,34 @@ def memory(bench: Bench) -> None:
     path.unlink()
 
 
+def kept_logs(bench: Bench) -> None:
+    """Ten logs of 10 MB, beside a pipeline that does a like job: find the errors, mask their numbers, drop repeats."""
+    config = 'name = "chip"\n[[stage]]\nname = "sim"\nstep = "cp -r written logs; exit 1"\nlogs = ["logs/*.log"]\n'
+    peer = "grep -hE 'ERROR|FATAL' logs/*.log | tr -d 0-9 | awk '!seen[$0]++'"
+    forms = {
+        "one error repeated": "ERROR: tb.sv:40: tb.lane[{lane}].fifo got {n:08x}, expected 0 at {n} ns\n",
+        "all errors different": "ERROR: [Synth 8-439] module 'fifo' not found [/build/rtl/top.sv:{n}]\n",
+    }
+    for what, form in forms.items():
+        inner = bench.nested(what.replace(" ", "-"))
+        inner.env["SHARDYARD_BUILD_DIR"] = str(inner.scratch / "build")
+        (inner.scratch / "shardyard.toml").write_text(config)
+        (inner.scratch / "written").mkdir()
+        lines = 10**7 // len(form.format(n=10**5, lane=0))
+        text = "".join(form.format(n=n, lane=n % 8) for n in range(lines))
+        for log in range(10):
+            (inner.scratch / "written" / f"{log}.log").write_text(text)
+        inner.run(["shard-plan", "make"])
+        inner.run(["sh", "-c", "shard-plan run sim-1 2>/dev/null; test $? = 1"])
+        report = "timing-merge report >report.txt; test $? = 1"
+        ours, theirs = inner.race([["sh", "-c", report], ["sh", "-c", peer]], 3)
+        has_read = "errors in " in (inner.scratch / "report.txt").read_text()
+        figure = (
+            f"ten logs of 10 MB, {what}: {ours:.2f} s, {ours / theirs:.1f} times the {theirs:.2f} s of grep, tr and awk"
+        )
+        bench.target(figure, "under 2 s, and at most 5 times", has_read and ours < 2 and ours <= 5 * theirs)
+
+
 def estimator(bench: Bench, data: Path) -> None:
     """Each version of a real history is predicted from those before it, by the real program."""
     paths = sorted(data.glob("timings/history-*/*.json.gz"))
@@ -98,6 +126,7 @@ def main(bench: Bench) -> None:
     bench.env["SHARDYARD_LOG"] = "warn"
     speed(bench)
     memory(bench)
+    kept_logs(bench)
     data = bench.setting("SHARDYARD_DATA", "a directory with timings/history-*/, to score the estimator")
     if data:
         estimator(bench, Path(data))

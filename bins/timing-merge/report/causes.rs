@@ -130,7 +130,8 @@ fn explain(id: &str, message: &str, detail: &str, concerning: Concerning) -> (Ex
     }
     if let Some(log) = logs.first().filter(|_| are_own && !(explanation.has_error && says_something)) {
         let errors = log.errors.iter().map(|error| &*error.text);
-        let lines: Vec<&str> = detail.lines().chain(errors).chain(log.end.iter().map(|line| &**line)).collect();
+        let end = log.end.iter().map(|line| &**line);
+        let lines: Vec<&str> = detail.lines().chain([cause::GAP]).chain(errors).chain(end).collect();
         explanation = cause::explain(id, message, &lines.join("\n"));
     }
     (explanation, logs)

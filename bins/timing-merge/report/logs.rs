@@ -76,7 +76,9 @@ fn errors_in(mut log: impl BufRead) -> io::Result<LogErrors> {
         if !bytes.ends_with(b"\n") {
             log.skip_until(b'\n')?;
         }
-        findings.line(&String::from_utf8_lossy(bytes.trim_ascii_end()));
+        let line = bytes.trim_ascii_end();
+        // The strict reading is several times quicker.
+        findings.line(&str::from_utf8(line).map_or_else(|_| String::from_utf8_lossy(line), Into::into));
         if !bytes.trim_ascii().is_empty() {
             let unused = if last.len() == MOST_LINES { last.pop_front() } else { None };
             last.push_back(std::mem::replace(&mut bytes, unused.unwrap_or_default()));

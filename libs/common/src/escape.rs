@@ -2,26 +2,53 @@
 
 use std::borrow::Cow;
 
-/// One word for a POSIX shell.
+/// A CI system obeys a line that begins with one of these.
+const LINE_COMMANDS: [&str; 5] = ["::", "--- ", "+++ ", "~~~ ", "^^^ "];
+
+/// One word for a POSIX shell. What a CI system would obey is broken up by empty quotes, so [`log`] leaves it alone.
 pub fn shell(word: &str) -> Cow<'_, str> {
     let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_-./:,+@%".contains(&byte);
     if !word.is_empty() && word.bytes().all(plain) {
         return word.into();
     }
-    format!("'{}'", word.replace('\'', r"'\''")).into()
+    without_commands(&format!("'{}'", word.replace('\'', r"'\''")), "''", "''").into()
+}
+
+/// Shell text that does what `text` does, and still does once [`log`] has printed it.
+pub fn command(text: &str) -> String {
+    if log(text) == text {
+        return text.to_owned();
+    }
+    let spelled = |c: char| match is_printable(c) {
+        true => c.to_string(),
+        false => {
+            let octal: String = c.to_string().bytes().map(|byte| format!("\\{byte:03o}")).collect();
+            format!(r#"'"$(printf '{octal}')"'"#)
+        }
+    };
+    format!("eval {}", shell(text).chars().map(spelled).collect::<String>())
 }
 
 /// Text for a CI log or a terminal: no colour codes or control characters, and nothing that a CI system obeys.
 pub fn log(text: &str) -> String {
+    without_commands(&printable(text), " ", "\\")
+}
+
+/// Puts `inside` into each command that counts anywhere in a line, and `before` in front of each that begins one.
+fn without_commands(text: &str, inside: &str, before: &str) -> String {
+    let text = text.replace("##[", &format!("##{inside}[")).replace("##vso[", &format!("##{inside}vso["));
     let line = |line: &str| {
-        let line = line.replace("##[", "## [").replace("##vso[", "## vso[");
         let words = line.trim_start();
-        match ["::", "--- ", "+++ ", "~~~ ", "^^^ "].iter().any(|command| words.starts_with(command)) {
-            true => format!("{}\\{words}", &line[..line.len() - words.len()]),
-            false => line,
+        match LINE_COMMANDS.iter().any(|command| words.starts_with(command)) {
+            true => format!("{}{before}{words}", &line[..line.len() - words.len()]),
+            false => line.to_owned(),
         }
     };
-    printable(text).split('\n').map(line).collect::<Vec<_>>().join("\n")
+    text.split('\n').map(line).collect::<Vec<_>>().join("\n")
+}
+
+fn is_printable(c: char) -> bool {
+    matches!(c, '\n' | '\t') || !(c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'))
 }
 
 /// `text` without colour codes, and without control characters other than tab and line feed.
@@ -32,7 +59,7 @@ pub fn printable(text: &str) -> String {
         if c == '\x1b' && chars.next_if_eq(&'[').is_some() {
             while chars.next_if(|c| c.is_ascii_digit() || *c == ';').is_some() {}
             chars.next_if(char::is_ascii_alphabetic);
-        } else if matches!(c, '\n' | '\t') || !(c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}')) {
+        } else if is_printable(c) {
             clean.push(c);
         }
     }
@@ -80,8 +107,10 @@ mod tests {
 
     #[test]
     fn a_shell_reads_back_the_same_word() {
-        for word in ["", "a b", "it's $5", "a\nb", "*", "~", "x=1", "`id`"] {
-            let script = format!("printf %s {}", shell(word));
+        for word in
+            ["", "a b", "it's $5", "a\nb", "*", "~", "x=1", "`id`", "a ###[1:3]'##vso[\n ::b\n--- c", "#\x07#[\r"]
+        {
+            let script = log(&command(&format!("printf %s {}", shell(word))));
             let printed = std::process::Command::new("sh").args(["-c", &script]).output().unwrap().stdout;
             assert_eq!(printed, word.as_bytes());
         }

@@ -6,16 +6,16 @@ use serde_json::{Value, json};
 use super::{case, suite};
 use crate::harness::{Ran, Sandbox};
 
-fn report(ci: &Sandbox, arguments: &str) -> Ran {
+pub fn report(ci: &Sandbox, arguments: &str) -> Ran {
     ci.sh(&format!("timing-merge report {arguments}")).fails_with(Exit::No)
 }
 
-fn failures(ci: &Sandbox, arguments: &str) -> Value {
+pub fn failures(ci: &Sandbox, arguments: &str) -> Value {
     report(ci, &format!("--format json {arguments}")).json()["failures"].take()
 }
 
 /// A build whose one step runs `script` and fails.
-fn step(script: &str, logs: &str) -> Sandbox {
+pub fn step(script: &str, logs: &str) -> Sandbox {
     let ci = Sandbox::new().in_build("soc", "7");
     ci.script("bin/tool", &format!("mkdir -p logs\n{script}\nexit 1"));
     ci.write(
@@ -26,7 +26,7 @@ fn step(script: &str, logs: &str) -> Sandbox {
     ci
 }
 
-fn failed_with_log(log: &str) -> Sandbox {
+pub fn failed_with_log(log: &str) -> Sandbox {
     let ci = step("cp text logs/tool.log", "'logs/*.log'");
     ci.write("text", format!("starting\n{log}\n{}", "closing\n".repeat(50)));
     ci.sh("shard-plan run synth-1").fails_with(Exit::No);
@@ -86,6 +86,16 @@ fn a_simulator_s_assertion_is_the_cause() {
     leads_with("tb.vhd:9:5:@20ns:(assertion failure): widths differ");
     leads_with("40 ns - check - ERROR - Equality check failed");
     leads_with("20.00ns ERROR cocotb.regression Failed to import module");
+}
+
+#[test]
+fn a_new_error_is_found_after_any_number_of_repeats_and_the_rest_are_counted() {
+    let repeated = |line, n| format!("ERROR: tb.sv:{line}: tb.lane[{}].q got {n:x} at {n} ns\n", n % 4);
+    let mut log: String = (0..5000).map(|n| repeated(40, n)).collect();
+    log.extend((41..60).map(|line| repeated(line, 7)));
+    let log = &failures(&failed_with_log(&log), "")[0]["logs"][0];
+    assert_eq!(log["errors"][1], json!({"line": 5002, "text": repeated(41, 7).trim_end()}));
+    assert_eq!((log["errors"].as_array().unwrap().len(), &log["more"]), (10, &json!(5009)));
 }
 
 #[test]

@@ -8,7 +8,9 @@ mod history;
 mod history_page;
 mod record;
 mod reports;
+mod reproduce;
 mod sameness;
+mod tools;
 mod waiting;
 
 use serde_json::Value;

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use common::escape;
 use plan::config::distinct;
 use results::cause::is_error_line;
 
@@ -78,7 +79,7 @@ pub fn cause<'a>(
         title: if rest.is_empty() { place(first) } else { format!("{}, and {} more", place(first), rest.len()) },
         message: if message.is_empty() { "failed, with no message".to_owned() } else { message.join("\n") },
         passages,
-        reproduce: first.evidence.reproduce.clone(),
+        reproduce: first.evidence.reproduce.as_deref().map(escape::command),
         others,
     }
 }

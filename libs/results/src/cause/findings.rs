@@ -1,12 +1,20 @@
 //! The different errors in output of any length, each with the lines that belong to it, in bounded memory.
 
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::context::{self, Awaited, Sequel};
 use super::forms::{Kind, kind_of, plain};
-use super::mask::masked;
+use super::repeats::Repeats;
 
 /// Characters of a line.
 const LONGEST: usize = 500;
+/// Of one finding.
+const MOST_LINES: usize = 7;
+/// Of Verilator's, while it is open whether they are fatal.
+const MOST_WARNINGS: usize = 1000;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Finding {
     pub kind: Kind,
     /// The error line, and those around it that give its place or its text.
@@ -19,16 +27,21 @@ pub struct Finding {
     pub(super) identity: String,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Findings {
     most: usize,
     number: usize,
     /// Each with its masked identity.
-    found: Vec<(Finding, String)>,
+    found: Vec<(Finding, Arc<str>)>,
     left_out: Vec<(Kind, usize)>,
     is_full: bool,
-    /// The last finding, and how many more lines may belong to it.
-    open: Option<(Finding, usize)>,
+    repeats: Repeats,
+    /// The last finding, and what may yet belong to it.
+    open: Option<(Finding, Awaited)>,
+    /// Verilator's latest, which are errors only if it then says so.
+    warnings: VecDeque<(usize, String)>,
+    /// The last two lines with words, in order. The number 0 stands for none.
+    last_words: [(usize, String); 2],
     /// The latest frame of a Python traceback, and its source line.
     frame: Vec<(usize, String)>,
     /// The last line that was not indented.
@@ -43,7 +56,10 @@ impl Findings {
 
     pub fn line(&mut self, raw: &str) {
         self.number += 1;
-        let raw = raw.char_indices().nth(LONGEST).filter(|_| raw.len() > LONGEST).map_or(raw, |(end, _)| &raw[..end]);
+        let raw = match raw.len() > LONGEST {
+            true => raw.char_indices().nth(LONGEST).map_or(raw, |(end, _)| &raw[..end]),
+            false => raw,
+        };
         if raw.starts_with(">   ") {
             // pytest points at the line that failed, so the indented lines before it were a test's source.
             self.close();
@@ -54,67 +70,114 @@ impl Findings {
             self.unindented = self.number;
         }
         let (kind, text) = (kind_of(raw), plain(raw));
-        if self.continues(&text, kind) {
-            return;
+        if !self.continues(&text, kind) {
+            self.close();
+            self.look_at(&text, kind);
         }
-        self.close();
+        self.remember(&text);
+    }
+
+    /// Takes a line that belongs to no earlier finding.
+    fn look_at(&mut self, text: &str, kind: Option<Kind>) {
         if text.starts_with("File \"") {
-            self.frame = vec![(self.number, text.into_owned())];
+            self.frame = vec![(self.number, text.to_owned())];
+        } else if text.starts_with("%Warning") {
+            self.warnings.drain(..self.warnings.len().saturating_sub(MOST_WARNINGS - 1));
+            self.warnings.push_back((self.number, text.to_owned()));
+        } else if let Some(count) = context::fatal_warnings(text).filter(|_| !self.warnings.is_empty()) {
+            self.take_warnings_as_errors(count, text);
         } else if let Some(kind) = kind {
-            self.begin(kind, text.into_owned());
+            self.begin(kind, text);
         } else if matches!(self.frame[..], [(number, _)] if number + 1 == self.number) {
-            self.frame.push((self.number, text.into_owned()));
+            self.frame.push((self.number, text.to_owned()));
         }
     }
 
-    fn begin(&mut self, kind: Kind, text: String) {
-        let mut frame = std::mem::take(&mut self.frame);
-        frame.retain(|(number, _)| self.number - number <= 3);
-        let mut identity = text.clone();
-        if let Some((_, place)) = frame.first().filter(|_| text.starts_with("AssertionError")) {
-            identity = format!("{text} | {}", place.split(", in ").next().unwrap_or(place));
+    fn remember(&mut self, text: &str) {
+        if context::precedes_test_bench(text) {
+            self.last_words.iter_mut().for_each(|(number, _)| *number = 0);
+        } else if text.contains(char::is_alphabetic) {
+            self.last_words.swap(0, 1);
+            self.last_words[1].0 = self.number;
+            text.clone_into(&mut self.last_words[1].1);
         }
-        let (main, awaited) = (frame.len(), lines_awaited(&text));
-        let (numbers, lines) = frame.into_iter().chain([(self.number, text)]).unzip();
-        self.open = Some((Finding { kind, lines, numbers, main, identity }, awaited));
     }
 
-    /// Adds `text` to the open finding, if it belongs there.
+    fn take_warnings_as_errors(&mut self, count: usize, verdict: &str) {
+        let (warnings, known) = (std::mem::take(&mut self.warnings), self.found.len());
+        let harmless = warnings.len().saturating_sub(count);
+        for (number, text) in warnings.into_iter().skip(harmless) {
+            let identity = text.clone();
+            self.keep(Finding { kind: Kind::Error, lines: vec![text], numbers: vec![number], main: 0, identity });
+        }
+        // With the verdict, the kept lines still show that the warnings were fatal.
+        if let Some((last, _)) = self.found[known..].last_mut() {
+            last.lines.push(verdict.to_owned());
+            last.numbers.push(self.number);
+        }
+    }
+
+    fn begin(&mut self, mut kind: Kind, text: &str) {
+        if kind == Kind::Error && context::is_last_resort(text) && self.found.iter().any(|(it, _)| it.kind.is_error()) {
+            kind = Kind::Summary;
+        }
+        let mut before = std::mem::take(&mut self.frame);
+        before.retain(|(number, _)| self.number - number <= 3);
+        let mut identity = text.to_owned();
+        if kind == Kind::Error && context::is_failed_test_bench(text) {
+            before = self.last_words.iter().filter(|(number, _)| *number > 0).cloned().collect();
+            before.iter().for_each(|(_, said)| identity.extend([" | ", said]));
+        } else if let Some((_, place)) = before.first().filter(|_| text.starts_with("AssertionError")) {
+            identity.extend([" | ", place.split(", in ").next().unwrap_or(place)]);
+        }
+        let main = before.len();
+        let (numbers, lines) = before.into_iter().chain([(self.number, text.to_owned())]).unzip();
+        self.open = Some((Finding { kind, lines, numbers, main, identity }, Awaited::after(text)));
+    }
+
+    /// Adds `text` to the open finding if it belongs there. True if that stays open.
     fn continues(&mut self, text: &str, kind: Option<Kind>) -> bool {
-        let Some((finding, awaited)) = &mut self.open else { return false };
-        let is_place = text.starts_with("Time: ") || text.starts_with("Offending '");
-        if text.is_empty() || !(is_place || (*awaited > 0 && kind.is_none())) || finding.lines.len() > 6 {
+        let Some((finding, awaited)) = self.open.as_mut().filter(|(it, _)| it.lines.len() < MOST_LINES) else {
             return false;
-        }
-        // Questa gives an assertion's file and line only here.
-        let telling = match text.starts_with("Time: ") {
-            true => text.find("File: ").map(|at| &text[at..]),
-            false => (finding.lines.len() == finding.main + 1).then_some(text),
         };
-        if let Some(telling) = telling {
-            finding.identity = format!("{} | {telling}", finding.identity);
+        let is_marked = kind.is_some() || text.starts_with("%Warning");
+        match awaited.take(text, is_marked, finding.lines.len() == finding.main + 1) {
+            Sequel::Unrelated => return false,
+            Sequel::Between => {}
+            Sequel::Belongs(telling) => {
+                finding.identity.extend(telling.into_iter().flat_map(|telling| [" | ", telling]));
+                finding.lines.push(text.to_owned());
+                finding.numbers.push(self.number);
+            }
         }
-        *awaited = awaited.saturating_sub(1);
-        finding.lines.push(text.to_owned());
-        finding.numbers.push(self.number);
         true
     }
 
     fn close(&mut self) {
-        let Some((finding, _)) = self.open.take() else { return };
-        let (rank, key) = (finding.kind.rank(), masked("", &finding.identity));
-        let known = self.found.iter().find(|(_, known)| *known == key);
+        if let Some((finding, _)) = self.open.take() {
+            self.keep(finding);
+        }
+    }
+
+    /// Keeps `finding` if it is new and there is room. Else it is counted, unless it is a kept one to the letter.
+    fn keep(&mut self, finding: Finding) {
+        if self.found.iter().any(|(known, _)| known.lines == finding.lines) {
+            return;
+        }
+        let rank = finding.kind.rank();
         let has_room = self.found.iter().filter(|(it, _)| it.kind.rank() == rank).count() < self.most;
-        match known {
-            Some((known, _)) if known.lines == finding.lines => {}
-            None if has_room => self.found.push((finding, key)),
-            _ => {
-                self.is_full |= known.is_none() && rank.is_error();
-                match self.left_out.iter_mut().find(|(kind, _)| *kind == rank) {
-                    Some((_, count)) => *count += 1,
-                    None => self.left_out.push((rank, 1)),
-                }
+        // Masking is the costly part, so it ends once nothing depends on it.
+        if has_room || (rank.is_error() && !self.is_full) {
+            let key = self.repeats.masked(&finding.identity);
+            let is_new = self.found.iter().all(|(_, known)| *known != key);
+            if is_new && has_room {
+                return self.found.push((finding, key));
             }
+            self.is_full |= is_new;
+        }
+        match self.left_out.iter_mut().find(|(kind, _)| *kind == rank) {
+            Some((_, count)) => *count += 1,
+            None => self.left_out.push((rank, 1)),
         }
     }
 
@@ -131,14 +194,4 @@ impl Findings {
         let more = self.left_out.iter().find(|(rank, _)| Some(*rank) == best).map_or(0, |&(_, count)| count);
         (self.found.into_iter().map(|(it, _)| it).filter(|it| Some(it.kind.rank()) == best).collect(), more)
     }
-}
-
-/// GoogleTest, VCS, Rust and CMake say where on one line, and what on the next.
-fn lines_awaited(text: &str) -> usize {
-    if text.ends_with(": Failure") {
-        return 5;
-    }
-    let is_vcs = text.starts_with("Error-[") || (text.contains(": \"") && text.contains(": at time "));
-    let is_open = text.ends_with(':') && (text.contains("panicked at ") || text.contains("CMake Error"));
-    usize::from(is_vcs || is_open)
 }

@@ -46,7 +46,7 @@ const MARKS: &[(&str, Kind)] = &[
     ("CRITICAL WARNING:", Warning),
     ("Abnormal program termination", Death),
     ("An unexpected error has occurred", Death),
-    // Quartus, VCS, Questa, Xcelium, Verilator and UVM.
+    // Quartus, VCS, Questa, Xcelium, Verilator, NVC and UVM.
     ("Error:", Error),
     ("Error (", Error),
     ("Internal Error", Error),
@@ -66,6 +66,15 @@ const MARKS: &[(&str, Kind)] = &[
     ("%Fatal", Error),
     ("UVM_ERROR", Error),
     ("UVM_FATAL", Error),
+    // Vitis HLS's C simulation.
+    ("@E Simulation failed: SIG", Death),
+    ("@E Simulation failed", Error),
+    // SymbiYosys.
+    ("Assert failed in ", Error),
+    ("summary:   failed assertion ", Error),
+    ("Unreached cover statement at ", Error),
+    ("Assumptions are unsatisfiable", Error),
+    ("DONE (FAIL", Summary),
     // GHDL.
     ("(assertion error)", Error),
     ("(assertion failure)", Error),
@@ -124,7 +133,10 @@ const CONSEQUENCES: &[&str] = &[
     "due to previous error",
     "aborting due to",
     "could not compile",
-    "[Common 17-69]",
+    "Command failed: Synthesis failed",
+    "Command failed: Vivado Synthesis failed",
+    "failed. Unable to open",
+    "[SIM 211-100]",
     "[Vivado 12-13638]",
     "[Vivado_Tcl 4-23]",
     "[XSIM 43-3322]",
@@ -152,12 +164,32 @@ const CONSEQUENCES: &[&str] = &[
     "Test Failed:",
 ];
 
-/// For each byte, the bytes that follow it at the start of a mark. So one pass rules out most of a line.
-static BEGINNINGS: [u128; 256] = {
-    let (mut table, mut at) = ([0; 256], 0);
+/// For each byte, the bytes that follow it at the start of one of some phrases. So one pass rules out most of a line.
+struct Beginnings([u128; 256]);
+
+impl Beginnings {
+    const fn add(&mut self, phrase: &str) {
+        self.0[phrase.as_bytes()[0] as usize] |= 1 << phrase.as_bytes()[1];
+    }
+
+    fn has(&self, byte: u8, next: u8) -> bool {
+        next < 128 && self.0[byte as usize] >> next & 1 == 1
+    }
+}
+
+static OF_MARKS: Beginnings = {
+    let (mut table, mut at) = (Beginnings([0; 256]), 0);
     while at < MARKS.len() {
-        let mark = MARKS[at].0.as_bytes();
-        table[mark[0] as usize] |= 1 << mark[1];
+        table.add(MARKS[at].0);
+        at += 1;
+    }
+    table
+};
+
+static OF_CONSEQUENCES: Beginnings = {
+    let (mut table, mut at) = (Beginnings([0; 256]), 0);
+    while at < CONSEQUENCES.len() {
+        table.add(CONSEQUENCES[at]);
         at += 1;
     }
     table
@@ -204,20 +236,38 @@ fn pytest_record(line: &str) -> Option<(&str, &str)> {
 
 fn kind_of_plain(line: &str) -> Option<Kind> {
     let line = line.trim_ascii();
+    if let Some(said) = line.strip_prefix("# ").unwrap_or(line).strip_prefix("UVVM:") {
+        let mut words = said.split_ascii_whitespace();
+        let is_serious = |level: &str| ["ERROR", "FAILURE"].contains(&level.trim_start_matches("TB_"));
+        match (words.next(), words.next()) {
+            (Some("***"), Some(level)) if is_serious(level) => return Some(Error),
+            // A row in the table of counts, which is printed whatever they are.
+            (Some(level), Some(":")) if is_serious(level) => return None,
+            _ => {}
+        }
+    }
     let (at, kind) = first_mark(line).or_else(|| is_unmarked_error(line).then_some((0, Error)))?;
     if is_quoted(&line[..at]) {
         return None;
     }
-    let follows =
-        |phrase: &&str| phrase.strip_suffix('\n').map_or_else(|| line.contains(phrase), |end| line.ends_with(end));
-    Some(if kind == Error && CONSEQUENCES.iter().any(follows) { Summary } else { kind })
+    Some(if kind == Error && is_consequence(line.as_bytes()) { Summary } else { kind })
+}
+
+fn is_consequence(line: &[u8]) -> bool {
+    let begins = |rest: &[u8]| {
+        let mut phrases = CONSEQUENCES.iter().map(|phrase| phrase.as_bytes()).filter(|phrase| phrase[0] == rest[0]);
+        phrases.any(|phrase| phrase.strip_suffix(b"\n").map_or_else(|| rest.starts_with(phrase), |end| rest == end))
+    };
+    line.windows(2).enumerate().any(|(at, pair)| {
+        OF_CONSEQUENCES.has(pair[0], pair[1]) && (at == 0 || !line[at - 1].is_ascii_lowercase()) && begins(&line[at..])
+    })
 }
 
 fn first_mark(line: &str) -> Option<(usize, Kind)> {
     let (bytes, mut is_in_word) = (line.as_bytes(), false);
     for at in 0..bytes.len().saturating_sub(1) {
         let (byte, next) = (bytes[at], bytes[at + 1]);
-        if !is_in_word && next < 128 && BEGINNINGS[byte as usize] >> next & 1 == 1 {
+        if !is_in_word && OF_MARKS.has(byte, next) {
             let rest = &line[at..];
             let found = MARKS.iter().find(|(mark, _)| mark.as_bytes()[0] == byte && rest.starts_with(mark));
             if let Some(kind) = found.and_then(|&(mark, kind)| in_context(&line[..at], mark, &rest[mark.len()..], kind))
@@ -262,7 +312,7 @@ fn in_context(before: &str, mark: &str, after: &str, kind: Kind) -> Option<Kind>
 fn is_quoted(before: &str) -> bool {
     const LESSER: [&str; 9] =
         ["INFO:", "Info:", "Info (", "UVM_INFO", "WARNING:", "Warning:", "** Note", "(report note)", "DEBUG"];
-    before.matches('"').count() % 2 == 1 || LESSER.iter().any(|level| before.contains(level))
+    !before.is_empty() && (before.matches('"').count() % 2 == 1 || LESSER.iter().any(|level| before.contains(level)))
 }
 
 /// An exception, GoogleTest's `a.cc:9: Failure`, or GHDL's `a.vhd:9:5: no declaration for "b"`.

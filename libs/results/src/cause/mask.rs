@@ -4,7 +4,10 @@
 const SOURCES: [&str; 16] =
     ["v", "vh", "sv", "svh", "sva", "vhd", "vhdl", "py", "c", "cc", "cpp", "cxx", "h", "hpp", "rs", "tcl"];
 const UNITS: [&str; 9] = ["fs", "ps", "ns", "us", "ms", "s", "sec", "min", "cycles"];
-const DATES: &str = "Mon Tue Wed Thu Fri Sat Sun Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec";
+const DATES: [&str; 19] = [
+    "Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun", "Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep",
+    "Oct", "Nov", "Dec",
+];
 /// A word of hexadecimal letters after one of these is a value.
 const BEFORE_VALUES: [&str; 10] =
     ["got", "expected", "exp", "actual", "act", "data", "addr", "address", "read", "value"];
@@ -15,8 +18,8 @@ const DESIGN_ROOTS: [&str; 6] = ["tb", "top", "dut", "testbench", "uvm_test_top"
 pub fn masked(id: &str, line: &str) -> String {
     let line = without_name(id, line);
     let is_part = |c: char| c.is_alphanumeric() || "_./@$*~+-".contains(c);
-    let has_place = SOURCES.iter().any(|kind| line.contains(&format!(".{kind}")) && has_line_number(&line, kind));
-    let names_assertion = !has_place && (line.contains("ssert") || line.contains("started at"));
+    let has_place = || SOURCES.iter().any(|kind| has_line_number(&line, kind));
+    let names_assertion = (line.contains("ssert") || line.contains("started at")) && !has_place();
     let (mut out, mut rest, mut previous) = (String::new(), &*line, "");
     while let Some(start) = rest.find(is_part) {
         let (gap, from) = rest.split_at(start);
@@ -34,7 +37,7 @@ pub fn masked(id: &str, line: &str) -> String {
             && word.starts_with(['h', 'b', 'd'])
             && (out.ends_with("#'") || is_hex(&word[1..])))
             || (is_hex(word) && (is_before(&BEFORE_VALUES) || gap.contains('=') || rest.starts_with(" != ")))
-            || DATES.split(' ').any(|it| it == word)
+            || DATES.contains(&word)
         {
             out += "#";
         } else if out.ends_with("# ") && UNITS.iter().any(|unit| word.eq_ignore_ascii_case(unit)) {
@@ -99,11 +102,12 @@ fn is_source(word: &str) -> bool {
     word.rsplit_once('.').is_some_and(|(_, kind)| SOURCES.contains(&kind))
 }
 
-/// `a.v:9`, `a.sv(9)`, `a.sv,9`, `"a.sv", 9`, `"a.py", line 9` or `a.sv Line: 9`.
+/// `a.v:9`, `a.sv(9)`, `a.sv,9`, `"a.sv", 9`, `"a.py", line 9`, `a.sv Line: 9` or Yosys's `a.sv:9.5-9.20`.
 fn is_line_number(previous: &str, gap: &str, word: &str, before: &str) -> bool {
     let file =
         || before.trim_end_matches([' ', ':']).rsplit(' ').nth(1).unwrap_or_default().trim_end_matches(['"', ',']);
-    word.bytes().all(|byte| byte.is_ascii_digit())
+    word.starts_with(|c: char| c.is_ascii_digit())
+        && word.bytes().all(|byte| byte.is_ascii_digit() || b".-".contains(&byte))
         && ((is_source(previous) && [":", "(", ",", "\", "].contains(&gap))
             || (previous.eq_ignore_ascii_case("line") && is_source(file())))
 }
@@ -119,7 +123,7 @@ fn is_message_code(previous: &str, gap: &str, word: &str, rest: &str) -> bool {
 }
 
 /// With the unknown and floating bits of a simulation.
-fn is_hex(word: &str) -> bool {
+pub fn is_hex(word: &str) -> bool {
     !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_hexdigit() || b"xzXZ_".contains(&byte))
 }
 

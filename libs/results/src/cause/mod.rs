@@ -1,11 +1,14 @@
 //! Why a test failed: the lines of its output that say so, and a loose text for each cause, by which a report folds.
 
+mod context;
 mod findings;
 mod forms;
 mod mask;
+mod repeats;
 #[cfg(test)]
 mod tests;
 
+pub use context::GAP;
 pub use findings::{Finding, Findings};
 pub use forms::{Kind, is_error_line, kind_of};
 use mask::masked;
