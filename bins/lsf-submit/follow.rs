@@ -123,6 +123,9 @@ impl Follower<'_> {
         }
         let (state, lasted) = self.tracker.state(now);
         let (job, scheduler) = (self.job(), self.submitter.client.scheduler);
+        if let Some(doubt) = row.and_then(|row| row.doubt.as_ref()) {
+            self.say(format!("still waiting for {job}, although {doubt}"));
+        }
         match state {
             Some(State::Pending)
                 if row.is_some() && lasted >= self.submitter.poll && self.runner_state() != RunnerState::MayBeAlive =>
@@ -293,7 +296,7 @@ impl Follower<'_> {
         }
         let (state, lasted) = self.tracker.state(now);
         let may_start_over = match state {
-            Some(State::Pending | State::Completing) => {
+            Some(State::Pending | State::Completing | State::Unrecognized) => {
                 self.tracker.decide(now, RunnerState::Stopped) == Decision::Wait
             }
             Some(State::Running | State::Suspended) => since.min(lasted) < self.submitter.poll * 2 + SETTLE * 5,

@@ -72,6 +72,8 @@ impl JobTracker {
                 return Decision::PendedTooLong;
             }
             Some(State::Pending | State::Running | State::Suspended) => false,
+            // If it is over, the scheduler will forget it in time.
+            Some(State::Unrecognized) => false,
             Some(State::Completing) => runner_state != RunnerState::MayBeAlive && lasted >= self.lease,
             Some(State::Unknown) => {
                 runner_state == RunnerState::Stopped
@@ -148,6 +150,7 @@ mod tests {
         // A suspended job cannot renew its lease, nor can one whose host has lost the storage.
         assert_eq!(decide(Some(State::Suspended), 1_000_000, RunnerState::Stopped), Decision::Wait);
         assert_eq!(decide(Some(State::Running), 1_000_000, RunnerState::Stopped), Decision::Wait);
+        assert_eq!(decide(Some(State::Unrecognized), 1_000_000, RunnerState::Stopped), Decision::Wait);
         assert_eq!(decide(Some(State::Unknown), 299, RunnerState::NotStarted), Decision::Wait);
         assert_eq!(decide(Some(State::Done), 23, RunnerState::MayBeAlive), Decision::Wait);
     }

@@ -100,7 +100,9 @@ impl Sweep<'_> {
         }
         for (_, row) in unfinished(&orphans, &rows) {
             let (scheduler, command) = (self.client.scheduler, self.client.scheduler.description().remove_command);
-            self.report.fail(Error::new(Exit::Busy, format!("{scheduler} still shows job {} after {command}", row.id)));
+            let doubt = row.doubt.as_ref().map(|doubt| format!(": {doubt}")).unwrap_or_default();
+            let words = format!("{scheduler} still shows job {} after {command}{doubt}", row.id);
+            self.report.fail(Error::new(Exit::Busy, words));
         }
         for orphan in orphans.iter().filter(|orphan| is_settled(orphan, &rows) && orphan.is_abandoned()) {
             orphan.record.close().unwrap_or_else(|error| log::debug!("{error}"));

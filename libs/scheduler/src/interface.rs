@@ -45,6 +45,7 @@ pub struct HookCall {
 }
 
 /// `timeout` bounds each command that a method runs. An answer that is not understood is an error, never "no such job".
+/// A state that is not understood is a doubt about that job alone.
 pub trait Scheduler: Sync {
     fn description(&self) -> &'static Description;
 

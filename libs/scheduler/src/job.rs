@@ -67,6 +67,8 @@ pub enum State {
     Unknown,
     /// Killed while unknown. It has failed, but may be running.
     Zombie,
+    /// The scheduler's word for it is new to us. The job may be in any other state.
+    Unrecognized,
     Done,
     Exited,
 }
@@ -82,6 +84,16 @@ pub struct ListedJob {
     pub id: JobId,
     pub state: State,
     pub name: String,
+    /// Why the state is [`State::Unrecognized`], for a message.
+    pub doubt: Option<String>,
+}
+
+impl ListedJob {
+    /// `state` is what the scheduler's `word` means, if we know.
+    pub(crate) fn new(id: JobId, word: &str, state: Option<State>, name: &str) -> Self {
+        let doubt = state.is_none().then(|| format!("its state {word:?} is not one that we know"));
+        Self { id, state: state.unwrap_or(State::Unrecognized), name: name.to_owned(), doubt }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -5,6 +5,7 @@ mod command;
 mod interface;
 mod job;
 mod lsf;
+mod release;
 mod request;
 mod slurm;
 

@@ -3,6 +3,7 @@
 # usage: slurm.sh DIR PATIENCE_IN_SECONDS [LINE_OF_SLURM_CONF...]
 # It obeys the orders on its input, answers each with `done`, and ends with that input.
 set -eu
+[ $$ = 1 ]
 dir=$1 patience=$2
 shift 2
 export SLURM_CONF="$dir/slurm.conf"
@@ -12,8 +13,11 @@ ip link set lo up
 # The daemons resolve no address while 127.0.0.1 is the only one.
 ip address add 127.0.0.2/8 dev lo
 mkdir "$dir/state" "$dir/spool"
-# Even where no cgroup is used, slurmd wants to know their version.
-echo CgroupPlugin=cgroup/v1 >"$dir/cgroup.conf"
+# No cgroup is used, but 22.05 wants to know their version all the same.
+case $(slurmd -V) in
+*' 22.05.'*) echo CgroupPlugin=cgroup/v1 ;;
+*) echo CgroupPlugin=disabled ;;
+esac >"$dir/cgroup.conf"
 {
     # Nobody is authenticated, which is safe only because the network is ours alone.
     printf '%s\n' AuthType=auth/none CredType=cred/none ClusterName=shardyard 'SlurmctldHost=node1(127.0.0.1)' \
@@ -49,6 +53,16 @@ node_is_up() {
     sinfo --noheader --format=%T | grep -qx -e idle -e mixed
 }
 
+# As in a power cut, slurmd and the jobs all end without a word: all in this namespace but us and the controller.
+kill_node() {
+    processes=$(ps --deselect --pid "1,$controller" --ppid "$controller" -o pid=)
+    for signal in STOP KILL; do
+        for process in $processes; do
+            kill -s "$signal" "$process" 2>/dev/null || true
+        done
+    done
+}
+
 start_controller
 slurmd -D >>"$dir/log" 2>&1 &
 node=$!
@@ -59,10 +73,11 @@ while read -r order argument; do
     start-controller) start_controller; wait_until node_is_up ;;
     freeze-controller) kill -STOP "$controller" ;;
     thaw-controller) kill -CONT "$controller" ;;
+    kill-node) kill_node ;;
     kill) kill -KILL "$argument" ;;
     *) exit 64 ;;
     esac
     echo 'done'
 done
-kill -KILL "$controller" "$node" || true
+kill -KILL "$controller" "$node" 2>/dev/null || true
 rm -rf "$dir"

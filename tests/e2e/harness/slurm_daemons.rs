@@ -21,7 +21,7 @@ pub struct SlurmDaemons {
 impl SlurmDaemons {
     /// `None`, said loudly, where it cannot be done. `settings` are more lines for slurm.conf.
     pub fn start(settings: &[&str]) -> Option<Self> {
-        if !["slurmctld", "slurmd", "sbatch", "ip", "nsenter"].into_iter().all(have) {
+        if !["slurmctld", "slurmd", "sbatch", "ip", "nsenter", "ps"].into_iter().all(have) {
             return None;
         }
         if sys::host::uid() != 0 || !Command::new("unshare").args(UNSHARE).arg("true").status().unwrap().success() {

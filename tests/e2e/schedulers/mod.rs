@@ -5,3 +5,4 @@ mod faults;
 mod reaper;
 mod same;
 mod slurm_only;
+mod unknown_forms;

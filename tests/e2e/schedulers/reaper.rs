@@ -48,7 +48,16 @@ fn this_build_ends_its_running_and_pending_jobs_and_no_others(farm: &dyn Cluster
     assert_eq!((phases, farm.runs(pid)), (vec![Phase::Failed, Phase::Failed, Phase::Pending], false));
 }
 
+fn a_killed_submitters_running_job_is_reaped(farm: &dyn Cluster) {
+    let (mut submitter, pid) = farm.hold("", "x");
+    submitter.kill();
+    submitter.wait();
+    farm.sh("orphan-reaper").succeeds();
+    assert!(farm.jobs()[0].is_over() && !farm.runs(pid));
+}
+
 on_each_scheduler!(
+    a_killed_submitters_running_job_is_reaped,
     the_jobs_of_dead_submitters_alone_are_killed_with_one_call,
     this_build_ends_its_running_and_pending_jobs_and_no_others,
 );

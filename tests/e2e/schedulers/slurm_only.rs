@@ -63,7 +63,9 @@ fn stray_variables_neither_hide_the_job_nor_change_its_environment() {
     let Some(slurm) = Slurm::shared(Sandbox::new()) else { return };
     let stray = "export SBATCH_EXPORT=NONE SBATCH_WAIT=1 SBATCH_JOB_NAME=x SBATCH_ERROR=stray SQUEUE_PARTITION=long \
         SQUEUE_FORMAT=%j SCANCEL_PARTITION=long SCANCEL_INTERACTIVE=true ENVIRONMENT=staging;";
-    let show = "sh -c 'env | grep -v -e ^SLURM -e ^SHARDYARD -e ^HOSTNAME= -e ^_= -e ^SHLVL= | sort'";
+    // Newer releases also tell MPI's launchers how to use Slurm.
+    let show = "sh -c 'env | grep -v -e ^SLURM -e ^SHARDYARD -e ^HOSTNAME= -e ^_= -e ^SHLVL= \
+        -e HYDRA_ -e _MCA_plm_slurm_ | sort'";
     let here = slurm.sh(&format!("{stray} {show}")).succeeds();
     slurm.sh(&format!("{stray} lsf-submit run -- {show}")).succeeds().stdout_is(&here.stdout);
     slurm.close();
@@ -102,6 +104,27 @@ fn a_lost_node_is_retried_and_a_time_limit_is_not() {
     slurm.administer("scontrol update JobId=2 EndTime=now+2");
     submitter.wait().fails_with(Exit::Code(143)).stderr_has("Slurm killed job 2 on node1: TIMEOUT");
     assert_eq!(slurm.jobs().len(), 2);
+}
+
+#[test]
+fn a_job_whose_node_dies_ends_its_submitter() {
+    let Some(slurm) = Slurm::own(Sandbox::new(), &["JobRequeue=0", "SlurmdTimeout=6", IMPATIENT]) else { return };
+    let (submitter, _) = slurm.hold("", "x");
+    slurm.daemons.order("kill-node");
+    submitter.wait().fails_with(Exit::Unavailable).stderr_has("was lost with its host: NODE_FAIL");
+}
+
+#[test]
+fn a_job_submitted_from_within_a_job_has_its_own_variables() {
+    let Some(slurm) = Slurm::shared(Sandbox::new()) else { return };
+    slurm.script("outer", "echo $SLURM_MEM_PER_NODE >outer.memory; lsf-submit run -- env >inner.env");
+    let options = "--wait --output=outer.log --array=3 --mem=5G --cpus-per-task=2 --ntasks-per-node=2";
+    slurm.administer(&format!("SLURM_MPI_TYPE=none sbatch {options} outer || {{ cat outer.log; false; }}"));
+    assert_eq!(slurm.read("outer.memory"), "5120\n");
+    let inner = slurm.sh("cat inner.env").stdout_has("SLURM_MEM_PER_CPU=1000\n").stdout_has("SLURM_MPI_TYPE=none\n");
+    for outer in ["SLURM_MEM_PER_NODE", "SLURM_CPUS_PER_TASK", "SLURM_NTASKS_PER_NODE", "SLURM_ARRAY_TASK_ID"] {
+        assert!(!inner.stdout.contains(outer), "{outer} is inherited");
+    }
 }
 
 #[test]

@@ -7,15 +7,15 @@ use crate::job::{Cause, Ending, State};
 /// By polling, and by the kernel in a cgroup.
 const MEMORY_WORDS: [&str; 4] =
     ["exceeded memory limit", "Exceeded job memory limit", "oom-kill event", "oom_kill event"];
-/// What follows `DUE TO` in the node's notice, and the state that goes with it.
-const NOTICES: [(&str, &str); 3] =
-    [("TIME LIMIT", "TIMEOUT"), ("NODE FAILURE", "NODE_FAIL"), ("PREEMPTION", "PREEMPTED")];
+/// What follows `DUE TO` in the node's notice, and the state that goes with it. From 25.05, a cancellation names its signal.
+const NOTICES: [(&str, &str); 4] =
+    [("TIME LIMIT", "TIMEOUT"), ("NODE FAILURE", "NODE_FAIL"), ("PREEMPTION", "PREEMPTED"), ("SIGNAL ", "CANCELLED")];
 
 pub fn read(row: Option<&Row>, report: &str) -> Ending {
     let over = row.filter(|row| state_of(&row.state).is_some_and(State::is_over));
     let cause = over_memory(report).or_else(|| cause_of(over.map(|row| &*row.state).or_else(|| last_notice(report))?));
     // A job that is cancelled before its start has the status 0.
-    let code = over.and_then(|row| code_of(row.status)).filter(|&code| code != 0 || cause.is_none());
+    let code = over.and_then(|row| row.code).filter(|&code| code != 0 || cause.is_none());
     Ending { code, cause }
 }
 
@@ -46,22 +46,13 @@ fn cause_of(state: &str) -> Option<Cause> {
     }
 }
 
-/// As a shell shows it. Slurm's own error numbers have both bytes set.
-fn code_of(status: u32) -> Option<u8> {
-    match status.to_be_bytes() {
-        [0, 0, code, 0] => Some(code),
-        [0, 0, 0, signal] => Some(signal | 128),
-        _ => None,
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn ended(row: Option<(&str, u32)>, report: &str) -> (Option<u8>, String) {
+    fn ended(row: Option<(&str, u8)>, report: &str) -> (Option<u8>, String) {
         let (id, reason, name) = ("7".parse().unwrap(), String::new(), String::new());
-        let row = row.map(|(state, status)| Row { id, state: state.to_owned(), status, reason, name });
+        let row = row.map(|(state, code)| Row { id, state: state.to_owned(), code: Some(code), reason, name });
         let Ending { code, cause } = read(row.as_ref(), report);
         let cause = cause.map(|cause| format!("{cause:?}")).unwrap_or_default();
         (code, cause.split(':').next().unwrap().replace("(\"", " "))
@@ -72,18 +63,18 @@ mod tests {
     }
 
     #[test]
-    fn the_status_is_a_code_a_signal_or_neither() {
-        let codes = [768, 9, 139, 4021].map(|status| ended(Some(("FAILED", status)), ""));
-        assert_eq!(codes, [Some(3), Some(137), Some(139), None].map(|code| (code, String::new())));
+    fn a_job_that_was_cancelled_before_its_start_has_no_code() {
+        assert_eq!(ended(Some(("FAILED", 3)), ""), (Some(3), String::new()));
         assert_eq!(ended(Some(("CANCELLED", 0)), ""), (None, "Killed CANCELLED".into()));
     }
 
     #[test]
     fn the_output_tells_what_the_controller_does_not() {
         let memory = "slurmstepd: error: Detected 1 oom_kill event in StepId=7.batch.\n".to_owned() + &notice("");
-        assert_eq!(ended(Some(("FAILED", 9)), &memory).1, "Killed OUT_OF_MEMORY");
+        assert_eq!(ended(Some(("FAILED", 137)), &memory).1, "Killed OUT_OF_MEMORY");
         assert_eq!(ended(None, &notice("DUE TO TIME LIMIT ")).1, "Killed TIMEOUT");
         assert_eq!(ended(Some(("COMPLETING", 0)), &notice("DUE TO NODE FAILURE, SEE ")).1, "HostFault NODE_FAIL");
+        assert_eq!(ended(None, &notice("DUE to SIGNAL Terminated ")).1, "Killed CANCELLED");
         assert_eq!(ended(None, &notice("DUE TO JOB REQUEUE ")).1, "");
     }
 

@@ -4,6 +4,7 @@
 
 mod command;
 mod ending;
+mod job_variables;
 mod sbatch;
 mod scancel;
 mod squeue;
@@ -57,7 +58,7 @@ impl Scheduler for Slurm {
     }
 
     fn look_up(&self, timeout: Duration, id: JobId) -> Result<Option<ListedJob>> {
-        squeue::look_up(timeout, id)?.map(squeue::Row::listed).transpose()
+        squeue::look_up(timeout, id)
     }
 
     fn pending_reasons(&self, timeout: Duration, ids: &[JobId]) -> BTreeMap<JobId, String> {
@@ -69,7 +70,7 @@ impl Scheduler for Slurm {
     }
 
     fn ending(&self, timeout: Duration, id: JobId, report: &str) -> Ending {
-        ending::read(squeue::look_up(timeout, id).ok().flatten().as_ref(), report)
+        ending::read(squeue::row_of(timeout, id).ok().flatten().as_ref(), report)
     }
 
     fn shell_output<'a>(&self, report: &'a str) -> &'a str {
