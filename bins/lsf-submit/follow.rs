@@ -305,7 +305,12 @@ impl Follower<'_> {
         if may_start_over {
             return None;
         }
-        Some(match self.final_ending()?.cause {
+        let ending = self.final_ending()?;
+        // The scheduler may have been slow to answer, and have started the job over meanwhile.
+        if matches!(self.run.next().start(), Ok(Some(_))) {
+            return None;
+        }
+        Some(match ending.cause {
             Some(Cause::HostFault(why)) => SubmissionEnd::Lost(self.killed(job::exit_of(end), Some(why))),
             Some(Cause::Killed(why) | Cause::Requeued(why)) => {
                 SubmissionEnd::Failed(self.killed(job::exit_of(end), Some(why)))
