@@ -4,9 +4,8 @@ use super::{Sandbox, have, python};
 
 pub const ONE_SIMULATION: &str = "-- vunit: run_all_in_same_sim";
 
-const RUN_PY: &str = r#"import os
-from vunit import VUnit
-vu = VUnit.from_argv(compile_builtins=False)
+const RUN_PY: &str = r#"import os, vunit
+vu = vunit.VUnit.from_argv(**{"compile_builtins": False} if vunit.__version__ < "5" else {})
 vu.add_vhdl_builtins()
 lib = vu.add_library("lib")
 lib.add_source_files("tb_*.vhd", allow_empty=True)
@@ -25,6 +24,11 @@ pub fn project() -> Option<Sandbox> {
     ci.script("bin/python3", &format!(r#"exec '{python}' "$@""#));
     ci.write("run.py", RUN_PY);
     Some(ci.with("VUNIT_SIMULATOR", "ghdl"))
+}
+
+/// Whether the sandbox's VUnit is 5 or later. The tests run with 4 and with 5.
+pub fn is_5(ci: &Sandbox) -> bool {
+    ci.sh("python3 -c 'import vunit; print(vunit.__version__)'").succeeds().stdout.as_str() >= "5"
 }
 
 /// `tests` are names, each with its statements.

@@ -116,3 +116,49 @@ fn a_project_that_cannot_be_listed_or_compiled_is_explained() {
     ci.sh(": >run.py; shard-plan make").fails_with(Exit::BadInput).stderr_has("without calling VUnit's main()");
     ci.sh("rm run.py; shard-plan make").fails_with(Exit::BadInput).stderr_has("\"run.py\" is not a file");
 }
+
+#[test]
+fn the_tests_are_those_that_vunit_chooses_and_get_the_seed_and_the_script_from_it() {
+    let Some(ci) = project("seeds = 1") else { return };
+    let (widen, body, ran) = match vunit::is_5(&ci) {
+        true => (
+            "vu.update_test_pattern(['tb_b.vhd'])\n",
+            r#"note(get(runner_cfg, "seed")); assert run_script_path(runner_cfg) = "SCRIPT";"#,
+            "a b",
+        ),
+        false => ("", "", "a"),
+    };
+    ci.write("run.py", ci.read("run.py").replace("vu.main", &format!("{widen}vu.main")));
+    ci.write("shardyard.toml", ci.read("shardyard.toml").replace("'run.py'", "'run.py', 'lib.tb_a.*', '--list'"));
+    let body = body.replace("SCRIPT", ci.path("run.py").to_str().unwrap());
+    for (name, body) in [("a", ""), ("b", &body), ("c", "")] {
+        ci.write(&format!("tb_{name}.vhd"), vunit::testbench(&format!("tb_{name}"), "", &[(name, body)]));
+    }
+    ci.sh("shard-plan make; shard-plan run --all").succeeds();
+    let seeds = ci.sh("ls vunit_out/test_output | sed -n '/lock$/d; s/^lib.tb_b.*_seed_//p'").succeeds().stdout;
+    let mut expected = Vec::from_iter(ran.split(' ').map(str::to_owned));
+    expected.extend(seeds.lines().map(|seed| format!("{:016x}", seed.parse::<u64>().unwrap())));
+    expected.sort();
+    assert_eq!(take_ran(&ci), expected.join(" "));
+}
+
+#[test]
+fn a_vunit_with_other_internals_is_refused_and_fails_no_test() {
+    let Some(ci) = project("") else { return };
+    ci.write("tb_a.vhd", vunit::testbench("tb_a", "", &[("a", "")]));
+    ci.sh("shard-plan make").succeeds();
+    for change in [
+        "vunit.test.suites.TestRun.run = lambda self, output_path, read_output, novelty: None",
+        "del vunit.VUnit._main_run",
+        "del vunit.VUnit._create_tests",
+    ] {
+        ci.write("later/sitecustomize.py", format!("import vunit\nvunit.__version__ = '9.1'\n{change}\n"));
+        for command in ["SHARDYARD_BUILD=8 shard-plan make", "shard-plan run --all"] {
+            ci.sh(&format!("export PYTHONPATH=$PWD/later; {command}"))
+                .fails_with(Exit::Unavailable)
+                .stderr_has("VUnit 9.1 does not fit")
+                .stderr_has("4.7 and 5.");
+        }
+    }
+    assert_eq!(counts(&report(&ci, Exit::No)), [0, 0, 0, 0, 1]);
+}

@@ -7,7 +7,7 @@ serve   compiles, writes `ready`, and forks for each number that arrives on the 
         that pipe any more, the simulation is killed. The request `end` runs the project's post_run.
 NUMBER  runs that one request, for a run.py that must see the request's seed from its first line.
 
-All these files are beside this one.
+All these files are beside this one, as is `misfit`, which says why this VUnit cannot be driven.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ import ctypes
 import fcntl
 import functools
 import hashlib
+import inspect
 import io
 import itertools
 import json
@@ -24,25 +25,23 @@ import os
 import re
 import runpy
 import select
-import shutil
 import signal
 import sys
 import sysconfig
 import time
 import traceback
 from pathlib import Path
-from typing import Any, Callable, NoReturn
+from typing import Any, Callable, Iterator, NoReturn
 
-from vunit import VUnit, ostools  # type: ignore
-from vunit.color_printer import NO_COLOR_PRINTER  # type: ignore
-from vunit.parsing.verilog.parser import VerilogParser  # type: ignore
+import vunit  # type: ignore
+from vunit import VUnit, ostools
 from vunit.test import report as reports  # type: ignore
-from vunit.ui.results import Results  # type: ignore
 
 HERE = Path(__file__).resolve().parent
 FIRST_DIRECTORY, FIRST_ENVIRONMENT = os.getcwd(), dict(os.environ)
 MODE, *PROJECT_COMMAND = sys.argv[1:]
 SCRIPT = os.path.abspath(PROJECT_COMMAND[0])
+STDOUT = sys.stdout.buffer
 COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 PR_SET_CHILD_SUBREAPER = 36
 # Where the interfaces of VUnit's simulators note what post_run may merge.
@@ -61,12 +60,31 @@ def read_json(name: str) -> Any:
     return json.loads((HERE / name).read_text(encoding="utf-8"))
 
 
+@contextlib.contextmanager
+def noting_misfit() -> Iterator[None]:
+    try:
+        yield
+    except (AttributeError, TypeError) as error:
+        if traceback.extract_tb(error.__traceback__)[-1].filename == __file__:
+            write_json("misfit", [vunit.__version__, str(error)])
+        raise
+
+
+def parameters(function: Any, known: str) -> set[str]:
+    """Those that this VUnit's function has, if they are all known."""
+    found = set(inspect.signature(function).parameters)
+    if found - set(known.split()):
+        raise TypeError(f"{function.__qualname__} takes {', '.join(sorted(found))}")
+    return found
+
+
 def share_output_directory(project: Any, clean: bool) -> None:
     """Replaces VUnit's preparation of that directory, which deletes what others' simulations still read."""
-    project._printer = NO_COLOR_PRINTER
+    project._printer = vunit.color_printer.NO_COLOR_PRINTER
+    vars(project._args).update(list=False, files=False, compile=False, export_json=None)
     preprocessed = Path(project._preprocessed_path)
     preprocessed.mkdir(parents=True, exist_ok=True)
-    if getattr(VUnit, "compile_lock", None) is None:
+    if not hasattr(VUnit, "compile_lock"):
         VUnit.compile_lock = open(Path(project._output_path) / "compile.lock", "a")  # noqa: SIM115
         fcntl.flock(VUnit.compile_lock, fcntl.LOCK_EX)
     write_file, file_exists, written = ostools.write_file, ostools.file_exists, set()
@@ -85,7 +103,8 @@ def share_output_directory(project: Any, clean: bool) -> None:
 
 
 def note_origins() -> None:
-    preprocess, parse = VUnit._preprocess, VerilogParser.parse
+    verilog = vunit.parsing.verilog.parser.VerilogParser
+    preprocess, parse = VUnit._preprocess, verilog.parse
 
     def noting_original(project: Any, library: str, name: Any, preprocessors: Any) -> Any:
         result = preprocess(project, library, name, preprocessors)
@@ -97,15 +116,15 @@ def note_origins() -> None:
         ORIGINS.setdefault(os.path.abspath(name), set()).update(map(os.path.abspath, result.included_files))
         return result
 
-    VUnit._preprocess, VerilogParser.parse = noting_original, noting_includes
+    VUnit._preprocess, verilog.parse = noting_original, noting_includes
 
 
-def known_inputs(project: Any, suites: list[Any]) -> list[list[str]]:
-    """For each suite: run.py, the project's modules that it imported, the testbench, and all that this depends on."""
+def input_finder(project: Any) -> Callable[[str | None], list[str]]:
+    """For a testbench's file: run.py, the project's modules that it imported, the file, and all that it depends on."""
     graph, files = project._project.create_dependency_graph(True), project._project.get_source_files_in_order()
     modules = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
     scripts = {SCRIPT, *(os.path.abspath(it) for it in modules if isinstance(it, str))}
-    others = [sysconfig.get_path("stdlib"), *sys.modules["vunit"].__path__, project._output_path, HERE]
+    others = [sysconfig.get_path("stdlib"), *vunit.__path__, project._output_path, HERE]
     foreign = tuple(os.path.join(spell(it), "") for it in others for spell in (os.path.abspath, os.path.realpath))
 
     def is_of_project(path: str) -> bool:
@@ -113,68 +132,48 @@ def known_inputs(project: Any, suites: list[Any]) -> list[list[str]]:
 
     @functools.lru_cache(maxsize=None)
     def inputs_of(testbench: str | None) -> list[str]:
-        own = {it for it in files if os.path.abspath(it.name) == testbench}
+        own = {it for it in files if testbench and os.path.abspath(it.name) == os.path.abspath(testbench)}
         names = {os.path.abspath(it.name) for it in (graph.get_dependencies(own) | own if own else files)}
         paths = scripts.union(names, *(ORIGINS.get(name, ()) for name in names))
         return sorted(re.sub(f"^{re.escape(FIRST_DIRECTORY)}/", "", path) for path in paths if is_of_project(path))
 
-    def testbench_of(suite: Any) -> str | None:
-        # A VHDL configuration may bind any file.
-        is_configured = getattr(getattr(suite, "_test_case", suite)._configuration, "vhdl_configuration_name", None)
-        return None if is_configured else os.path.abspath(suite.file_name)
-
-    return [inputs_of(testbench_of(suite)) for suite in suites]
+    return inputs_of
 
 
 def write_inventory(project: Any) -> None:
-    suites = list(project._create_tests(None))
-    inputs = known_inputs(project, suites) if MODE == "inputs" else [[]] * len(suites)
+    inputs_of = input_finder(project) if MODE == "inputs" else lambda _: []
     with open(HERE / "inventory.jsonl", "w", encoding="utf-8") as inventory:
-        for number, suite in enumerate(suites):
-            tests = suite.test_information
-            for name in suite.test_names:
-                configuration = getattr(suite, "_test_case", suite)._configuration
-                attributes = {*tests[name].attribute_names, *configuration.attributes}
-                tags = sorted(it[1:] for it in attributes if it.startswith("."))
-                group = None if hasattr(suite, "_test_case") else suite.name
-                test = {"id": name, "tags": tags, "group": group, "known_inputs": inputs[number]}
-                print(json.dumps(test), file=inventory)
+        for suite in project._create_tests(None):
+            configuration = getattr(suite, "_test_case", suite)._configuration
+            group = None if hasattr(suite, "_test_case") else suite.name
+            # A VHDL configuration may bind any file.
+            paths = inputs_of(None if getattr(configuration, "vhdl_configuration_name", None) else suite.file_name)
+            for name, test in suite.test_information.items():
+                tags = sorted({it[1:] for it in (*test.attribute_names, *configuration.attributes) if it[:1] == "."})
+                print(json.dumps({"id": name, "tags": tags, "group": group, "known_inputs": paths}), file=inventory)
 
 
-class Output(io.TextIOBase):
-    """A simulation's output: passed on at once and without colours, and kept in a file."""
-
-    def __init__(self, path: Path) -> None:
-        self.path, self.file = path, open(path, "wb", buffering=0)  # noqa: SIM115
+class Output(io.TextIOWrapper):
+    """The file that keeps a simulation's output, without colours, and passes it on at once."""
 
     def write(self, text: str) -> int:
-        plain = COLOUR.sub("", text)
-        data = plain.encode("utf-8", "replace")
-        self.file.write(data)
-        while data:
-            data = data[os.write(1, data) :]
+        for buffer in (self.buffer, STDOUT):
+            buffer.write(COLOUR.sub("", text).encode("utf-8", "replace"))
+            buffer.flush()
         return len(text)
 
-    def so_far(self) -> str:
-        return self.path.read_text(encoding="utf-8")
 
-
-def claim_test_directory(project: Any, suite_name: str, seed: str | None) -> Path:
+def claim_test_directory(parent: Path, suite_name: str, seed: str | None) -> Path:
     """An empty directory where VUnit would put it, unless another stage is running the same test there."""
     name = re.sub(r"[^A-Za-z0-9._]", "_", suite_name)[:150] + "_" + hashlib.sha1(suite_name.encode()).hexdigest()
     for number in itertools.count():
-        ending = (f"_seed_{seed}" if seed else "") + (f"_{number}" if number else "")
-        path = Path(project._output_path) / "test_output" / (name + ending)
+        path = parent / (name + (f"_seed_{seed}" if seed else "") + (f"_{number}" if number else ""))
         path.mkdir(parents=True, exist_ok=True)
         with contextlib.suppress(BlockingIOError):
             # It is held until this process ends.
-            fcntl.flock(os.open(path / ".lock", os.O_RDWR | os.O_CREAT, 0o666), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(os.open(f"{path}.lock", os.O_RDWR | os.O_CREAT, 0o666), fcntl.LOCK_EX | fcntl.LOCK_NB)
             break
-    for old in path.iterdir():
-        if old.is_dir() and not old.is_symlink():
-            shutil.rmtree(old)
-        elif old.name != ".lock":
-            old.unlink()
+    ostools.renew_path(path)
     return path
 
 
@@ -186,21 +185,19 @@ def simulate(project: Any, simulator: Any, suites: dict[str, Any], number: str) 
     suite = next((suites[name] for name in request["tests"] if name in suites), None)
     if suite:
         suite.keep_matches(lambda name, attribute_names: name in names)
-        run = getattr(suite, "_test_case", suite)._run
-        if seed and hasattr(run, "_seed"):
-            run._seed = f"{int(seed):016x}"
-        directory = claim_test_directory(project, suite.name, seed)
-        output, started = Output(directory / "output.txt"), time.monotonic()
-        sys.stdout = sys.stderr = output
+        log = claim_test_directory(Path(project._output_path, "test_output"), suite.name, seed) / "output.txt"
+        sys.stdout = sys.stderr = Output(log.open("wb"))
+        started = time.monotonic()
+        more = {"run_script_path": SCRIPT} if "run_script_path" in RUN_PARAMETERS else {}
         try:
-            statuses = suite.run(output_path=str(directory), read_output=output.so_far)
+            statuses = suite.run(output_path=str(log.parent), read_output=lambda: log.read_text("utf-8"), **more)
         except BaseException:
             traceback.print_exc()
             statuses = dict.fromkeys(suite.test_names, reports.FAILED)
         result = {
             "statuses": {name: status.name for name, status in statuses.items()},
-            "seconds": time.monotonic() - started,
-            "output": str(output.path),
+            "seconds": (time.monotonic() - started) / len(statuses),
+            "output": str(log),
             "suite": suite.name,
             "coverage": {it: [str(path) for path in getattr(simulator, it, ())] for it in COVERAGE_SETS},
         }
@@ -279,20 +276,20 @@ def serve(run_request: Callable[[str], None]) -> list[str]:
     return numbers
 
 
-def report_of(project: Any, simulator: Any, numbers: list[str]) -> Any:
+def results_of(project: Any, simulator: Any, numbers: list[str]) -> Any:
     """What post_run is told. A simulation that was killed is not in it."""
     report = reports.TestReport(printer=project._printer)
-    later_arguments = "test_suite_name" in report.add_result.__code__.co_varnames
+    is_later = "seed" in inspect.signature(reports.TestResult).parameters
     for result in (read_json(f"{it}.result") for it in numbers if (HERE / f"{it}.result").exists()):
         for name, status in result["statuses"].items():
-            more = {"test_suite_name": result["suite"], "start_time": 0, "seed": None} if later_arguments else {}
-            seconds = result["seconds"] / len(result["statuses"])
-            report.add_result(name, getattr(reports, status.upper()), seconds, result["output"], **more)
+            more = {"test_suite_name": result["suite"], "start_time": 0, "seed": None} if is_later else {}
+            report.add_result(name, getattr(reports, status.upper()), result["seconds"], result["output"], **more)
         for name, paths in result.get("coverage", {}).items():
             getattr(simulator, name, set()).update(paths)
-    return report
+    return vunit.ui.results.Results(project._output_path, simulator, report)
 
 
+@noting_misfit()
 def replacement_main(project: Any, post_run: Callable[..., None] | None) -> bool:
     if VUnit.compile_lock.closed:
         print("run.py calls VUnit's main() twice: give each project a run.py and a stage of its own", flush=True)
@@ -301,27 +298,30 @@ def replacement_main(project: Any, post_run: Callable[..., None] | None) -> bool
         write_inventory(project)
         VUnit.compile_lock.close()
         return True
+    if MODE != "serve":
+        project._args.seed = f"{int(os.environ['SHARDYARD_SEED']):016x}"
     simulator = project._create_simulator_if()
     suites = {name: suite for suite in project._create_tests(simulator) for name in suite.test_names}
-    try:
-        project._compile(simulator)
-    finally:
-        sys.stdout.flush()
+    project._compile(simulator)
+    sys.stdout.flush()
     VUnit.compile_lock.close()
     if MODE != "serve":
         exit_after(lambda: simulate(project, simulator, suites, MODE))
     numbers = serve(lambda number: simulate(project, simulator, suites, number))
     if post_run:
-        post_run(results=Results(project._output_path, simulator, report_of(project, simulator, numbers)))
+        post_run(results=results_of(project, simulator, numbers))
     return True
 
 
-VUnit._create_output_path = share_output_directory
-VUnit._main = replacement_main
 sys.argv, sys.path[0] = list(PROJECT_COMMAND), str(Path(PROJECT_COMMAND[0]).resolve().parent)
-if MODE == "inputs":
-    note_origins()
 if MODE.isdigit():
     # The server has printed all this already, and it is not the test's output.
     sys.stdout = io.StringIO()
-runpy.run_path(PROJECT_COMMAND[0], run_name="__main__")
+with noting_misfit():
+    RUN_PARAMETERS = parameters(vunit.test.suites.TestRun.run, "self output_path read_output run_script_path")
+    parameters(VUnit._create_output_path, "self clean")
+    parameters(VUnit._main_run, "self post_run")
+    VUnit._create_output_path, VUnit._main_run = share_output_directory, replacement_main
+    if MODE == "inputs":
+        note_origins()
+    runpy.run_path(PROJECT_COMMAND[0], run_name="__main__")

@@ -18,7 +18,7 @@ use results::ledger::describe;
 use serde_json::json;
 use sys::child::{Child, Spec};
 
-use super::outcome;
+use super::{misfit, outcome};
 use crate::deps::{self, Paths};
 use crate::exchange::Exchange;
 use crate::patterns::{Matcher, Patterns};
@@ -48,6 +48,9 @@ pub fn run_tests<'a>(
         let output = relay.finish(|| run.is_stopped());
         if run.is_stopped() || run.was_stopped(exit, server.is_lost()) {
             return Ok(exit);
+        }
+        if let Some(refusal) = misfit(exchange) {
+            return Err(refusal);
         }
         let (message, detail) = outcome::failure_to_start(exit, &output.text());
         let fingerprint = Some(output.fingerprint(&describe(exit)));
