@@ -5,6 +5,8 @@ mod cocotb;
 mod compiler;
 mod fpga;
 
+use std::path::PathBuf;
+
 use crate::harness::{Sandbox, have, project, python};
 
 /// Copies an example into the sandbox's directory `to`, as a CI job's checkout does.
@@ -24,9 +26,7 @@ pub fn with_bazel() -> Option<Sandbox> {
 /// A machine with Icarus Verilog, whose pytest has cocotb.
 pub fn with_cocotb() -> Option<Sandbox> {
     let ci = have("iverilog").then(Sandbox::new)?.with_pytest("SHARDYARD_TEST_HDL_PYTHON")?;
-    ci.script(
-        "bin/cocotb-config",
-        &format!(r#"exec '{}' -m cocotb.config "$@""#, python("SHARDYARD_TEST_HDL_PYTHON")?),
-    );
+    let program = PathBuf::from(python("SHARDYARD_TEST_HDL_PYTHON")?).with_file_name("cocotb-config");
+    ci.script("bin/cocotb-config", &format!(r#"exec '{}' "$@""#, program.display()));
     Some(ci)
 }

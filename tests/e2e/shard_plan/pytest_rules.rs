@@ -180,12 +180,15 @@ fn a_bad_marker_stops_make() {
     }
 }
 
+/// While a test runs, cocotb 2 has another seed there, which it derives from this one.
+const SEED: &str = "SEED = cocotb.RANDOM_SEED\n";
+
 /// The example's design, with these cocotb tests for its adder and this module of pytest's.
 fn cocotb_project(bench: &str, tests: &str) -> Option<Sandbox> {
     let ci = with_cocotb()?.in_build("soc", "7");
     ci.run(&["cp", "-R", project().join("tests/examples/cocotb/rtl").to_str().unwrap(), "."]).succeeds();
     ci.write("pytest.ini", "[pytest]\nmarkers = shardyard\n");
-    ci.write("bench.py", format!("import os, cocotb\nfrom cocotb.triggers import Timer\n{bench}"));
+    ci.write("bench.py", format!("import os, cocotb\nfrom cocotb.triggers import Timer\n{SEED}{bench}"));
     let start = r#"
 import os, pytest
 from cocotb_test.simulator import run
@@ -235,7 +238,8 @@ fn one_bad_seed_in_fifty_is_red_under_retries_and_can_be_reproduced() {
     let bench = r#"
 @cocotb.test()
 async def adds(dut):
-    dut.a.value, dut.b.value = cocotb.RANDOM_SEED % 251, 1
+    print("supplied seed", SEED)
+    dut.a.value, dut.b.value = SEED % 251, 1
     await Timer(1, "ns")
     assert int(dut.sum.value) == int(dut.a.value) + 1, "the carry is lost"
 "#;
@@ -266,7 +270,7 @@ def test_adds(tmp_path):
 
 #[test]
 fn each_seed_is_simulated_when_a_fixture_of_the_module_runs_the_simulator() {
-    let bench = "@cocotb.test()\nasync def notes(dut): print(cocotb.RANDOM_SEED, file=open(os.environ['HERE'] + '/seeds', 'a'))";
+    let bench = "@cocotb.test()\nasync def notes(dut): print(SEED, file=open(os.environ['HERE'] + '/seeds', 'a'))";
     let tests = r#"
 @pytest.fixture(scope="module")
 def simulated(tmp_path_factory): simulate("notes", tmp_path_factory.mktemp("sim"))
@@ -282,9 +286,10 @@ def test_it(simulated): pass
 
 #[test]
 fn the_runner_of_cocotb_itself_passes_the_seed_on() {
-    let bench = "@cocotb.test()\nasync def seeded(dut): assert cocotb.RANDOM_SEED == int(os.environ['SHARDYARD_SEED'])";
+    let bench = "@cocotb.test()\nasync def seeded(dut): assert SEED == int(os.environ['SHARDYARD_SEED'])";
     let tests = r#"
-from cocotb.runner import get_runner
+try: from cocotb_tools.runner import get_runner
+except ImportError: from cocotb.runner import get_runner
 def test_it(tmp_path):
     runner = get_runner("icarus")
     runner.build(verilog_sources=["rtl/saturating_add.v"], includes=["rtl"], hdl_toplevel="saturating_add", build_dir=tmp_path)

@@ -99,7 +99,8 @@ fn install(mode: &str, source: &Source) -> Result<(Exchange, Vec<OsString>)> {
 
 /// The refusal, if the driver has found that VUnit's internals are not those that it needs.
 fn misfit(exchange: &Exchange) -> Option<Error> {
-    let (version, why): (String, String) = serde_json::from_slice(&std::fs::read(exchange.path("misfit")).ok()?).ok()?;
+    let (version, why): (String, String) =
+        serde_json::from_slice(&std::fs::read(exchange.path("misfit")).ok()?).ok()?;
     let error = Error::new(Exit::Unavailable, format!("VUnit {version} does not fit this shard-plan: {why}"));
     Some(error.hint(format!("install a version of vunit_hdl that it knows: {KNOWN_VERSIONS}")))
 }
