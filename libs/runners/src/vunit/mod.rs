@@ -1,5 +1,6 @@
 //! VUnit, through `driver.py`, which loads and compiles the project once for a call, and forks for each simulation.
 
+mod misfit;
 mod outcome;
 mod server;
 
@@ -20,7 +21,6 @@ use crate::runner::{Call, Runner};
 use crate::supervisor::Supervisor;
 
 const PROGRAM: &[&str] = &["python3"];
-const KNOWN_VERSIONS: &str = "4.7 and 5.0.0.dev15";
 
 pub struct Vunit;
 
@@ -97,20 +97,12 @@ fn install(mode: &str, source: &Source) -> Result<(Exchange, Vec<OsString>)> {
     Ok((exchange, args.collect()))
 }
 
-/// The refusal, if the driver has found that VUnit's internals are not those that it needs.
-fn misfit(exchange: &Exchange) -> Option<Error> {
-    let (version, why): (String, String) =
-        serde_json::from_slice(&std::fs::read(exchange.path("misfit")).ok()?).ok()?;
-    let error = Error::new(Exit::Unavailable, format!("VUnit {version} does not fit this shard-plan: {why}"));
-    Some(error.hint(format!("install a version of vunit_hdl that it knows: {KNOWN_VERSIONS}")))
-}
-
 fn collect(source: &Source, wants_inputs: bool) -> Result<Inventory> {
     let (exchange, args) = install(if wants_inputs { "inputs" } else { "list" }, source)?;
     listing("VUnit's listing", Program::of_source(source, PROGRAM).with(&args), &exchange, &[]).map_err(|error| {
         let lacks_vunit = error.message.contains("No module named 'vunit'");
         let error = if lacks_vunit { error.hint("set `command` to a Python that has vunit_hdl") } else { error };
-        misfit(&exchange).unwrap_or(error)
+        misfit::refusal(&exchange).unwrap_or(error)
     })?;
     let (list, script) = (exchange.path("inventory.jsonl"), script_and_options(source).0);
     if !list.exists() {

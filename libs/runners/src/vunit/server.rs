@@ -49,7 +49,7 @@ pub fn run_tests<'a>(
         if run.is_stopped() || run.was_stopped(exit, server.is_lost()) {
             return Ok(exit);
         }
-        if let Some(refusal) = misfit(exchange) {
+        if let Some(refusal) = misfit::refusal(exchange) {
             return Err(refusal);
         }
         let (message, detail) = outcome::failure_to_start(exit, &output.text());
