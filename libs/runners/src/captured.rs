@@ -6,11 +6,11 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use results::cause::is_error_line;
+use results::cause::{Findings, GAP};
 use results::fingerprint::{Fingerprint, Machine, Printed};
 
+use crate::patterns::Matcher;
 use crate::patterns::lines::{Lines, Literals};
-use crate::patterns::{Matcher, shorten};
 
 const TAIL: usize = 4000;
 const MOST_ERROR_LINES: usize = 8;
@@ -24,8 +24,8 @@ const OVERLAP: usize = 1024;
 const FIRST_LINES: usize = 50_000;
 static ANY_LINE: LazyLock<Literals> = LazyLock::new(|| Literals::new(&[""], false));
 static ERROR_WORDS: LazyLock<Literals> = LazyLock::new(|| {
-    let words = ["error", "fatal", "fail", "assert", "critical", "abnormal", "panic", "licen", "*e,", "*f,"];
-    Literals::new(&words, true)
+    let words = "error fatal fail assert critical abnormal panic licen *e, *f, %warning uvvm: .vhd unreached unsatisf";
+    Literals::new(&Vec::from_iter(words.split(' ')), true)
 });
 
 /// This machine, for fingerprints.
@@ -48,7 +48,7 @@ pub static MACHINE: LazyLock<Machine> = LazyLock::new(|| {
 #[derive(Clone, Default)]
 pub struct Captured {
     pub matcher: Matcher,
-    error_lines: Vec<String>,
+    findings: Option<Findings>,
     close_looks: usize,
     tail: Vec<u8>,
     stdout: Printed,
@@ -90,11 +90,11 @@ impl Captured {
         let joined = (!block.before.is_empty()).then(|| [block.before, block.lines].concat());
         let lines = Lines::new(joined.as_deref().unwrap_or(block.lines));
         self.matcher.lines(&lines);
-        if self.error_lines.len() < MOST_ERROR_LINES && self.close_looks < MOST_CLOSE_LOOKS {
+        if self.close_looks < MOST_CLOSE_LOOKS {
             let words = if self.close_looks < FIRST_LINES { &ANY_LINE } else { &ERROR_WORDS };
             let candidates = lines.having(words).inspect(|_| self.close_looks += 1);
-            let errors = candidates.filter(|(_, line)| is_error_line(line)).map(|(_, line)| shorten(&line, 0));
-            self.error_lines.extend(errors.take(MOST_ERROR_LINES - self.error_lines.len()));
+            let findings = self.findings.get_or_insert_with(|| Findings::new(MOST_ERROR_LINES));
+            candidates.for_each(|(_, line)| findings.line(&line));
         }
         self.tail.extend_from_slice(&block.lines[block.lines.len().saturating_sub(TAIL)..]);
         if self.tail.len() > 4 * TAIL {
@@ -106,12 +106,13 @@ impl Captured {
     pub fn text(&self) -> String {
         let end = &self.tail[self.tail.len().saturating_sub(TAIL)..];
         let end = common::escape::printable(&String::from_utf8_lossy(end));
-        let mut kept: Vec<&str> = self.error_lines.iter().map(String::as_str).collect();
+        let (found, _) = self.findings.clone().unwrap_or_default().finish();
+        let mut kept: Vec<&str> = found.iter().flat_map(|it| &it.lines).map(String::as_str).collect();
         kept.extend(self.matcher.failing_line().filter(|line| !kept.contains(line)));
         if self.tail.len() < TAIL || kept.iter().all(|line| end.contains(line)) {
             return end;
         }
-        format!("{}\n[...]\n{end}", kept.join("\n"))
+        format!("{}\n{GAP}\n{end}", kept.join("\n"))
     }
 }
 

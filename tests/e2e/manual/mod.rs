@@ -53,10 +53,13 @@ fn run(page: &Page) {
     ci.sh("cd work; exec sh -e ../page.sh").succeeds();
 }
 
+/// It has a test of its own, so that `scripts/test-versions` can run it on each cocotb.
+const COCOTB_RECIPE: &str = "docs/recipes/cocotb.md";
+
 fn run_all_in(dir: &str) {
     let pages = Page::below(dir);
     assert!(!pages.is_empty(), "{dir} has no pages");
-    pages.iter().for_each(run);
+    pages.iter().filter(|page| page.name != COCOTB_RECIPE).for_each(run);
 }
 
 #[test]
@@ -67,6 +70,11 @@ fn the_commands_of_the_readme_run() {
 #[test]
 fn the_commands_of_the_recipes_run() {
     run_all_in("docs/recipes");
+}
+
+#[test]
+fn the_commands_of_the_cocotb_recipe_run() {
+    run(&Page::read(COCOTB_RECIPE));
 }
 
 #[test]

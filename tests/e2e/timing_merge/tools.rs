@@ -14,9 +14,9 @@ fn is_explained(output: &str) {
     report(&logged, "").stdout_has(&format!("  synth-1\n    {}\n", wanted.join("\n    ")));
 
     let printed = step("cat text", "");
-    printed.write("text", &output);
-    printed.sh("shard-plan run synth-1").fails_with(common::Exit::No);
     let noise = "going on\n".repeat(500);
+    printed.write("text", format!("{noise}{output}{noise}"));
+    printed.sh("shard-plan run synth-1").fails_with(common::Exit::No);
     printed.write("r.xml", suite(&[failed("t", &format!("{noise}{output}{noise}"))]));
     for (ci, arguments) in [(&logged, ""), (&printed, ""), (&printed, "r.xml")] {
         assert_eq!(failures(ci, arguments)[0]["cause_lines"], json!(wanted), "{arguments}");
