@@ -1,4 +1,4 @@
-// GoogleTest cases that do what the variable DO_<name> says. MANY=N adds N more.
+// GoogleTest cases that do what the variable DO_<name> says. MANY=N adds N more. MAIN changes what is printed.
 #include <gtest/gtest.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -50,7 +50,13 @@ struct World : testing::Environment {
 };
 
 int main(int argc, char** argv) {
+  if (var("MAIN") == "banner") puts("Models.\n  uart");
+#ifdef GTEST_FLAG_SET
+  if (var("MAIN") == "brief") GTEST_FLAG_SET(brief, true);
+#endif
   testing::InitGoogleTest(&argc, argv);
+  auto& listeners = testing::UnitTest::GetInstance()->listeners();
+  if (var("MAIN") == "mute") delete listeners.Release(listeners.default_result_printer());
   testing::AddGlobalTestEnvironment(new World);
   testing::RegisterTest("Odd<std::x>", "d -1 $'*", nullptr, nullptr, __FILE__, 1, []() -> Added* { return new Odd; });
   for (int i = atoi(var("MANY").c_str()); i > 0; i--) {

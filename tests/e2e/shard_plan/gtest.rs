@@ -70,3 +70,34 @@ fn a_program_that_is_missing_or_lists_nothing_is_an_error() {
     assert_ne!(ci.sh("timing-merge report").code(), 0);
     ci.sh("SHARDYARD_BUILD=8 shard-plan make").fails_with(Exit::BadInput).stderr_has("is missing");
 }
+
+#[test]
+fn a_banner_before_the_list_is_no_case() {
+    let Some(ci) = project("") else { return };
+    let ci = ci.with("MAIN", "banner");
+    ci.sh("shard-plan make; shard-plan run --all").succeeds();
+    assert_eq!(counts(&report(&ci, Exit::Done)), [4, 0, 1, 0, 0]);
+}
+
+#[test]
+fn under_a_main_that_turns_on_brief_output_each_case_has_its_own_result_even_after_a_crash() {
+    let Some(ci) = project("") else { return };
+    let ci = ci.with("MAIN", "brief");
+    ci.sh("shard-plan make; DO_b=abort DO_c=fail shard-plan run --all").fails_with(Exit::No);
+    let found = report(&ci, Exit::No);
+    assert_eq!((take_ran(&ci), counts(&found)), ("a b c d".into(), [2, 2, 1, 0, 0]));
+    failure(&found, "cases::First.b", &["about to abort"]);
+}
+
+#[test]
+fn a_program_without_the_usual_printer_has_the_results_of_its_report() {
+    let Some(ci) = project("") else { return };
+    let ci = ci.with("MAIN", "mute");
+    ci.sh("shard-plan make; DO_a=skip DO_c=fail shard-plan run --all").fails_with(Exit::No);
+    let found = report(&ci, Exit::No);
+    assert_eq!((take_ran(&ci), counts(&found)), ("a b c d".into(), [2, 1, 2, 0, 0]));
+    failure(&found, "cases::Wide/Second.c/0", &["widths differ in c"]);
+    let ci = ci.in_build("soc", "8");
+    ci.sh("shard-plan make; DO_before=fail shard-plan run --all").fails_with(Exit::No);
+    assert_eq!(counts(&report(&ci, Exit::No))[0], 0);
+}

@@ -79,7 +79,8 @@ fn a_disabled_googletest_is_skipped_and_teaches_nothing() {
     if ci.sh("echo '#include <gtest/gtest_prod.h>' | g++ -E -xc++ - >/dev/null").code() != 0 {
         return crate::harness::missing("GoogleTest (libgtest-dev)");
     }
-    ci.sh("g++ a.cc -lgtest_main -lgtest -pthread; shard-plan run; ./a.out --gtest_output=xml:r.xml").succeeds();
+    ci.sh(&format!("g++ a.cc -lgtest_main {}; shard-plan run; ./a.out --gtest_output=xml:r.xml", ci.gtest_flags()))
+        .succeeds();
     assert_eq!(counts(&report(&ci, Exit::Done)), [1, 0, 2, 0, 0]);
     assert_eq!(counts(&report_of(&ci, "r.xml", Exit::Done)), [1, 0, 2, 0, 0]);
     assert_eq!(learned(&ci, "r.xml"), ["A::on"]);

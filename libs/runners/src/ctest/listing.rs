@@ -32,9 +32,22 @@ impl Described {
         let lists = self.properties.iter().filter(move |it| it.name == property).filter_map(|it| it.value.as_array());
         lists.flatten().filter_map(Value::as_str)
     }
+
+    /// Whether ctest may add it for the sake of another test.
+    pub fn is_of_a_fixture(&self) -> bool {
+        self.list("FIXTURES_SETUP").chain(self.list("FIXTURES_CLEANUP")).next().is_some()
+    }
+
+    /// The types of resource in its `RESOURCE_GROUPS`.
+    pub fn resource_types(&self) -> impl Iterator<Item = &str> {
+        let groups = self.properties.iter().filter(|it| it.name == "RESOURCE_GROUPS");
+        let groups = groups.filter_map(|it| it.value.as_array()).flatten();
+        let requirements = groups.filter_map(|group| group["requirements"].as_array()).flatten();
+        requirements.map(|it| it[".type"].as_str().unwrap_or("unknown"))
+    }
 }
 
-/// The names that `ctest -N` has printed. A name's place, from 1, is its number for `ctest -I`.
+/// The names that `ctest -N` has printed. Unless `-I` has left some out, a name's place, from 1, is its number for `-I`.
 pub fn names(printed: &str) -> Vec<&str> {
     fn name(line: &str) -> Option<&str> {
         let (number, name) = line.strip_prefix("  Test ")?.trim_start().strip_prefix('#')?.split_once(": ")?;
@@ -53,15 +66,14 @@ pub fn described(json: &str) -> Result<Vec<Described>> {
     }
 }
 
-/// A test for each of `names`, with what `json`, from `--show-only=json-v1`, says of it. That alone would not do: it
+/// A test for each of `names`, with what `--show-only=json-v1` says of it. That alone would not do: it
 /// leaves out a test that needs another `-C`.
-pub fn tests(names: &[&str], json: &str) -> Result<Vec<Test>> {
-    let tests = described(json)?;
+pub fn tests(names: &[&str], tests: &[Described]) -> Result<Vec<Test>> {
     let places: HashMap<&str, usize> = names.iter().enumerate().rev().map(|(at, name)| (*name, at)).collect();
     let mut tags = vec![Vec::new(); names.len()];
     let mut groups = Groups::of(names.len());
     let mut first_users = HashMap::new();
-    for test in &tests {
+    for test in tests {
         let Some(&at) = places.get(&*test.name) else {
             return Err(Error::bad_input(format!("ctest's two listings disagree about the test {:?}", test.name))
                 .hint("if its name has a line break, rename it"));

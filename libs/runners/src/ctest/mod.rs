@@ -3,6 +3,8 @@
 
 mod definition;
 mod listing;
+mod resources;
+mod selection;
 mod transcript;
 
 use std::collections::{HashMap, HashSet};
@@ -12,7 +14,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use common::escape::shell;
-use common::{Error, Exit, IoContext, Result};
+use common::{Error, Exit, Result};
 use plan::Planned;
 use plan::config::{Config, Source};
 use plan::inventory::{Inventory, Test, Traits};
@@ -20,6 +22,7 @@ use plan::rules::Feature;
 use results::journal::{Finished, JournalEntry};
 
 use self::definition::Definition;
+use self::selection::Selection;
 use self::transcript::Transcript;
 use crate::deps::{self, DepsFile, Paths};
 use crate::exchange::Exchange;
@@ -37,6 +40,7 @@ const MOST_TESTS: usize = 2000;
 /// Without `-FA`, a listing has tests that `-I` does not count.
 const LIST_NAMES: &[&str] = &["-N", "-FA", ".*"];
 const DESCRIBE: &[&str] = &["--show-only=json-v1", "-FA", ".*"];
+const KNOWN_VERSIONS: &str = "3.20 to 4.5";
 const TESTS_FAILED: u8 = 8;
 
 pub struct Ctest;
@@ -74,14 +78,7 @@ impl Runner for Ctest {
     fn run<'a>(&self, call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
         let mut by_timeout = call.tests.to_vec();
         by_timeout.sort_by_key(|test| test.timeout_seconds.map(f64::to_bits));
-        let mut status = Exit::Done;
-        for tests in by_timeout.chunk_by(|a, b| a.timeout_seconds == b.timeout_seconds) {
-            if run.must_stop().is_none() && (status == Exit::Done || self.means_failed_tests(status)) {
-                let exit = start(Call { tests, ..call }, run)?;
-                status = if exit == Exit::Done { status } else { exit };
-            }
-        }
-        Ok(status)
+        start_in_turn(call, by_timeout.chunk_by(|a, b| a.timeout_seconds == b.timeout_seconds), run)
     }
 
     fn means_failed_tests(&self, exit: Exit) -> bool {
@@ -100,6 +97,10 @@ impl Runner for Ctest {
     }
 }
 
+fn as_words(own: &[&str]) -> Vec<OsString> {
+    own.iter().map(OsString::from).collect()
+}
+
 fn words(source: &Source, own: &[&str]) -> Result<Vec<OsString>> {
     if source.targets.len() > 1 {
         return Err(Error::bad_input("the runner ctest takes one target, the build directory")
@@ -114,7 +115,8 @@ fn collect(source: &Source, wants_inputs: bool) -> Result<Inventory> {
     let list = |own| program::listing("ctest's listing", program.with(&words(source, own)?), &exchange, &[]);
     let (names, json) = (list(LIST_NAMES)?, list(DESCRIBE)?);
     let names = listing::names(&names);
-    let mut tests = if names.is_empty() { Vec::new() } else { listing::tests(&names, &json)? };
+    let described = || listing::described(&json).map_err(|why| why.hint(versions(list(&["--version"]))));
+    let mut tests = if names.is_empty() { Vec::new() } else { listing::tests(&names, &described()?)? };
     if wants_inputs && !tests.is_empty() {
         let mut definitions = definition::of_all(&json)?;
         for test in &mut tests {
@@ -136,19 +138,53 @@ fn files_of(id: &str, call: Call, definitions: &HashMap<String, Definition>) -> 
     }
 }
 
+fn start_in_turn<'a: 'c, 'c>(
+    call: Call<'a, 'c>,
+    parts: impl Iterator<Item = &'c [&'a Planned]>,
+    run: &mut dyn Supervisor<'a>,
+) -> Result<Exit> {
+    let mut status = Exit::Done;
+    for tests in parts {
+        if run.must_stop().is_none() && (status == Exit::Done || status.code() == TESTS_FAILED) {
+            let exit = start(Call { tests, ..call }, run)?;
+            status = if exit == Exit::Done { status } else { exit };
+        }
+    }
+    Ok(status)
+}
+
+/// For an answer whose form we do not know. `printed` is from `ctest --version`.
+fn versions(printed: Result<String>) -> String {
+    let printed = printed.unwrap_or_default();
+    let met = printed.lines().find(|line| line.contains(" version ")).unwrap_or("a ctest that tells no version");
+    format!("this is {met}, and we know {KNOWN_VERSIONS}")
+}
+
 fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
     let (recipe, exchange, paths) = (&call.stage.recipe, Exchange::here()?, run.paths(call.tests)?);
-    // Another machine's build may number its tests differently.
-    let spec = run.with_run_environment(call.program.with(&words(&recipe.source, LIST_NAMES)?), &paths);
-    let printed = program::listing("ctest's listing", spec, &exchange, &[])?;
-    let names = listing::names(&printed);
+    let directory = words(&recipe.source, &[])?;
+    let ask = |run: &dyn Supervisor<'a>, own: &[OsString]| {
+        let spec = run.with_run_environment(call.program.with(&[&directory, own].concat()), &paths);
+        program::listing("ctest's listing", spec, &exchange, &[])
+    };
     let wanted: HashSet<&str> = call.tests.iter().map(|test| &*test.id).collect();
-    let (numbers, given): (Vec<usize>, Vec<&str>) =
-        (1..).zip(names.iter().copied()).filter(|(_, name)| wanted.contains(name)).unzip();
+    let Selection { names, given, described, words: selecting } =
+        Selection::of(&wanted, &exchange, &|own| ask(run, own))?;
     if names.is_empty() {
         return Err(Error::unavailable("ctest lists no tests here").hint("build the project before the shard runs"));
     }
-    let known: HashSet<&str> = given.iter().copied().collect();
+    let types = resources::types(&described);
+    let mut locks = resources::try_to_take(&types)?;
+    if locks.is_none() {
+        let parts = resources::free_and_needy(call.tests, &described);
+        if parts.iter().all(|part| !part.is_empty()) {
+            return start_in_turn(call, parts.iter().map(Vec::as_slice), run);
+        }
+        locks = resources::wait_for(&types, run)?;
+    }
+    let Some(locks) = locks else { return Ok(Exit::Done) };
+
+    let known: HashSet<&str> = given.iter().map(String::as_str).collect();
     let unknown = call.tests.iter().filter(|test| !known.contains(&*test.id));
     run.record(
         unknown.map(|it| JournalEntry::Result(Finished::failed(&it.id, "ctest has no such test here"))).collect(),
@@ -159,25 +195,22 @@ fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
 
     let (mut deps_file, mut definitions) = (None, HashMap::new());
     if recipe.reuse.is_some() {
-        let spec = run.with_run_environment(call.program.with(&words(&recipe.source, DESCRIBE)?), &paths);
-        definitions = definition::of_all(&program::listing("ctest's listing", spec, &exchange, &[])?)?;
+        definitions = definition::of_all(&ask(run, &as_words(DESCRIBE))?)?;
         deps_file = Some(DepsFile::create(&exchange, 1, given.len() > 1)?);
     }
 
-    // The first three are a range, which has no test.
-    let list = numbers.iter().fold("0,0,1".to_owned(), |list, number| list + "," + &number.to_string());
-    let file = exchange.write("numbers", list + "\n")?;
     let workers = call.workers().to_string();
     let timeout = recipe.rules.timeout_of(call.tests[0]).map(|seconds| seconds.to_string());
     let mut own = vec!["--verbose", "--parallel", &workers];
     own.extend(timeout.iter().flat_map(|seconds| ["--timeout", seconds]));
     let mut words = words(&recipe.source, &own)?;
-    words.extend(["-I".into(), std::path::absolute(&file).on("find", &file)?.into()]);
+    words.extend(selecting);
     let spec = run.with_run_environment(call.program.with(&words), &paths).stdin(Stdio::null());
+    let spec = locks.iter().fold(spec, |spec, held| held.guard(spec));
     let spec = spec.env_remove("CTEST_OUTPUT_ON_FAILURE").env_remove("CLICOLOR_FORCE");
     let spec = spec.envs(deps_file.iter().map(|file| (deps::VARIABLE, &file.path)));
 
-    let transcript = Arc::new(Mutex::new(Transcript::new(&given, &names, Patterns::of(&recipe.rules)?)));
+    let transcript = Arc::new(Mutex::new(Transcript::new(&given, names, Patterns::of(&recipe.rules)?)));
     let reader = transcript.clone();
     let (spec, relay) = Relay::follow(spec, move |line| lock(&reader).line(line))?;
     let mut record = |run: &mut dyn Supervisor<'a>| {
@@ -192,6 +225,14 @@ fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
     let exit = supervise(run, spec, Duration::from_millis(100), &mut record)?;
     relay.finish(|| run.is_stopped() || sys::signal::received().is_some());
     record(run)?;
+    let transcript = lock(&transcript);
+    let count = transcript.unanswered();
+    // After a failure, `--stop-on-failure` leaves tests without a word too.
+    if count > 0 && !run.is_stopped() && (exit == Exit::Done || transcript.unknown_line().is_some()) {
+        let said = transcript.unknown_line().map_or("nothing that we know".to_owned(), |line| format!("{line:?}"));
+        let versions = versions(ask(run, &as_words(&["--version"])));
+        log::error!("no result for {count} of the tests, since ctest printed {said}: {versions}");
+    }
     if let Some(mut file) = deps_file {
         let is_cut_short = run.is_stopped() || !(exit == Exit::Done || exit.code() == TESTS_FAILED);
         run.record(file.release(is_cut_short, |id| files_of(id, call, &definitions)));

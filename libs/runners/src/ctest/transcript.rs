@@ -2,7 +2,7 @@
 //!
 //! ctest's JUnit file would not do: it comes only at the end, and has only the start of a test's output.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::Instant;
 
 use results::Outcome;
@@ -17,19 +17,22 @@ pub struct Transcript {
     patterns: Patterns,
     /// By name, which tests of different directories may share.
     given: HashMap<String, Given>,
-    /// Those that ctest may add by itself: the setup and the cleanup of a fixture.
+    /// All names, since ctest may add tests by itself: the setup and the cleanup of a fixture.
     others: Vec<String>,
     running: HashMap<usize, Running>,
     /// The test that ctest's own remarks are about, until it prints a line of some test's.
     starting: Option<usize>,
     /// The test whose last line was too long to come in one piece.
     continued: Option<usize>,
+    /// The first line about a test whose form we do not know.
+    unknown_line: Option<String>,
     entries: Vec<JournalEntry>,
 }
 
 struct Given {
-    unfinished: usize,
-    worst: Option<Finished>,
+    count: usize,
+    /// By ctest's number. Under `--repeat`, a test's next run replaces its own result, and no namesake's.
+    results: BTreeMap<usize, Finished>,
 }
 
 struct Running {
@@ -44,19 +47,27 @@ struct Running {
 
 impl Transcript {
     /// `given` has each name as often as ctest does.
-    pub fn new(given: &[&str], others: &[&str], patterns: Patterns) -> Self {
+    pub fn new(given: &[String], mut others: Vec<String>, patterns: Patterns) -> Self {
         let mut counts = HashMap::<String, Given>::new();
-        for &name in given {
-            counts.entry(name.to_owned()).or_insert(Given { unfinished: 0, worst: None }).unfinished += 1;
+        for name in given {
+            counts.entry(name.to_owned()).or_insert(Given { count: 0, results: BTreeMap::new() }).count += 1;
         }
-        let mut others: Vec<String> = others.iter().map(|&name| name.to_owned()).collect();
         others.sort_unstable();
         let (running, entries) = (HashMap::new(), Vec::new());
-        Self { patterns, given: counts, others, running, starting: None, continued: None, entries }
+        Self { patterns, given: counts, others, running, starting: None, continued: None, unknown_line: None, entries }
     }
 
     pub fn take_entries(&mut self) -> Vec<JournalEntry> {
         std::mem::take(&mut self.entries)
+    }
+
+    /// How many of the given tests lack a result.
+    pub fn unanswered(&self) -> usize {
+        self.given.values().filter(|given| given.results.len() < given.count).count()
+    }
+
+    pub fn unknown_line(&self) -> Option<&str> {
+        self.unknown_line.as_deref()
     }
 
     pub fn line(&mut self, line: &[u8]) {
@@ -86,14 +97,18 @@ impl Transcript {
         }
     }
 
-    /// `    Start  3: NAME`
+    /// `    Start  3: NAME`, and perhaps a remark, such as ` (run 1/2)`
     fn start(&mut self, text: &str) -> Option<()> {
         let (number, name) = text.trim_start().strip_prefix("Start ")?.trim_start().split_once(": ")?;
         let number = number.parse().ok()?;
-        if self.given.contains_key(name) {
+        let is_known = |name: &&str| self.others.binary_search_by(|other| other.as_str().cmp(name)).is_ok();
+        let Some(name) = [name].into_iter().chain(name.rsplit_once(" (").map(|(name, _)| name)).find(is_known) else {
+            self.unknown_line.get_or_insert_with(|| text.to_owned());
+            return None;
+        };
+        if let Some(given) = self.given.get_mut(name) {
+            given.results.remove(&number);
             self.entries.push(JournalEntry::Start(name.to_owned()));
-        } else {
-            self.others.binary_search_by(|other| other.as_str().cmp(name)).ok()?;
         }
         let (started, output) = (sys::clock::wall().as_secs_f64(), TestOutput::new(&self.patterns));
         let test = Running {
@@ -110,12 +125,15 @@ impl Transcript {
     }
 
     /// `2/7 Test  #3: NAME .......***Failed    0.01 sec`
-    fn finish(&mut self, text: &str) -> Option<()> {
-        let text = text.trim_start_matches(|it: char| it.is_ascii_digit() || it == '/' || it == ' ');
+    fn finish(&mut self, line: &str) -> Option<()> {
+        let text = line.trim_start_matches(|it: char| it.is_ascii_digit() || it == '/' || it == ' ');
         let (number, rest) = text.strip_prefix("Test ")?.trim_start().strip_prefix('#')?.split_once(": ")?;
         let number = number.parse().ok()?;
         let status = rest.strip_prefix(&*self.running.get(&number)?.name)?.strip_prefix(' ')?;
-        let finished = self.running.remove(&number)?.result(status.trim_start_matches(['.', ' ', '*']));
+        let Some(finished) = self.running.remove(&number)?.result(status.trim_start_matches(['.', ' ', '*'])) else {
+            self.unknown_line.get_or_insert_with(|| line.to_owned());
+            return Some(());
+        };
         let Some(given) = self.given.get_mut(&finished.id) else {
             if finished.outcome == Outcome::Failed {
                 let Finished { id, message, detail, .. } = finished;
@@ -123,17 +141,22 @@ impl Transcript {
             }
             return Some(());
         };
-        let rank = |it: &Finished| (it.outcome == Outcome::Failed, it.outcome == Outcome::Passed);
-        let finished = match given.worst.as_ref().is_some_and(|it| rank(it).0) && rank(&finished).0 {
-            true => Finished { doubt: Some(Doubt::OtherCauses), fingerprint: None, ..finished },
-            false => finished,
-        };
-        given.worst = given.worst.take().into_iter().chain([finished]).max_by_key(rank);
-        given.unfinished = given.unfinished.saturating_sub(1);
-        if given.unfinished == 0 {
-            self.entries.extend(given.worst.take().map(JournalEntry::Result));
-        }
+        given.results.insert(number, finished);
+        self.entries.extend(given.result().map(JournalEntry::Result));
         Some(())
+    }
+}
+
+impl Given {
+    /// The worst of its results, once all are there.
+    fn result(&self) -> Option<Finished> {
+        let results = || self.results.values();
+        let worst = results().max_by_key(|it| (it.outcome == Outcome::Failed, it.outcome == Outcome::Passed));
+        let worst = worst.filter(|_| self.results.len() >= self.count)?.clone();
+        Some(match results().filter(|it| it.outcome == Outcome::Failed).count() {
+            0 | 1 => worst,
+            _ => Finished { doubt: Some(Doubt::OtherCauses), fingerprint: None, ..worst },
+        })
     }
 }
 
@@ -144,21 +167,28 @@ fn numbered(line: &[u8]) -> Option<(usize, &[u8])> {
 }
 
 impl Running {
-    fn result(mut self, status: &str) -> Finished {
+    /// `None` for a status that we do not know.
+    fn result(mut self, status: &str) -> Option<Finished> {
         // A reason that quotes an expression puts the time on a later line.
         let timed = status.strip_suffix(" sec").and_then(|it| it.rsplit_once(' '));
         let (status, seconds) = (timed.and_then(|(status, time)| Some((status.trim_end(), time.parse().ok()?))))
             .unwrap_or((status, self.began.elapsed().as_secs_f64()));
         let failure = match status {
-            "Not Run (Disabled)" => return Finished::new(&self.name, Outcome::Skipped, None),
-            _ if status.starts_with("Skipped") => return Finished::new(&self.name, Outcome::Skipped, Some(seconds)),
+            "Not Run (Disabled)" => return Some(Finished::new(&self.name, Outcome::Skipped, None)),
+            _ if status.starts_with("Skipped") => {
+                return Some(Finished::new(&self.name, Outcome::Skipped, Some(seconds)));
+            }
             _ if status.starts_with("Passed") => self.output.captured().matcher.failure(),
             _ if status.starts_with("Timeout") => {
                 Some(limits::timed_out(self.timeout_seconds.filter(|&limit| limit > 0.0).unwrap_or(seconds)))
             }
-            _ => Some(self.output.explained(&format!("ctest says {status}"))),
+            _ if ["Failed", "Exception", "Not Run"].iter().any(|it| status.starts_with(it)) => {
+                Some(self.output.explained(&format!("ctest says {status}")))
+            }
+            _ => return None,
         };
         let finished = self.output.result(&self.name, failure, seconds);
-        Finished { started: Some(self.started), seconds: finished.seconds.filter(|_| self.is_past_heading), ..finished }
+        let seconds = finished.seconds.filter(|_| self.is_past_heading);
+        Some(Finished { started: Some(self.started), seconds, ..finished })
     }
 }

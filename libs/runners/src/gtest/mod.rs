@@ -1,7 +1,9 @@
 //! GoogleTest. A process runs several cases of one program. If it dies in one, another takes the rest.
 
 mod batches;
+mod brief;
 mod naming;
+mod report;
 mod transcript;
 
 use std::collections::HashSet;
@@ -9,7 +11,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use common::escape::shell;
-use common::{Error, Exit, Result};
+use common::{Error, Exit, IoContext, Result};
 use plan::Planned;
 use plan::config::{Config, Source};
 use plan::inventory::{Inventory, Test, Traits};
@@ -91,7 +93,10 @@ impl ProcessHandler for Gtest {
     }
 
     fn command(&self, call: Call, process: &Process) -> Result<Spec> {
-        Ok(command(call.program, &words(&process.tests)))
+        let mut words = words(&process.tests);
+        words.extend(brief::flag(naming::parts(process.tests[0].test_id()).0));
+        let request = std::env::var_os(report::VARIABLE).is_none().then(|| process.results.join(report::FILE));
+        Ok(command(call.program, &words).envs(request.map(|file| (report::VARIABLE, report::request(&file)))))
     }
 
     fn read_by(&self, _: Call, process: &Process) -> Paths {
@@ -101,7 +106,13 @@ impl ProcessHandler for Gtest {
     fn follower(&self, process: &Process, patterns: &Patterns) -> Option<Box<dyn Follower>> {
         let program = naming::parts(process.tests[0].test_id()).0;
         let cases = process.tests.iter().map(|test| (&*test.id, naming::parts(test.test_id()).1));
-        Some(Box::new(Transcript::new(program, cases, patterns.clone(), process.worker)))
+        Some(Box::new(Transcript::new(
+            program,
+            cases,
+            patterns.clone(),
+            process.worker,
+            process.results.join(report::FILE),
+        )))
     }
 }
 
@@ -131,6 +142,7 @@ fn collect(source: &Source, wants_inputs: bool) -> Result<Inventory> {
     }
     let (wrapper, exchange) = (Program::of_source(source, NO_WRAPPER), Exchange::here()?);
     let (mut tests, mut ids) = (Vec::new(), HashSet::new());
+    let file = std::path::absolute(exchange.path(report::FILE)).on("find", exchange.dir())?;
     for program in &source.targets {
         if program.contains(naming::SEPARATOR) {
             return Err(
@@ -141,7 +153,12 @@ fn collect(source: &Source, wants_inputs: bool) -> Result<Inventory> {
             return Err(Error::bad_input(format!("the test program {program:?} is missing")).hint(REMEDY));
         }
         let spec = command(&wrapper, &[naming::path(program), "--gtest_list_tests".to_owned()]);
-        let cases = naming::listed_cases(&listing(&format!("the listing of {program}"), spec, &exchange, &[])?);
+        let spec = spec.env(report::VARIABLE, report::request(&file));
+        let printed = listing(&format!("the listing of {program}"), spec, &exchange, &[])?;
+        let cases = match report::take(&file) {
+            Some(cases) => cases.into_iter().filter_map(|case| case.name).collect(),
+            None => naming::listed_cases(&printed),
+        };
         if cases.is_empty() {
             return Err(Error::bad_input(format!("the test program {program:?} lists no cases")).hint(REMEDY));
         }

@@ -26,7 +26,8 @@ pub fn is_disabled(case: &str) -> bool {
     case.split(['.', '/']).any(|part| part.starts_with("DISABLED_"))
 }
 
-/// The cases that `--gtest_list_tests` has printed, among whatever else the program prints.
+/// The cases that `--gtest_list_tests` has printed, among whatever else the program prints. It serves where no
+/// JSON listing reaches us.
 pub fn listed_cases(printed: &str) -> Vec<String> {
     let (mut suite, mut cases) = (None, Vec::new());
     for line in printed.lines() {
@@ -35,7 +36,7 @@ pub fn listed_cases(printed: &str) -> Vec<String> {
             .fold(line, |line, comment| line.split_once(comment).map_or(line, |(name, _)| name));
         match line.strip_prefix("  ") {
             Some(name) => cases.extend(suite.map(|suite| format!("{suite}{name}"))),
-            None if line.ends_with('.') => suite = Some(line),
+            None if is_suite(line) => suite = Some(line),
             // What a parameter's printer or another thread prints must not hide the rest of a suite.
             None => {}
         }
@@ -43,9 +44,15 @@ pub fn listed_cases(printed: &str) -> Vec<String> {
     cases
 }
 
+/// A banner may end with a dot too. A suite's name has spaces only in the name of a type.
+fn is_suite(line: &str) -> bool {
+    let start = line.split(['/', '<']).next().unwrap_or(line);
+    line.ends_with('.') && !line.ends_with("..") && !start.contains(' ')
+}
+
 #[test]
 fn a_listing_has_comments_and_other_lines() {
-    let printed = "Running main() from gtest_main.cc\n  banner\nA.\n  b\nT/0.  # TypeParam = int\n  c\nP/Q.\n  d/0  # GetParam() = 1.\n";
+    let printed = "Running main() from gtest_main.cc\n  banner\nModels are loaded.\n  uart\nA.\n  b\nT/0.  # TypeParam = int\n  c\nP/Q.\n  d/0  # GetParam() = 1.\n";
     assert_eq!(listed_cases(printed), ["A.b", "T/0.c", "P/Q.d/0"]);
     assert_eq!(filter(["A.b", "T/std::x.-1"]), "--gtest_filter=A.b:T/std??x.?1");
 }

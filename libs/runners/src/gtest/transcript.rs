@@ -1,6 +1,8 @@
-//! Follows what a GoogleTest program prints. Its XML report would not do: a crash leaves none.
+//! Follows what a GoogleTest program prints. Its report serves only if it prints nothing of its cases: a crash leaves
+//! none, and it has no case's output.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::time::Instant;
 
 use common::Exit;
@@ -9,10 +11,12 @@ use results::journal::{Finished, JournalEntry};
 use results::{Outcome, ledger};
 
 use super::naming;
+use super::report::{self, State};
 use crate::follower::Follower;
 use crate::patterns::Patterns;
 use crate::test_output::TestOutput;
 
+const KNOWN_VERSIONS: &str = "1.10 to 1.18";
 const RUN: &str = "[ RUN      ] ";
 const OK: &str = "[       OK ] ";
 const FAILED: &str = "[  FAILED  ] ";
@@ -24,6 +28,7 @@ pub struct Transcript {
     program: String,
     patterns: Patterns,
     worker: u32,
+    report: PathBuf,
     cases: Vec<Case>,
     places: HashMap<String, usize>,
     running: Option<Running>,
@@ -47,6 +52,8 @@ struct Case {
     id: String,
     name: String,
     outcome: Option<Outcome>,
+    /// The report tells of it in a form that we do not know.
+    is_unreadable: bool,
 }
 
 struct Running {
@@ -68,12 +75,15 @@ impl Transcript {
         cases: impl Iterator<Item = (&'c str, &'c str)>,
         patterns: Patterns,
         worker: usize,
+        report: PathBuf,
     ) -> Self {
-        let cases: Vec<Case> =
-            cases.map(|(id, name)| Case { id: id.into(), name: name.into(), outcome: None }).collect();
+        let cases: Vec<Case> = cases
+            .map(|(id, name)| Case { id: id.into(), name: name.into(), outcome: None, is_unreadable: false })
+            .collect();
         Self {
             program: program.to_owned(),
             worker: worker as u32,
+            report,
             places: cases.iter().map(|case| case.name.clone()).zip(0..).collect(),
             cases,
             running: None,
@@ -130,6 +140,47 @@ impl Transcript {
         self.record(at, Finished { outcome, started: Some(case.started), ..finished });
     }
 
+    /// Takes the results from the report. What the program printed is then no one case's, unless it ran only one.
+    fn read_report(&mut self, reported: Vec<report::Case>) {
+        self.announced = Some(reported.iter().filter(|it| it.name.is_some() && it.state != State::Disabled).count());
+        (self.has_summary, self.failure_outside) = (true, None);
+        for report::Case { name, state, seconds, failures } in reported {
+            let Some(name) = name else {
+                self.failure_outside = self.failure_outside.take().or(failures.into_iter().next());
+                continue;
+            };
+            self.has_failed_case |= state == State::Ended(Outcome::Failed);
+            let Some(at) = self.unfailed(&name) else { continue };
+            let mut output = TestOutput::new(&self.patterns);
+            if self.cases.len() == 1 {
+                std::mem::swap(&mut output, &mut self.outside);
+            }
+            failures.iter().for_each(|text| output.line(format!("{text}\n").as_bytes()));
+            let id = &self.cases[at].id;
+            let finished = match state {
+                State::Ended(Outcome::Passed) => {
+                    let failure = output.captured().matcher.failure();
+                    output.result(id, failure, seconds)
+                }
+                State::Ended(Outcome::Failed) => {
+                    let failure = output.explained("it failed");
+                    Finished { fingerprint: None, ..output.result(id, Some(failure), seconds) }
+                }
+                State::Ended(outcome) => Finished::new(id, outcome, Some(seconds)),
+                State::Disabled | State::NeverStarted => continue,
+                State::Unknown(words) => {
+                    log::error!(
+                        "{id} has no result: its GoogleTest, which tells no version, reports {words}; we know the \
+                         reports of {KNOWN_VERSIONS}"
+                    );
+                    self.cases[at].is_unreadable = true;
+                    continue;
+                }
+            };
+            self.record(at, finished);
+        }
+    }
+
     /// What has gone wrong while no case ran, if anything has.
     fn problem(&mut self, exit: Exit, expiry: Option<&str>, has_ended_in_case: bool) -> Option<String> {
         let usual = if self.has_failed_case { 1 } else { 0 };
@@ -180,6 +231,12 @@ impl Follower for Transcript {
     }
 
     fn end(&mut self, exit: Exit, expiry: Option<&str>) -> Vec<usize> {
+        let is_quiet =
+            self.announced.is_none() && self.running.is_none() && self.cases.iter().all(|case| case.outcome.is_none());
+        match is_quiet.then(|| report::take(&self.report)).flatten() {
+            Some(reported) => self.read_report(reported),
+            None => drop(std::fs::remove_file(&self.report)),
+        }
         let problem = self.problem(exit, expiry, self.running.is_some());
         if let Some(mut case) = self.running.take() {
             let crash = || case.output.explained(&format!("the program {}", ledger::describe(exit)));
@@ -200,7 +257,9 @@ impl Follower for Transcript {
             && self.announced == Some(enabled)
             && self.cases.iter().all(|case| case.outcome.is_none());
         let (mut unstarted, mut results) = (Vec::new(), Vec::new());
-        for (at, case) in self.cases.iter().enumerate().filter(|(_, case)| case.outcome.is_none()) {
+        for (at, case) in
+            self.cases.iter().enumerate().filter(|(_, case)| case.outcome.is_none() && !case.is_unreadable)
+        {
             if goes_on && !is_in_set_up(case) {
                 unstarted.push(at);
             } else if is_all_skipped || naming::is_disabled(&case.name) {
