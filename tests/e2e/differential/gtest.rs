@@ -13,6 +13,11 @@ fn odd_suites_give_the_same() {
         ..Suite::default()
     };
     let red = Suite { is_red: true, ..green };
+    let failed_set_up = match ci.sh("DO_suite=fail ./cases").code() {
+        // GoogleTest 1.10 prints the failure, and goes on as if there were none.
+        0 => Suite { refused: Some("failed outside any case"), ..green },
+        _ => Suite { runs: "a b d", may_differ: "c", ..red },
+    };
     let suites = [
         Suite { name: "a skip", prelude: "export DO_a=skip", ..green },
         Suite { name: "a wrapper", config: "runner = 'gtest'\ntargets = ['cases']\ncommand = 'env A=b'", ..green },
@@ -36,13 +41,7 @@ fn odd_suites_give_the_same() {
             retried: "a",
             ..red
         },
-        Suite {
-            name: "a failed SetUpTestSuite",
-            prelude: "export DO_suite=fail",
-            runs: "a b d",
-            may_differ: "c",
-            ..red
-        },
+        Suite { name: "a failed SetUpTestSuite", prelude: "export DO_suite=fail", ..failed_set_up },
         Suite {
             name: "a crash in SetUpTestSuite",
             prelude: "export DO_suite=abort",
