@@ -73,6 +73,11 @@ fn odd_endings_and_profiles_give_what_nextest_gives() {
     let up = r#"echo DB=up >>"$NEXTEST_ENV""#;
     let own_report = "[store]\ndir = 'target/elsewhere'\n[profile.ci]\nretries = 1\njunit.path = 'results'";
     let strict = "[profile.default]\nretries = 1\nflaky-result = 'fail'";
+    // An older nextest ignores that key.
+    let strictly = match Sandbox::new().sh("cargo-nextest nextest run --help | grep flaky-result").code() {
+        0 => Suite { flakes: true, ..red("flakes that fail", "export DO_a=flake") },
+        _ => green("flakes that cannot be made to fail", "export DO_a=flake"),
+    };
     let in_ci =
         |suite: Suite<'static>, config| Suite { plain: "cargo nextest run -P ci --no-fail-fast", config, ..suite };
     compare(&[
@@ -86,7 +91,7 @@ fn odd_endings_and_profiles_give_what_nextest_gives() {
             Suite { runs: "a a b c o", ..green("its own retries", "export DO_a=flake") },
         ),
         ("", Suite { runs: "a a b c o", ..red("its own retries in vain", "export DO_a=fail NEXTEST_RETRIES=1") }),
-        (strict, Suite { runs: "a a b c o", flakes: true, ..red("flakes that fail", "export DO_a=flake") }),
+        (strict, Suite { runs: "a a b c o", ..strictly }),
         (&slow, red("a timeout", "export DO_a=hang")),
         ("", green("a leak", "export DO_a=leak")),
         (leak, red("a leak that fails", "export DO_a=leak")),
