@@ -22,7 +22,7 @@ use plan::rules::Feature;
 use results::journal::{Finished, JournalEntry};
 
 use self::definition::Definition;
-use self::selection::Selection;
+use self::selection::{LIST_NAMES, Selection, as_words};
 use self::transcript::Transcript;
 use crate::deps::{self, DepsFile, Paths};
 use crate::exchange::Exchange;
@@ -37,8 +37,6 @@ use crate::supervisor::Supervisor;
 const PROGRAM: &[&str] = &["ctest"];
 /// ctest looks through all its waiting tests each time that one ends.
 const MOST_TESTS: usize = 2000;
-/// Without `-FA`, a listing has tests that `-I` does not count.
-const LIST_NAMES: &[&str] = &["-N", "-FA", ".*"];
 const DESCRIBE: &[&str] = &["--show-only=json-v1", "-FA", ".*"];
 const KNOWN_VERSIONS: &str = "3.20 to 4.5";
 const TESTS_FAILED: u8 = 8;
@@ -95,10 +93,6 @@ impl Runner for Ctest {
         let expression = format!("^{expression}$");
         Some(format!("{}{dir} --output-on-failure -R {}", command.unwrap_or("ctest"), shell(&expression)))
     }
-}
-
-fn as_words(own: &[&str]) -> Vec<OsString> {
-    own.iter().map(OsString::from).collect()
 }
 
 fn words(source: &Source, own: &[&str]) -> Result<Vec<OsString>> {

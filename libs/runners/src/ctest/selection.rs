@@ -7,9 +7,10 @@ use std::ffi::OsString;
 use common::{IoContext, Result};
 
 use super::listing::{self, Described};
-use super::{LIST_NAMES, as_words};
 use crate::exchange::Exchange;
 
+/// Without `-FA`, a listing has tests that `-I` does not count.
+pub const LIST_NAMES: &[&str] = &["-N", "-FA", ".*"];
 /// The last `-I` stands, so ours replaces the project's, which the plan has applied already.
 const EVERY_NUMBER: &[&str] = &["-I", "1,,1"];
 /// Under `--union`, ctest adds what `-R` matches to what `-I` names.
@@ -27,6 +28,10 @@ pub struct Selection {
 
 /// Gives what ctest prints with these arguments.
 pub type Ask<'f> = &'f dyn Fn(&[OsString]) -> Result<String>;
+
+pub fn as_words(own: &[&str]) -> Vec<OsString> {
+    own.iter().map(OsString::from).collect()
+}
 
 impl Selection {
     pub fn of(wanted: &HashSet<&str>, exchange: &Exchange, ask: Ask) -> Result<Self> {
