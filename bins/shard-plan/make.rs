@@ -16,7 +16,7 @@ use plan::select::{self, Choice, Selection};
 use plan::{Estimates, Plan, Request};
 use store::builds::BuildDir;
 
-use crate::{configuration, reuse, summary};
+use crate::{configuration, summary};
 
 /// Plan the build's shards.
 #[derive(FromArgs, ArgsInfo)]

@@ -18,7 +18,7 @@ use store::builds::{BuildDir, NeedsWatch, Owner, rerun, start};
 
 use crate::execute::{Execution, FixedList, Task};
 use crate::{choice, run_all, work};
-use runners::Stop;
+use exec::Stop;
 
 /// Run a shard: the one named, the CI system's node, or all on this machine.
 #[derive(FromArgs, ArgsInfo)]
@@ -62,12 +62,12 @@ pub fn run(args: Args, command: Vec<OsString>) -> Result<Exit> {
     sys::signal::catch();
     if args.all {
         start::check_commit(&stages)?;
-        start::check_command(&build, &stages, &command)?;
+        crate::given_command::check(&build, &stages, &command)?;
         return run_all::run(&build, &plans, &stages, args.jobs, &command);
     }
     let meant: Vec<_> =
         stages.iter().copied().filter(|(_, it)| args.shard.as_ref().is_none_or(|name| may_name(it, name))).collect();
-    start::check_command(&build, &meant, &command)?;
+    crate::given_command::check(&build, &meant, &command)?;
     // How many shards reuse leaves is not known to whoever starts the machines.
     let has_reused = meant.iter().any(|(_, stage)| !stage.reuse.reused.is_empty());
     let found = match &args.shard {

@@ -14,8 +14,8 @@ use store::builds::BuildDir;
 use sys::child::{Child, GRACE, Spec};
 
 use crate::execute::{Task, cleanup};
-use runners::memory;
-use runners::relay::Relay;
+use exec::memory;
+use exec::relay::Relay;
 
 /// A shard stops its own tree and runs its `cleanup`, which we must not cut short.
 const PATIENCE: Duration = cleanup::LONGEST_LIMIT.saturating_add(Duration::from_secs(60));

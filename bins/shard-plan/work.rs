@@ -16,7 +16,7 @@ use store::builds::{BuildDir, NeedsWatch, QueueView, rerun, start};
 use crate::agent;
 use crate::execute::Task;
 use common::storage::persist;
-use runners::Stop;
+use exec::Stop;
 
 /// Be one of any number of agents that share the plan's tests, until nothing is left.
 #[derive(FromArgs, ArgsInfo)]
@@ -54,7 +54,7 @@ pub fn run(args: Args, command: Vec<OsString>) -> Result<Exit> {
     let stages =
         crate::choice::stages(&plans, Narrowing { platforms: args.platform, stages: args.stage }, args.if_planned)?;
     start::check_commit(&stages)?;
-    start::check_command(&build, &stages, &command)?;
+    crate::given_command::check(&build, &stages, &command)?;
     rerun::for_a_new_attempt(&build, &plans, &stages)?;
     let (attempt, reruns, mut served) = (settings::attempt()?, build.reruns()?, Vec::new());
     build

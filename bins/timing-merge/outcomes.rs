@@ -7,12 +7,12 @@ use common::settings::{self, BuildId};
 use common::{checkout, digest};
 use history::outcomes::{Branch, Observed};
 use plan::Plan;
-use results::cause;
-use results::fingerprint::Fingerprint;
+use reports::cause;
+use reports::fingerprint::Fingerprint;
+use reports::junit::Case;
 use results::journal::{JournalEntry, Run};
 use results::verdict::{Facts, Recorded, Status, Verdict};
 use results::{Outcome, provenance};
-use runners::junit::Case;
 
 const EDITS: &str = "no outcomes are recorded from a checkout with uncommitted edits";
 

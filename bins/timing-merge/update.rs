@@ -138,7 +138,7 @@ fn of_build(build: &BuildDir, platform: Option<&Name>) -> Result<Findings> {
     if let Some(platform) = platform {
         report::narrow(&mut verdict, platform)?;
     }
-    store::reuse::learn(build, facts, platform)?;
+    reuse::learn(build, facts, platform)?;
     let over = runs_that_are_over(facts);
     // A cancelled run may have cut tests short.
     let is_cancelled = |run: &Run| run.end.as_ref().is_some_and(|end| end.cancelled.is_some());

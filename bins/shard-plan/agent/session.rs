@@ -11,8 +11,8 @@ use sys::child::Spec;
 
 use crate::execute::{Breakdown, ClaimRequest, Execution, RunConclusion, Supply, Task};
 use common::storage::persist;
+use exec::{Stop, memory};
 use results::closing::Leaving;
-use runners::{Stop, memory};
 
 /// What a claim costs besides its round trips: a worker's question and our answer each wait for a poll.
 const LATENCY: f64 = 0.015;

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use common::{Error, Exit, IoContext, Result, settings, shell};
-use plan::config::{Config, OnFailure, Stage};
+use plan::config::{Config, OnFailure, StageConfig};
 use store::Root;
 use sys::atomic::{self, Access, Draft};
 
@@ -75,7 +75,7 @@ pub fn tools(config: &Config, findings: &mut Findings) {
     }
 }
 
-fn commands(stage: &Stage) -> impl Iterator<Item = (&'static str, &str)> {
+fn commands(stage: &StageConfig) -> impl Iterator<Item = (&'static str, &str)> {
     let (recipe, source) = (&stage.recipe, &stage.recipe.source);
     let runner = runners::table::of(source).ok().filter(|_| source.command.is_none()).and_then(|it| it.executable());
     let of_tests = [("runner", runner), ("collect", source.collect.as_deref()), ("command", source.command.as_deref())];

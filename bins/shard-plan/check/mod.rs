@@ -72,7 +72,7 @@ fn needs_outside_sets(config: &Config) -> Vec<String> {
     let (all, places) = (config.sets(), config::places_by_name(config.stages.iter().map(|stage| &stage.recipe)));
     for stage in &config.stages {
         let is_in =
-            |stage: &config::Stage, set: &str| stage.sets.is_empty() || stage.sets.iter().any(|it| &**it == set);
+            |stage: &config::StageConfig, set: &str| stage.sets.is_empty() || stage.sets.iter().any(|it| &**it == set);
         for need in stage.recipe.needs.iter().filter_map(|need| places.get(&**need)).map(|&at| &config.stages[at]) {
             if let Some(set) = all.iter().find(|set| is_in(stage, set) && !is_in(need, set)) {
                 let message = format!("needs {}, but runs without it in the set {set}", need.recipe.name);

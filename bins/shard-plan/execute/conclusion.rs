@@ -1,9 +1,9 @@
 //! How a run has come out.
 
 use common::{Exit, output, units};
+use exec::Stop;
 use results::journal::State;
 use results::ledger::Ledger;
-use runners::Stop;
 
 pub struct RunConclusion {
     pub exit: Exit,

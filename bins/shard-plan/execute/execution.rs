@@ -5,21 +5,22 @@ use std::time::Instant;
 
 use common::storage::persist;
 use common::{Exit, Result, output, settings, units};
+use exec::memory::{self, RunMemory};
+use exec::process::{ScriptFailure, supervise_script};
+use exec::{Call, Program, RunContext, Stop};
 use lease::Held;
 use plan::Planned;
 use plan::rules::TestRules;
 use results::journal::{End, JournalEntry, Run, State};
 use results::ledger::Ending;
-use runners::memory::{self, RunMemory};
-use runners::process::{ScriptFailure, supervise_script};
-use runners::{Call, Program, Runner, Stop, Supervisor};
-use store::reuse::Witness;
+use reuse::RunInputs;
+use runners::Runner;
 
 use super::conclusion::{Breakdown, RunConclusion};
 use super::failure_count::FailureCount;
+use super::live_run::LiveRun;
 use super::outputs::{self, Outputs};
 use super::recorder::Recorder;
-use super::supervision::Supervision;
 use super::supply::Supply;
 use super::task::{GATHERED, LOGS, Task};
 use super::watch::Watch;
@@ -35,7 +36,7 @@ pub struct Execution<'a, 's> {
     outputs: Outputs,
     /// The runs of its needs whose outputs it gets.
     gathered: Vec<Run>,
-    supervision: Supervision<'a, 's>,
+    live: LiveRun<'a, 's>,
     failure: Failure,
     began: Instant,
 }
@@ -91,7 +92,7 @@ impl<'a, 's> Execution<'a, 's> {
         variables.extend(recipe.handoff.as_ref().map(|_| ("SHARDYARD_BOARDS", boards.join(" ").into())));
         let outputs = Outputs::before_run(outputs::patterns(recipe, &variables, task.build.path())?);
         let tool_logs = ToolLogs::before_run(&recipe.logs, &variables, task.build.path());
-        let supervision = Supervision::new(
+        let live = LiveRun::new(
             Recorder::new(dir, task.stage),
             watch,
             FailureCount::new(task, &run),
@@ -109,7 +110,7 @@ impl<'a, 's> Execution<'a, 's> {
             tool_logs,
             outputs,
             gathered,
-            supervision,
+            live,
             failure,
             began: Instant::now(),
         })
@@ -125,22 +126,22 @@ impl<'a, 's> Execution<'a, 's> {
         if let Err(error) = self.work() {
             error.log();
             (self.failure.status, self.failure.breakdown) = (error.exit, Some(Breakdown::Unfit));
-            self.supervision.record(vec![JournalEntry::Cut(error.message)]);
-            self.supervision.recorder.seal().unwrap_or_else(|error| error.log());
+            self.live.record(vec![JournalEntry::Cut(error.message)]);
+            self.live.recorder.seal().unwrap_or_else(|error| error.log());
         }
         if let Err(error) = self.keep_outputs() {
             error.log();
             self.failure.status = if self.failure.status == Exit::Done { error.exit } else { self.failure.status };
-            self.supervision.record(vec![JournalEntry::Problem(error.message)]);
-            self.supervision.recorder.seal().unwrap_or_else(|error| error.log());
+            self.live.record(vec![JournalEntry::Problem(error.message)]);
+            self.live.recorder.seal().unwrap_or_else(|error| error.log());
         }
-        let stop = self.supervision.watch.stop.clone();
-        let passed = stop.is_none() && self.supervision.recorder.ledger.has_passed();
-        let is_unreported = self.supervision.recorder.ledger.is_blank()
-            && self.supervision.recorder.ledger.problems.is_empty()
+        let stop = self.live.watch.stop.clone();
+        let passed = stop.is_none() && self.live.recorder.ledger.has_passed();
+        let is_unreported = self.live.recorder.ledger.is_blank()
+            && self.live.recorder.ledger.problems.is_empty()
             && self.task.stage.recipe.source.runner.is_none();
         let exit = match (&stop, self.failure.status) {
-            (Some(_), _) if self.supervision.failures.is_to_blame => Exit::No,
+            (Some(_), _) if self.live.failures.is_to_blame => Exit::No,
             (Some(stop), _) => stop.exit(),
             _ if passed => Exit::Done,
             // The command is the user's own, and may be meant only to take its list; the report will not be green.
@@ -154,12 +155,12 @@ impl<'a, 's> Execution<'a, 's> {
 
     /// After a signal there is no time for it, and after a lost lease the work is another's.
     fn keep_outputs(&self) -> Result<()> {
-        let must_go = matches!(self.supervision.watch.stop, Some(Stop::Signal(_) | Stop::Lost));
+        let must_go = matches!(self.live.watch.stop, Some(Stop::Signal(_) | Stop::Lost));
         if must_go || self.task.stage.recipe.outputs.is_empty() {
             return Ok(());
         }
-        let has_passed = self.supervision.watch.stop.is_none() && self.supervision.recorder.ledger.has_passed();
-        self.supervision.recorder.dir.keep_outputs(&self.outputs.written(&self.task.stage.recipe, has_passed)?)
+        let has_passed = self.live.watch.stop.is_none() && self.live.recorder.ledger.has_passed();
+        self.live.recorder.dir.keep_outputs(&self.outputs.written(&self.task.stage.recipe, has_passed)?)
     }
 
     /// Fills `$SHARDYARD_INPUTS`.
@@ -167,7 +168,7 @@ impl<'a, 's> Execution<'a, 's> {
         if self.task.stage.recipe.needs.is_empty() {
             return Ok(());
         }
-        self.task.build.gather(&self.gathered, &self.supervision.recorder.dir.dir(GATHERED)?)
+        self.task.build.gather(&self.gathered, &self.live.recorder.dir.dir(GATHERED)?)
     }
 
     fn work(&mut self) -> Result<()> {
@@ -176,16 +177,16 @@ impl<'a, 's> Execution<'a, 's> {
         if let Some(step) = &recipe.step {
             self.script("the step", step, &recipe.rules, recipe.retries)?;
         }
-        self.supervision.witness = Witness::begin(self.task.plan, self.task.stage, &self.run);
+        self.live.inputs = RunInputs::begin(self.task.plan, self.task.stage, &self.run);
         let mut again = Vec::new();
         // A broken agent must not swallow the whole queue.
         while recipe.step.is_none()
-            && self.supervision.must_stop().is_none()
+            && self.live.must_stop().is_none()
             && (!again.is_empty() || self.failure.breakdown.is_none())
         {
             let tests = if again.is_empty() {
                 let workers = recipe.workers as usize;
-                self.supervision.claim(workers, memory::whole_room(self.supervision.memory().budget, workers))?
+                self.live.claim(workers, memory::whole_room(self.live.memory().budget, workers))?
             } else {
                 std::mem::take(&mut again)
             };
@@ -195,12 +196,12 @@ impl<'a, 's> Execution<'a, 's> {
             for part in self.runner.split_into_calls(tests) {
                 again.extend(self.call(&part)?);
             }
-            if !again.is_empty() && self.supervision.must_stop().is_none() {
+            if !again.is_empty() && self.live.must_stop().is_none() {
                 log::info!("{}: starting the runner again, for {}", self.name(), output::count(again.len(), "test"));
             }
         }
         match &recipe.after {
-            Some(after) if self.supervision.must_stop().is_none() && self.supervision.recorder.ledger.has_passed() => {
+            Some(after) if self.live.must_stop().is_none() && self.live.recorder.ledger.has_passed() => {
                 self.script("`after`", after, &TestRules { ignores_simulator_errors: true, ..TestRules::default() }, 0)
             }
             _ => self.settle_timeout(),
@@ -209,56 +210,54 @@ impl<'a, 's> Execution<'a, 's> {
 
     /// One start of the runner. Gives the tests that need another.
     fn call(&mut self, tests: &[&'a Planned]) -> Result<Vec<&'a Planned>> {
-        self.supervision.recorder.ledger.give(tests);
-        if self.supervision.must_stop().is_some() {
+        self.live.recorder.ledger.give(tests);
+        if self.live.must_stop().is_some() {
             return Ok(Vec::new());
         }
-        let (began, measured) = (Instant::now(), self.supervision.recorder.ledger.measured);
-        let exit =
-            self.runner.run(Call { stage: self.task.stage, program: &self.program, tests }, &mut self.supervision)?;
+        let (began, measured) = (Instant::now(), self.live.recorder.ledger.measured);
+        let exit = self.runner.run(Call { stage: self.task.stage, program: &self.program, tests }, &mut self.live)?;
         let recipe = &self.task.stage.recipe;
         if !self.runner.takes_claims_while_running() {
-            let busy = (self.supervision.recorder.ledger.measured - measured)
-                / f64::from(recipe.workers).min(tests.len() as f64);
+            let busy =
+                (self.live.recorder.ledger.measured - measured) / f64::from(recipe.workers).min(tests.len() as f64);
             let idle = (began.elapsed().as_secs_f64() - busy).max(0.0);
-            self.supervision.note_start_up(idle);
+            self.live.note_start_up(idle);
         }
-        if !self.supervision.is_stopped() {
+        if !self.live.is_stopped() {
             let is_usual = self.runner.means_failed_tests(exit);
-            let findings = self.supervision.recorder.ledger.findings(Ending::Exited(exit, is_usual));
+            let findings = self.live.recorder.ledger.findings(Ending::Exited(exit, is_usual));
             let is_cut = findings.iter().any(|entry| matches!(entry, JournalEntry::Cut(_)));
-            if self.supervision.recorder.ledger.is_unfit() || (is_cut && matches!(exit.code(), 126 | 127)) {
+            if self.live.recorder.ledger.is_unfit() || (is_cut && matches!(exit.code(), 126 | 127)) {
                 self.failure.breakdown = Some(Breakdown::Unfit);
             } else if is_cut {
                 self.failure.breakdown = Some(Breakdown::Crashed);
             }
             self.failure.status = if exit == Exit::Done { self.failure.status } else { exit };
-            self.supervision.record(findings);
-            if let Some(why) = self.supervision.recorder.ledger.count_crashes() {
+            self.live.record(findings);
+            if let Some(why) = self.live.recorder.ledger.count_crashes() {
                 self.failure.breakdown = Some(Breakdown::Crashed);
-                self.supervision.record(vec![JournalEntry::Cut(why)]);
+                self.live.record(vec![JournalEntry::Cut(why)]);
             }
         }
         self.settle_timeout()?;
-        self.supervision.recorder.seal()?;
-        Ok(self.supervision.recorder.ledger.again(recipe.retries))
+        self.live.recorder.seal()?;
+        Ok(self.live.recorder.ledger.again(recipe.retries))
     }
 
     fn settle_timeout(&mut self) -> Result<()> {
-        if self.supervision.watch.stop == Some(Stop::TimedOut) {
+        if self.live.watch.stop == Some(Stop::TimedOut) {
             let limit = units::show_seconds(self.task.stage.recipe.timeout_seconds.unwrap_or_default());
-            let findings = self.supervision.recorder.ledger.findings(Ending::TimedOut(&limit));
-            self.supervision.record(findings);
+            let findings = self.live.recorder.ledger.findings(Ending::TimedOut(&limit));
+            self.live.record(findings);
         }
-        self.supervision.recorder.seal()
+        self.live.recorder.seal()
     }
 
     /// Runs shell text that has no tests.
     fn script(&mut self, what: &str, text: &str, rules: &TestRules, retries: u32) -> Result<()> {
         for left in (0..=retries).rev() {
-            let failure = supervise_script(&mut self.supervision, text, rules)?;
-            let Some(ScriptFailure { exit, what: how, output }) = failure.filter(|_| !self.supervision.is_stopped())
-            else {
+            let failure = supervise_script(&mut self.live, text, rules)?;
+            let Some(ScriptFailure { exit, what: how, output }) = failure.filter(|_| !self.live.is_stopped()) else {
                 break;
             };
             let failure = format!("{what} {how}");
@@ -267,8 +266,7 @@ impl<'a, 's> Execution<'a, 's> {
                 self.gather()?;
             } else {
                 self.failure.status = exit;
-                self.supervision
-                    .record(vec![JournalEntry::Problem(format!("{failure}\n{output}").trim_end().to_owned())]);
+                self.live.record(vec![JournalEntry::Problem(format!("{failure}\n{output}").trim_end().to_owned())]);
             }
         }
         self.settle_timeout()
@@ -277,27 +275,27 @@ impl<'a, 's> Execution<'a, 's> {
     /// Keeps the logs of a failure, says how it went, records the end, and cleans up.
     pub fn end(mut self, conclusion: &RunConclusion) -> Result<()> {
         let cancelled = conclusion.why_cancelled();
-        if conclusion.passed && self.supervision.recorder.ledger.with_state(State::Failed).is_empty() {
+        if conclusion.passed && self.live.recorder.ledger.with_state(State::Failed).is_empty() {
             let _ = std::fs::remove_dir(&self.logs);
-        } else if cancelled.is_none() || self.supervision.failures.is_to_blame {
+        } else if cancelled.is_none() || self.live.failures.is_to_blame {
             self.tool_logs.keep(&self.logs);
         }
-        if let Some(witness) = self.supervision.witness.take() {
-            witness.end(self.task.build, &self.run, conclusion.stop.is_some());
+        if let Some(inputs) = self.live.inputs.take() {
+            inputs.end(self.task.build, &self.run, conclusion.stop.is_some());
         }
         let _ = sys::remove::tree(&self.logs.with_file_name(GATHERED));
         self.share_files();
         let seconds = self.began.elapsed().as_secs_f64();
-        conclusion.log(&self.name(), &self.supervision.recorder.ledger, seconds);
+        conclusion.log(&self.name(), &self.live.recorder.ledger, seconds);
         self.run.end = Some(End {
             seconds,
             passed: conclusion.passed,
             cancelled,
-            coordination_seconds: self.supervision.supply.coordination(),
+            coordination_seconds: self.live.supply.coordination(),
         });
         let ended = persist(|| self.task.build.overtake_runs_ahead_of(&self.run.stage))
-            .and_then(|()| persist(|| self.supervision.recorder.dir.save(&self.run)))
-            .and_then(|()| self.supervision.supply.close(conclusion));
+            .and_then(|()| persist(|| self.live.recorder.dir.save(&self.run)))
+            .and_then(|()| self.live.supply.close(conclusion));
         self.clean_up();
         ended
     }
@@ -306,7 +304,7 @@ impl<'a, 's> Execution<'a, 's> {
     fn clean_up(&self) {
         let Some(cleanup) = &self.task.stage.recipe.cleanup else { return };
         // One thing that cannot be cleared must not keep the next from being cleared.
-        let spec = common::shell::plain().args(["-c", "--", cleanup]).envs(self.supervision.variables.clone());
+        let spec = common::shell::plain().args(["-c", "--", cleanup]).envs(self.live.variables.clone());
         if let Err(what) = cleanup::run(spec, self.task.stage.recipe.timeout_seconds) {
             log::warn!("{}: `cleanup` {what}", self.name());
         }
@@ -314,7 +312,7 @@ impl<'a, 's> Execution<'a, 's> {
     }
 
     fn share_files(&self) {
-        super::secrets::hide_in_files(self.supervision.recorder.dir.path());
-        self.supervision.recorder.dir.share();
+        super::secrets::hide_in_files(self.live.recorder.dir.path());
+        self.live.recorder.dir.share();
     }
 }

@@ -42,7 +42,7 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    /// See [`runners::Supervisor::lend_journal`].
+    /// See [`exec::RunContext::lend_journal`].
     pub fn lend_journal(&mut self, path: &Path) -> Result<()> {
         let journal = self.journal.insert(persist(|| self.dir.journal())?);
         self.is_linked = std::fs::hard_link(journal.path(), path).is_ok();

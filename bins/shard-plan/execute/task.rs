@@ -4,8 +4,9 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use common::Result;
+use exec::Program;
 use plan::{Plan, Stage};
-use runners::{Program, Runner};
+use runners::Runner;
 use store::builds::BuildDir;
 
 /// Directories in a run's own.

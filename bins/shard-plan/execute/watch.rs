@@ -3,9 +3,9 @@
 use std::time::{Duration, Instant};
 
 use common::{Error, Result, settings};
+use exec::Stop;
 use lease::Held;
 use plan::config::Recipe;
-use runners::Stop;
 use store::Root;
 use store::builds::BuildDir;
 use store::jobs::{Member, Owned};

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use history::precedents::{Label, Origin};
-use results::cause::{self, Explanation};
+use reports::cause::{self, Explanation};
 use results::excuse::Excuse;
 use results::reuse::FAILED_AUDIT;
 use serde::Serialize;

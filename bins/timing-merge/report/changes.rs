@@ -1,8 +1,8 @@
 //! What earlier builds add to a report.
 
 use history::precedents::{Label, Origin, Precedents};
+use reports::fingerprint::Fingerprint;
 use results::excuse::Excuse;
-use results::fingerprint::Fingerprint;
 use results::journal::State;
 
 use super::summary::{Mention, Summary};

@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use common::{escape, text};
 use plan::Planned;
-use results::cause::{Findings, Kind};
+use reports::cause::{Findings, Kind};
 use serde::Serialize;
 
 /// The first errors of a log are the ones that explain the rest.
@@ -55,7 +55,7 @@ impl LogErrors {
 
 /// The logs below `dir`, those that explain most first. One that cannot be read is left out: it must not hide the verdict.
 pub fn scan(dir: &Path) -> Vec<Rc<LogErrors>> {
-    let files = runners::junit::files::files_below(dir, "").inspect_err(|why| log::warn!("{why}")).unwrap_or_default();
+    let files = reports::junit::files::files_below(dir, "").inspect_err(|why| log::warn!("{why}")).unwrap_or_default();
     let errors_of = |path: &Path| {
         let read = File::open(path).and_then(text::utf8).and_then(errors_in);
         let log = read.inspect_err(|why| log::warn!("cannot read {path:?}: {why}")).ok()?;

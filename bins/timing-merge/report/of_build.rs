@@ -5,9 +5,9 @@ use std::rc::Rc;
 
 use history::outcomes::Outcomes;
 use history::precedents::{Origin, Precedents};
-use history::spelling;
 use plan::Planned;
 use plan::config::distinct;
+use reports::spelling;
 use results::Outcome;
 use results::journal::{JournalEntry, State};
 use results::provenance;

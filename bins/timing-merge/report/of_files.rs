@@ -6,10 +6,10 @@ use common::output::count;
 use common::progress::Progress;
 use common::{Error, Result};
 use history::precedents::Precedents;
+use reports::junit::Case;
 use results::Outcome;
 use results::journal::State;
 use results::verdict::Status;
-use runners::junit::Case;
 use store::reports::Source;
 
 use super::causes::Reported;

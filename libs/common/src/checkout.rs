@@ -76,6 +76,17 @@ pub fn ignored() -> Vec<PathBuf> {
     listed.unwrap_or_default().split_terminator('\0').map(PathBuf::from).collect()
 }
 
+/// The working directory, and the outermost checkout that holds it; or else itself again.
+pub fn directories() -> &'static (PathBuf, PathBuf) {
+    static FOUND: OnceLock<(PathBuf, PathBuf)> = OnceLock::new();
+    FOUND.get_or_init(|| {
+        let here = std::env::current_dir().unwrap_or_default();
+        let top = here.ancestors().filter(|dir| dir.parent().is_some() && dir.join(".git").exists()).last();
+        let top = top.unwrap_or(&here).to_owned();
+        (here, top)
+    })
+}
+
 /// What git prints; `None` if it is missing or fails, as outside a checkout.
 fn git(args: &[&str]) -> Option<String> {
     let output = Spec::new("git").args(args).capture(GIT_LIMIT).ok()?;

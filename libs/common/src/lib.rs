@@ -9,7 +9,6 @@ mod error;
 pub mod escape;
 mod exit;
 pub mod glob;
-pub mod input_files;
 pub mod names;
 pub mod output;
 pub mod progress;
@@ -26,3 +25,14 @@ pub mod versioned;
 
 pub use error::{Error, IoContext, Result};
 pub use exit::Exit;
+
+/// Each item once, in order of first mention. For short lists.
+pub fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut kept = Vec::new();
+    for item in items {
+        if !kept.contains(&item) {
+            kept.push(item);
+        }
+    }
+    kept
+}

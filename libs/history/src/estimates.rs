@@ -6,9 +6,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::keys::KeyMap;
-use crate::spelling::{bare_names, canonical, holders, kin, names_a_file, without_group};
 use crate::times::{History, Times};
+use reports::keys::KeyMap;
+use reports::spelling::{bare_names, canonical, holders, kin, names_a_file, without_group};
 
 /// Every test's time when nothing is known, which balances by count.
 pub const COLD_MICROS: u64 = 1_000_000;

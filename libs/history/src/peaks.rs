@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use plan::Stage;
 
-use crate::spelling::kin;
 use crate::times::History;
+use reports::spelling::kin;
 
 /// Gives the tests of a stage with `memory` what has been learned of them.
 pub fn expect(history: &History, stage: &mut Stage) {

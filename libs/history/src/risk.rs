@@ -25,7 +25,7 @@ pub fn of_stages(
     selection: &Selection,
 ) -> plan::Risks {
     let trunk = config.trunk.as_deref();
-    let of_stage = |(stage, taken): (&plan::config::Stage, &Vec<u32>)| {
+    let of_stage = |(stage, taken): (&plan::config::StageConfig, &Vec<u32>)| {
         if stage.recipe.order != Order::Risk || taken.is_empty() {
             return Vec::new();
         }

@@ -2,7 +2,7 @@
 
 use argh::FromArgs;
 use common::{Error, Result, digest, output};
-use plan::config::{Config, Shards, Stage};
+use plan::config::{Config, Shards, StageConfig};
 use serde_json::{Value, json};
 
 use crate::format::{Comment, HASH_COMMENT, HTML_COMMENT, SLASH_COMMENT};
@@ -98,7 +98,7 @@ fn options(text: &str) -> Result<Options> {
 }
 
 /// One line that changes whenever the stage does. Of users' text it shows only names, which are safe in any comment.
-fn summary(stage: &Stage) -> String {
+fn summary(stage: &StageConfig) -> String {
     let recipe = &stage.recipe;
     let work = match stage.shards {
         _ if recipe.step.is_some() => "a step".to_owned(),
@@ -112,9 +112,9 @@ fn summary(stage: &Stage) -> String {
 }
 
 /// Defaults are left out, so that a release that adds a key does not make every block drift.
-fn fingerprint(stage: &Stage) -> String {
-    let describe = |stage: &Stage| {
-        let Stage {
+fn fingerprint(stage: &StageConfig) -> String {
+    let describe = |stage: &StageConfig| {
+        let StageConfig {
             recipe,
             line: _,
             key_lines: _,
@@ -130,7 +130,7 @@ fn fingerprint(stage: &Stage) -> String {
         json!({ "recipe": recipe, "sets": sets, "tags": tags, "paths": paths, "shards": shards, "setups": setups,
                 "allow_empty": allow_empty })
     };
-    let plain = Stage::plain(stage.recipe.name.clone(), stage.recipe.platform.clone(), Default::default());
+    let plain = StageConfig::plain(stage.recipe.name.clone(), stage.recipe.platform.clone(), Default::default());
     digest::of(differences(&describe(stage), &describe(&plain)).as_bytes())[..8].to_owned()
 }
 

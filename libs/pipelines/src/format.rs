@@ -1,7 +1,7 @@
 //! What a CI system's module says of each of its formats.
 
 use common::Result;
-use plan::config::Stage;
+use plan::config::StageConfig;
 
 use crate::pipeline::Pipeline;
 use crate::yaml::Yaml;
@@ -31,7 +31,7 @@ pub enum Content {
     Configuration,
 }
 
-type DescribeStages = fn(&[&Stage]) -> Vec<String>;
+type DescribeStages = fn(&[&StageConfig]) -> Vec<String>;
 
 #[derive(Clone, Copy)]
 pub struct Format {

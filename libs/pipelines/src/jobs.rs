@@ -11,7 +11,7 @@ const SPARE_MINUTES: u64 = 15;
 const LONGEST_ID: usize = 80;
 
 /// A stage, as a plan or the configuration has it.
-pub struct Stage<'a> {
+pub struct JobStage<'a> {
     pub recipe: &'a Recipe,
     /// Whether the command line asks for it.
     pub is_shown: bool,
@@ -105,13 +105,13 @@ struct Pool {
 }
 
 /// With `agents`, each pool of test stages gets that many. `flag` follows `run` and `work` in every command.
-pub fn arrange<'a>(stages: &[Stage<'a>], agents: Option<u32>, flag: &str) -> Jobs<'a> {
+pub fn arrange<'a>(stages: &[JobStage<'a>], agents: Option<u32>, flag: &str) -> Jobs<'a> {
     let mut ids = Ids::default();
     let mut group_of = vec![0; stages.len()];
     let mut groups = Vec::new();
     for pool in pools(stages, agents.is_some()) {
         pool.stages.iter().for_each(|&at| group_of[at] = groups.len());
-        let own: Vec<&Stage> = pool.stages.iter().map(|&at| &stages[at]).collect();
+        let own: Vec<&JobStage> = pool.stages.iter().map(|&at| &stages[at]).collect();
         let names: Vec<&str> = own.iter().map(|stage| &*stage.recipe.name).collect();
         let name = if names.len() <= 3 { names.join("+") } else { format!("{}+{} more", names[0], names.len() - 1) };
         let fixed = own[0].shards.as_ref().filter(|_| agents.is_none() || own[0].recipe.step.is_some());
@@ -140,7 +140,7 @@ pub fn arrange<'a>(stages: &[Stage<'a>], agents: Option<u32>, flag: &str) -> Job
 
 /// The stages that have jobs, in order of their needs. One with no job hands its own needs to those that need it,
 /// and so does one with `always`, which passes their failure on.
-fn pools(stages: &[Stage], with_agents: bool) -> Vec<Pool> {
+fn pools(stages: &[JobStage], with_agents: bool) -> Vec<Pool> {
     let recipes: Vec<&Recipe> = stages.iter().map(|stage| stage.recipe).collect();
     let has_jobs = |at: usize| stages[at].is_shown && stages[at].shards.as_ref().is_none_or(|it| !it.is_empty());
     // Plans that were made from different configurations can need each other; a need that points ahead is dropped.
@@ -171,8 +171,8 @@ fn shard_job(Shard { name, load }: &Shard, flag: &str, ids: &mut Ids) -> Job {
     Job { name: name.clone(), id: ids.next(name), shard: Some(name.clone()), command, load: *load }
 }
 
-fn agent_jobs(pool: &str, stages: &[&Stage], agents: u32, flag: &str, ids: &mut Ids) -> Vec<Job> {
-    let tests = |stage: &&Stage| stage.shards.as_ref()?.iter().map(|it| Some(it.load?.tests)).sum::<Option<usize>>();
+fn agent_jobs(pool: &str, stages: &[&JobStage], agents: u32, flag: &str, ids: &mut Ids) -> Vec<Job> {
+    let tests = |stage: &&JobStage| stage.shards.as_ref()?.iter().map(|it| Some(it.load?.tests)).sum::<Option<usize>>();
     let useful = stages.iter().map(tests).sum::<Option<usize>>().unwrap_or(usize::MAX);
     let options: String = stages.iter().map(|stage| format!(" --stage {}", stage.recipe.name)).collect();
     let job = |number: usize| {
@@ -183,8 +183,8 @@ fn agent_jobs(pool: &str, stages: &[&Stage], agents: u32, flag: &str, ids: &mut 
 }
 
 /// One agent may be left with every shard of its stages.
-fn minutes(stages: &[&Stage], is_one_shard: bool) -> Option<u64> {
-    let seconds = |stage: &&Stage| {
+fn minutes(stages: &[&JobStage], is_one_shard: bool) -> Option<u64> {
+    let seconds = |stage: &&JobStage| {
         let shards = if is_one_shard { 1 } else { stage.shards.as_ref()?.len() };
         Some(stage.recipe.timeout_seconds? * f64::from(stage.recipe.retries + 1) * shards as f64)
     };
@@ -217,7 +217,7 @@ mod tests {
         let stages = config.stages.iter().map(|stage| {
             let shard = Shard { name: stage.recipe.shard_name(0), load: Some(Load { tests: 2, seconds: 1.0 }) };
             let shards = if stage.recipe.name.starts_with("empty") { vec![] } else { vec![shard] };
-            Stage { recipe: &stage.recipe, is_shown: true, shards: Some(shards) }
+            JobStage { recipe: &stage.recipe, is_shown: true, shards: Some(shards) }
         });
         let Jobs { groups, .. } = arrange(&stages.collect::<Vec<_>>(), agents, "");
         let show = |group: &Group| {

@@ -7,7 +7,7 @@ use plan::config::{self, Config, Narrowing, Recipe, Shards};
 use plan::{Plan, Rerun, select};
 
 use crate::format::{Body, Content, Format};
-use crate::jobs::{self, Jobs, Load, Shard, Stage};
+use crate::jobs::{self, JobStage, Jobs, Load, Shard};
 use crate::options::Options;
 use crate::pipeline::Pipeline;
 use crate::yaml::{Yaml, map};
@@ -48,7 +48,7 @@ impl Options {
         Narrowing { platforms: self.platform.clone(), stages: self.stage.clone() }
     }
 
-    fn pipeline<'a>(&'a self, stages: &[Stage<'a>], is_planned: bool) -> Result<Pipeline<'a>> {
+    fn pipeline<'a>(&'a self, stages: &[JobStage<'a>], is_planned: bool) -> Result<Pipeline<'a>> {
         let Jobs { groups, reports } =
             jobs::arrange(stages, self.agents, if is_planned { "" } else { " --if-planned" });
         Ok(Pipeline {
@@ -75,11 +75,12 @@ pub fn of_config(options: &Options, config: Config) -> Result<Rendered> {
 pub(crate) fn of_config_in(options: &Options, mut config: Config, is_block: bool) -> Result<Rendered> {
     config.ensure_stage(&options.platform);
     let is_shown = select::choose(&config, &options.set, &options.narrowing())?.planned;
-    let shown: Vec<&config::Stage> = config.stages.iter().zip(&is_shown).filter(|it| *it.1).map(|it| it.0).collect();
+    let shown: Vec<&config::StageConfig> =
+        config.stages.iter().zip(&is_shown).filter(|it| *it.1).map(|it| it.0).collect();
     if let Some(describe) = options.format.describe_stages {
         return Ok(Rendered { body: Body::Lines(describe(&shown)), warnings: Vec::new() });
     }
-    let stages: Vec<Stage> = config.stages.iter().zip(is_shown).map(configured).collect();
+    let stages: Vec<JobStage> = config.stages.iter().zip(is_shown).map(configured).collect();
     let pipeline = Pipeline { is_block, prepare: config.prepare.as_deref(), ..options.pipeline(&stages, false)? };
     let mut rendered = render(options.format, &pipeline)?;
     for stage in shown.iter().filter(|stage| stage.shards == Some(Shards::Auto) && options.agents.is_none()) {
@@ -89,14 +90,14 @@ pub(crate) fn of_config_in(options: &Options, mut config: Config, is_block: bool
     Ok(rendered)
 }
 
-fn configured((stage, is_shown): (&config::Stage, bool)) -> Stage<'_> {
+fn configured((stage, is_shown): (&config::StageConfig, bool)) -> JobStage<'_> {
     let count = match stage.shards {
         Some(Shards::Auto) => None,
         Some(Shards::Fixed(count)) => Some(count as usize),
         None => Some(1),
     };
     let shard = |index| Shard { name: stage.recipe.shard_name(index), load: None };
-    Stage { recipe: &stage.recipe, is_shown, shards: count.map(|count| (0..count).map(shard).collect()) }
+    JobStage { recipe: &stage.recipe, is_shown, shards: count.map(|count| (0..count).map(shard).collect()) }
 }
 
 pub fn of_plans(options: &Options, planned: &Planned) -> Result<Rendered> {
@@ -110,8 +111,8 @@ pub fn of_plans(options: &Options, planned: &Planned) -> Result<Rendered> {
             return Err(Error::usage("the plan has no stage of that set").hint("give `make` the same --set"));
         }
     }
-    let stages: Vec<Stage> = (all.iter().zip(is_shown))
-        .map(|(stage, is_shown)| Stage { recipe: &stage.recipe, is_shown, shards: Some(waiting(stage, planned)) })
+    let stages: Vec<JobStage> = (all.iter().zip(is_shown))
+        .map(|(stage, is_shown)| JobStage { recipe: &stage.recipe, is_shown, shards: Some(waiting(stage, planned)) })
         .collect();
 
     let mut pipeline = options.pipeline(&stages, true)?;

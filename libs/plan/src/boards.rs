@@ -2,7 +2,7 @@
 
 use common::{Error, names};
 
-use crate::config::{Config, Handoff, Stage};
+use crate::config::{Config, Handoff, StageConfig};
 use crate::inventory::Test;
 
 /// The boards that some of `tests` feed, in the order of `handoff`.
@@ -13,7 +13,11 @@ pub fn fed_by<'t>(handoff: &Handoff, tests: impl Iterator<Item = &'t Test> + Clo
 }
 
 /// An error for a board that none of the stage's `tests` is tagged with.
-pub fn untagged<'t>(config: &Config, stage: &Stage, tests: impl Iterator<Item = &'t Test> + Clone) -> Option<Error> {
+pub fn untagged<'t>(
+    config: &Config,
+    stage: &StageConfig,
+    tests: impl Iterator<Item = &'t Test> + Clone,
+) -> Option<Error> {
     let handoff = stage.recipe.handoff.as_ref().filter(|it| it.by_tag && tests.clone().next().is_some())?;
     let board = handoff.boards.iter().find(|board| !tests.clone().any(|test| test.has_tag(board)))?;
     let meant = names::nearest(board, tests.flat_map(|test| &test.traits().tags).map(String::as_str));

@@ -36,7 +36,7 @@ pub type Found<'a> = (&'a str, &'a [String]);
 
 /// Another stage that could take the same tests.
 pub(crate) struct Rival<'a> {
-    pub stage: &'a config::Stage,
+    pub stage: &'a config::StageConfig,
     /// It takes its tests away from the stage of the census.
     pub goes_first: bool,
     /// It is planned on the same platform, but may never start its runner, and so find nothing by itself.
@@ -57,12 +57,12 @@ impl Census {
     /// `others` are the listed tests that are not among the stage's `own`.
     pub(crate) fn new(
         config: &Config,
-        stage: &config::Stage,
+        stage: &config::StageConfig,
         rivals: &[Rival],
         own: &[&Test],
         others: &[&Test],
     ) -> Self {
-        let of_stage = |stage: &config::Stage, is_due| Rule {
+        let of_stage = |stage: &config::StageConfig, is_due| Rule {
             tags: stage.tags.as_ref().map(|(filter, _)| filter.clone()),
             paths: stage.paths.clone(),
             is_due,

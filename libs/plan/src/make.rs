@@ -50,7 +50,7 @@ pub struct Request<'a> {
 
 /// A stage's tests, gathered into units in an order that the inventory's cannot change.
 struct Work<'a> {
-    stage: &'a config::Stage,
+    stage: &'a config::StageConfig,
     tests: Vec<&'a Test>,
     times: Vec<Micros>,
     reuse: Option<&'a Reuse>,

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use common::{Result, digest};
 
-use crate::config::{Config, Stage};
+use crate::config::{Config, StageConfig};
 use crate::inventory::{MOST_TESTS, Test, Traits};
 use crate::make::Estimates;
 use crate::select::Selection;
@@ -58,7 +58,7 @@ pub fn expand(
 }
 
 /// `None` if no test has seeds. A group runs whole for each seed, so its members all get the highest count among them.
-fn seed_counts(stage: &Stage, tests: &[&Test]) -> Option<Vec<Option<u32>>> {
+fn seed_counts(stage: &StageConfig, tests: &[&Test]) -> Option<Vec<Option<u32>>> {
     let own_count =
         |test: &Test| test.traits().seeds.or(stage.recipe.rules.seeds).filter(|_| !test.traits().is_stand_in);
     tests.iter().find_map(|test| own_count(test))?;

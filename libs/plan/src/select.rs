@@ -7,7 +7,7 @@ use common::names::{self, Name};
 use common::{Error, Result, output};
 
 use crate::census::{self, Census, Rival};
-use crate::config::{self, Config, Narrowing, Stage, suggest};
+use crate::config::{self, Config, Narrowing, StageConfig, suggest};
 use crate::inventory::{self, Inclusion, Test};
 use crate::{boards, variants};
 
@@ -32,8 +32,9 @@ pub fn choose(config: &Config, sets: &[Name], narrowing: &Narrowing) -> Result<C
         return Err(in_file(Error::usage(format!("no stage is in the set {unknown}")).hint(suggest(unknown, &known))));
     }
     // A stage that names no set, such as lint, is part of every build.
-    let in_sets =
-        |stage: &Stage| sets.is_empty() || stage.sets.is_empty() || stage.sets.iter().any(|set| sets.contains(set));
+    let in_sets = |stage: &StageConfig| {
+        sets.is_empty() || stage.sets.is_empty() || stage.sets.iter().any(|set| sets.contains(set))
+    };
     let selected: Vec<bool> = config.stages.iter().map(in_sets).collect();
     let recipes: Vec<_> = config.stages.iter().filter(|stage| in_sets(stage)).map(|stage| &stage.recipe).collect();
     let mut left = narrowing.apply(&recipes).map_err(in_file)?.into_iter();
@@ -88,7 +89,7 @@ pub struct Selection {
 }
 
 struct Matcher<'a> {
-    stage: &'a Stage,
+    stage: &'a StageConfig,
     paths: Globs,
     sees: Option<&'a [bool]>,
 }
@@ -113,7 +114,7 @@ impl Matcher<'_> {
 pub fn select(config: &Config, choice: &Choice, pool: &Pool) -> Result<Selection, Vec<Error>> {
     let tests = &pool.tests;
     let matcher = |(stage, collection): (_, &Option<usize>)| {
-        let (stage, sees): (&Stage, _) = (stage, collection.map(|at| &pool.collections[at][..]));
+        let (stage, sees): (&StageConfig, _) = (stage, collection.map(|at| &pool.collections[at][..]));
         Ok(Matcher {
             stage,
             sees,
@@ -255,7 +256,7 @@ fn census_of(config: &Config, choice: &Choice, pool: &Pool, taken: &[Vec<u32>], 
     Some(census)
 }
 
-fn unknown_tag(stage: &Stage, known: &BTreeSet<&str>) -> Option<String> {
+fn unknown_tag(stage: &StageConfig, known: &BTreeSet<&str>) -> Option<String> {
     let tag = stage.tags.as_ref()?.0.tags().into_iter().find(|tag| !known.contains(tag))?;
     let meant = names::nearest(tag, known.iter().copied()).map(|meant| format!(" (did you mean {meant}?)"));
     Some(format!("no test has the tag {tag}{}", meant.unwrap_or_default()))

@@ -4,8 +4,8 @@ use plan::Stage;
 use serde::Serialize;
 
 use crate::Outcome;
-use crate::cause;
 use crate::journal::{Doubt, Finished};
+use reports::cause;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]

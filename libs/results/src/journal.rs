@@ -10,7 +10,7 @@ use common::versioned::Format;
 use serde::{Deserialize, Serialize};
 
 use crate::Outcome;
-use crate::fingerprint::Fingerprint;
+use reports::fingerprint::Fingerprint;
 
 /// One go at a shard, or one agent's session on a stage's queue.
 #[derive(Clone, Debug, Serialize, Deserialize)]

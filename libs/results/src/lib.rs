@@ -2,15 +2,12 @@
 //! Nothing here reads a clock, the environment, a disk or a process.
 
 pub mod admission;
-pub mod cause;
 pub mod closing;
 pub mod excuse;
 pub mod failure_limit;
-pub mod fingerprint;
 pub mod journal;
 pub mod ledger;
 pub mod needs;
-mod outcome;
 pub mod outlook;
 pub mod own_time;
 pub mod provenance;
@@ -18,5 +15,6 @@ pub mod queue;
 pub mod rerun;
 pub mod reuse;
 pub mod verdict;
+pub mod weigh;
 
-pub use outcome::{LONGEST_SECONDS, Outcome, check_seconds};
+pub use reports::{LONGEST_SECONDS, Outcome, check_seconds};

@@ -10,9 +10,9 @@ use plan::config::{Config, Source};
 use plan::inventory::{self, Inventory, Test};
 use plan::select::{Choice, Pool};
 
-use crate::exchange::Exchange;
-use crate::program::{Program, listing};
 use crate::table::{self, RUNNERS};
+use exec::exchange::Exchange;
+use exec::program::{Program, listing};
 
 pub struct Collected {
     pub pool: Pool,

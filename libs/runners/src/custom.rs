@@ -4,15 +4,16 @@ use std::time::Duration;
 
 use common::{Exit, Result};
 
-use crate::exchange::Tail;
-use crate::matching::Matcher;
-use crate::patterns::Patterns;
-use crate::process::supervise;
 use crate::pytest::events::deaths_outside_tests;
 use crate::pytest::rules::judged_entries;
-use crate::reports;
-use crate::runner::{Call, Runner};
-use crate::supervisor::Supervisor;
+use crate::recording;
+use crate::runner::Runner;
+use exec::Call;
+use exec::RunContext;
+use exec::exchange::Tail;
+use exec::patterns::Patterns;
+use exec::process::supervise;
+use reports::matching::Matcher;
 
 pub struct Custom;
 
@@ -21,7 +22,7 @@ impl Runner for Custom {
         "none"
     }
 
-    fn run<'a>(&self, call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
+    fn run<'a>(&self, call: Call<'a, '_>, run: &mut dyn RunContext<'a>) -> Result<Exit> {
         let tests = call.tests;
         let paths = run.paths(tests)?;
         // A carried copy of the pytest plug-in writes this.
@@ -36,7 +37,7 @@ impl Runner for Custom {
         })?;
         if told.is_empty() {
             let matcher = Matcher::new(tests.iter().map(|test| &*test.id));
-            reports::record_list(run, tests, exit, &paths.results, |case| matcher.find(case));
+            recording::record_list(run, tests, exit, &paths.results, |case| matcher.find(case));
         } else if !run.is_stopped() {
             run.record(deaths_outside_tests(&told, exit));
         }

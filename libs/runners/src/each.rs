@@ -8,10 +8,11 @@ use plan::rules::Feature;
 use results::journal::Finished;
 use sys::child::Spec;
 
-use crate::reports;
-use crate::runner::{Call, Runner};
-use crate::supervisor::Supervisor;
-use crate::worker_pool::{self, Ended, Process, ProcessHandler};
+use crate::recording;
+use crate::runner::Runner;
+use exec::Call;
+use exec::RunContext;
+use exec::pool::{self, Ended, Process, ProcessHandler};
 
 pub struct Each;
 
@@ -36,8 +37,8 @@ impl Runner for Each {
         ]
     }
 
-    fn run<'a>(&self, call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
-        worker_pool::run(self, call, run)
+    fn run<'a>(&self, call: Call<'a, '_>, run: &mut dyn RunContext<'a>) -> Result<Exit> {
+        pool::run(self, call, run)
     }
 
     fn reproduce(&self, tests: &[&Planned], _: &Source, command: Option<&str>) -> Option<String> {
@@ -55,8 +56,8 @@ impl ProcessHandler for Each {
         Ok(call.program.with(&[]).env("SHARDYARD_TEST", process.tests[0].test_id()))
     }
 
-    fn record(&self, process: &Process, ended: &Ended, run: &mut dyn Supervisor) -> Result<bool> {
+    fn record(&self, process: &Process, ended: &Ended, run: &mut dyn RunContext) -> Result<bool> {
         let finished = Finished { peak_bytes: ended.peak_bytes, ..ended.result_by_exit_status(&process.tests[0].id) };
-        reports::record_one(run, ended.exit, finished, &process.results)
+        recording::record_one(run, ended.exit, finished, &process.results)
     }
 }

@@ -1,40 +1,22 @@
-//! How each runner lists tests and runs them, and what its reports say.
+//! How each runner lists tests, starts them, and says how they ended.
 //!
 //! A runner is a module that implements [`Runner`], and a line in [`table`]. It reaches the run that started it only
-//! through a [`Supervisor`].
+//! through an [`exec::RunContext`].
 
+mod batches;
 mod bazel;
-mod calls;
-pub mod captured;
 pub mod collection;
 mod ctest;
 mod custom;
-mod deps;
-mod dispatcher;
 mod each;
-mod exchange;
-mod follower;
 mod gtest;
-pub mod junit;
-pub mod limits;
-pub mod matching;
-pub mod memory;
 mod nextest;
-pub mod patterns;
-pub mod process;
-mod program;
 mod pytest;
-pub mod relay;
-mod reports;
+mod recording;
 mod reproduce;
 mod runner;
-mod supervisor;
 pub mod table;
-mod test_output;
 mod vunit;
-mod worker_pool;
 
-pub use program::Program;
 pub use reproduce::reproduce;
-pub use runner::{Call, Runner};
-pub use supervisor::{CallPaths, Stop, Supervisor};
+pub use runner::Runner;

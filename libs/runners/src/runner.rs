@@ -1,29 +1,14 @@
 //! What sets one runner apart from the others.
 
 use common::{Exit, Result};
+use plan::Planned;
 use plan::config::{Config, Source};
 use plan::inventory::{Inventory, NumberedLine};
 use plan::rules::Feature;
-use plan::{Planned, Stage};
 
-use crate::junit::weigh;
-use crate::program::Program;
-use crate::supervisor::Supervisor;
-
-/// What one start of a runner is to do.
-#[derive(Clone, Copy)]
-pub struct Call<'a, 'c> {
-    pub stage: &'a Stage,
-    pub program: &'c Program,
-    /// In running order, and never empty.
-    pub tests: &'c [&'a Planned],
-}
-
-impl Call<'_, '_> {
-    pub fn workers(&self) -> usize {
-        self.stage.recipe.workers as usize
-    }
-}
+use exec::Call;
+use exec::RunContext;
+use results::weigh;
 
 pub trait Runner: Sync {
     /// As the configuration, `--runner` and the plan spell it.
@@ -64,13 +49,13 @@ pub trait Runner: Sync {
         vec![tests]
     }
 
-    /// Whether a call asks for [`Supervisor::more`] tests, so that another claim needs no new start.
+    /// Whether a call asks for [`RunContext::more`] tests, so that another claim needs no new start.
     fn takes_claims_while_running(&self) -> bool {
         false
     }
 
     /// Runs the tests, records what it learns of them, and gives the runner's status.
-    fn run<'a>(&self, call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit>;
+    fn run<'a>(&self, call: Call<'a, '_>, run: &mut dyn RunContext<'a>) -> Result<Exit>;
 
     /// Whether `exit` is how it says that tests have failed, and no more than that.
     fn means_failed_tests(&self, exit: Exit) -> bool {

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use common::{Error, Exit, Result, settings};
-use history::durations::{Refusal, Timings};
 use history::times::{DEFAULT_SECTION, History, Learned, MeasuredRun};
+use history::timing_files::{Refusal, Timings};
 
 use crate::Root;
 use crate::reports::{self, Source};

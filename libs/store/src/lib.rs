@@ -10,7 +10,6 @@ pub mod outcomes;
 pub mod packages;
 pub mod record;
 pub mod reports;
-pub mod reuse;
 mod root;
 mod shared_file;
 pub mod sparse;

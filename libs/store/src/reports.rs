@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use common::digest::Hasher;
 use common::{IoContext, Result, text};
-use history::durations::{self, Refusal, Timings};
 use history::times::{MeasuredRun, Times};
-use runners::junit::files::{START, files_below, find, junit_from, open};
-use runners::junit::{Case, Reading};
+use history::timing_files::{self, Refusal, Timings};
+use reports::junit::files::{START, files_below, find, junit_from, open};
+use reports::junit::{Case, Reading};
 
 /// A timing file is read whole. A JUnit report streams, and has no limit.
 const LARGEST_JSON: u64 = 1 << 30;
@@ -105,7 +105,7 @@ impl<'a> Source<'a> {
 
 fn timings_from(input: impl Read, path: &Path, size: u64) -> Result<Result<Timings, Refusal>> {
     match text::read_from(input, path, LARGEST_JSON, size) {
-        Ok(text) => Ok(durations::parse(&text, path)),
+        Ok(text) => Ok(timing_files::parse(&text, path)),
         Err(not_text) if not_text.exit == common::Exit::BadInput && size <= LARGEST_JSON => {
             Ok(Err(Refusal::Garbled(not_text)))
         }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use common::escape;
 use plan::config::distinct;
-use results::cause::is_error_line;
+use reports::cause::is_error_line;
 
 use super::clip::{LONGEST, clipped};
 use super::origin::note;

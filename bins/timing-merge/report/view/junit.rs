@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 
 use common::escape;
-use history::spelling;
+use reports::junit::OUTSIDE_ANY_TEST;
+use reports::spelling;
 use results::journal::State;
 use results::verdict::Status;
-use runners::junit::OUTSIDE_ANY_TEST;
 
 use crate::report::causes::Failure;
 use crate::report::summary::{Shard, Summary, Test};

@@ -2,7 +2,7 @@
 
 use super::build::{Build, marks_after, times_after};
 use super::record::{Outcomes, Series, Texts};
-use crate::keys::Keys;
+use reports::keys::Keys;
 
 /// Of one section on one branch.
 const MOST_BUILDS: usize = 1_000;

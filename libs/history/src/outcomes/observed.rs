@@ -1,13 +1,13 @@
 //! What an update has seen of one section of one build, on one commit.
 
 use common::settings::BuildId;
+use reports::fingerprint::Fingerprint;
 use results::Outcome;
-use results::fingerprint::Fingerprint;
 
 use super::branch::Branch;
 use super::build::Mark;
 use super::record::text_of;
-use crate::keys::{KeyMap, Keys};
+use reports::keys::{KeyMap, Keys};
 
 /// The fields that [`super::Build`] also has are described there.
 #[derive(Clone, Debug)]

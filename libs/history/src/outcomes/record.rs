@@ -5,13 +5,13 @@ use std::path::Path;
 
 use common::Error;
 use common::versioned::{self, Format, Unreadable};
-use results::fingerprint::Fingerprint;
+use reports::fingerprint::Fingerprint;
 use serde::de::{self, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::branch::Branch;
 use super::build::Build;
-use crate::keys::Keys;
+use reports::keys::Keys;
 
 /// A longer cause is cut.
 const LONGEST_CAUSE: usize = 2_000;

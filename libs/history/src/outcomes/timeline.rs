@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use common::settings::{BuildId, compare_numbered};
+use reports::fingerprint::Fingerprint;
 use results::Outcome;
-use results::fingerprint::Fingerprint;
 
 use super::branch::Branch;
 use super::build::{Build, Mark};

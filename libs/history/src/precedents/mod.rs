@@ -11,8 +11,8 @@ use common::revision::{RefKind, Revision};
 use common::settings::BuildId;
 use plan::excuses::{Excusable, Policy, Precedent};
 use plan::{Plan, Stage};
+use reports::fingerprint::Fingerprint;
 use results::Outcome;
-use results::fingerprint::Fingerprint;
 use serde::Serialize;
 
 pub use self::quarantine::Quarantine;

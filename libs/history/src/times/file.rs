@@ -20,7 +20,7 @@ use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{History, Samples, Section, Times};
-use crate::durations::{Key, Series};
+use crate::timing_files::{Key, Series};
 
 impl Format for History {
     const NAME: &'static str = "timing history";

@@ -8,9 +8,9 @@ mod tests;
 
 use std::collections::{BTreeMap, HashSet};
 
-use crate::keys::{KeyMap, Keys};
 use crate::micros::micros;
-use crate::spelling::{canonical, names_a_file, without_group};
+use reports::keys::{KeyMap, Keys};
+use reports::spelling::{canonical, names_a_file, without_group};
 use results::Outcome;
 pub(crate) use samples::Samples;
 

@@ -1,8 +1,8 @@
 use std::path::Path;
 
 use super::*;
-use crate::durations::Timings;
 use crate::estimates::estimate;
+use crate::timing_files::Timings;
 
 /// A history that goes through its file after every update.
 #[derive(Default)]
@@ -23,7 +23,7 @@ impl Story {
     fn learn(&mut self, measured_runs: &[MeasuredRun]) -> Learned {
         let (learned, mut bytes) = (self.history.learn(measured_runs, self.day), Vec::new());
         self.history.write(&mut bytes).unwrap();
-        let Ok(Timings::History(read)) = crate::durations::parse(str::from_utf8(&bytes).unwrap(), Path::new("h"))
+        let Ok(Timings::History(read)) = crate::timing_files::parse(str::from_utf8(&bytes).unwrap(), Path::new("h"))
         else {
             panic!("cannot read back {}", String::from_utf8_lossy(&bytes))
         };

@@ -1,7 +1,7 @@
 //! Tables for people: the stages of a configuration, or the jobs of a plan.
 
 use common::{escape, units};
-use plan::config::{Shards, Stage};
+use plan::config::{Shards, StageConfig};
 
 use crate::format::{Body, Content, Format, HTML_COMMENT};
 use crate::pipeline::Pipeline;
@@ -13,8 +13,8 @@ pub const FORMATS: &[Format] = &[Format {
     ..Format::new("markdown", Content::Description, |pipeline| Ok(Body::Lines(jobs(pipeline))))
 }];
 
-fn stages(stages: &[&Stage]) -> Vec<String> {
-    let row = |stage: &&Stage| {
+fn stages(stages: &[&StageConfig]) -> Vec<String> {
+    let row = |stage: &&StageConfig| {
         let recipe = &stage.recipe;
         let tags = stage.tags.as_ref().map(|(_, text)| format!("tags: {text}"));
         let paths = (!stage.paths.is_empty()).then(|| format!("paths: {}", stage.paths.join(", ")));
@@ -34,7 +34,7 @@ fn stages(stages: &[&Stage]) -> Vec<String> {
             recipe.workers.to_string(),
         ]
     };
-    table(&["Stage", "Sets", "Platform", "Agent", "Needs", "Runs", "Shards", "Workers"], stages.iter().map(row))
+    table(&["StageConfig", "Sets", "Platform", "Agent", "Needs", "Runs", "Shards", "Workers"], stages.iter().map(row))
 }
 
 fn jobs(pipeline: &Pipeline) -> Vec<String> {

@@ -2,7 +2,7 @@
 
 use common::Error;
 
-use super::{Config, KnownRunner, Stage};
+use super::{Config, KnownRunner, StageConfig};
 use crate::inventory::Test;
 use crate::rules::Feature;
 
@@ -31,7 +31,7 @@ impl Config {
     }
 
     /// The same for what a test of `stage` asks for itself.
-    pub fn unhonoured_key_of(&self, stage: &Stage, test: &Test, runners: &[KnownRunner]) -> Option<Error> {
+    pub fn unhonoured_key_of(&self, stage: &StageConfig, test: &Test, runners: &[KnownRunner]) -> Option<Error> {
         test.traits().keys().find_map(|(key, feature)| {
             let (who, hint) = refusal(stage, feature, runners)?;
             Some(self.error_in(stage, format_args!("takes {}, whose `{key}` {who} cannot honour", test.id)).hint(hint))
@@ -40,7 +40,7 @@ impl Config {
 }
 
 /// Who lacks the feature, and the remedy.
-fn refusal(stage: &Stage, feature: Feature, runners: &[KnownRunner]) -> Option<(String, String)> {
+fn refusal(stage: &StageConfig, feature: Feature, runners: &[KnownRunner]) -> Option<(String, String)> {
     let (who, honours) = match KnownRunner::named(stage.recipe.source.runner.as_deref(), runners) {
         _ if stage.recipe.step.is_some() => ("a step".to_owned(), OF_A_STEP),
         Some(runner) => (format!("the runner {}", runner.name), runner.honours),

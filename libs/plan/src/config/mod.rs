@@ -8,6 +8,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, HashMap};
 use std::str::FromStr;
 
+pub use common::distinct;
 use common::glob::Globs;
 use common::names::{self, Name, choose};
 use common::{Error, Result};
@@ -45,7 +46,7 @@ pub struct Config {
     /// Shell text that generated CI jobs run before shard-plan.
     pub prepare: Option<String>,
     pub excuses: Policy,
-    pub stages: Vec<Stage>,
+    pub stages: Vec<StageConfig>,
 }
 
 /// How tests are listed. Stages with equal sources share one collection.
@@ -233,7 +234,7 @@ impl Recipe {
 }
 
 #[derive(Clone, Debug)]
-pub struct Stage {
+pub struct StageConfig {
     pub recipe: Recipe,
     pub line: usize,
     /// Of each key that it has.
@@ -250,7 +251,7 @@ pub struct Stage {
     pub collects_its_own: bool,
 }
 
-impl Stage {
+impl StageConfig {
     /// Its table's own line, if it lacks the key.
     pub fn line_of(&self, key: &str) -> usize {
         self.key_lines.iter().find(|(name, _)| *name == key).map_or(self.line, |(_, line)| *line)
@@ -309,15 +310,17 @@ impl Config {
             let mut platforms = platforms.to_vec();
             platforms.sort();
             platforms.dedup();
-            self.stages = platforms.into_iter().map(|it| Stage::plain(it.clone(), it, self.source.clone())).collect();
+            self.stages =
+                platforms.into_iter().map(|it| StageConfig::plain(it.clone(), it, self.source.clone())).collect();
         }
         if self.stages.is_empty() {
-            self.stages.push(Stage::plain(name("tests"), name(DEFAULT_PLATFORM), self.source.clone()));
+            self.stages.push(StageConfig::plain(name("tests"), name(DEFAULT_PLATFORM), self.source.clone()));
         }
     }
 
     pub fn uses_tags(&self) -> bool {
-        let in_stage = |stage: &Stage| stage.tags.is_some() || !stage.setups.is_empty() || stage.recipe.feeds_by_tag();
+        let in_stage =
+            |stage: &StageConfig| stage.tags.is_some() || !stage.setups.is_empty() || stage.recipe.feeds_by_tag();
         !self.exclude.is_empty()
             || self.unstaged.is_some()
             || !self.one_of.is_empty()
@@ -330,21 +333,10 @@ impl Config {
     }
 
     /// Bad input in a stage's table.
-    pub fn error_in(&self, stage: &Stage, message: impl std::fmt::Display) -> Error {
+    pub fn error_in(&self, stage: &StageConfig, message: impl std::fmt::Display) -> Error {
         let message = format!("the stage {} {message}", stage.recipe.name);
         if self.file.is_empty() { Error::bad_input(message) } else { Error::at(&self.file, stage.line, message) }
     }
-}
-
-/// Each item once, in order of first mention. For short lists.
-pub fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
-    let mut kept = Vec::new();
-    for item in items {
-        if !kept.contains(&item) {
-            kept.push(item);
-        }
-    }
-    kept
 }
 
 pub use common::names::suggest;

@@ -3,10 +3,10 @@
 use common::names::{Name, suggest};
 use common::toml_reader::Problems;
 
-use super::{Recipe, Stage, in_order_of_needs};
+use super::{Recipe, StageConfig, in_order_of_needs};
 
 /// Checks the stages' names and needs, and fills in [`Recipe::gathers_from`].
-pub fn link(stages: &mut [Stage], problems: &Problems) {
+pub fn link(stages: &mut [StageConfig], problems: &Problems) {
     check(stages, problems);
     let with_outputs = stages.iter().filter(|stage| !stage.recipe.outputs.is_empty());
     let with_outputs: Vec<Name> = with_outputs.map(|stage| stage.recipe.name.clone()).collect();
@@ -24,7 +24,7 @@ pub fn link(stages: &mut [Stage], problems: &Problems) {
     }
 }
 
-fn check(stages: &[Stage], problems: &Problems) {
+fn check(stages: &[StageConfig], problems: &Problems) {
     let recipes: Vec<&Recipe> = stages.iter().map(|stage| &stage.recipe).collect();
     let names: Vec<&str> = recipes.iter().map(|recipe| &*recipe.name).collect();
     let places = super::places_by_name(recipes.iter().copied());

@@ -165,7 +165,7 @@ fn read_source(table: &Fields, top: &Source, runners: &[KnownRunner]) -> Source 
     }
 }
 
-fn read_stage(value: &Value, top: &Source, runners: &[KnownRunner], problems: &Problems) -> Option<Stage> {
+fn read_stage(value: &Value, top: &Source, runners: &[KnownRunner], problems: &Problems) -> Option<StageConfig> {
     let line = problems.line(value.span().start);
     let Some(table) = value.get_ref().as_table() else {
         problems.add(line, toml_reader::expected("a [[stage]] table", value), None);
@@ -230,7 +230,7 @@ fn read_stage(value: &Value, top: &Source, runners: &[KnownRunner], problems: &P
     if recipe.timeout_seconds == Some(0.0) {
         problems.add(table.line_of("timeout")?, "timeout: it is zero; leave the key out for no limit", None);
     }
-    let stage = Stage {
+    let stage = StageConfig {
         recipe,
         line,
         key_lines: STAGE_KEYS.iter().filter_map(|&key| Some((key, table.line_of(key)?))).collect(),

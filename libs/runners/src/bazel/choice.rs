@@ -7,8 +7,8 @@ use plan::config::Source;
 use serde_json::Value;
 
 use super::spelling::{PROGRAM, option, plain};
-use crate::exchange::Exchange;
-use crate::program::{Program, listing};
+use exec::exchange::Exchange;
+use exec::program::{Program, listing};
 
 const TESTS_ONLY: &str = "--build_tests_only";
 

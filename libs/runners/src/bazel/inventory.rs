@@ -10,8 +10,8 @@ use serde::Deserialize;
 
 use super::choice::{self, Choice};
 use super::spelling::{MANUAL, ONLY_BUILT, PROGRAM, option, plain};
-use crate::exchange::Exchange;
-use crate::program::{Program, listing};
+use exec::exchange::Exchange;
+use exec::program::{Program, listing};
 
 /// Kinds of rule that build nothing of their own.
 const DECLARATIONS: [&str; 9] = [

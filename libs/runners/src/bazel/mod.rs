@@ -17,14 +17,15 @@ use results::journal::{Doubt, Finished, JournalEntry};
 use serde_json::Value;
 
 use self::spelling::{MANUAL, ONLY_BUILT, PROGRAM, option, plain};
-use crate::captured::Captured;
-use crate::exchange::{Exchange, Tail};
-use crate::patterns::Matcher;
-use crate::process::supervise;
-use crate::program::as_arguments;
-use crate::runner::{Call, Runner};
-use crate::supervisor::Supervisor;
-use crate::{calls, limits};
+use crate::runner::Runner;
+use exec::Call;
+use exec::RunContext;
+use exec::captured::Captured;
+use exec::exchange::{Exchange, Tail};
+use exec::limits;
+use exec::patterns::Matcher;
+use exec::process::supervise;
+use exec::program::as_arguments;
 
 /// Bazel's status where it ran no test, even if that is because it skipped them all.
 const NO_TESTS: Exit = Exit::Code(4);
@@ -49,15 +50,15 @@ impl Runner for Bazel {
     }
 
     fn split_into_calls<'a>(&self, tests: Vec<&'a Planned>) -> Vec<Vec<&'a Planned>> {
-        calls::by_setup_and_group(tests, usize::MAX)
+        crate::batches::by_setup_and_group(tests, usize::MAX)
     }
 
     fn honours(&self) -> &'static [Feature] {
         &[Feature::TestTimeout]
     }
 
-    fn run<'a>(&self, call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
-        calls::run_group_members_in_turn(self, call, run, start)
+    fn run<'a>(&self, call: Call<'a, '_>, run: &mut dyn RunContext<'a>) -> Result<Exit> {
+        crate::batches::run_group_members_in_turn(self, call, run, start)
     }
 
     fn means_failed_tests(&self, exit: Exit) -> bool {
@@ -70,7 +71,7 @@ impl Runner for Bazel {
     }
 }
 
-fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
+fn start<'a>(call: Call<'a, '_>, run: &mut dyn RunContext<'a>) -> Result<Exit> {
     let tests = call.tests;
     let exchange = Exchange::here()?;
     let only_built = only_built(call);

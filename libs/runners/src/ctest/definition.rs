@@ -7,7 +7,7 @@ use common::Result;
 use serde_json::json;
 
 use super::listing::{self, Described};
-use crate::deps;
+use reuse::listed;
 
 pub struct Definition {
     pub digest: String,
@@ -24,7 +24,7 @@ pub fn of_all(json: &str) -> Result<HashMap<String, Definition>> {
     namesakes.retain(|_, tests| tests.iter().all(|test| !test.command.is_empty()));
     let define = |tests: &[Described]| {
         let text = json!(tests.iter().map(|test| (&test.command, &test.properties)).collect::<Vec<_>>()).to_string();
-        let digest = common::digest::of(deps::without_place(&text).as_bytes());
+        let digest = common::digest::of(listed::without_place(&text).as_bytes());
         Definition { digest, files: tests.iter().flat_map(files_of).collect() }
     };
     Ok(namesakes.into_iter().map(|(name, tests)| (name, define(&tests))).collect())
@@ -34,5 +34,5 @@ fn files_of(test: &Described) -> Vec<String> {
     let dir = test.properties.iter().find(|it| it.name == "WORKING_DIRECTORY").and_then(|it| it.value.as_str());
     let words = test.command.iter().map(String::as_str).chain(test.list("REQUIRED_FILES"));
     let paths = words.map(|word| Path::new(dir.unwrap_or_default()).join(word));
-    paths.filter(|path| path.is_file()).map(|path| deps::portable(&path.to_string_lossy())).collect()
+    paths.filter(|path| path.is_file()).map(|path| listed::portable(&path.to_string_lossy())).collect()
 }

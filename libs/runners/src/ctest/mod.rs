@@ -24,15 +24,16 @@ use results::journal::{Finished, JournalEntry};
 use self::definition::Definition;
 use self::selection::{LIST_NAMES, Selection, as_words};
 use self::transcript::Transcript;
-use crate::deps::{self, DepsFile, Paths};
-use crate::exchange::Exchange;
-use crate::follower;
-use crate::patterns::Patterns;
-use crate::process::supervise;
-use crate::program::{self, Program};
-use crate::relay::{Relay, lock};
-use crate::runner::{Call, Runner};
-use crate::supervisor::Supervisor;
+use crate::runner::Runner;
+use exec::Call;
+use exec::RunContext;
+use exec::exchange::Exchange;
+use exec::follower;
+use exec::patterns::Patterns;
+use exec::process::supervise;
+use exec::program::{self, Program};
+use exec::relay::{Relay, lock};
+use reuse::listed::{self, DepsFile, Paths};
 
 const PROGRAM: &[&str] = &["ctest"];
 /// ctest looks through all its waiting tests each time that one ends.
@@ -53,7 +54,7 @@ impl Runner for Ctest {
     }
 
     fn collector(&self) -> Option<fn(&Source, &Config) -> Result<Inventory>> {
-        Some(|source, config| collect(source, deps::are_wanted(config)))
+        Some(|source, config| collect(source, listed::are_wanted(config)))
     }
 
     fn honours(&self) -> &'static [Feature] {
@@ -73,7 +74,7 @@ impl Runner for Ctest {
     }
 
     /// ctest takes one timeout for all, so it starts once for each that the inventory has.
-    fn run<'a>(&self, call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
+    fn run<'a>(&self, call: Call<'a, '_>, run: &mut dyn RunContext<'a>) -> Result<Exit> {
         let mut by_timeout = call.tests.to_vec();
         by_timeout.sort_by_key(|test| test.timeout_seconds.map(f64::to_bits));
         start_in_turn(call, by_timeout.chunk_by(|a, b| a.timeout_seconds == b.timeout_seconds), run)
@@ -135,7 +136,7 @@ fn files_of(id: &str, call: Call, definitions: &HashMap<String, Definition>) -> 
 fn start_in_turn<'a: 'c, 'c>(
     call: Call<'a, 'c>,
     parts: impl Iterator<Item = &'c [&'a Planned]>,
-    run: &mut dyn Supervisor<'a>,
+    run: &mut dyn RunContext<'a>,
 ) -> Result<Exit> {
     let mut status = Exit::Done;
     for tests in parts {
@@ -154,10 +155,10 @@ fn versions(printed: Result<String>) -> String {
     format!("this is {met}, and we know {KNOWN_VERSIONS}")
 }
 
-fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
+fn start<'a>(call: Call<'a, '_>, run: &mut dyn RunContext<'a>) -> Result<Exit> {
     let (recipe, exchange, paths) = (&call.stage.recipe, Exchange::here()?, run.paths(call.tests)?);
     let directory = words(&recipe.source, &[])?;
-    let ask = |run: &dyn Supervisor<'a>, own: &[OsString]| {
+    let ask = |run: &dyn RunContext<'a>, own: &[OsString]| {
         let spec = run.with_run_environment(call.program.with(&[&directory, own].concat()), &paths);
         program::listing("ctest's listing", spec, &exchange, &[])
     };
@@ -190,7 +191,7 @@ fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
     let (mut deps_file, mut definitions) = (None, HashMap::new());
     if recipe.reuse.is_some() {
         definitions = definition::of_all(&ask(run, &as_words(DESCRIBE))?)?;
-        deps_file = Some(DepsFile::create(&exchange, 1, given.len() > 1)?);
+        deps_file = Some(DepsFile::create(exchange.dir(), 1, given.len() > 1)?);
     }
 
     let workers = call.workers().to_string();
@@ -202,12 +203,12 @@ fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
     let spec = run.with_run_environment(call.program.with(&words), &paths).stdin(Stdio::null());
     let spec = locks.iter().fold(spec, |spec, held| held.guard(spec));
     let spec = spec.env_remove("CTEST_OUTPUT_ON_FAILURE").env_remove("CLICOLOR_FORCE");
-    let spec = spec.envs(deps_file.iter().map(|file| (deps::VARIABLE, &file.path)));
+    let spec = spec.envs(deps_file.iter().map(|file| (listed::VARIABLE, &file.path)));
 
     let transcript = Arc::new(Mutex::new(Transcript::new(&given, names, Patterns::of(&recipe.rules)?)));
     let reader = transcript.clone();
     let (spec, relay) = Relay::follow(spec, move |line| lock(&reader).line(line))?;
-    let mut record = |run: &mut dyn Supervisor<'a>| {
+    let mut record = |run: &mut dyn RunContext<'a>| {
         let mut entries = lock(&transcript).take_entries();
         // A test that was stopped with the run has not failed.
         if !run.is_stopped() {

@@ -9,7 +9,7 @@ use lease::{Held, Lock, Wait};
 use plan::Planned;
 
 use super::listing::Described;
-use crate::supervisor::Supervisor;
+use exec::RunContext;
 
 /// Not `TMPDIR`, of which each job may have its own.
 const LOCKS: &str = "/tmp";
@@ -31,7 +31,7 @@ pub fn try_to_take(types: &BTreeSet<&str>) -> Result<Option<Vec<Held>>> {
 }
 
 /// `None` if the run must stop first.
-pub fn wait_for(types: &BTreeSet<&str>, run: &mut dyn Supervisor) -> Result<Option<Vec<Held>>> {
+pub fn wait_for(types: &BTreeSet<&str>, run: &mut dyn RunContext) -> Result<Option<Vec<Held>>> {
     let names = Vec::from_iter(types.iter().copied()).join(", ");
     log::info!("waiting for another shard on this machine, whose ctest has the resources of: {names}");
     while run.must_stop().is_none() {

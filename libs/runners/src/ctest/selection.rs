@@ -7,7 +7,7 @@ use std::ffi::OsString;
 use common::{IoContext, Result};
 
 use super::listing::{self, Described};
-use crate::exchange::Exchange;
+use exec::exchange::Exchange;
 
 /// Without `-FA`, a listing has tests that `-I` does not count.
 pub const LIST_NAMES: &[&str] = &["-N", "-FA", ".*"];

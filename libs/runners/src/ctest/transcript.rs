@@ -8,10 +8,10 @@ use std::time::Instant;
 use results::Outcome;
 use results::journal::{Doubt, Finished, JournalEntry};
 
-use crate::captured::LONGEST_LINE;
-use crate::limits;
-use crate::patterns::Patterns;
-use crate::test_output::TestOutput;
+use exec::captured::LONGEST_LINE;
+use exec::limits;
+use exec::patterns::Patterns;
+use exec::test_output::TestOutput;
 
 pub struct Transcript {
     patterns: Patterns,

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 
 use memchr::memmem::Finder;
 
-use crate::relay::lock;
+use exec::relay::lock;
 
 /// The flag's name, and its line in GoogleTest's help, which a stripped program still has.
 const TRACES: [&str; 2] = ["gtest_brief", "brief=1@D"];

@@ -19,15 +19,16 @@ use plan::rules::{Feature, TestRules};
 use sys::child::Spec;
 
 use self::transcript::Transcript;
-use crate::deps::{self, Paths};
-use crate::exchange::Exchange;
-use crate::follower::Follower;
-use crate::limits::Limits;
-use crate::patterns::Patterns;
-use crate::program::{Program, listing};
-use crate::runner::{Call, Runner};
-use crate::supervisor::Supervisor;
-use crate::worker_pool::{self, Process, ProcessHandler};
+use crate::runner::Runner;
+use exec::Call;
+use exec::RunContext;
+use exec::exchange::Exchange;
+use exec::follower::Follower;
+use exec::limits::Limits;
+use exec::patterns::Patterns;
+use exec::pool::{self, Process, ProcessHandler};
+use exec::program::{Program, listing};
+use reuse::listed::{self, Paths};
 
 /// With no `command` around it, a test program is started by itself.
 const NO_WRAPPER: &[&str] = &["env"];
@@ -46,7 +47,7 @@ impl Runner for Gtest {
     }
 
     fn collector(&self) -> Option<fn(&Source, &Config) -> Result<Inventory>> {
-        Some(|source, config| collect(source, deps::are_wanted(config)))
+        Some(|source, config| collect(source, listed::are_wanted(config)))
     }
 
     fn honours(&self) -> &'static [Feature] {
@@ -57,8 +58,8 @@ impl Runner for Gtest {
         true
     }
 
-    fn run<'a>(&self, call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
-        worker_pool::run(self, call, run)
+    fn run<'a>(&self, call: Call<'a, '_>, run: &mut dyn RunContext<'a>) -> Result<Exit> {
+        pool::run(self, call, run)
     }
 
     fn reproduce(&self, tests: &[&Planned], _: &Source, command: Option<&str>) -> Option<String> {
@@ -163,7 +164,7 @@ fn collect(source: &Source, wants_inputs: bool) -> Result<Inventory> {
             return Err(Error::bad_input(format!("the test program {program:?} lists no cases")).hint(REMEDY));
         }
         let known_inputs =
-            Vec::from_iter((wants_inputs && Path::new(program).is_file()).then(|| deps::portable(program)));
+            Vec::from_iter((wants_inputs && Path::new(program).is_file()).then(|| listed::portable(program)));
         let traits = Traits {
             tags: program.rsplit('/').take(1).map(str::to_owned).collect(),
             known_inputs,

@@ -12,9 +12,9 @@ use results::{Outcome, ledger};
 
 use super::naming;
 use super::report::{self, State};
-use crate::follower::Follower;
-use crate::patterns::Patterns;
-use crate::test_output::TestOutput;
+use exec::follower::Follower;
+use exec::patterns::Patterns;
+use exec::test_output::TestOutput;
 
 const KNOWN_VERSIONS: &str = "1.10 to 1.18";
 const RUN: &str = "[ RUN      ] ";

@@ -17,12 +17,14 @@ use plan::rules::Feature;
 use serde::Deserialize;
 
 use self::arguments::{Arguments, PROFILE_VARIABLE};
-use crate::exchange::Exchange;
-use crate::process::supervise;
-use crate::program::{Program, listing};
-use crate::runner::{Call, Runner};
-use crate::supervisor::Supervisor;
-use crate::{calls, limits, reports};
+use crate::recording;
+use crate::runner::Runner;
+use exec::Call;
+use exec::RunContext;
+use exec::exchange::Exchange;
+use exec::limits;
+use exec::process::supervise;
+use exec::program::{Program, listing};
 
 /// nextest holds each test against every term of the filter.
 const MOST_TESTS: usize = 5000;
@@ -48,15 +50,15 @@ impl Runner for Nextest {
     }
 
     fn split_into_calls<'a>(&self, tests: Vec<&'a Planned>) -> Vec<Vec<&'a Planned>> {
-        calls::by_setup_and_group(tests, MOST_TESTS)
+        crate::batches::by_setup_and_group(tests, MOST_TESTS)
     }
 
     fn honours(&self) -> &'static [Feature] {
         &[Feature::TestTimeout]
     }
 
-    fn run<'a>(&self, call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
-        calls::run_group_members_in_turn(self, call, run, start)
+    fn run<'a>(&self, call: Call<'a, '_>, run: &mut dyn RunContext<'a>) -> Result<Exit> {
+        crate::batches::run_group_members_in_turn(self, call, run, start)
     }
 
     fn means_failed_tests(&self, exit: Exit) -> bool {
@@ -124,7 +126,7 @@ fn any_of(tests: &[&Planned]) -> String {
     }
 }
 
-fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
+fn start<'a>(call: Call<'a, '_>, run: &mut dyn RunContext<'a>) -> Result<Exit> {
     let tests = call.tests;
     let exchange = Exchange::here()?;
     // nextest takes only absolute paths here.
@@ -158,7 +160,7 @@ fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
         std::fs::write(&report, without_good_setup_scripts(&xml)).on("write", &report)?;
     }
     let places: HashMap<&str, usize> = tests.iter().map(|test| &*test.id).zip(0..).collect();
-    reports::record_list(run, tests, exit, exchange.dir(), |case| {
+    recording::record_list(run, tests, exit, exchange.dir(), |case| {
         places.get(&*naming::id(&case.classname, &case.name)).copied()
     });
     Ok(exit)

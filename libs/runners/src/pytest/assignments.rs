@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use common::Result;
 use serde::Deserialize;
 
-use crate::dispatcher::{Dispatcher, Unit};
-use crate::supervisor::Supervisor;
+use exec::RunContext;
+use exec::dispatcher::{Dispatcher, Unit};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -27,7 +27,7 @@ impl<'a, 'c> Assignments<'a, 'c> {
     }
 
     /// The units that are to start after the plug-in's new `lines`, each with its worker.
-    pub fn after(&mut self, lines: &[u8], run: &mut dyn Supervisor<'a>) -> Result<Vec<(usize, Unit<'a>)>> {
+    pub fn after(&mut self, lines: &[u8], run: &mut dyn RunContext<'a>) -> Result<Vec<(usize, Unit<'a>)>> {
         let events = lines.split(|&byte| byte == b'\n').filter(|line| line.starts_with(b"{\"worker_is_"));
         for event in events.filter_map(|line| serde_json::from_slice(line).ok()) {
             let (Event::WorkerIsFree(worker, _) | Event::WorkerIsGone(worker)) = event;

@@ -26,14 +26,15 @@ use serde_json::json;
 
 use self::assignments::Assignments;
 use self::events::{abandons_test, deaths_outside_tests, idle_workers};
-use crate::deps;
-use crate::dispatcher::Dispatcher;
-use crate::exchange::{Exchange, Tail};
-use crate::patterns::Patterns;
-use crate::process::supervise;
-use crate::program::{Program, as_arguments, listing};
-use crate::runner::{Call, Runner};
-use crate::supervisor::Supervisor;
+use crate::runner::Runner;
+use exec::Call;
+use exec::RunContext;
+use exec::dispatcher::Dispatcher;
+use exec::exchange::{Exchange, Tail};
+use exec::patterns::Patterns;
+use exec::process::supervise;
+use exec::program::{Program, as_arguments, listing};
+use reuse::listed;
 
 const PROGRAM: &[&str] = &["pytest"];
 const HASH_SEED: &str = "PYTHONHASHSEED";
@@ -54,7 +55,7 @@ impl Runner for Pytest {
     }
 
     fn collector(&self) -> Option<fn(&Source, &Config) -> Result<Inventory>> {
-        Some(|source, config| collect(source, deps::are_wanted(config)))
+        Some(|source, config| collect(source, listed::are_wanted(config)))
     }
 
     fn read_own_listing<'t>(&self, text: &'t str, file: &str) -> Result<Option<Vec<NumberedLine<'t>>>> {
@@ -77,7 +78,7 @@ impl Runner for Pytest {
         true
     }
 
-    fn run<'a>(&self, call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
+    fn run<'a>(&self, call: Call<'a, '_>, run: &mut dyn RunContext<'a>) -> Result<Exit> {
         start(call, run)
     }
 
@@ -167,11 +168,11 @@ fn collect(source: &Source, wants_inputs: bool) -> Result<Inventory> {
     Ok(Inventory {
         is_whole: true,
         environment: seeds.into_iter().filter_map(|(name, seed)| Some((name.to_owned(), seed?))).collect(),
-        ..deps::with_portable_paths(inventory::parse(&read(&list)?, "pytest's inventory")?)
+        ..listed::with_portable_paths(inventory::parse(&read(&list)?, "pytest's inventory")?)
     })
 }
 
-fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
+fn start<'a>(call: Call<'a, '_>, run: &mut dyn RunContext<'a>) -> Result<Exit> {
     let tests = call.tests;
     let stage = call.stage;
     let (exchange, mut args) = install(&stage.recipe.source.targets)?;
@@ -236,7 +237,7 @@ fn start<'a>(call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
         job["tests"] = unfinished.iter().map(|test| &*test.id).collect();
         exchange.write("shardyard-job.json", job.to_string())?;
         let spec = call.program.with(&args).envs(&stage.environment).env(HASH_SEED, &hash_seed);
-        let spec = spec.envs(has_reuse.then_some((deps::VARIABLE, &early_deps)));
+        let spec = spec.envs(has_reuse.then_some((listed::VARIABLE, &early_deps)));
         let (spec, mut told, mut finished) = (run.with_run_environment(spec, &paths), Vec::new(), BTreeSet::new());
         let mut assignments = None;
         if is_assigned {

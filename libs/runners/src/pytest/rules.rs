@@ -7,16 +7,16 @@ use std::path::Path;
 
 use plan::rules::TestRules;
 use plan::{Planned, Stage};
+use reports::fingerprint::Fingerprint;
 use results::Outcome;
-use results::fingerprint::Fingerprint;
 use results::journal::{Finished, JournalEntry};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::captured::Captured;
-use crate::deps::{self, Inputs, Paths};
-use crate::limits;
-use crate::patterns::{Matcher, Patterns};
+use exec::captured::Captured;
+use exec::limits;
+use exec::patterns::{Matcher, Patterns};
+use reuse::listed::{self, Inputs, Paths};
 
 /// Ours, that of cocotb 1, and that of cocotb 2.
 const SEED_VARIABLES: [&str; 3] = ["SHARDYARD_SEED", "RANDOM_SEED", "COCOTB_RANDOM_SEED"];
@@ -95,7 +95,7 @@ struct ToldInputs {
 impl ToldInputs {
     fn parsed(self) -> Inputs {
         let parse_all = |contents: &[String]| -> Paths {
-            let parse = |content: &String| deps::parse(&content.chars().map(|it| it as u8).collect::<Vec<_>>()[..]);
+            let parse = |content: &String| listed::parse(&content.chars().map(|it| it as u8).collect::<Vec<_>>()[..]);
             Ok(contents.iter().map(parse).collect::<Result<Vec<_>, _>>()?.concat())
         };
         Inputs::new(parse_all(&self.listed), parse_all(&self.listed_nearby).map(|nearby| [nearby, self.read].concat()))

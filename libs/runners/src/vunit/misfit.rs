@@ -2,7 +2,7 @@
 
 use common::{Error, Exit};
 
-use crate::exchange::Exchange;
+use exec::exchange::Exchange;
 
 const KNOWN_VERSIONS: &str = "4.7 and 5.0.0.dev15";
 

@@ -14,11 +14,12 @@ use plan::config::{Config, Source};
 use plan::inventory::{self, Inventory};
 use plan::rules::Feature;
 
-use crate::deps;
-use crate::exchange::Exchange;
-use crate::program::{Program, listing};
-use crate::runner::{Call, Runner};
-use crate::supervisor::Supervisor;
+use crate::runner::Runner;
+use exec::Call;
+use exec::RunContext;
+use exec::exchange::Exchange;
+use exec::program::{Program, listing};
+use reuse::listed;
 
 const PROGRAM: &[&str] = &["python3"];
 
@@ -34,7 +35,7 @@ impl Runner for Vunit {
     }
 
     fn collector(&self) -> Option<fn(&Source, &Config) -> Result<Inventory>> {
-        Some(|source, config| collect(source, deps::are_wanted(config)))
+        Some(|source, config| collect(source, listed::are_wanted(config)))
     }
 
     fn honours(&self) -> &'static [Feature] {
@@ -52,7 +53,7 @@ impl Runner for Vunit {
         true
     }
 
-    fn run<'a>(&self, call: Call<'a, '_>, run: &mut dyn Supervisor<'a>) -> Result<Exit> {
+    fn run<'a>(&self, call: Call<'a, '_>, run: &mut dyn RunContext<'a>) -> Result<Exit> {
         let (exchange, args) = install("serve", &call.stage.recipe.source)?;
         server::run_tests(call.program.with(&args), &exchange, call, run)
     }
@@ -113,7 +114,7 @@ fn collect(source: &Source, wants_inputs: bool) -> Result<Inventory> {
         return Err(Error::bad_input(format!("{script} lists no tests"))
             .hint("a testbench needs the generic runner_cfg, and the options in `targets` must leave some test"));
     }
-    Ok(deps::with_portable_paths(found))
+    Ok(listed::with_portable_paths(found))
 }
 
 #[test]

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use common::Exit;
 use plan::Planned;
+use reports::cause::is_error_line;
 use results::Outcome;
-use results::cause::is_error_line;
 use results::journal::{Doubt, Finished};
 use results::ledger::describe;
 use serde::Deserialize;

@@ -19,14 +19,14 @@ use serde_json::json;
 use sys::child::{Child, Spec};
 
 use super::{misfit, outcome};
-use crate::deps::{self, Paths};
-use crate::exchange::Exchange;
-use crate::patterns::{Matcher, Patterns};
-use crate::process::halt;
-use crate::relay::Relay;
-use crate::runner::Call;
-use crate::supervisor::Supervisor;
-use crate::worker_pool::{self, Ended, Process, ProcessHandler};
+use exec::Call;
+use exec::RunContext;
+use exec::exchange::Exchange;
+use exec::patterns::{Matcher, Patterns};
+use exec::pool::{self, Ended, Process, ProcessHandler};
+use exec::process::halt;
+use exec::relay::Relay;
+use reuse::listed::{self, Paths};
 
 const PAUSE: Duration = Duration::from_millis(10);
 /// `$1` is the directory of the pipes, and `$2` the request's number.
@@ -36,7 +36,7 @@ pub fn run_tests<'a>(
     driver: Spec,
     exchange: &Exchange,
     call: Call<'a, '_>,
-    run: &mut dyn Supervisor<'a>,
+    run: &mut dyn RunContext<'a>,
 ) -> Result<Exit> {
     let pipes = exchange.path("pipes");
     fs::create_dir(&pipes).on("create", &pipes)?;
@@ -72,7 +72,7 @@ pub fn run_tests<'a>(
             requests: Cell::new(0),
             request_of_worker: vec![Cell::new(0); call.workers()],
         };
-        let status = worker_pool::run(&clients, call, run);
+        let status = pool::run(&clients, call, run);
         is_pool_done.store(true, Ordering::Relaxed);
         status
     })?;
@@ -89,7 +89,7 @@ pub fn run_tests<'a>(
 }
 
 /// Gives the server's status, unless `is_enough` holds before it ends. Stops it if the run must stop.
-fn wait_for_end(server: &mut Child, run: &mut dyn Supervisor, is_enough: impl Fn() -> bool) -> Option<Exit> {
+fn wait_for_end(server: &mut Child, run: &mut dyn RunContext, is_enough: impl Fn() -> bool) -> Option<Exit> {
     while !is_enough() {
         if let Some(status) = server.wait_for(PAUSE).or_else(|| run.must_stop().map(|stop| halt(server, &stop))) {
             return Some(status.into());
@@ -163,7 +163,7 @@ impl ProcessHandler for Clients<'_> {
             environment["SHARDYARD_SEED"] = seed.to_string().into();
         }
         if let Some(path) = &process.deps {
-            environment[deps::VARIABLE] = path.to_string_lossy().into();
+            environment[listed::VARIABLE] = path.to_string_lossy().into();
         }
         let tests: Vec<&str> = process.tests.iter().map(|test| test.test_id()).collect();
         let request = json!({ "tests": tests, "environment": environment });
@@ -179,7 +179,7 @@ impl ProcessHandler for Clients<'_> {
         Ok(Vec::new())
     }
 
-    fn record(&self, process: &Process, ended: &Ended, run: &mut dyn Supervisor) -> Result<bool> {
+    fn record(&self, process: &Process, ended: &Ended, run: &mut dyn RunContext) -> Result<bool> {
         let request = self.request_of_worker[process.worker].get();
         let result = fs::read(self.exchange.path(&format!("{request}.result"))).ok();
         let result = result.and_then(|bytes| serde_json::from_slice(&bytes).ok());

@@ -52,7 +52,7 @@ impl BuildDir {
     }
 
     /// Where a run of a stage with `reuse` leaves the inputs that its tests had.
-    pub(crate) fn trials_of(&self, run: &Run) -> PathBuf {
+    pub fn trials_of(&self, run: &Run) -> PathBuf {
         self.dir_of(run).join("inputs.json")
     }
 

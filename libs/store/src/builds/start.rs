@@ -1,10 +1,8 @@
-//! Whether a stage may start: the commit, the command, and cancellations.
+//! Whether a stage may start: the commit, and cancellations.
 
-use std::ffi::OsString;
-
-use common::{Error, Exit, Result, checkout, output, settings};
+use common::{Error, Exit, Result, checkout, settings};
 use plan::{Plan, Stage};
-use results::journal::{Cancellation, Run};
+use results::journal::Run;
 use results::provenance;
 
 use super::dir::BuildDir;
@@ -12,29 +10,6 @@ use super::dir::BuildDir;
 /// Fails with 65 if `stages` are of another commit than this machine has.
 pub fn check_commit(stages: &[(&Plan, &Stage)]) -> Result<()> {
     stages.iter().try_for_each(|(plan, _)| provenance::require_commit_of(plan, checkout::revision()))
-}
-
-/// Fails with 65 if one of `stages` reuses passes of its own command, and the `words` after `--` are another. The shards
-/// that are refused keep the report from being green; where there are none, a cancellation does.
-pub fn check_command(build: &BuildDir, stages: &[(&Plan, &Stage)], words: &[OsString]) -> Result<()> {
-    let mut refusal = Ok(());
-    for (plan, stage) in stages.iter().filter(|(_, stage)| !stage.reuse.reused.is_empty()) {
-        let (recipe, cause) = (&stage.recipe, Some(results::reuse::cause_of_other_command(stage)));
-        let usual = runners::table::of(&recipe.source)?.usual_program();
-        if words.is_empty() || runners::Program::of_source(&recipe.source, usual).is_same_as(words) {
-            build.lift(|it| it.cause == cause)?;
-            continue;
-        }
-        let tests = output::count(stage.reuse.reused.len(), "test");
-        let reason = format!("{} reuses {tests} that passed with another command than the one after --", recipe.name);
-        if !stage.shards.iter().any(|shard| stage.has_work(shard)) {
-            let (id, platform, attempt) = (sys::host::random_id(), Some(plan.platform.clone()), settings::attempt()?);
-            build.cancel(&Cancellation { id, platform, reason: reason.clone(), cause, attempt })?;
-        }
-        let hint = "leave the command out; or, in a new build, give it to `make` as --command, or plan with --no-reuse";
-        refusal = refusal.and(Err(Error::bad_input(reason).hint(hint)));
-    }
-    refusal
 }
 
 /// Agents are meant to share a stage's tests, and the legs of a matrix look just like them.

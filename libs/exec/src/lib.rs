@@ -1,0 +1,18 @@
+//! The executor. It runs tasks, which are tests and steps, and holds each to its stage's limits, patterns and memory.
+
+pub mod captured;
+pub mod context;
+pub mod dispatcher;
+pub mod exchange;
+pub mod follower;
+pub mod limits;
+pub mod memory;
+pub mod patterns;
+pub mod pool;
+pub mod process;
+pub mod program;
+pub mod relay;
+pub mod test_output;
+
+pub use context::{Call, CallPaths, RunContext, Stop};
+pub use program::Program;

@@ -1,0 +1,343 @@
+//! A pool of workers, each of which runs one process at a time. A runner gives the command and reads the result.
+//!
+//! A process writes its reports into a directory of its own, so that they are known to be its. When it ends, they move
+//! to the directory of the whole call, where `after` looks for them.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::{Arc, Mutex, OnceLock, mpsc};
+use std::time::{Duration, Instant};
+
+use common::{Error, Exit, Result};
+use plan::Planned;
+use plan::rules::TestRules;
+use results::journal::{Doubt, Finished, JournalEntry};
+use results::{Outcome, ledger};
+use sys::child::{PeakMeter, Spec};
+
+use crate::captured::Captured;
+use crate::context::Call;
+use crate::context::{RunContext, Stop};
+use crate::dispatcher::Dispatcher;
+use crate::exchange::Exchange;
+use crate::follower::{self, Follower, SharedFollower};
+use crate::limits::{Limits, Timer};
+use crate::patterns::{Matcher, Patterns};
+use crate::process::{broken_rule, halt};
+use crate::relay::{Relay, lock};
+use reuse::listed::{self, DepsFile, Inputs, Paths};
+
+const PAUSE: Duration = Duration::from_millis(50);
+
+/// A runner's part in the pool.
+pub trait ProcessHandler {
+    /// Cuts `tests` into units. One worker runs all of a unit, in order. Unless a runner says otherwise, the order with
+    /// one worker is the list's, and with more a group is a unit.
+    fn units<'a>(&self, tests: &[&'a Planned], workers: usize) -> Vec<Vec<&'a Planned>> {
+        plan::units_of(tests.iter().copied(), |test| test.group.as_deref().filter(|_| workers > 1))
+    }
+
+    /// How many tests the next process takes from the start of `rest_of_unit`.
+    fn tests_in_next_process(&self, _rest_of_unit: &[&Planned]) -> usize {
+        1
+    }
+
+    /// When the pool stops a process. Unless a runner says otherwise, it has the sum of its tests' timeouts.
+    fn limits(&self, rules: &TestRules, process: &Process) -> Limits {
+        let timeout_seconds = process.tests.iter().map(|test| rules.timeout_of(test)).sum();
+        Limits { timeout_seconds, silence_seconds: rules.silence_seconds }
+    }
+
+    /// What each process's output is held against.
+    fn patterns(&self, rules: &TestRules) -> Result<Patterns> {
+        Patterns::of_bare_command(rules)
+    }
+
+    /// The pool adds the run's variables, `SHARDYARD_WORKER`, `SHARDYARD_SETUP` and `SHARDYARD_DEPS`.
+    fn command(&self, call: Call, process: &Process) -> Result<Spec>;
+
+    /// The files that the process is known to read, besides those that it lists.
+    fn read_by(&self, _call: Call, _process: &Process) -> Paths {
+        Ok(Vec::new())
+    }
+
+    /// For a process whose output tells of each of its tests. That takes the place of [`ProcessHandler::record`], and
+    /// the timeout is then each test's.
+    fn follower(&self, _process: &Process, _patterns: &Patterns) -> Option<Box<dyn Follower>> {
+        None
+    }
+
+    /// Records a result for each test of a process that was not stopped from outside. Says whether all are good.
+    fn record(&self, process: &Process, ended: &Ended, run: &mut dyn RunContext) -> Result<bool> {
+        let results = process.tests.iter().map(|test| JournalEntry::Result(ended.result_by_exit_status(&test.id)));
+        Ok(follower::record(results.collect(), run))
+    }
+}
+
+pub struct Process<'a> {
+    /// Never empty. Each is recorded as started when the process starts, unless it has a follower.
+    pub tests: Vec<&'a Planned>,
+    /// Its own `$SHARDYARD_RESULTS`.
+    pub results: PathBuf,
+    pub worker: usize,
+    /// Its own `$SHARDYARD_DEPS`, if the stage has `reuse`.
+    pub deps: Option<PathBuf>,
+    /// Its place among the call's processes, from 1.
+    number: usize,
+}
+
+/// How a process has ended.
+pub struct Ended {
+    pub exit: Exit,
+    pub seconds: f64,
+    /// Of its whole tree.
+    pub peak_bytes: Option<u64>,
+    /// The limit for which the pool has stopped it, in words. `exit` then says nothing, even if it is 0.
+    pub overrun: Option<String>,
+    output: Captured,
+    inputs: Option<Inputs>,
+    started: f64,
+    worker: usize,
+    was_told_to_stop: bool,
+    is_lost: bool,
+}
+
+impl Ended {
+    /// By the limits and the patterns too. Even a pass has a detail and a fingerprint, since a report may yet fail it.
+    pub fn result_by_exit_status(&self, id: &str) -> Finished {
+        let end_of_output = self.output.text();
+        let ending = self.overrun.clone().unwrap_or_else(|| ledger::describe(self.exit));
+        let mut finished = Finished {
+            started: Some(self.started),
+            worker: Some(self.worker as u32),
+            detail: end_of_output.clone(),
+            fingerprint: Some(self.output.fingerprint(&ending)),
+            ..Finished::new(id, Outcome::Passed, Some(self.seconds))
+        };
+        if let Some(message) = broken_rule(self.exit, self.overrun.clone(), &self.output.matcher) {
+            (finished.outcome, finished.message) = (Outcome::Failed, message);
+        } else if self.exit != Exit::Done {
+            let lines = || end_of_output.lines().map(str::trim).filter(|line| !line.is_empty());
+            let telling =
+                lines().find(|line| line.to_ascii_lowercase().contains("error")).or_else(|| lines().next_back());
+            finished.message = [Some(ledger::describe(self.exit).as_str()), telling]
+                .into_iter()
+                .flatten()
+                .collect::<Vec<_>>()
+                .join(": ");
+            finished.outcome = Outcome::Failed;
+        }
+        if finished.outcome == Outcome::Failed && (self.overrun.is_some() || results::weigh::is_crash(self.exit)) {
+            finished.doubt = Some(Doubt::OtherCauses);
+        }
+        // So says `pytest -x`, when it leaves the rest of a file out.
+        if finished.outcome == Outcome::Failed && end_of_output.contains("!!! stopping after ") {
+            finished.doubt = Some(Doubt::RunnerEnded);
+        }
+        if let Some(inputs) = &self.inputs {
+            inputs.add_to(&mut finished);
+        }
+        finished
+    }
+}
+
+#[derive(Default)]
+struct Worker<'a> {
+    /// The tests of its unit that have not started.
+    rest_of_unit: Vec<&'a Planned>,
+    is_busy: bool,
+    follower: Option<SharedFollower>,
+    deps: Option<DepsFile>,
+}
+
+impl Worker<'_> {
+    fn needs_a_unit(&self) -> bool {
+        !self.is_busy && self.rest_of_unit.is_empty()
+    }
+}
+
+/// Runs the call's tests, and claims more while there are any.
+pub fn run<'a>(handler: &dyn ProcessHandler, call: Call<'a, '_>, run: &mut dyn RunContext<'a>) -> Result<Exit> {
+    let stop = OnceLock::new();
+    std::thread::scope(|scope| {
+        let status = keep_workers_busy(handler, call, run, scope, &stop);
+        // After an error of ours, the tests that still run must not keep us waiting.
+        let _ = stop.set(Stop::Lost);
+        status
+    })
+}
+
+fn keep_workers_busy<'a: 's, 's>(
+    handler: &dyn ProcessHandler,
+    call: Call<'a, '_>,
+    run: &mut dyn RunContext<'a>,
+    scope: &'s std::thread::Scope<'s, '_>,
+    stop: &'s OnceLock<Stop>,
+) -> Result<Exit> {
+    let paths = run.paths(call.tests)?;
+    let rules = &call.stage.recipe.rules;
+    let patterns = handler.patterns(rules)?;
+    let mut workers = Vec::from_iter((0..call.workers()).map(|_| Worker::default()));
+    let deps_dir = call.stage.recipe.reuse.as_ref().map(|_| Exchange::here()).transpose()?;
+    let cut_into_units = |tests: &[&'a Planned]| handler.units(tests, call.workers());
+    let mut dispatcher = Dispatcher::new(call.stage, call.tests, workers.len(), &cut_into_units, run);
+    let (sender, endings) = mpsc::channel();
+    let mut status = Exit::Done;
+    let mut started = 0;
+    loop {
+        if let Some(reason) = run.must_stop() {
+            stop.get_or_init(|| reason);
+        }
+        let free = (0..workers.len()).filter(|&worker| workers[worker].needs_a_unit());
+        free.clone().for_each(|worker| dispatcher.release(worker));
+        // A free worker is no process, and holds no memory.
+        let mut idle = vec![0; free.count()];
+        for (worker, slot) in workers.iter_mut().enumerate() {
+            if slot.is_busy || stop.get().is_some() {
+                continue;
+            }
+            if slot.needs_a_unit() {
+                let Some(unit) = dispatcher.next(worker, &idle, run)? else { continue };
+                idle.pop();
+                slot.rest_of_unit = unit;
+            }
+            let Worker { rest_of_unit, is_busy, follower, deps } = slot;
+            let count = handler.tests_in_next_process(rest_of_unit).clamp(1, rest_of_unit.len());
+            *is_busy = true;
+            started += 1;
+            let tests = rest_of_unit.drain(..count).collect();
+            let results = run.own_results(started)?;
+            let mut process = Process { tests, results, worker, deps: None, number: started };
+            *follower = handler.follower(&process, &patterns).map(|it| Arc::new(Mutex::new(it)));
+            let is_shared = count > 1 && follower.is_some();
+            *deps = deps_dir.as_ref().map(|dir| DepsFile::create(dir.dir(), started, is_shared)).transpose()?;
+            process.deps = deps.as_ref().map(|file| file.path.clone());
+            let spec = run
+                .with_run_environment(handler.command(call, &process)?, &paths)
+                .env("SHARDYARD_RESULTS", &process.results)
+                .env("SHARDYARD_WORKER", worker.to_string())
+                .env("SHARDYARD_SETUP", process.tests[0].setup.as_deref().unwrap_or_default())
+                .envs(process.tests[0].seed.map(|seed| ("SHARDYARD_SEED", seed.to_string())))
+                .envs(process.deps.iter().map(|path| (listed::VARIABLE, path)))
+                .stdin(Stdio::null());
+            let follower = follower.clone();
+            if follower.is_none() {
+                run.record(process.tests.iter().map(|test| JournalEntry::Start(test.id.to_string())).collect());
+            }
+            let (sender, limits, matcher) = (sender.clone(), handler.limits(rules, &process), patterns.matcher());
+            scope.spawn(move || {
+                drop(sender.send((process, run_process(spec, worker, limits, matcher, follower, stop))))
+            });
+        }
+        if !workers.iter().any(|it| it.is_busy) {
+            return Ok(status);
+        }
+        for Worker { follower, deps, .. } in &mut workers {
+            let Some(follower) = follower else { continue };
+            let mut entries = lock(follower).take_entries();
+            deps.iter_mut().for_each(|file| file.hold_passes(&mut entries));
+            if !follower::record(entries, run) {
+                status = Exit::No;
+            }
+        }
+        for (process, ended) in endings.recv_timeout(PAUSE).into_iter().chain(endings.try_iter()) {
+            let (mut ended, deps) = (ended?, workers[process.worker].deps.take());
+            workers[process.worker].is_busy = false;
+            let has_failed_by_itself = ended.exit != Exit::Done && ended.overrun.is_none();
+            // A command may exit 0 when it is told to stop. Signals are handled on this thread, so a worker's thread
+            // can see that exit before our own signal is known.
+            let is_in_doubt = has_failed_by_itself || ended.is_lost || sys::signal::received().is_some();
+            let was_stopped = is_in_doubt && run.was_stopped(ended.exit, ended.is_lost);
+            let has_run = !was_stopped && !ended.was_told_to_stop;
+            let is_good = if let Some(follower) = workers[process.worker].follower.take() {
+                let mut follower = lock(&follower);
+                let unstarted = if has_run { follower.end(ended.exit, ended.overrun.as_deref()) } else { Vec::new() };
+                workers[process.worker].rest_of_unit.splice(..0, unstarted.into_iter().map(|at| process.tests[at]));
+                let mut entries = follower.take_entries();
+                if let Some(mut file) = deps {
+                    file.hold_passes(&mut entries);
+                    let is_cut_short = !has_run || ended.overrun.is_some() || results::weigh::is_crash(ended.exit);
+                    entries.extend(file.release(is_cut_short, |_| handler.read_by(call, &process)));
+                }
+                follower::record(entries, run)
+            } else {
+                ended.inputs = deps.map(|file| Inputs::new(file.listed(), handler.read_by(call, &process)));
+                !has_run || handler.record(&process, &ended, run)?
+            };
+            if !is_good {
+                status = Exit::No;
+            }
+            if let Err(why) = move_content(&process.results, &paths.results, process.number) {
+                log::warn!("cannot move {:?} into {:?}: {why}", process.results, paths.results);
+            }
+        }
+    }
+}
+
+fn run_process(
+    spec: Spec,
+    worker: usize,
+    limits: Limits,
+    matcher: Matcher,
+    follower: Option<SharedFollower>,
+    stop: &OnceLock<Stop>,
+) -> Result<Ended> {
+    let program = spec.program().to_owned();
+    let (started, began) = (sys::clock::wall().as_secs_f64(), Instant::now());
+    let (spec, relay) = match follower.clone() {
+        Some(follower) => Relay::follow(spec, move |line| lock(&follower).line(line))?,
+        None => Relay::capturing(spec, matcher)?,
+    };
+    let mut timed_since = None;
+    let mut child = spec.spawn().map_err(|why| Error::spawn(program, why))?;
+    let (mut timer, mut overrun) = (Timer::start(limits), None);
+    let mut meter = PeakMeter::default();
+    let (exit, was_told_to_stop) = loop {
+        match (child.wait_for(PAUSE), stop.get()) {
+            (Some(status), _) => break (Exit::from(status), false),
+            (None, Some(stop)) => break (Exit::from(halt(&mut child, stop)), true),
+            (None, None) if overrun.is_none() => {
+                let since = follower.as_ref().map(|it| lock(it).since());
+                if std::mem::replace(&mut timed_since, since) != since {
+                    timer = Timer::start(limits);
+                }
+                overrun = timer.overrun(relay.has_printed()).inspect(|_| child.ask_to_stop(sys::signal::TERM));
+            }
+            (None, None) => {}
+        }
+        meter.look(&child);
+    };
+    let seconds = began.elapsed().as_secs_f64();
+    let output = relay.finish(|| stop.get().is_some());
+    Ok(Ended {
+        exit,
+        seconds,
+        peak_bytes: meter.peak(&child),
+        overrun,
+        output,
+        inputs: None,
+        started,
+        worker,
+        was_told_to_stop,
+        is_lost: child.is_lost(),
+    })
+}
+
+/// Moves everything in `from` into `to`, and removes `from`. A file whose name is needed stays, as `NAME.~number~`.
+fn move_content(from: &Path, to: &Path, number: usize) -> std::io::Result<()> {
+    for name in sys::dir::list(from)? {
+        let (source, target) = (from.join(&name), to.join(&name));
+        if let Ok(earlier) = target.symlink_metadata() {
+            if earlier.is_dir() && source.symlink_metadata()?.is_dir() {
+                move_content(&source, &target, number)?;
+                continue;
+            }
+            let mut aside = name;
+            aside.push(format!(".~{number}~"));
+            fs::rename(&target, to.join(aside))?;
+        }
+        fs::rename(&source, &target)?;
+    }
+    fs::remove_dir(from).or_else(|why| if sys::dir::is_absent(&why) { Ok(()) } else { Err(why) })
+}

@@ -1,0 +1,11 @@
+//! What tools say: JUnit, the causes of a failure, and how one test is spelled in them all.
+
+pub mod cause;
+pub mod fingerprint;
+pub mod junit;
+pub mod keys;
+pub mod matching;
+mod outcome;
+pub mod spelling;
+
+pub use outcome::{LONGEST_SECONDS, Outcome, check_seconds};

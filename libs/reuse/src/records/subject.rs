@@ -1,0 +1,111 @@
+//! What decides a test besides its files. `make` and a run must see it alike.
+
+use std::collections::HashMap;
+
+use common::digest::Hasher;
+use plan::Planned;
+use plan::config::{self, Recipe};
+use plan::inventory::Test;
+
+use super::table::Input;
+
+/// A test, as far as reuse is concerned.
+#[derive(Clone, Debug, Default)]
+pub struct Subject<'a> {
+    pub id: &'a str,
+    /// Patterns.
+    pub inputs: &'a [String],
+    pub known_inputs: &'a [String],
+    seed: Option<u32>,
+    timeout_seconds: Option<f64>,
+    definition: Option<&'a str>,
+    setup: Option<&'a str>,
+    /// Its group's name, and then a digest of the members' ids.
+    group: Option<String>,
+}
+
+impl<'a> Subject<'a> {
+    pub fn of_listed(stage: &'a config::StageConfig, tests: &[&'a Test]) -> Vec<Self> {
+        let subject = |&test: &&'a Test| {
+            let traits = test.traits();
+            Self {
+                id: &test.id,
+                inputs: &traits.inputs,
+                known_inputs: &traits.known_inputs,
+                seed: traits.seed,
+                timeout_seconds: traits.timeout_seconds,
+                definition: traits.definition.as_deref(),
+                setup: test.setup(&stage.setups),
+                group: traits.group.clone(),
+            }
+        };
+        with_groups(tests.iter().map(subject).collect())
+    }
+
+    pub fn of_planned(stage: &'a plan::Stage) -> Vec<Self> {
+        let subject = |test: &'a Planned| Self {
+            id: &test.id,
+            inputs: &test.depends().inputs,
+            known_inputs: &test.depends().known_inputs,
+            seed: test.seed,
+            timeout_seconds: test.timeout_seconds,
+            definition: test.depends().definition.as_deref(),
+            setup: test.setup.as_deref(),
+            group: test.group.as_deref().map(str::to_owned),
+        };
+        with_groups(stage.shards.iter().flat_map(|shard| &shard.tests).map(subject).collect())
+    }
+
+    pub fn settings(&self) -> impl Iterator<Item = Input> {
+        given([
+            ("its seed", self.seed.map(|seed| seed.to_string())),
+            ("its timeout", self.timeout_seconds.map(|seconds| seconds.to_string())),
+            ("its definition", self.definition.map(str::to_owned)),
+            ("its setup", self.setup.map(str::to_owned)),
+            ("its group", self.group.clone()),
+        ])
+    }
+}
+
+/// A test may rely on the others of its group. As in a plan, they all have the setup of the first that has one.
+fn with_groups(mut subjects: Vec<Subject>) -> Vec<Subject> {
+    let mut groups = HashMap::<String, Vec<usize>>::new();
+    for (at, subject) in subjects.iter_mut().enumerate() {
+        if let Some(group) = subject.group.take() {
+            groups.entry(group).or_default().push(at);
+        }
+    }
+    for mut members in groups.into_values() {
+        members.sort_by_key(|&at| subjects[at].id);
+        let mut ids = Hasher::default();
+        members.iter().for_each(|&at| ids.field(subjects[at].id.as_bytes()));
+        let (digest, setup) = (ids.hex(), members.iter().find_map(|&at| subjects[at].setup));
+        for at in members {
+            (subjects[at].group, subjects[at].setup) = (Some(digest.clone()), setup);
+        }
+    }
+    subjects
+}
+
+/// What a stage's keys say. `command` was given after `--`, and `place` is the working directory, which never counts.
+pub fn settings_of(recipe: &Recipe, command: Option<&str>, place: &str) -> impl Iterator<Item = Input> {
+    let (source, rules) = (&recipe.source, &recipe.rules);
+    let portable = |text: &str| if place.len() > 1 { text.replace(place, "\0") } else { text.to_owned() };
+    let list = |items: &[String]| (!items.is_empty()).then(|| items.join("\0\0"));
+    given([
+        // It goes up whenever a run that used to pass could now fail, so that no such pass is reused.
+        ("how it is judged", Some(2.to_string())),
+        ("`runner`", source.runner.clone()),
+        ("`targets`", list(&source.targets).as_deref().map(portable)),
+        ("the command", command.or(source.command.as_deref()).map(portable)),
+        ("`test_timeout`", rules.timeout_seconds.map(|seconds| seconds.to_string())),
+        ("`silence_timeout`", rules.silence_seconds.map(|seconds| seconds.to_string())),
+        ("`timeout`", recipe.timeout_seconds.map(|seconds| seconds.to_string())),
+        ("`fail_patterns`", list(&rules.fail_patterns).or(rules.ignores_simulator_errors.then(|| "[]".to_owned()))),
+        ("`pass_patterns`", list(&rules.pass_patterns)),
+    ])
+}
+
+fn given<const N: usize>(settings: [(&'static str, Option<String>); N]) -> impl Iterator<Item = Input> {
+    settings.into_iter().filter_map(|(name, value)| Some(Input::setting(name, &[value?.as_bytes()])))
+}
