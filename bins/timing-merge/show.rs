@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use argh::{ArgsInfo, FromArgs};
-use common::glob::Globs;
 use common::{Error, Exit, Result, escape, output, units};
 use history::times::{DEFAULT_SECTION, History};
+use plan::glob::Globs;
 
 use crate::place;
 

@@ -8,10 +8,10 @@ mod slowdown;
 use std::path::PathBuf;
 
 use argh::{ArgsInfo, FromArgs};
-use common::glob::Globs;
 use common::names::suggest;
 use common::{Error, Exit, Result, escape, output};
 use history::outcomes::{self, Branch, Outcomes, Timeline};
+use plan::glob::Globs;
 use serde_json::{Value, json};
 
 use crate::place;

@@ -8,7 +8,6 @@ pub mod digest;
 mod error;
 pub mod escape;
 mod exit;
-pub mod glob;
 pub mod names;
 pub mod output;
 pub mod progress;

@@ -6,11 +6,12 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::sync::LazyLock;
 
+use plan::expression::Expression;
 use reports::cause::{Findings, GAP};
 use reports::fingerprint::{Fingerprint, MACHINE, Printed};
 
 use crate::patterns::Matcher;
-use crate::patterns::lines::{Lines, Literals};
+use crate::patterns::plain_text::PlainText;
 
 const TAIL: usize = 4000;
 const MOST_ERROR_LINES: usize = 8;
@@ -22,10 +23,10 @@ const OVERLAP: usize = 1024;
 
 /// So many lines all get a close look. Later ones get it only if they have one of [`ERROR_WORDS`].
 const FIRST_LINES: usize = 50_000;
-static ANY_LINE: LazyLock<Literals> = LazyLock::new(|| Literals::new(&[""], false));
-static ERROR_WORDS: LazyLock<Literals> = LazyLock::new(|| {
-    let words = "error fatal fail assert critical abnormal panic licen *e, *f, %warning uvvm: .vhd unreached unsatisf";
-    Literals::new(&Vec::from_iter(words.split(' ')), true)
+static ERROR_WORDS: LazyLock<Expression> = LazyLock::new(|| {
+    let words =
+        r"error|fatal|fail|assert|critical|abnormal|panic|licen|\*[ef],|%warning|uvvm:|\.vhd|unreached|unsatisf";
+    Expression::new(&format!("(?i){words}")).expect("it is valid")
 });
 
 #[derive(Clone, Default)]
@@ -71,13 +72,16 @@ impl Captured {
             return;
         }
         let joined = (!block.before.is_empty()).then(|| [block.before, block.lines].concat());
-        let lines = Lines::new(joined.as_deref().unwrap_or(block.lines));
+        let lines = PlainText::new(joined.as_deref().unwrap_or(block.lines));
         self.matcher.lines(&lines);
         if self.close_looks < MOST_CLOSE_LOOKS {
-            let words = if self.close_looks < FIRST_LINES { &ANY_LINE } else { &ERROR_WORDS };
-            let candidates = lines.having(words).inspect(|_| self.close_looks += 1);
+            let candidates: Vec<&str> = match self.close_looks < FIRST_LINES {
+                true => lines.lines().collect(),
+                false => lines.hits(&ERROR_WORDS).map(|hit| hit.line).collect(),
+            };
+            self.close_looks += candidates.len();
             let findings = self.findings.get_or_insert_with(|| Findings::new(MOST_ERROR_LINES));
-            candidates.for_each(|(_, line)| findings.line(&line));
+            candidates.into_iter().for_each(|line| findings.line(line));
         }
         self.tail.extend_from_slice(&block.lines[block.lines.len().saturating_sub(TAIL)..]);
         if self.tail.len() > 4 * TAIL {
@@ -153,4 +157,12 @@ fn a_match_across_the_cut_of_a_long_line_and_an_early_error_are_kept_with_the_en
     let text = captured.text();
     assert!(text.starts_with("ERROR: first\n") && text.contains("xMISMATCH\n[...]\n"), "{text}");
     assert!(text.ends_with("filler\nlast\n") && text.len() < 2 * TAIL);
+}
+
+#[test]
+fn an_error_after_the_first_lines_is_kept() {
+    let mut captured = Captured { close_looks: FIRST_LINES, ..Captured::default() };
+    captured.push(Block::of(format!("filler\nERROR: late\n{}", "filler\n".repeat(1000)).as_bytes()));
+    assert!(captured.text().starts_with("ERROR: late\n"));
+    assert_eq!(captured.close_looks, FIRST_LINES + 1);
 }

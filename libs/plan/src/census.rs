@@ -3,10 +3,10 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use common::glob::Globs;
 use serde::{Deserialize, Serialize};
 
 use crate::config::{self, Config};
+use crate::glob::Globs;
 use crate::inventory::Test;
 use crate::tags::Filter;
 

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use common::glob::Globs;
 use common::names::{self, Name};
 use common::{Error, Result, output};
 
 use crate::census::{self, Census, Rival};
 use crate::config::{self, Config, Narrowing, StageConfig, suggest};
+use crate::glob::Globs;
 use crate::inventory::{self, Inclusion, Test};
 use crate::{boards, variants};
 

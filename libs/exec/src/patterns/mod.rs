@@ -1,7 +1,6 @@
 //! `fail_patterns` and `pass_patterns`, matched as output streams by, in constant memory.
 
-pub mod lines;
-mod literals;
+pub mod plain_text;
 mod simulators;
 #[cfg(test)]
 mod tests;
@@ -9,32 +8,22 @@ mod tests;
 use std::sync::Arc;
 
 use common::{Error, Result};
+use plan::expression::Expression;
 use plan::rules::TestRules;
-use regex_lite::Regex;
 
-use self::lines::{Lines, Literals};
+use self::plain_text::PlainText;
 
 /// Of a line that is kept for the report, in characters.
 const LONGEST_KEPT: usize = 500;
 
-struct Pattern {
-    regex: Regex,
-    required: Literals,
+fn compile(text: &str) -> Result<Expression> {
+    Expression::new(text).map_err(|why| Error::bad_input(format!("the pattern {text:?}: {why}")))
 }
 
-impl Pattern {
-    fn new(text: &str) -> Result<Self> {
-        let regex = Regex::new(text).map_err(|why| Error::bad_input(format!("the pattern {text:?}: {why}")))?;
-        let required = literals::required_by(text)
-            .map_or_else(|| Literals::new(&[""], false), |it| Literals::new(&it.any_of, it.ignores_case));
-        Ok(Self { regex, required })
-    }
-
-    /// The first line that matches, and where it starts.
-    fn find(&self, lines: &Lines) -> Option<(usize, String)> {
-        let (start, line) = lines.having(&self.required).find(|(_, line)| self.regex.is_match(line))?;
-        Some((start, shorten(&line, self.regex.find(&line).map_or(0, |found| found.start()))))
-    }
+/// The first line that one of `patterns` matches, after where it starts.
+fn first_match(patterns: &[Expression], text: &PlainText) -> Option<(usize, String)> {
+    let hits = patterns.iter().filter_map(|pattern| text.hits(pattern).next());
+    hits.map(|hit| (hit.start, shorten(hit.line, hit.column))).min()
 }
 
 /// A line as the report keeps it. Of a long one, the part around the byte `at`.
@@ -46,21 +35,25 @@ pub fn shorten(line: &str, at: usize) -> String {
 /// A stage's patterns, compiled. The default has none.
 #[derive(Clone, Default)]
 pub struct Patterns {
-    fail: Arc<[Pattern]>,
-    pass: Arc<[Pattern]>,
-    simulator_errors: Arc<[Pattern]>,
+    fail: Arc<[Expression]>,
+    pass: Arc<[Expression]>,
+    simulator_errors: Arc<[Expression]>,
 }
 
 impl Patterns {
     pub fn of(rules: &TestRules) -> Result<Self> {
-        let compile = |texts: &[String]| texts.iter().map(|text| Pattern::new(text)).collect::<Result<_>>();
-        Ok(Self { fail: compile(&rules.fail_patterns)?, pass: compile(&rules.pass_patterns)?, ..Self::default() })
+        let compile_all = |texts: &[String]| texts.iter().map(|text| compile(text)).collect::<Result<_>>();
+        Ok(Self {
+            fail: compile_all(&rules.fail_patterns)?,
+            pass: compile_all(&rules.pass_patterns)?,
+            ..Self::default()
+        })
     }
 
     /// For a command that has no runner to judge it, and whose status a simulator may leave at 0.
     pub fn of_bare_command(rules: &TestRules) -> Result<Self> {
         let are_wanted = rules.fail_patterns.is_empty() && !rules.ignores_simulator_errors;
-        let simulator_errors = simulators::ERRORS.iter().filter(|_| are_wanted).map(|text| Pattern::new(text));
+        let simulator_errors = simulators::ERRORS.iter().filter(|_| are_wanted).map(|text| compile(text));
         Ok(Self { simulator_errors: simulator_errors.collect::<Result<_>>()?, ..Self::of(rules)? })
     }
 
@@ -91,16 +84,16 @@ pub struct Matcher {
 impl Matcher {
     /// Takes a line, with or without its line break. Many whole lines at once are taken too, and much more quickly.
     pub fn line(&mut self, line: &[u8]) {
-        self.lines(&Lines::new(if line.is_empty() { b"\n" } else { line }));
+        self.lines(&PlainText::new(if line.is_empty() { b"\n" } else { line }));
     }
 
-    pub fn lines(&mut self, lines: &Lines) {
+    pub fn lines(&mut self, lines: &PlainText) {
         if self.failing_line.is_none() {
-            self.failing_line = self.patterns.fail.iter().filter_map(|it| it.find(lines)).min().map(|(_, line)| line);
-            self.unmatched.retain(|&at| self.patterns.pass[at].find(lines).is_none());
+            self.failing_line = first_match(&self.patterns.fail, lines).map(|(_, line)| line);
+            self.unmatched.retain(|&at| lines.hits(&self.patterns.pass[at]).next().is_none());
         }
         if self.simulator_error.is_none() {
-            let first = self.patterns.simulator_errors.iter().filter_map(|it| it.find(lines)).min();
+            let first = first_match(&self.patterns.simulator_errors, lines);
             self.simulator_error = first.map(|(start, line)| icarus_error(lines, start, &line).unwrap_or(line));
         }
     }
@@ -112,7 +105,7 @@ impl Matcher {
 
     /// Why the test fails, if its output ends here.
     pub fn failure(&self) -> Option<String> {
-        let missing = self.unmatched.first().map(|&at| self.patterns.pass[at].regex.as_str());
+        let missing = self.unmatched.first().map(|&at| self.patterns.pass[at].as_str());
         let failing = self.failing_line().map(|line| format!("printed a line that matches fail_patterns: {line}"));
         let reported = self.simulator_error.as_ref().map(|line| format!("printed a simulator's error: {line}"));
         failing.or(reported).or_else(|| Some(format!("printed no line that matches '{}' of pass_patterns", missing?)))
@@ -120,7 +113,7 @@ impl Matcher {
 }
 
 /// The error that `line`, which begins at `start`, ends, if Icarus printed it.
-fn icarus_error(lines: &Lines, start: usize, line: &str) -> Option<String> {
-    let marks = line.starts_with("Time: ").then(|| Literals::new(&["ERROR: ", "FATAL: "], false))?;
-    lines.having(&marks).take_while(|(at, _)| *at < start).last().map(|(_, error)| shorten(&error, 0))
+fn icarus_error(lines: &PlainText, start: usize, line: &str) -> Option<String> {
+    let marks = line.starts_with("Time: ").then(|| Expression::new("ERROR: |FATAL: ").expect("it is valid"))?;
+    lines.hits(&marks).take_while(|hit| hit.start < start).last().map(|hit| shorten(hit.line, 0))
 }

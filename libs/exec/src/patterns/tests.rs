@@ -1,7 +1,3 @@
-use proptest::prelude::*;
-use proptest::sample::select;
-use proptest::test_runner::RngSeed;
-
 use super::*;
 
 fn matcher(fail: &[&str], pass: &[&str], output: &[u8]) -> Matcher {
@@ -27,64 +23,10 @@ fn every_pass_pattern_must_match() {
 }
 
 #[test]
-fn usual_patterns_have_literals() {
-    let literals = |pattern| literals::required_by(pattern).map(|it| it.any_of.join(","));
-    assert_eq!(literals("^UVM_(ERROR|FATAL) [^:]").unwrap(), "ERROR,FATAL");
-    assert_eq!(literals(r"(?i)\bErrors?: [1-9]|^\*\* Fatal").unwrap(), "error,** fatal");
-    assert_eq!(literals(r"a|\d+"), None);
-}
-
-const PIECES: &[&str] = &[
-    "a",
-    "b",
-    "A",
-    "ab",
-    "é",
-    " ",
-    "|",
-    "(",
-    ")",
-    "(a|b)",
-    "(?:ab)",
-    "(?i)",
-    "(?i:a)",
-    "(?x)",
-    "(?P<n>a)",
-    "*",
-    "+",
-    "?",
-    "{0,1}",
-    "{2}",
-    "[",
-    "]",
-    "[^a]",
-    "[]a]",
-    "[[:alpha:]]",
-    "[a[]",
-    "-",
-    "^",
-    "$",
-    ".",
-    r"\.",
-    r"\b",
-    r"\x61",
-    r"\<",
-    r"\]",
-];
-
-proptest! {
-    #![proptest_config(ProptestConfig { cases: 5000, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
-
-    #[test]
-    fn the_literals_never_hide_a_match(
-        pieces in prop::collection::vec(select(PIECES), 1..6),
-        text in prop::collection::vec(select(&["a", "b", "A", "B", "é", " ", ".", "]", "\n"][..]), 1..30),
-    ) {
-        let (pattern, text) = (pieces.concat(), text.concat());
-        if let Ok(regex) = Regex::new(&pattern) {
-            let expected = text.lines().find(|line| regex.is_match(line)).map(str::trim);
-            let found = matcher(&[&pattern], &[], text.as_bytes());
-            prop_assert_eq!(found.failing_line(), expected, "{}", pattern);
-        }
-    }
+fn a_pattern_sees_one_line_at_a_time_and_a_bad_byte_as_a_character() {
+    let matches = |pattern: &str, output: &[u8]| matcher(&[pattern], &[], output).failing_line().is_some();
+    assert!(!matches(r"a\sb|a[^x]b|(?s)a.b", b"a\nb\na\rb\n"));
+    assert!(!matches("^$", b"a\r\nb\n") && matches("^$", b"a\n\n") && matches("^$", b""));
+    assert!(matches(r"\Ab\z", b"a\nb\nc\n") && matches("a$", b"a"));
+    assert!(matches("^a.b$", b"a\xffb\n") && matches("^a[^x]b$", "aéb\n".as_bytes()));
 }

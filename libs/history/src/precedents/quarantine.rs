@@ -1,12 +1,14 @@
 //! The entries of `quarantine`. Each is an id, or a pattern of ids in which brackets are text.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashMap};
 
-use common::glob::Globs;
+use plan::glob::Globs;
 
 const SPECIAL: [char; 5] = ['*', '?', '{', '}', '\\'];
 
-/// Entries are found by their text, so that a thousand cost a test little more than one.
+/// Entries are found by their text, so that a thousand cost a test little more than one. One set of all the
+/// globs would be compiled whole for each stage, and its automaton outgrows its cache as patterns are added.
 #[derive(Default)]
 pub struct Quarantine<'a> {
     ids: HashMap<&'a str, &'a str>,
@@ -17,8 +19,21 @@ pub struct Quarantine<'a> {
 
 #[derive(Default)]
 struct Patterns<'a> {
-    by_text: HashMap<&'a str, Vec<(&'a str, Globs)>>,
+    by_text: HashMap<&'a str, Vec<Pattern<'a>>>,
     lengths: BTreeSet<usize>,
+}
+
+struct Pattern<'a> {
+    entry: &'a str,
+    /// Compiled when an id first comes near. What is no pattern, such as `test[{]`, may still be an id.
+    glob: OnceCell<Option<Globs>>,
+}
+
+impl Pattern<'_> {
+    fn is_match(&self, id: &str) -> bool {
+        let glob = self.glob.get_or_init(|| Globs::for_names(&[with_brackets_escaped(self.entry)]).ok());
+        glob.as_ref().is_some_and(|glob| glob.is_match(id))
+    }
 }
 
 impl<'a> Quarantine<'a> {
@@ -27,13 +42,11 @@ impl<'a> Quarantine<'a> {
         for entry in entries {
             all.ids.insert(entry, entry);
             let Some((first, last)) = entry.find(SPECIAL).zip(entry.rfind(SPECIAL)) else { continue };
-            // What is no pattern, such as `test[{]`, may still be an id.
-            let Ok(glob) = Globs::for_names(&[with_brackets_escaped(entry)]) else { continue };
             // `**/` may match nothing at all.
             let (start, end) = (&entry[..first], entry[last + 1..].trim_start_matches('/'));
             let (patterns, text) =
                 if start.len() >= end.len() { (&mut all.by_start, start) } else { (&mut all.by_end, end) };
-            patterns.by_text.entry(text).or_default().push((entry, glob));
+            patterns.by_text.entry(text).or_default().push(Pattern { entry, glob: OnceCell::new() });
             patterns.lengths.insert(text.len());
         }
         all
@@ -45,8 +58,8 @@ impl<'a> Quarantine<'a> {
         let starting = by_start.lengths.iter().filter_map(|&length| by_start.by_text.get(id.get(..length)?));
         let ending =
             by_end.lengths.iter().filter_map(|&length| by_end.by_text.get(id.get(id.len().checked_sub(length)?..)?));
-        let patterns = starting.chain(ending).flatten().filter(move |(_, glob)| glob.is_match(id));
-        ids.get(id).copied().into_iter().chain(patterns.map(|(entry, _)| *entry))
+        let patterns = starting.chain(ending).flatten().filter(move |pattern| pattern.is_match(id));
+        ids.get(id).copied().into_iter().chain(patterns.map(|pattern| pattern.entry))
     }
 
     /// The entries that match none of `ids`. An inventory has no seeds yet, so `T#3` counts as `T` too.

@@ -9,13 +9,13 @@ use std::collections::{BTreeMap, BinaryHeap, HashMap};
 use std::str::FromStr;
 
 pub use common::distinct;
-use common::glob::Globs;
 use common::names::{self, Name, choose};
 use common::{Error, Result};
 pub use read::{KEYS, STAGE_KEYS, parse};
 use serde::{Deserialize, Serialize};
 
 use crate::excuses::Policy;
+use crate::glob::Globs;
 use crate::rules::{Feature, ReuseRules, TestRules};
 use crate::tags::Filter;
 

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use common::glob::Globs;
 use common::names::Name;
 use common::{Error, units};
 
 use super::*;
+use crate::expression::Expression;
+use crate::glob::Globs;
 use crate::rules::{self, DEFAULT_AUDIT, MOST_PATTERNS, MOST_SEEDS};
 use common::toml_reader::{self, Fields, Problems, SyntaxError, Value};
 
@@ -325,7 +326,7 @@ fn regular_expressions(value: &Value) -> Result<Vec<String>, String> {
         return Err(format!("more than the limit of {MOST_PATTERNS} patterns"));
     }
     for pattern in &patterns {
-        regex_lite::Regex::new(pattern).map_err(|why| format!("{pattern:?} is not a regular expression: {why}"))?;
+        Expression::new(pattern).map_err(|why| format!("{pattern:?} is not a regular expression: {why}"))?;
     }
     Ok(patterns)
 }

@@ -9,8 +9,8 @@ use std::rc::Rc;
 use sys::dir;
 
 use super::measure::identity;
-use common::glob::Globs;
 use common::{Error, IoContext, Result};
+use plan::glob::Globs;
 
 /// For one pattern. Links between directories can multiply the paths without any loop.
 const MOST_STEPS: usize = 2_000_000;
@@ -22,9 +22,12 @@ const PASSED_OVER: [&str; 3] = [".git", "__pycache__", ".shardyard-run"];
 /// What a pattern has between two slashes.
 enum Part {
     Name(String),
-    Glob { prefix: String, glob: Globs },
+    Glob { prefix: String, glob: Rc<Globs> },
     AnyDirectories,
 }
+
+/// By their text. A thousand tests' patterns may all end in `*.v`.
+type CompiledGlobs = HashMap<String, Rc<Globs>>;
 
 #[derive(Clone)]
 struct Entry {
@@ -77,12 +80,13 @@ pub struct Expander {
     top: PathBuf,
     listings: HashMap<OsString, Rc<Listing>>,
     trees: HashMap<OsString, Rc<Tree>>,
+    globs: CompiledGlobs,
 }
 
 impl Expander {
     /// Relative patterns start at `top`.
     pub fn new(top: &Path) -> Self {
-        Self { top: top.join("."), listings: HashMap::new(), trees: HashMap::new() }
+        Self { top: top.join("."), listings: HashMap::new(), trees: HashMap::new(), globs: HashMap::new() }
     }
 
     /// The files that `pattern` matches, sorted, and relative if it is. A directory stands for all below it. Links are
@@ -97,7 +101,8 @@ impl Expander {
             self.visit(start, &parts, &mut walk)?;
         }
         if pattern.contains(SPECIAL) {
-            let matched = alternatives(pattern).and_then(|all| all.iter().map(|one| parse(one)).collect());
+            let matched =
+                alternatives(pattern).and_then(|all| all.iter().map(|one| parse(one, &mut self.globs)).collect());
             let matched: Vec<(&Path, Vec<Part>)> = match matched {
                 Err(_) if is_a_name => Vec::new(),
                 other => other.map_err(|why| Error::bad_input(format!("the pattern {pattern:?} is wrong: {why}")))?,
@@ -224,13 +229,18 @@ fn components(pattern: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Where a pattern without braces starts, and its parts.
-fn parse(pattern: &str) -> Result<(&'static Path, Vec<Part>), String> {
+fn parse(pattern: &str, globs: &mut CompiledGlobs) -> Result<(&'static Path, Vec<Part>), String> {
     let mut parts = Vec::new();
     for name in components(pattern) {
         parts.push(match name.find(SPECIAL) {
             None => Part::Name(name.to_owned()),
             Some(_) if name == "**" => Part::AnyDirectories,
-            Some(at) => Part::Glob { prefix: name[..at].to_owned(), glob: Globs::for_files(&[name])? },
+            Some(at) => {
+                if !globs.contains_key(name) {
+                    globs.insert(name.to_owned(), Rc::new(Globs::for_files(&[name])?));
+                }
+                Part::Glob { prefix: name[..at].to_owned(), glob: Rc::clone(&globs[name]) }
+            }
         });
     }
     // A directory already stands for all below it.
