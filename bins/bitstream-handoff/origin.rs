@@ -7,6 +7,7 @@ use common::{Error, Result, checkout, text};
 use plan::config;
 use store::builds::BuildDir;
 use store::packages::{Branch, BuildBranch, is_job_of};
+use store::planned::heads;
 
 pub fn build() -> Result<BuildId> {
     settings::build().ok_or_else(|| {
@@ -17,7 +18,10 @@ pub fn build() -> Result<BuildId> {
 
 /// The plan has the first word, since a later step may have no checkout.
 pub fn branch(id: &BuildId, dir: &BuildDir) -> Result<BuildBranch> {
-    let (planned, trunk) = dir.branch(Some(id))?.map_or_else(|| Ok::<_, Error>((Branch::default(), trunk()?)), Ok)?;
+    let (planned, trunk) = match heads::branch(dir.path(), Some(id))? {
+        Some(planned) => planned,
+        None => (Branch::default(), trunk()?),
+    };
     let branch = if planned == Branch::default() { Branch::of(checkout::revision()) } else { planned };
     Ok(BuildBranch::new(branch, trunk.as_deref(), has_own_job(id)))
 }
@@ -28,7 +32,8 @@ fn trunk() -> Result<Option<String>> {
     if !path.exists() {
         return Ok(None);
     }
-    Ok(config::parse(&text::read("the configuration", path, config::LARGEST_FILE)?, config::FILE_NAME, &[]).0.trunk)
+    let text = text::read("the configuration", path, config::LARGEST_FILE)?;
+    Ok(config::Identity::parse(&text, config::FILE_NAME).0.trunk)
 }
 
 /// A multibranch project of Jenkins's has a job for each branch, so whoever names that job has chosen the branch.

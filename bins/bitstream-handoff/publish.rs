@@ -7,6 +7,7 @@ use common::{Exit, Result, checkout, output, settings, units};
 use store::Root;
 use store::builds::BuildDir;
 use store::packages::{Progress, Published, Writer};
+use store::planned::progress;
 
 use crate::origin;
 
@@ -28,9 +29,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<Exit> {
     let (root, id) = (Root::open()?, origin::build()?);
     let build = BuildDir::current(args.build_dir)?;
-    // In this order, a platform that is planned meanwhile counts as unplanned, and never as having nothing to feed.
-    let (plans, plan) = (build.plans()?, build.feed_progress()?);
-    let unplanned = plan::unplanned_feeders(&plans);
+    let plan = progress::ask(build.path())?;
     let writer = Writer::open(&root, &id, origin::branch(&id, &build)?)?;
     let mut slots = writer.expected(plan.as_ref())?;
     slots.retain(|slot| {
@@ -41,7 +40,7 @@ pub fn run(args: Args) -> Result<Exit> {
     }
 
     let (caller, mut exit) = (settings::var("SHARDYARD_RUN"), Exit::Done);
-    let progress = Progress { plan: plan.as_ref(), unplanned: &unplanned, caller: caller.as_deref() };
+    let progress = Progress { plan: plan.as_ref(), caller: caller.as_deref() };
     for slot in &slots {
         match writer.publish(slot, &progress, checkout::revision().commit.as_deref()) {
             Ok(Published { package, is_new }) => {

@@ -6,10 +6,10 @@ use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use common::{Error, Exit, IoContext, Result};
-use store::builds::BuildDir;
 use store::cache::{self, Fault};
 use store::layout::{self, Tree};
 use store::packages::{Job, Slot, finn_links};
+use store::planned::mark;
 use store::{Root, trash};
 use sys::remove::Inside;
 use sys::{atomic, dir, remove};
@@ -136,7 +136,7 @@ pub fn build(root: &Root, tree: Tree, path: &Path) -> Result<Option<What>> {
     let Some(build) = Job::in_dir(root, job).build(name)? else { return Ok(None) };
     let (mut ready, mut damaged) = (Vec::new(), Vec::new());
     if tree == Tree::Builds {
-        if BuildDir::at(&root.path().join(path)).created()?.is_none() {
+        if mark::created(&root.path().join(path))?.is_none() {
             return Ok(None);
         }
     } else if !build.is_recognised()? {

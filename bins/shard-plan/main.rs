@@ -11,6 +11,7 @@ mod given_command;
 mod list;
 mod make;
 mod matrix;
+mod progress;
 mod rerun;
 mod run;
 mod run_all;
@@ -46,6 +47,7 @@ enum Action {
     Cancel(cancel::Args),
     Rerun(rerun::Args),
     Adapter(adapter::Args),
+    Progress(progress::Args),
 }
 
 fn main() -> ExitCode {
@@ -64,5 +66,6 @@ fn run(args: Args, command: Tail) -> Result<Exit> {
         Action::Cancel(args) => cancel::run(args),
         Action::Rerun(args) => rerun::run(args),
         Action::Adapter(args) => adapter::run(args),
+        Action::Progress(args) => progress::run(args),
     }
 }

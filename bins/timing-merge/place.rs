@@ -4,11 +4,9 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use common::{Error, Result, text};
-use plan::config::{Config, FILE_NAME};
+use plan::config::{FILE_NAME, Identity, LARGEST_FILE};
 use store::history::{self, Place};
 use store::{Root, reports};
-
-const LARGEST_CONFIG: u64 = 1 << 20;
 
 /// `--timings`, or else the history under the root that has this `name`, or else the one that `make` would read here.
 pub fn history(timings: Option<&Path>, name: Option<&str>) -> Result<Place> {
@@ -28,16 +26,13 @@ pub fn outcomes(file: Option<&Path>, name: Option<&str>) -> Result<store::outcom
     Ok(store::outcomes::Place::under(&Root::open()?, &history::name(name.as_deref())))
 }
 
-/// The one in the working directory, or else an empty one.
-pub fn configuration() -> Result<Config> {
+/// The `name` and `trunk` of the one in the working directory, if there is one.
+pub fn configuration() -> Result<Identity> {
     if matches!(sys::dir::find(Path::new(FILE_NAME)), Ok(None)) {
-        return Ok(Config::default());
+        return Ok(Identity::default());
     }
-    let (config, problems) = plan::config::parse(
-        &text::read("the configuration", Path::new(FILE_NAME), LARGEST_CONFIG)?,
-        FILE_NAME,
-        &runners::table::known(),
-    );
+    let text = text::read("the configuration", Path::new(FILE_NAME), LARGEST_FILE)?;
+    let (config, problems) = Identity::parse(&text, FILE_NAME);
     // With a fault in the file, a name that seems absent may only be unread.
     problems.into_iter().next().filter(|_| config.name.is_none()).map_or(Ok(config), Err)
 }

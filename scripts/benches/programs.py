@@ -9,7 +9,20 @@ from pathlib import Path
 from .measure import Bench
 
 PROGRAMS = sorted(path.name for path in (Path(__file__).parents[2] / "bins").iterdir())
-TOTAL_AIM_BYTES = 15_000_000
+TOTAL_AIM_BYTES = 15_500_000
+# `shard-plan` and `timing-merge` count only towards the total.
+AIM_BYTES = {
+    "bitstream-handoff": 1_800_000,
+    "cache-fetch": 1_800_000,
+    "lsf-submit": 1_800_000,
+    "nfs-lock": 1_800_000,
+    "orphan-reaper": 1_800_000,
+    "prune": 1_300_000,
+}
+
+
+def check_size(bench: Bench, what: str, size: int, aim: int) -> None:
+    bench.target(f"{what}: {size / 1000:,.0f} KB", f"under {aim // 1000:,} KB", size < aim)
 
 
 def main(bench: Bench) -> None:
@@ -29,5 +42,6 @@ def main(bench: Bench) -> None:
         bench.note(f"{name}: {figures[0]}")
         for figure in figures[1:]:
             bench.note(f"static: {figure}")
-    total = sum((built / name).stat().st_size for name in PROGRAMS)
-    bench.target(f"all eight: {total / 1000:,.0f} KB", f"under {TOTAL_AIM_BYTES // 1000:,} KB", total < TOTAL_AIM_BYTES)
+    for name, aim in AIM_BYTES.items():
+        check_size(bench, name, (built / name).stat().st_size, aim)
+    check_size(bench, "all eight", sum((built / name).stat().st_size for name in PROGRAMS), TOTAL_AIM_BYTES)

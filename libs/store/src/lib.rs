@@ -1,4 +1,6 @@
 //! Every path and record under the root.
+//!
+//! [`cache`], [`packages`] and [`jobs`] use nothing of [`builds`]: what packages need to know of one is in [`planned`].
 
 pub mod builds;
 pub mod cache;
@@ -8,6 +10,7 @@ pub mod jobs;
 pub mod layout;
 pub mod outcomes;
 pub mod packages;
+pub mod planned;
 pub mod record;
 pub mod reports;
 mod root;

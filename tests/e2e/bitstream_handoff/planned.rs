@@ -233,3 +233,36 @@ fn a_stage_that_names_a_board_and_stages_nothing_leaves_no_half_package() {
     ci.sh("bitstream-handoff publish").fails_with(Exit::NotFound).stderr_has("the stage y").stdout_has("B.zip");
     ci.sh("bitstream-handoff resolve --board A").fails_with(Exit::NotFound);
 }
+
+#[test]
+fn with_no_answer_from_shard_plan_nothing_is_published_served_or_pruned() {
+    let ci = project();
+    in_build(&ci, 1, "shard-plan run --all; bitstream-handoff publish").succeeds();
+    in_build(&ci, 2, "shard-plan run --all").succeeds();
+    ci.sh(r#"mkdir apart; cp "$(command -v prune)" "$(command -v bitstream-handoff)" apart"#).succeeds();
+    let stored = || [files_in(&ci.path("root/builds/soc/2")), files_in(&ci.path("root/artifacts/ci_runs/soc/2"))];
+    let before = stored();
+    for stand_in in [None, Some("exit 64"), Some("true"), Some("kill -9 $$"), Some(r#"echo '{"version":99}'"#)] {
+        if let Some(text) = stand_in {
+            ci.script("apart/shard-plan", text);
+        }
+        for action in ["publish", "resolve --board A"] {
+            let ran = ci.sh(&format!("PATH=/nowhere SHARDYARD_BUILD=2 apart/bitstream-handoff {action}"));
+            ran.fails_with(Exit::Unavailable).stderr_has("put shard-plan");
+        }
+        ci.sh("PATH=/nowhere apart/prune --keep 0 --days 0").fails_with(Exit::Io).stderr_has("put shard-plan");
+        assert_eq!(stored(), before, "{stand_in:?}");
+    }
+    in_build(&ci, 2, "rm apart/shard-plan; apart/bitstream-handoff publish").succeeds();
+}
+
+#[test]
+fn a_build_that_was_seen_to_have_ended_is_unfinished_again_after_a_rerun() {
+    let ci = project();
+    in_build(&ci, 1, "shard-plan run --all; bitstream-handoff publish").succeeds();
+    in_build(&ci, 2, "FAILS=A3 shard-plan run --all").fails_with(Exit::No);
+    in_build(&ci, 2, "shard-plan progress").succeeds().stdout_has(r#""has_ended":true"#);
+    in_build(&ci, 2, "shard-plan rerun; shard-plan progress").succeeds().stdout_has(r#""has_ended":false"#);
+    ci.sh("prune --keep 0 --days 0; test -d root/builds/soc/2").succeeds();
+    in_build(&ci, 2, "shard-plan run --all; bitstream-handoff publish").succeeds();
+}

@@ -120,7 +120,7 @@ fn a_lock_that_root_has_used_still_serves_the_directorys_owner() {
 
 #[test]
 fn what_root_prunes_caches_and_runs_in_a_users_root_stays_that_users() {
-    let Some(ci) = sandbox("prune cache-fetch") else { return };
+    let Some(ci) = sandbox("prune cache-fetch shard-plan") else { return };
     let paths = [1, 2, 3].map(|build| artifacts(&ci, "soc", build, &["A"], 99.0));
     ci.sh("chown -R 60001:60001 root home; umask 77; prune --keep 2; echo a > file; chmod 644 file; cache-fetch put k file
         SHARDYARD_ROOT= cache-fetch put k file")

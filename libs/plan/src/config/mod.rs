@@ -1,6 +1,7 @@
 //! `shardyard.toml`: the only place where the pipeline's shape is written.
 
 mod honoured;
+mod identity;
 mod needs;
 mod read;
 
@@ -11,6 +12,7 @@ use std::str::FromStr;
 pub use common::distinct;
 use common::names::{self, Name, choose};
 use common::{Error, Result};
+pub use identity::Identity;
 pub use read::{KEYS, STAGE_KEYS, parse};
 use serde::{Deserialize, Serialize};
 

@@ -12,8 +12,9 @@ use plan::config::Recipe;
 use results::needs;
 use sys::atomic::{self, Access};
 
-use super::dir::{BuildDir, visible_names};
+use super::dir::BuildDir;
 use super::runs::OVERTAKEN;
+use crate::record::visible_names;
 
 /// Beside the locks, with a file `<need>/<shard>.<run>` for each note.
 const AHEAD: &str = ".ahead";

@@ -3,7 +3,8 @@
 use common::{IoContext, Result, digest, settings};
 use sys::atomic::{self, Access};
 
-use super::dir::{BuildDir, visible_names};
+use super::dir::BuildDir;
+use crate::record::visible_names;
 
 /// Beside the locks, with a file `<job>/<id>` for each attempt.
 const ATTEMPTS: &str = ".attempts";

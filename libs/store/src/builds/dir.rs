@@ -1,36 +1,24 @@
 //! Where a build's directory is, the mark that makes it ours, and its locks.
 
 use std::fs;
-use std::io::ErrorKind::NotADirectory;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use common::settings::{self, BuildId};
-use common::versioned::Format;
 use common::{Error, IoContext, Result};
 use lease::{Held, Lock};
-use serde::{Deserialize, Serialize};
 use sys::atomic::{self, Access};
 
 use crate::layout::{BUILDS, LOCKS_IN_A_BUILD, Tree};
-use crate::{Root, in_use, record};
+use crate::planned::mark;
+use crate::record::visible_names;
+use crate::{Root, in_use};
 
 const LOCAL: &str = "shardyard-build";
-const MARK: &str = "build.json";
 /// All that a build writes. Results go first and plans last: whatever a crash leaves is not green, and the next `make`
 /// still sees whose it is.
 pub(super) const PARTS: [&str; 6] = ["results", "queue", "reruns", "shards", "cancel", "plans"];
-
-#[derive(Serialize, Deserialize)]
-struct Mark {
-    format: String,
-}
-
-impl Format for Mark {
-    const NAME: &'static str = "build mark";
-    const VERSION: u32 = 1;
-}
 
 #[derive(Clone, Debug)]
 pub struct BuildDir {
@@ -106,8 +94,8 @@ impl BuildDir {
         }
         .on("create the build directory", &self.path)?;
         let names = self.names("")?;
-        if names.iter().any(|name| name == MARK) {
-            return record::read::<Mark>(&self.path.join(MARK)).map(drop);
+        if names.iter().any(|name| name == mark::FILE_NAME) {
+            return self.created().map(drop);
         }
         if let Some(name) = names.iter().find(|name| PARTS.contains(&name.as_str()) && *name != "cancel") {
             // Another `make` writes the mark before anything else, but our listing may be torn.
@@ -117,7 +105,7 @@ impl BuildDir {
                 return Err(Error::bad_input(message).hint("name a new directory with --build-dir"));
             }
         }
-        record::write_new(&self.path.join(MARK), &Mark { format: "shardyard build".to_owned() })?;
+        mark::write(&self.path)?;
         let ignore = self.path.join(".gitignore");
         if names.is_empty() && !matches!(self.place, Place::Under(_)) {
             atomic::write_new(&ignore, b"*\n", Access::Shared).on("write", &ignore)?;
@@ -127,11 +115,7 @@ impl BuildDir {
 
     /// When it was made, by the server's clock; `None` if it is not ours.
     pub fn created(&self) -> Result<Option<SystemTime>> {
-        let path = self.path.join(MARK);
-        if record::read::<Mark>(&path)?.is_none() {
-            return Ok(None);
-        }
-        fs::metadata(&path).and_then(|found| found.modified()).map(Some).on("read", &path)
+        mark::created(&self.path)
     }
 
     /// Creates a directory inside, and gives its path.
@@ -173,17 +157,4 @@ impl BuildDir {
 
 fn shard_lock_in(locks: &Path, shard: &str) -> Lock {
     Lock::at(locks.join(format!("shard.{shard}"))).ride_out().named(format!("the shard {shard}"))
-}
-
-pub(super) fn visible_names(dir: &Path) -> Result<Vec<String>> {
-    // A user's file may lie where we keep directories.
-    let names = sys::dir::list(dir).or_else(|why| if why.kind() == NotADirectory { Ok(Vec::new()) } else { Err(why) });
-    let names = names.on("list", dir)?.into_iter().filter_map(|name| name.into_string().ok());
-    Ok(names.filter(|name| !name.starts_with('.')).collect())
-}
-
-/// The records in the files `*.json` of `dir`.
-pub(super) fn records<T: Format + serde::de::DeserializeOwned>(dir: &Path) -> Result<Vec<T>> {
-    let names = visible_names(dir)?.into_iter().filter(|name| name.ends_with(".json"));
-    names.filter_map(|name| record::read(&dir.join(name)).transpose()).collect()
 }

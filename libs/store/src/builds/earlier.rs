@@ -8,8 +8,9 @@ use common::versioned::{self, Unreadable};
 use common::{Error, IoContext, Result};
 use plan::Plan;
 
-use super::dir::{BuildDir, PARTS, visible_names};
+use super::dir::{BuildDir, PARTS};
 use super::runs::RECORD;
+use crate::record::visible_names;
 
 /// Hidden, so that CI artifacts leave it behind.
 const EARLIER: &str = ".earlier";

@@ -35,7 +35,6 @@ pub mod unended;
 mod view;
 
 pub use dir::BuildDir;
-pub use feeds::{Feed, FeedProgress};
 pub use liveness::WhenInDoubt;
 pub use needs::NeedsWatch;
 pub use queue::{Owner, QueueDir};

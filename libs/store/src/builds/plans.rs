@@ -1,33 +1,23 @@
 //! Plans, the lists made from them, and reruns.
 
-use std::io::Read;
-
 use common::{Error, IoContext, Result, checkout, settings, versioned};
 use plan::{Plan, Planned, Rerun, Shard};
 use results::provenance;
 use sys::atomic::{self, Access};
 use sys::pool;
 
-use super::dir::{BuildDir, records};
+use super::dir::BuildDir;
+use crate::planned::{PLANS, heads};
 use crate::record;
 
 impl BuildDir {
     pub fn plans(&self) -> Result<Vec<Plan>> {
-        records(&self.path.join("plans"))
+        record::read_all(&self.path.join(PLANS))
     }
 
     /// Each plan with only the fields that are written before its stages, however large it is. `None` in any doubt.
     pub(super) fn plan_heads(&self) -> Option<Vec<Plan>> {
-        const STAGES: &[u8] = b",\"stages\":";
-        const LONGEST: usize = 4096;
-        let head = |name: &String| {
-            let (path, mut head) = (self.path.join("plans").join(name), Vec::with_capacity(LONGEST));
-            std::fs::File::open(&path).ok()?.take(LONGEST as u64).read_to_end(&mut head).ok()?;
-            head.truncate(head.windows(STAGES.len()).position(|bytes| bytes == STAGES)?);
-            head.extend(br#","stages":[],"left_out":[]}"#);
-            versioned::decode(&head, &path).ok()
-        };
-        self.names("plans").ok()?.iter().map(head).collect()
+        heads::read(&self.path)
     }
 
     /// This build's plans, of which there must be one.
@@ -79,7 +69,7 @@ impl BuildDir {
             (versioned::encode(plan), lists.join().expect("writing a list does not panic"))
         });
         lists.into_iter().collect::<Result<()>>()?;
-        let path = self.dir("plans")?.join(format!("{}.json", plan.platform));
+        let path = self.dir(PLANS)?.join(format!("{}.json", plan.platform));
         atomic::write_new(&path, &encoded, Access::Shared).on("write the plan", &path)
     }
 
@@ -90,7 +80,7 @@ impl BuildDir {
     }
 
     pub fn reruns(&self) -> Result<Vec<Rerun>> {
-        records(&self.path.join("reruns"))
+        record::read_all(&self.path.join("reruns"))
     }
 
     /// Hold the planning lock.

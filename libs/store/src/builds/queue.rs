@@ -11,9 +11,9 @@ use results::verdict::QueueLog;
 use serde::{Deserialize, Serialize};
 use sys::process::Identity;
 
-use super::dir::{BuildDir, visible_names};
+use super::dir::BuildDir;
 use crate::layout::LOCKS_IN_A_BUILD;
-use crate::record;
+use crate::record::{self, visible_names};
 
 const SESSIONS: &str = "sessions";
 

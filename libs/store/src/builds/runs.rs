@@ -11,8 +11,8 @@ use results::outlook::Ages;
 use results::verdict::{Facts, OpenRun, Recorded};
 use sys::atomic::{self, Access};
 
-use super::dir::{BuildDir, visible_names};
-use crate::record;
+use super::dir::BuildDir;
+use crate::record::{self, visible_names};
 
 pub(super) const RECORD: &str = "run.json";
 pub(super) const OUTPUTS: &str = "outputs";

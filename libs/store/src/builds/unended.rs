@@ -16,7 +16,7 @@ use results::verdict::{BuildProgress, Facts};
 use serde::{Deserialize, Serialize};
 use sys::pool;
 
-use super::dir::{BuildDir, visible_names};
+use super::dir::BuildDir;
 use crate::layout::{self, BUILDS, ENDED_BUILDS};
 use crate::{Root, record};
 
@@ -49,7 +49,7 @@ enum Found {
 pub fn find(root: &Root) -> Result<Vec<Unended>> {
     let (threads, memory) = (pool::threads_for(root.path()), root.path().join(ENDED_BUILDS));
     let remembered = record::read::<EndedBuilds>(&memory).ok().flatten().unwrap_or_default();
-    let (jobs, mut paths) = (visible_names(&root.path().join(BUILDS))?, Vec::new());
+    let (jobs, mut paths) = (record::visible_names(&root.path().join(BUILDS))?, Vec::new());
     for (job, builds) in jobs.iter().zip(pool::map(&jobs, threads, |job| builds_of(root, job))) {
         paths.extend(builds.inspect_err(|why| log::warn!("the job {job} is left out: {why}")).unwrap_or_default());
     }
@@ -72,7 +72,7 @@ pub fn find(root: &Root) -> Result<Vec<Unended>> {
 
 fn builds_of(root: &Root, job: &str) -> Result<Vec<PathBuf>> {
     let dir = root.path().join(BUILDS).join(job);
-    let builds = if sys::dir::is_dir(&dir).on("look at", &dir)? { visible_names(&dir)? } else { Vec::new() };
+    let builds = if sys::dir::is_dir(&dir).on("look at", &dir)? { record::visible_names(&dir)? } else { Vec::new() };
     Ok(builds.iter().map(|build| layout::build_dir(job, build)).collect())
 }
 
@@ -108,7 +108,7 @@ fn stamp(root: &Root, path: &Path) -> Option<String> {
     match of(&lock) {
         Err(why) => sys::dir::is_absent(&why).then_some(own),
         Ok(of_lock) => {
-            let has_user = visible_names(&lock).ok()?.iter().any(|name| sys::host::is_random_id(name));
+            let has_user = record::visible_names(&lock).ok()?.iter().any(|name| sys::host::is_random_id(name));
             (!has_user).then(|| format!("{own} {of_lock}"))
         }
     }

@@ -7,8 +7,9 @@ use common::Result;
 use plan::Plan;
 use results::verdict::{Facts, LeaseHolder, OpenRun};
 
-use super::dir::{BuildDir, visible_names};
+use super::dir::BuildDir;
 use super::liveness::{LivenessWatch, WhenInDoubt};
+use crate::record::visible_names;
 
 /// The plans, the runs that have ended and the queues' events are each read once.
 pub struct BuildView<'a> {

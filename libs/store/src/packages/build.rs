@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::SystemTime;
 
 use common::names::Name;
@@ -14,8 +15,9 @@ use serde::{Deserialize, Serialize};
 use sys::{atomic, dir};
 
 use super::{BuildBranch, Rank, Slot, is_job_of};
-use crate::builds::BuildDir;
 use crate::layout::{FINISHED, PACKAGES, STAGED, ZIPS};
+use crate::planned::progress::{self, FeedProgress};
+use crate::planned::{heads, mark};
 use crate::{Root, record};
 
 pub(super) const ORIGIN: &str = "build.json";
@@ -86,7 +88,9 @@ pub struct Build {
     pub relative: PathBuf,
     pub(super) dir: PathBuf,
     pub(super) origin: Result<Option<Origin>>,
-    plan: BuildDir,
+    /// Where its plans and results are, if it has any.
+    build_dir: PathBuf,
+    progress: OnceLock<Result<Option<FeedProgress>>>,
 }
 
 impl Build {
@@ -97,11 +101,11 @@ impl Build {
         if super::finn_links::linked_job(&dir).is_some() {
             return Ok(None);
         }
-        let plan = BuildDir::at(&root.path().join(crate::layout::build_dir(job, name)));
+        let build_dir = root.path().join(crate::layout::build_dir(job, name));
         let origin = record::read::<Origin>(&dir.join(ORIGIN));
         let recorded = origin.as_ref().ok().and_then(|origin| Some(origin.as_ref()?.created));
         // A plan that cannot be read fails where it matters, in `ended_kinds`.
-        let created = match recorded.or_else(|| plan.created().ok().flatten()) {
+        let created = match recorded.or_else(|| mark::created(&build_dir).ok().flatten()) {
             Some(created) => created,
             None => match fs::metadata(&dir).and_then(|found| found.modified()) {
                 Err(why) if dir::is_absent(&why) => return Ok(None),
@@ -110,12 +114,13 @@ impl Build {
         };
         let recorded = origin.as_ref().ok().and_then(Option::as_ref);
         let branch = recorded.and_then(|origin| origin.branch.clone()).unwrap_or_else(|| {
-            let (branch, trunk) = plan.branch(None).ok().flatten().unwrap_or_default();
+            let (branch, trunk) = heads::branch(&build_dir, None).ok().flatten().unwrap_or_default();
             let job_name = recorded.map_or("", |origin| &origin.job);
             let has_own_job = branch.name.as_ref().is_some_and(|name| is_job_of(job_name, name));
             BuildBranch::new(branch, trunk.as_deref(), has_own_job)
         });
-        Ok(Some(Self { rank: Rank { name: name.to_owned(), created }, branch, relative, dir, origin, plan }))
+        let rank = Rank { name: name.to_owned(), created };
+        Ok(Some(Self { rank, branch, relative, dir, origin, build_dir, progress: OnceLock::new() }))
     }
 
     /// The names that users gave it, or else those of its directories.
@@ -195,6 +200,12 @@ impl Build {
         slots_in(&self.dir.join(ZIPS), MARKER_SUFFIX)
     }
 
+    /// `None` unless it was planned and has ended. This is asked once; read the build again for a newer answer.
+    fn progress_if_ended(&self) -> Result<Option<&FeedProgress>> {
+        let progress = self.progress.get_or_init(|| progress::ask(&self.build_dir)).as_ref().map_err(Error::clone)?;
+        Ok(progress.as_ref().filter(|progress| progress.has_ended))
+    }
+
     /// Whether nothing more is expected of it. FINN records no end, but publishes all of its boards at the end.
     pub fn is_finished(&self) -> Result<bool> {
         let finished = self.dir.join(FINISHED);
@@ -203,7 +214,7 @@ impl Build {
         {
             return Ok(true);
         }
-        let Some(progress) = self.plan.feed_progress()?.filter(|progress| progress.has_ended) else { return Ok(false) };
+        let Some(progress) = self.progress_if_ended()? else { return Ok(false) };
         // Its last shard has ended, but `publish` may be next in the CI system's queue.
         let (staged, marked) = (slots_in(&self.dir.join(STAGED), "")?, self.marked()?);
         let has_failed =
@@ -215,13 +226,12 @@ impl Build {
     pub(super) fn ended_kinds(&self) -> Result<BTreeSet<Name>> {
         self.origin.as_ref().map_err(Error::clone)?;
         let mut kinds: BTreeSet<Name> = names_in(&self.dir.join(FINISHED), ".json")?.into_iter().collect();
-        let ended = self.plan.feed_progress()?.filter(|progress| progress.has_ended);
+        let ended = self.progress_if_ended()?;
         if ended.is_some() || self.is_foreign() {
             kinds.extend(self.marked()?.into_iter().map(|slot| slot.kind));
         }
-        kinds.extend(
-            ended.into_iter().flat_map(|progress| progress.feeds).flat_map(|feed| feed.named).map(|(kind, _)| kind),
-        );
+        let named = ended.iter().flat_map(|progress| &progress.feeds).flat_map(|feed| &feed.named);
+        kinds.extend(named.map(|(kind, _)| kind.clone()));
         Ok(kinds)
     }
 }

@@ -2,16 +2,14 @@
 
 use common::revision::Revision;
 use common::{Error, Exit, Result};
-use plan::Feeder;
 
 use super::Slot;
 use super::contents::{self, Counted, Part};
-use crate::builds::{Feed, FeedProgress};
+use crate::planned::progress::{Feed, FeedProgress};
 
 /// What `publish` knows of its build.
 pub struct Progress<'a> {
     pub plan: Option<&'a FeedProgress>,
-    pub unplanned: &'a [&'a Feeder],
     /// The run of a shard that has called us, if one has.
     pub caller: Option<&'a str>,
 }
@@ -48,7 +46,8 @@ impl Progress<'_> {
     }
 
     fn check_all_planned(&self, slot: &Slot) -> Result<()> {
-        let absent = self.unplanned.iter().filter(|feeder| feeder.handoff.feeds(&slot.kind, &slot.board));
+        let unplanned = self.plan.iter().flat_map(|plan| &plan.unplanned);
+        let absent = unplanned.filter(|feeder| feeder.handoff.feeds(&slot.kind, &slot.board));
         let absent: Vec<_> = absent.map(|it| format!("the stage {} (platform {})", it.stage, it.platform)).collect();
         if absent.is_empty() {
             return Ok(());

@@ -15,8 +15,8 @@ use sys::readers::Readers;
 use super::build::{names_in, slots_in};
 use super::contents::{self, Joined, Manifest, PackageMember};
 use super::{Marker, Package, Progress, Slot, Writer, archive};
-use crate::builds::FeedProgress;
 use crate::layout::{FINISHED, STAGED};
+use crate::planned::progress::FeedProgress;
 use crate::record;
 
 pub struct Published {

@@ -12,8 +12,8 @@ use sys::{clock, host};
 use super::build::{ORIGIN, Origin, names_in};
 use super::contents::{self, PackageMembers, Part};
 use super::{Build, BuildBranch, Job, Slot, Sources, archive, finn_links};
-use crate::builds::BuildDir;
-use crate::layout::{PACKAGES, STAGED};
+use crate::layout::{BUILDS, PACKAGES, STAGED};
+use crate::planned::mark;
 use crate::{Root, in_use, record};
 
 /// A build that this process adds to. `prune` leaves it alone meanwhile.
@@ -45,7 +45,7 @@ impl Writer {
         root.create_dir(&relative)?;
         let (job, name) = (Job::in_dir(root, &names::component(&id.job)), names::component(&id.build));
         if record::read::<Origin>(&dir.join(ORIGIN))?.is_none() {
-            let created = match BuildDir::under(root, id).created()? {
+            let created = match mark::created(&root.path().join(BUILDS).join(id.relative_dir()))? {
                 Some(planned) => planned,
                 None => clock::server_now(&dir).on("write in", &dir)?,
             };
