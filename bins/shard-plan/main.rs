@@ -51,7 +51,7 @@ enum Action {
 }
 
 fn main() -> ExitCode {
-    cli::main("shard-plan", Command::AfterDashes(&["run", "work"]), run)
+    exec::crew::deputy::main().unwrap_or_else(|| cli::main("shard-plan", Command::AfterDashes(&["run", "work"]), run))
 }
 
 fn run(args: Args, command: Tail) -> Result<Exit> {

@@ -190,7 +190,8 @@ fn make(args: &Args) -> Result<Vec<Plan>> {
     let mut estimates = estimate(config, choice, tests, &selection, &history);
     let has_memory = config.stages.iter().any(|stage| stage.recipe.rules.memory.is_some());
     let history = Some(history).filter(|_| has_memory).unwrap_or_default();
-    plan::seeds::expand(config, args.seed.unwrap_or_else(usual_seed), tests, &mut selection, &mut estimates)?;
+    let seed = args.seed.unwrap_or_else(usual_seed);
+    plan::seeds::expand(config, seed, tests, &mut selection, &mut estimates)?;
     let risks =
         history::risk::of_stages(&outcomes, &Branch::of(common::checkout::revision()), config, tests, &selection);
     let mut request = Request {
@@ -212,7 +213,10 @@ fn make(args: &Args) -> Result<Vec<Plan>> {
     request.reuse = reuse::of_stages(&request, args.no_reuse, usual_seed())?;
     let mut plans = plan::make(&request)?;
     plans.iter_mut().try_for_each(|plan| history::precedents::allow_excuses(plan, &config.excuses, &outcomes))?;
-    plans.iter_mut().flat_map(|plan| &mut plan.stages).for_each(|stage| history::peaks::expect(&history, stage));
+    for stage in plans.iter_mut().flat_map(|plan| &mut plan.stages) {
+        history::peaks::expect(&history, stage);
+        plan::seeds::draw_for_step(stage, seed);
+    }
     // Freeing the inventory takes time, but makes room for reading an earlier plan.
     std::thread::spawn(move || drop(collected));
     Ok(plans)

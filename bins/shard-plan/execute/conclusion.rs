@@ -27,7 +27,7 @@ impl RunConclusion {
     }
 
     /// Says how the run `name` went.
-    pub fn log(&self, name: &str, ledger: &Ledger, seconds: f64) {
+    pub fn log(&self, name: &str, ledger: &Ledger, has_tests: bool, seconds: f64) {
         let mut counts = Vec::new();
         let states = [
             (State::Passed, "passed"),
@@ -35,7 +35,7 @@ impl RunConclusion {
             (State::Flaky, "flaky"),
             (State::Failed, "failed"),
         ];
-        for (state, word) in states.into_iter().chain([(State::Missing, "with no result")]) {
+        for (state, word) in states.into_iter().chain([(State::Missing, "with no result")]).filter(|_| has_tests) {
             let (excused, ids): (Vec<_>, Vec<_>) =
                 ledger.with_state(state).into_iter().partition(|id| ledger.is_excused(id));
             counts.extend((!ids.is_empty()).then(|| format!(", {} {word}", ids.len())));

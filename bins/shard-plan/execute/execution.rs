@@ -1,16 +1,17 @@
 //! The course of a run: its record, its calls of the runner, `after` and `cleanup`.
 
 use std::path::PathBuf;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use common::storage::persist;
 use common::{Exit, Result, output, settings, units};
 use exec::memory::{self, RunMemory};
-use exec::process::{ScriptFailure, supervise_script};
+use exec::patterns::Matcher;
+use exec::process::supervise;
+use exec::relay::Relay;
 use exec::{Call, Program, RunContext, Stop};
 use lease::Held;
 use plan::Planned;
-use plan::rules::TestRules;
 use results::journal::{End, JournalEntry, Run, State};
 use results::ledger::Ending;
 use reuse::RunInputs;
@@ -174,15 +175,12 @@ impl<'a, 's> Execution<'a, 's> {
     fn work(&mut self) -> Result<()> {
         let recipe = &self.task.stage.recipe;
         self.gather()?;
-        if let Some(step) = &recipe.step {
-            self.script("the step", step, &recipe.rules, recipe.retries)?;
-        }
         self.live.inputs = RunInputs::begin(self.task.plan, self.task.stage, &self.run);
-        let mut again = Vec::new();
+        // Tests live as long as the plan, and so must these.
+        let mut again = Vec::from_iter(&*self.task.stage.tasks_of_step().leak());
         // A broken agent must not swallow the whole queue.
-        while recipe.step.is_none()
-            && self.live.must_stop().is_none()
-            && (!again.is_empty() || self.failure.breakdown.is_none())
+        while self.live.must_stop().is_none()
+            && (!again.is_empty() || (self.failure.breakdown.is_none() && recipe.step.is_none()))
         {
             let tests = if again.is_empty() {
                 let workers = recipe.workers as usize;
@@ -196,13 +194,22 @@ impl<'a, 's> Execution<'a, 's> {
             for part in self.runner.split_into_calls(tests) {
                 again.extend(self.call(&part)?);
             }
-            if !again.is_empty() && self.live.must_stop().is_none() {
+            if again.is_empty() || self.live.must_stop().is_some() {
+                continue;
+            }
+            if recipe.step.is_some() {
+                log::warn!("{}: {}; trying again", self.name(), self.live.recorder.failure_of_step());
+                self.gather()?;
+            } else {
                 log::info!("{}: starting the runner again, for {}", self.name(), output::count(again.len(), "test"));
             }
         }
+        if !self.live.is_stopped() {
+            self.live.recorder.record_failures_of_step();
+        }
         match &recipe.after {
             Some(after) if self.live.must_stop().is_none() && self.live.recorder.ledger.has_passed() => {
-                self.script("`after`", after, &TestRules { ignores_simulator_errors: true, ..TestRules::default() }, 0)
+                self.run_after(after)
             }
             _ => self.settle_timeout(),
         }
@@ -253,21 +260,17 @@ impl<'a, 's> Execution<'a, 's> {
         self.live.recorder.seal()
     }
 
-    /// Runs shell text that has no tests.
-    fn script(&mut self, what: &str, text: &str, rules: &TestRules, retries: u32) -> Result<()> {
-        for left in (0..=retries).rev() {
-            let failure = supervise_script(&mut self.live, text, rules)?;
-            let Some(ScriptFailure { exit, what: how, output }) = failure.filter(|_| !self.live.is_stopped()) else {
-                break;
-            };
-            let failure = format!("{what} {how}");
-            if left > 0 {
-                log::warn!("{}: {failure}; trying again", self.name());
-                self.gather()?;
-            } else {
-                self.failure.status = exit;
-                self.live.record(vec![JournalEntry::Problem(format!("{failure}\n{output}").trim_end().to_owned())]);
-            }
+    /// It is held to none of the stage's rules.
+    fn run_after(&mut self, text: &str) -> Result<()> {
+        let paths = self.live.paths(&[])?;
+        let spec = self.live.with_run_environment(common::shell::strict(text), &paths);
+        let (spec, relay) = Relay::capturing(spec, Matcher::default())?;
+        let exit = supervise(&mut self.live, spec, Duration::from_millis(100), |_| Ok(()))?;
+        let output = relay.finish(|| self.live.is_stopped() || sys::signal::received().is_some()).text();
+        if exit != Exit::Done && !self.live.is_stopped() {
+            self.failure.status = exit;
+            let problem = format!("`after` {}\n{output}", results::ledger::describe(exit));
+            self.live.record(vec![JournalEntry::Problem(problem.trim_end().to_owned())]);
         }
         self.settle_timeout()
     }
@@ -286,7 +289,7 @@ impl<'a, 's> Execution<'a, 's> {
         let _ = sys::remove::tree(&self.logs.with_file_name(GATHERED));
         self.share_files();
         let seconds = self.began.elapsed().as_secs_f64();
-        conclusion.log(&self.name(), &self.live.recorder.ledger, seconds);
+        conclusion.log(&self.name(), &self.live.recorder.ledger, self.task.stage.recipe.step.is_none(), seconds);
         self.run.end = Some(End {
             seconds,
             passed: conclusion.passed,

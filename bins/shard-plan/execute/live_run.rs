@@ -160,11 +160,12 @@ impl<'a> RunContext<'a> for LiveRun<'a, '_> {
         persist(|| self.recorder.dir.dir(&format!("running-{}-{number}", self.calls)))
     }
 
+    fn variables(&self, paths: &CallPaths) -> Vec<(&'static str, OsString)> {
+        let of_call = [("SHARDYARD_TESTS", &paths.tests), ("SHARDYARD_RESULTS", &paths.results)];
+        self.variables.iter().cloned().chain(of_call.map(|(name, path)| (name, path.into()))).collect()
+    }
+
     fn with_run_environment(&self, spec: Spec, paths: &CallPaths) -> Spec {
-        let spec = spec
-            .envs(self.variables.clone())
-            .env("SHARDYARD_TESTS", &paths.tests)
-            .env("SHARDYARD_RESULTS", &paths.results);
-        self.supply.guard(self.watch.guard(spec))
+        self.supply.guard(self.watch.guard(spec.envs(self.variables(paths))))
     }
 }

@@ -1,10 +1,12 @@
 //! Takes a run's entries into its ledger and its journal.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use common::storage::persist;
 use common::{IoContext, Result};
-use results::journal::JournalEntry;
+use results::Outcome;
+use results::journal::{Finished, JournalEntry};
 use results::ledger::Ledger;
 use store::builds::{Journal, RunDir};
 use sys::atomic::{self, Access};
@@ -17,18 +19,40 @@ pub struct Recorder<'a> {
     lines: Vec<u8>,
     /// The runner writes that file itself.
     is_linked: bool,
+    /// A step's tasks are not tests of the plan, so only their last failures go into the journal, as problems.
+    failures_of_step: Option<BTreeMap<String, Finished>>,
 }
 
 impl<'a> Recorder<'a> {
     pub fn new(dir: RunDir, stage: &'a plan::Stage) -> Self {
-        Self { dir, ledger: Ledger::of(stage), journal: None, lines: Vec::new(), is_linked: false }
+        let failures_of_step = stage.recipe.step.as_ref().map(|_| BTreeMap::new());
+        Self { dir, ledger: Ledger::of(stage), journal: None, lines: Vec::new(), is_linked: false, failures_of_step }
+    }
+
+    /// The message of one that no retry has cleared yet.
+    pub fn failure_of_step(&self) -> &str {
+        self.failures_of_step.iter().flatten().next().map_or("", |(_, failure)| &failure.message)
+    }
+
+    /// Call it when no retry is left.
+    pub fn record_failures_of_step(&mut self) {
+        let problem =
+            |it: &Finished| JournalEntry::Problem(format!("{}\n{}", it.message, it.detail).trim_end().to_owned());
+        self.record(self.failures_of_step.iter().flatten().map(|(_, failure)| problem(failure)).collect());
     }
 
     pub fn record(&mut self, entries: Vec<JournalEntry>) {
         let from = self.lines.len();
         for mut entry in entries {
             super::secrets::hide_in_entry(&mut entry);
-            self.lines.extend(self.ledger.note(entry).map(|entry| entry.line()).unwrap_or_default());
+            match (self.ledger.note(entry), &mut self.failures_of_step) {
+                (None, _) | (Some(JournalEntry::Start(_)), Some(_)) => {}
+                (Some(JournalEntry::Result(result)), Some(failures)) => match result.outcome {
+                    Outcome::Failed => drop(failures.insert(result.id.clone(), result)),
+                    _ => drop(failures.remove(&result.id)),
+                },
+                (Some(entry), _) => self.lines.extend(entry.line()),
+            }
         }
         if self.is_linked || from == self.lines.len() {
             return;

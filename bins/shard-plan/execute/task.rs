@@ -30,7 +30,7 @@ impl Task<'_> {
         let known = self.variables(&self.stage.recipe.name, "run", Path::new("/run"));
         crate::space::require(self.plan.min_free, &self.plan.min_free_at, &known)?;
         super::outputs::patterns(&self.stage.recipe, &known, self.build.path())?;
-        let runner = runners::table::of(&self.stage.recipe.source)?;
+        let runner = runners::table::of_recipe(&self.stage.recipe)?;
         Ok((runner, Program::of(&self.stage.recipe, runner.usual_program(), self.command)?))
     }
 

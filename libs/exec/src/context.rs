@@ -1,5 +1,6 @@
 //! All that a runner may ask of the run that started it.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -104,6 +105,9 @@ pub trait RunContext<'a> {
 
     /// Creates a directory for the reports of this call's process `number` alone.
     fn own_results(&self, number: usize) -> Result<PathBuf>;
+
+    /// What every command of a call gets.
+    fn variables(&self, paths: &CallPaths) -> Vec<(&'static str, OsString)>;
 
     /// Gives a command the run's variables, and ties it to the run's leases.
     fn with_run_environment(&self, spec: Spec, paths: &CallPaths) -> Spec;

@@ -10,7 +10,7 @@ use crate::context::RunContext;
 
 /// Tests that one worker runs in a row.
 pub type Unit<'a> = Vec<&'a Planned>;
-type Cut<'a, 'c> = &'c dyn Fn(&[&'a Planned]) -> Vec<Unit<'a>>;
+pub type Cut<'a, 'c> = &'c dyn Fn(&[&'a Planned]) -> Vec<Unit<'a>>;
 
 pub struct Dispatcher<'a, 'c> {
     admission: Admission<Unit<'a>>,
@@ -62,6 +62,11 @@ impl<'a, 'c> Dispatcher<'a, 'c> {
             self.is_drained = more.is_empty() && self.admission.waiting() == 0;
             self.add(&more, run);
         }
+    }
+
+    /// Whether a unit can be given out with no further claim.
+    pub fn has_waiting(&self) -> bool {
+        self.admission.waiting() > 0
     }
 
     /// Whether every unit has been given out, and no more will come.

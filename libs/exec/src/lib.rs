@@ -2,7 +2,8 @@
 
 pub mod captured;
 pub mod context;
-pub mod dispatcher;
+pub mod crew;
+mod dispatcher;
 pub mod exchange;
 pub mod follower;
 pub mod limits;

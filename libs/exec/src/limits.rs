@@ -3,14 +3,25 @@
 use std::time::{Duration, Instant};
 
 use common::units;
+use plan::Planned;
+use plan::rules::TestRules;
+use serde::{Deserialize, Serialize};
 
 /// A longer time between two looks means that we were suspended, and the command with us.
 const LONGEST_STEP: Duration = Duration::from_secs(2);
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Limits {
     pub timeout_seconds: Option<f64>,
     pub silence_seconds: Option<f64>,
+}
+
+impl Limits {
+    /// Of one task that runs these `tests`. It has the sum of their timeouts.
+    pub fn of(rules: &TestRules, tests: &[&Planned]) -> Self {
+        let timeout_seconds = tests.iter().map(|test| rules.timeout_of(test)).sum();
+        Self { timeout_seconds, silence_seconds: rules.silence_seconds }
+    }
 }
 
 pub fn timed_out(seconds: f64) -> String {
@@ -38,6 +49,11 @@ pub struct Timer {
 impl Timer {
     pub fn start(limits: Limits) -> Self {
         Self { limits, looked: Instant::now(), running: Duration::ZERO, silent: Duration::ZERO }
+    }
+
+    /// The time since the last call does not count.
+    pub fn pass_over(&mut self) {
+        self.looked = Instant::now();
     }
 
     /// Call it often, saying whether there was output since the last call. Gives the limit that is passed, in words.

@@ -1,6 +1,7 @@
 //! What a run knows of memory: its budget, what its tests need, and which of them the kernel has killed.
 
 use std::collections::HashMap;
+use std::time::{Duration, Instant};
 
 use common::{Error, Exit, Result, settings, units};
 use plan::Planned;
@@ -10,6 +11,7 @@ use results::Outcome;
 use results::admission::{Admission, Room};
 use results::journal::{Doubt, Finished, JournalEntry};
 
+const COUNT_EVERY: Duration = Duration::from_millis(20);
 /// How a shell, Python, xdist, make and we ourselves say that a process died of KILL, or may have.
 const SIGNS_OF_KILL: [&str; 9] =
     ["signal 9", "SIGKILL", "Killed", "status 137", "code 137", "Error 137", " -9", "=-9", "pytest worker crashed"];
@@ -66,12 +68,19 @@ pub struct RunMemory {
     /// The kernel's count of its kills: at our last look, and before each running test started.
     kills: Option<u64>,
     kills_before: HashMap<String, Option<u64>>,
+    counted: Instant,
 }
 
 impl RunMemory {
     pub fn begin(recipe: &Recipe) -> Result<Self> {
         let (of_failures, kills_before) = Default::default();
-        Ok(Self { budget: budget(recipe)?, of_failures, kills: sys::memory::kills(), kills_before })
+        Ok(Self {
+            budget: budget(recipe)?,
+            of_failures,
+            kills: sys::memory::kills(),
+            kills_before,
+            counted: Instant::now(),
+        })
     }
 
     /// The bytes for its next try, if they are known. After a kill for lack of memory, it runs alone.
@@ -90,7 +99,11 @@ impl RunMemory {
     /// Takes in entries on their way to the journal, and marks the failures that are for lack of memory.
     pub fn note(&mut self, entries: &mut [JournalEntry]) {
         let earlier = self.kills;
-        self.kills = if entries.is_empty() { earlier } else { sys::memory::kills() };
+        let has_failure = entries.iter().filter_map(JournalEntry::finished).any(|it| it.outcome == Outcome::Failed);
+        // The count costs more to read than a quick test does to run.
+        if has_failure || self.counted.elapsed() >= COUNT_EVERY {
+            (self.kills, self.counted) = (sys::memory::kills(), Instant::now());
+        }
         for entry in entries {
             match entry {
                 JournalEntry::Start(id) => drop(self.kills_before.insert(id.clone(), earlier)),

@@ -24,7 +24,7 @@ use crate::exchange::Exchange;
 use crate::follower::{self, Follower, SharedFollower};
 use crate::limits::{Limits, Timer};
 use crate::patterns::{Matcher, Patterns};
-use crate::process::{broken_rule, halt};
+use crate::process::halt;
 use crate::relay::{Relay, lock};
 use reuse::listed::{self, DepsFile, Inputs, Paths};
 
@@ -45,8 +45,7 @@ pub trait ProcessHandler {
 
     /// When the pool stops a process. Unless a runner says otherwise, it has the sum of its tests' timeouts.
     fn limits(&self, rules: &TestRules, process: &Process) -> Limits {
-        let timeout_seconds = process.tests.iter().map(|test| rules.timeout_of(test)).sum();
-        Limits { timeout_seconds, silence_seconds: rules.silence_seconds }
+        Limits::of(rules, &process.tests)
     }
 
     /// What each process's output is held against.
@@ -54,8 +53,13 @@ pub trait ProcessHandler {
         Patterns::of_bare_command(rules)
     }
 
-    /// The pool adds the run's variables, `SHARDYARD_WORKER`, `SHARDYARD_SETUP` and `SHARDYARD_DEPS`.
+    /// The pool adds the run's variables, the [`task_variables`] and `SHARDYARD_DEPS`.
     fn command(&self, call: Call, process: &Process) -> Result<Spec>;
+
+    /// Otherwise a process has no standard input.
+    fn gives_our_input(&self) -> bool {
+        false
+    }
 
     /// The files that the process is known to read, besides those that it lists.
     fn read_by(&self, _call: Call, _process: &Process) -> Paths {
@@ -73,6 +77,17 @@ pub trait ProcessHandler {
         let results = process.tests.iter().map(|test| JournalEntry::Result(ended.result_by_exit_status(&test.id)));
         Ok(follower::record(results.collect(), run))
     }
+}
+
+/// What every task gets, of any runner. `first` is its first test.
+pub fn task_variables(first: &Planned, worker: usize) -> Vec<(&'static str, String)> {
+    let mut variables = vec![
+        ("SHARDYARD_TEST", first.test_id().to_owned()),
+        ("SHARDYARD_WORKER", worker.to_string()),
+        ("SHARDYARD_SETUP", first.setup.as_deref().unwrap_or_default().to_owned()),
+    ];
+    variables.extend(first.seed.map(|seed| ("SHARDYARD_SEED", seed.to_string())));
+    variables
 }
 
 pub struct Process<'a> {
@@ -104,6 +119,19 @@ pub struct Ended {
 }
 
 impl Ended {
+    /// The status that stands for its failure, and the failure in words. A bad status explains more than a pass pattern
+    /// that is missing.
+    pub fn failure(&self) -> Option<(Exit, String)> {
+        let of_status = || (self.exit != Exit::Done).then(|| (self.exit, ledger::describe(self.exit)));
+        self.broken_rule().map(|rule| (Exit::No, rule)).or_else(of_status)
+    }
+
+    fn broken_rule(&self) -> Option<String> {
+        let matcher = &self.output.matcher;
+        let pattern = || matcher.failure().filter(|_| self.exit == Exit::Done || matcher.failing_line().is_some());
+        self.overrun.clone().or_else(pattern)
+    }
+
     /// By the limits and the patterns too. Even a pass has a detail and a fingerprint, since a report may yet fail it.
     pub fn result_by_exit_status(&self, id: &str) -> Finished {
         let end_of_output = self.output.text();
@@ -111,11 +139,12 @@ impl Ended {
         let mut finished = Finished {
             started: Some(self.started),
             worker: Some(self.worker as u32),
+            peak_bytes: self.peak_bytes,
             detail: end_of_output.clone(),
             fingerprint: Some(self.output.fingerprint(&ending)),
             ..Finished::new(id, Outcome::Passed, Some(self.seconds))
         };
-        if let Some(message) = broken_rule(self.exit, self.overrun.clone(), &self.output.matcher) {
+        if let Some(message) = self.broken_rule() {
             (finished.outcome, finished.message) = (Outcome::Failed, message);
         } else if self.exit != Exit::Done {
             let lines = || end_of_output.lines().map(str::trim).filter(|line| !line.is_empty());
@@ -147,8 +176,11 @@ struct Worker<'a> {
     /// The tests of its unit that have not started.
     rest_of_unit: Vec<&'a Planned>,
     is_busy: bool,
+    /// Its process has one test, whose result waits for the process's peak.
+    has_one_test: bool,
     follower: Option<SharedFollower>,
     deps: Option<DepsFile>,
+    held: Vec<JournalEntry>,
 }
 
 impl Worker<'_> {
@@ -202,9 +234,9 @@ fn keep_workers_busy<'a: 's, 's>(
                 idle.pop();
                 slot.rest_of_unit = unit;
             }
-            let Worker { rest_of_unit, is_busy, follower, deps } = slot;
+            let Worker { rest_of_unit, is_busy, has_one_test, follower, deps, .. } = slot;
             let count = handler.tests_in_next_process(rest_of_unit).clamp(1, rest_of_unit.len());
-            *is_busy = true;
+            (*is_busy, *has_one_test) = (true, count == 1);
             started += 1;
             let tests = rest_of_unit.drain(..count).collect();
             let results = run.own_results(started)?;
@@ -216,11 +248,9 @@ fn keep_workers_busy<'a: 's, 's>(
             let spec = run
                 .with_run_environment(handler.command(call, &process)?, &paths)
                 .env("SHARDYARD_RESULTS", &process.results)
-                .env("SHARDYARD_WORKER", worker.to_string())
-                .env("SHARDYARD_SETUP", process.tests[0].setup.as_deref().unwrap_or_default())
-                .envs(process.tests[0].seed.map(|seed| ("SHARDYARD_SEED", seed.to_string())))
+                .envs(task_variables(process.tests[0], worker))
                 .envs(process.deps.iter().map(|path| (listed::VARIABLE, path)))
-                .stdin(Stdio::null());
+                .stdin(if handler.gives_our_input() { Stdio::inherit() } else { Stdio::null() });
             let follower = follower.clone();
             if follower.is_none() {
                 run.record(process.tests.iter().map(|test| JournalEntry::Start(test.id.to_string())).collect());
@@ -233,9 +263,10 @@ fn keep_workers_busy<'a: 's, 's>(
         if !workers.iter().any(|it| it.is_busy) {
             return Ok(status);
         }
-        for Worker { follower, deps, .. } in &mut workers {
+        for Worker { follower, deps, has_one_test, held, .. } in &mut workers {
             let Some(follower) = follower else { continue };
             let mut entries = lock(follower).take_entries();
+            held.extend(entries.extract_if(.., |entry| *has_one_test && entry.finished().is_some()));
             deps.iter_mut().for_each(|file| file.hold_passes(&mut entries));
             if !follower::record(entries, run) {
                 status = Exit::No;
@@ -254,7 +285,13 @@ fn keep_workers_busy<'a: 's, 's>(
                 let mut follower = lock(&follower);
                 let unstarted = if has_run { follower.end(ended.exit, ended.overrun.as_deref()) } else { Vec::new() };
                 workers[process.worker].rest_of_unit.splice(..0, unstarted.into_iter().map(|at| process.tests[at]));
-                let mut entries = follower.take_entries();
+                let mut entries = std::mem::take(&mut workers[process.worker].held);
+                entries.extend(follower.take_entries());
+                for entry in entries.iter_mut().filter(|_| process.tests.len() == 1) {
+                    if let JournalEntry::Result(result) = entry {
+                        result.peak_bytes = ended.peak_bytes;
+                    }
+                }
                 if let Some(mut file) = deps {
                     file.hold_passes(&mut entries);
                     let is_cut_short = !has_run || ended.overrun.is_some() || results::weigh::is_crash(ended.exit);

@@ -81,6 +81,9 @@ pub struct Stage {
     pub excusable: BTreeMap<Box<str>, Excusable>,
     #[serde(default, skip_serializing_if = "Reuse::is_empty")]
     pub reuse: Reuse,
+    /// Of a step with `seeds`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub step_seeds: Vec<u32>,
     /// No plan can end sooner.
     pub bound: Micros,
     pub bound_reason: String,
@@ -260,6 +263,7 @@ impl Stage {
             environment: BTreeMap::new(),
             excusable: BTreeMap::new(),
             reuse: Reuse::default(),
+            step_seeds: Vec::new(),
             bound: 0,
             bound_reason: String::new(),
             shards,
@@ -288,6 +292,17 @@ impl Stage {
     pub fn last_round_of(&self, shard: usize, reruns: &[Rerun]) -> Round<'_> {
         let last = self.rounds(reruns).into_iter().rfind(|round| round.shards.iter().any(|(at, _)| *at == shard));
         last.expect("the plan's own round has every shard")
+    }
+
+    /// What its step runs as: one task, or one for each seed. None if it has tests.
+    pub fn tasks_of_step(&self) -> Vec<Planned> {
+        let name = &self.recipe.name;
+        let task = |id: String, seed| Planned { id: id.into(), seed, ..Planned::default() };
+        match (&self.recipe.step, &self.step_seeds[..]) {
+            (None, _) => Vec::new(),
+            (Some(_), []) => vec![task(name.to_string(), None)],
+            (Some(_), seeds) => (1..).zip(seeds).map(|(at, &seed)| task(format!("{name}#{at}"), Some(seed))).collect(),
+        }
     }
 
     /// Whether `shard` has anything to run.

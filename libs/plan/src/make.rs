@@ -260,6 +260,7 @@ impl<'a> Work<'a> {
             environment: request.listings[position].environment.clone(),
             excusable: BTreeMap::new(),
             reuse,
+            step_seeds: Vec::new(),
             bound,
             bound_reason: self.explain(limit, shape),
             shards,

@@ -66,6 +66,11 @@ pub enum Feature {
     Memory,
 }
 
+impl Feature {
+    pub const ALL: &[Self] =
+        &[Self::TestTimeout, Self::SilenceTimeout, Self::Patterns, Self::Seeds, Self::Order, Self::Reuse, Self::Memory];
+}
+
 impl TestRules {
     pub fn is_empty(&self) -> bool {
         *self == Self::default()

@@ -76,6 +76,16 @@ fn with_seed(test: &Test, number: u32, base_seed: u64) -> Test {
     let id = format!("{}#{number}", test.id);
     let group = test.traits().group.as_ref().map(|group| format!("{group}#{number}"));
     // The members of a group may be one simulation, so they share their seed.
-    let seed = 1 + number_of(&format!("{base_seed} {}", group.as_ref().unwrap_or(&id))) % HIGHEST_SEED;
-    Test::new(&id, Traits { group, seed: Some(seed as u32), ..test.traits().clone() })
+    let seed = seed_of(group.as_ref().unwrap_or(&id), base_seed);
+    Test::new(&id, Traits { group, seed: Some(seed), ..test.traits().clone() })
+}
+
+fn seed_of(id: &str, base_seed: u64) -> u32 {
+    (1 + number_of(&format!("{base_seed} {id}")) % HIGHEST_SEED) as u32
+}
+
+/// Gives a step with `seeds` its own.
+pub fn draw_for_step(stage: &mut crate::file::Stage, base_seed: u64) {
+    let count = stage.recipe.rules.seeds.filter(|_| stage.recipe.step.is_some()).unwrap_or(0);
+    stage.step_seeds = (1..=count).map(|at| seed_of(&format!("{}#{at}", stage.recipe.name), base_seed)).collect();
 }

@@ -1,19 +1,15 @@
-//! A project's own `command`, which runs the whole list and leaves JUnit reports.
-
-use std::time::Duration;
+//! A project's own `command`, which runs the whole list and leaves JUnit reports. If it carries the pytest plug-in, it is
+//! a crew instead, which meets us among those reports.
 
 use common::{Exit, Result};
+use exec::crew::Crew;
+use exec::{Call, RunContext};
+use reports::matching::Matcher;
 
-use crate::pytest::events::deaths_outside_tests;
-use crate::pytest::rules::judged_entries;
+use crate::pytest::events::record_deaths_outside_tests;
+use crate::pytest::results::Plugin;
 use crate::recording;
 use crate::runner::Runner;
-use exec::Call;
-use exec::RunContext;
-use exec::exchange::Tail;
-use exec::patterns::Patterns;
-use exec::process::supervise;
-use reports::matching::Matcher;
 
 pub struct Custom;
 
@@ -23,24 +19,17 @@ impl Runner for Custom {
     }
 
     fn run<'a>(&self, call: Call<'a, '_>, run: &mut dyn RunContext<'a>) -> Result<Exit> {
-        let tests = call.tests;
+        let (tests, workers) = (call.tests, call.workers());
         let paths = run.paths(tests)?;
-        // A carried copy of the pytest plug-in writes this.
-        let (mut events, mut told) = (Tail::new(paths.results.join("events.jsonl")), Vec::new());
-        let patterns = Patterns::of(&call.stage.recipe.rules)?;
-        let spec = run.with_run_environment(call.program.with(&[]), &paths);
-        let exit = supervise(run, spec, Duration::from_millis(200), |run| {
-            let lines = events.read();
-            told.extend(&lines);
-            run.record(judged_entries(&lines, call.stage, &patterns, &paths.results));
-            Ok(())
-        })?;
-        if told.is_empty() {
+        let handler = Plugin { stage: call.stage, dir: &paths.results, keeps_groups_together: workers > 1 };
+        let crew = Crew { dir: &paths.results, workers, may_claim: false, handler: &handler };
+        let ending = crew.run(run.with_run_environment(call.program.with(&[]), &paths), call, run)?;
+        if ending.had_workers {
+            record_deaths_outside_tests(&crew, ending.exit, run);
+        } else {
             let matcher = Matcher::new(tests.iter().map(|test| &*test.id));
-            recording::record_list(run, tests, exit, &paths.results, |case| matcher.find(case));
-        } else if !run.is_stopped() {
-            run.record(deaths_outside_tests(&told, exit));
+            recording::record_list(run, tests, ending.exit, &paths.results, |case| matcher.find(case));
         }
-        Ok(exit)
+        Ok(ending.exit)
     }
 }

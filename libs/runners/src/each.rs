@@ -5,7 +5,6 @@ use common::{Exit, Result};
 use plan::Planned;
 use plan::config::Source;
 use plan::rules::Feature;
-use results::journal::Finished;
 use sys::child::Spec;
 
 use crate::recording;
@@ -26,15 +25,7 @@ impl Runner for Each {
     }
 
     fn honours(&self) -> &'static [Feature] {
-        &[
-            Feature::TestTimeout,
-            Feature::SilenceTimeout,
-            Feature::Patterns,
-            Feature::Seeds,
-            Feature::Order,
-            Feature::Reuse,
-            Feature::Memory,
-        ]
+        Feature::ALL
     }
 
     fn run<'a>(&self, call: Call<'a, '_>, run: &mut dyn RunContext<'a>) -> Result<Exit> {
@@ -52,12 +43,12 @@ impl Runner for Each {
 }
 
 impl ProcessHandler for Each {
-    fn command(&self, call: Call, process: &Process) -> Result<Spec> {
-        Ok(call.program.with(&[]).env("SHARDYARD_TEST", process.tests[0].test_id()))
+    fn command(&self, call: Call, _: &Process) -> Result<Spec> {
+        Ok(call.program.with(&[]))
     }
 
     fn record(&self, process: &Process, ended: &Ended, run: &mut dyn RunContext) -> Result<bool> {
-        let finished = Finished { peak_bytes: ended.peak_bytes, ..ended.result_by_exit_status(&process.tests[0].id) };
+        let finished = ended.result_by_exit_status(&process.tests[0].id);
         recording::record_one(run, ended.exit, finished, &process.results)
     }
 }

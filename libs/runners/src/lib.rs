@@ -15,8 +15,12 @@ mod pytest;
 mod recording;
 mod reproduce;
 mod runner;
+mod step;
 pub mod table;
 mod vunit;
 
 pub use reproduce::reproduce;
 pub use runner::Runner;
+
+/// What the pytest plug-in and VUnit's driver share.
+const PROTOCOL: &str = include_str!("protocol.py");

@@ -1,7 +1,7 @@
 //! Every runner that has a name.
 
 use common::{Error, Result};
-use plan::config::{KnownRunner, Source};
+use plan::config::{KnownRunner, Recipe, Source};
 
 use crate::runner::Runner;
 
@@ -19,6 +19,11 @@ pub const RUNNERS: &[&dyn Runner] = &[
 /// The error lists the names.
 pub fn named(name: &str) -> Result<&'static dyn Runner, String> {
     common::names::choose(name, &RUNNERS.iter().map(|&runner| (runner.name(), runner)).collect::<Vec<_>>())
+}
+
+/// The runner of a stage's tests, or of its step.
+pub fn of_recipe(recipe: &Recipe) -> Result<&'static dyn Runner> {
+    if recipe.step.is_some() { Ok(&crate::step::Step) } else { of(&recipe.source) }
 }
 
 /// The runner that `source` names, or else the one that starts a project's own `command`.

@@ -1,6 +1,7 @@
 //! The system layer. No other crate uses `nix`, `fs2`, `signal-hook` or `unsafe`.
 
 pub mod atomic;
+pub mod bell;
 pub mod child;
 pub mod clock;
 pub mod dir;

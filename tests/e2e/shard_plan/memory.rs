@@ -103,7 +103,6 @@ fn memory_that_is_wrong_or_cannot_be_honoured_is_refused() {
         ("memory = 48", "shardyard.toml:6: memory: 48 bytes is less than 1M"),
         ("memory = 'lots'", "or \"auto\""),
         ("memory = '1G'\nrunner = 'ctest'", "memory: the runner ctest cannot honour it"),
-        ("memory = 'auto'\nstep = 'true'", "memory: a step cannot honour it"),
     ] {
         let ci = project("a", &format!("[[stage]]\nname = 'sim'\n{keys}"));
         ci.sh("shard-plan make").fails_with(Exit::BadInput).stderr_has(words);

@@ -66,7 +66,6 @@ fn a_bad_or_unhonoured_key_is_refused_with_its_line() {
         ("test_timeout = '0s'", "zero"),
         ("seeds = 2\nrunner = 'none'\ncommand = 'true'", "no runner cannot honour"),
         ("silence_timeout = '1m'\nrunner = 'bazel'", "bazel cannot honour"),
-        ("seeds = 2\nstep = 'true'", "a step cannot honour"),
     ] {
         let ci = seeded("a", keys);
         for command in ["shard-plan check 2>&1", "shard-plan make 2>&1"] {

@@ -6,8 +6,9 @@ use super::{Config, KnownRunner, StageConfig};
 use crate::inventory::Test;
 use crate::rules::Feature;
 
-/// What a step, which has no runner, can do.
-const OF_A_STEP: &[Feature] = &[Feature::SilenceTimeout, Feature::Patterns];
+/// A step has no tests to put in order or to reuse.
+const OF_A_STEP: &[Feature] =
+    &[Feature::TestTimeout, Feature::SilenceTimeout, Feature::Patterns, Feature::Seeds, Feature::Memory];
 /// A command with no runner is given its list in order.
 const OF_A_COMMAND: &[Feature] = &[Feature::Order];
 

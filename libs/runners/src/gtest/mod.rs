@@ -51,7 +51,14 @@ impl Runner for Gtest {
     }
 
     fn honours(&self) -> &'static [Feature] {
-        &[Feature::TestTimeout, Feature::SilenceTimeout, Feature::Patterns, Feature::Seeds, Feature::Reuse]
+        &[
+            Feature::TestTimeout,
+            Feature::SilenceTimeout,
+            Feature::Patterns,
+            Feature::Seeds,
+            Feature::Reuse,
+            Feature::Memory,
+        ]
     }
 
     fn takes_claims_while_running(&self) -> bool {
@@ -59,7 +66,7 @@ impl Runner for Gtest {
     }
 
     fn run<'a>(&self, call: Call<'a, '_>, run: &mut dyn RunContext<'a>) -> Result<Exit> {
-        pool::run(self, call, run)
+        pool::run(&Programs { has_memory: run.memory().budget.is_some() }, call, run)
     }
 
     fn reproduce(&self, tests: &[&Planned], _: &Source, command: Option<&str>) -> Option<String> {
@@ -76,9 +83,17 @@ impl Runner for Gtest {
     }
 }
 
-impl ProcessHandler for Gtest {
+struct Programs {
+    /// Each case then has a process of its own, so that its peak is known.
+    has_memory: bool,
+}
+
+impl ProcessHandler for Programs {
     fn units<'a>(&self, tests: &[&'a Planned], workers: usize) -> Vec<Vec<&'a Planned>> {
-        batches::units(tests, workers)
+        match self.has_memory {
+            true => plan::units_of(tests.iter().copied(), |test| test.group.as_deref()),
+            false => batches::units(tests, workers),
+        }
     }
 
     fn tests_in_next_process(&self, rest_of_unit: &[&Planned]) -> usize {
@@ -86,7 +101,7 @@ impl ProcessHandler for Gtest {
     }
 
     fn limits(&self, rules: &TestRules, process: &Process) -> Limits {
-        Limits { timeout_seconds: rules.timeout_of(process.tests[0]), silence_seconds: rules.silence_seconds }
+        Limits::of(rules, &process.tests[..1])
     }
 
     fn patterns(&self, rules: &TestRules) -> Result<Patterns> {

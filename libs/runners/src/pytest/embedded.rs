@@ -3,11 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 /// The plug-in's modules, each after those that it imports.
-const MODULES: [&str; 18] = [
+const MODULES: [&str; 15] = [
+    crate::PROTOCOL,
     include_str!("plugin/job.py"),
-    include_str!("plugin/processes.py"),
-    include_str!("plugin/footprint.py"),
-    include_str!("plugin/peaks.py"),
     include_str!("plugin/seeds.py"),
     include_str!("plugin/groups.py"),
     include_str!("plugin/cases.py"),
@@ -18,21 +16,13 @@ const MODULES: [&str; 18] = [
     include_str!("plugin/units.py"),
     include_str!("plugin/problems.py"),
     include_str!("plugin/output.py"),
-    include_str!("plugin/watchdog.py"),
     include_str!("plugin/worker.py"),
     include_str!("plugin/controller.py"),
     include_str!("plugin/hooks.py"),
 ];
 
-/// How many of the first make the program that watches a worker's memory.
-const OF_THE_SAMPLER: usize = 3;
-
 pub fn plugin() -> String {
     format!("{}\n{}", include_str!("plugin/__init__.py"), joined(&MODULES))
-}
-
-pub fn sampler() -> String {
-    joined(&MODULES[..OF_THE_SAMPLER]) + "\n\nsample_until_gone()\n"
 }
 
 /// One file: the modules in a row, below all that they import from elsewhere. An import is one line.

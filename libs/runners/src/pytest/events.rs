@@ -3,15 +3,12 @@
 use std::collections::BTreeSet;
 
 use common::Exit;
+use exec::RunContext;
+use exec::crew::Crew;
+use exec::exchange::Tail;
 use results::journal::JournalEntry;
 use results::ledger::describe;
 use serde::Deserialize;
-
-/// A worker has run out, having read this many batches.
-#[derive(Deserialize)]
-struct TestsWanted {
-    want: usize,
-}
 
 /// What a process says around code that belongs to no test. A teardown has a key and a description.
 #[derive(Deserialize)]
@@ -23,9 +20,15 @@ enum Step {
     Finishing(bool),
 }
 
+pub fn record_deaths_outside_tests(crew: &Crew, exit: Exit, run: &mut dyn RunContext) {
+    if !run.is_stopped() {
+        run.record(deaths_outside_tests(&Tail::new(crew.events()).read(), exit));
+    }
+}
+
 /// The problems of a pytest that died outside any test, from all of the plug-in's `events`. The ledger would blame the
 /// last test, or take the status for that of the failed ones, and a retry would clear either.
-pub fn deaths_outside_tests(events: &[u8], exit: Exit) -> Vec<JournalEntry> {
+fn deaths_outside_tests(events: &[u8], exit: Exit) -> Vec<JournalEntry> {
     let (mut teardowns, mut finishing) = (BTreeSet::new(), 0);
     for line in events.split(|&byte| byte == b'\n') {
         match serde_json::from_slice(line) {
@@ -40,15 +43,4 @@ pub fn deaths_outside_tests(events: &[u8], exit: Exit) -> Vec<JournalEntry> {
     let at_end =
         (finishing > 0 && exit != Exit::Done).then(|| format!("pytest {} in pytest_sessionfinish", describe(exit)));
     teardowns.chain(at_end).map(JournalEntry::Problem).collect()
-}
-
-/// How many workers say in `lines` that they have run all of the `batches_sent`.
-pub fn idle_workers(lines: &[u8], batches_sent: usize) -> usize {
-    let requests = lines.split(|&byte| byte == b'\n').filter(|line| line.starts_with(b"{\"want\""));
-    requests.filter(|line| serde_json::from_slice::<TestsWanted>(line).is_ok_and(|it| it.want == batches_sent)).count()
-}
-
-/// Whether a process says in `events` that it ends, since it cannot interrupt a hung test.
-pub fn abandons_test(events: &[u8]) -> bool {
-    events.split(|&byte| byte == b'\n').any(|line| line.starts_with(b"{\"abandoned\""))
 }

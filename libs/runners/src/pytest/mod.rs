@@ -1,17 +1,14 @@
 //! pytest, through the plug-in. Everything travels in files below the working directory, and in two arguments.
 
-mod assignments;
 mod census;
 mod embedded;
 pub mod events;
 mod own_listing;
-pub mod rules;
+pub mod results;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
-use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use common::digest::Hasher;
 use common::{Error, Exit, IoContext, Result, settings, text};
@@ -19,20 +16,16 @@ use plan::Planned;
 use plan::config::{Config, Source};
 use plan::inventory::{self, Inventory, NumberedLine};
 use plan::rules::Feature;
-use results::Outcome;
-use results::journal::JournalEntry;
 use serde::Deserialize;
 use serde_json::json;
 
-use self::assignments::Assignments;
-use self::events::{abandons_test, deaths_outside_tests, idle_workers};
+use self::events::record_deaths_outside_tests;
+use self::results::{COCOTB_SEEDS, Plugin};
 use crate::runner::Runner;
 use exec::Call;
 use exec::RunContext;
-use exec::dispatcher::Dispatcher;
-use exec::exchange::{Exchange, Tail};
-use exec::patterns::Patterns;
-use exec::process::supervise;
+use exec::crew::{self, Crew};
+use exec::exchange::Exchange;
 use exec::program::{Program, as_arguments, listing};
 use reuse::listed;
 
@@ -63,15 +56,7 @@ impl Runner for Pytest {
     }
 
     fn honours(&self) -> &'static [Feature] {
-        &[
-            Feature::TestTimeout,
-            Feature::SilenceTimeout,
-            Feature::Patterns,
-            Feature::Seeds,
-            Feature::Order,
-            Feature::Reuse,
-            Feature::Memory,
-        ]
+        Feature::ALL
     }
 
     fn takes_claims_while_running(&self) -> bool {
@@ -92,7 +77,7 @@ impl Runner for Pytest {
         let (last, mut seen) = (tests.last()?, BTreeSet::new());
         let ids: Vec<&str> = tests.iter().map(|test| test.test_id()).filter(|id| seen.insert(*id)).collect();
         let line = format!("{} {}", command.unwrap_or("pytest"), as_arguments(&ids));
-        Some(last.seed.map(|seed| rules::with_seed(seed, &line)).unwrap_or(line))
+        Some(last.seed.map(|seed| with_seed(seed, &line)).unwrap_or(line))
     }
 
     fn adapter(&self) -> Option<String> {
@@ -148,6 +133,7 @@ fn collect(source: &Source, wants_inputs: bool) -> Result<Inventory> {
     let randomly_seed = usual_randomly_seed();
     let job = json!({ "inventory": list, "randomly_seed": randomly_seed, "has_reuse": wants_inputs });
     exchange.write("shardyard-job.json", job.to_string())?;
+    crew::pass_variables(exchange.dir(), &[])?;
     args.insert(0, "-qq".into());
     let spec = Program::of_source(source, PROGRAM).with(&args).env(HASH_SEED, usual_hash_seed());
     listing("pytest's collection", spec, &exchange, &[NO_TESTS])
@@ -173,17 +159,17 @@ fn collect(source: &Source, wants_inputs: bool) -> Result<Inventory> {
 }
 
 fn start<'a>(call: Call<'a, '_>, run: &mut dyn RunContext<'a>) -> Result<Exit> {
-    let tests = call.tests;
-    let stage = call.stage;
+    let (stage, rules) = (call.stage, &call.stage.recipe.rules);
     let (exchange, mut args) = install(&stage.recipe.source.targets)?;
     let candidates = run.candidates();
-    let mut unfinished: Vec<&Planned> = tests.iter().chain(&candidates).copied().collect();
-    let (rules, patterns) = (&stage.recipe.rules, Patterns::of(&stage.recipe.rules)?);
-    if rules::has_patterns(rules) || rules.silence_seconds.is_some() {
+    let mut seen = BTreeSet::new();
+    let tests: Vec<&Planned> = call.tests.iter().chain(&candidates).copied().filter(|it| seen.insert(&it.id)).collect();
+    let has_patterns = !rules.fail_patterns.is_empty() || !rules.pass_patterns.is_empty();
+    if has_patterns || rules.silence_seconds.is_some() {
         // After -s the plug-in would see no output.
         args.insert(0, "--capture=fd".into());
     }
-    let units = plan::units_of(tests, |test| test.group.as_deref()).len();
+    let units = plan::units_of(call.tests, |test| test.group.as_deref()).len();
     let workers = call.workers().min(units + candidates.len());
     if workers > 1 {
         // pytest-cov looks for this before our plug-in is loaded.
@@ -193,99 +179,48 @@ fn start<'a>(call: Call<'a, '_>, run: &mut dyn RunContext<'a>) -> Result<Exit> {
     let hash_seed = stage.environment.get(HASH_SEED).cloned().unwrap_or_else(usual_hash_seed);
     let randomly_seed = stage.environment.get(RANDOMLY_SEED).and_then(|seed| seed.parse().ok());
     let has_reuse = stage.recipe.reuse.is_some();
-    let early_deps = std::path::absolute(exchange.path("deps")).on("find", exchange.dir())?;
-    let is_assigned = workers > 1 && run.memory().budget.is_some();
-    exchange.write("sampler", embedded::sampler())?;
+    let seeded: BTreeMap<_, _> = tests.iter().filter(|it| it.seed.is_some()).map(|it| (&it.id, it.test_id())).collect();
     let mut job = json!({
+        "tests": tests.iter().map(|test| &*test.id).collect::<Vec<_>>(),
+        "seeded": seeded,
+        "cases": tests.iter().filter_map(|it| Some((&it.id, it.case.as_ref()?))).collect::<BTreeMap<_, _>>(),
+        "has_patterns": has_patterns,
         "has_reuse": has_reuse,
-        "is_assigned": is_assigned,
+        "waits_for_memory": workers > 1 && run.memory().budget.is_some(),
         "workers": workers,
-        "cases": unfinished.iter().filter_map(|it| Some((&it.id, it.case.as_ref()?))).collect::<BTreeMap<_, _>>(),
         "by_file": !stage.collected,
         "hash_seed": hash_seed,
         "randomly_seed": randomly_seed.unwrap_or_else(usual_randomly_seed),
     });
-    rules::add_to_job(&mut job, rules, &unfinished);
-    census::add_to_job(&mut job, stage, &unfinished);
+    census::add_to_job(&mut job, stage, &tests);
+    exchange.write("shardyard-job.json", job.to_string())?;
+    let paths = run.paths(call.tests)?;
+    crew::equip(exchange.dir(), &run.variables(&paths))?;
 
-    let batches = exchange.write("batches.jsonl", "")?;
-    let send = |worker: Option<usize>, tests: &[&Planned]| {
-        let batch: Vec<_> = tests.iter().map(|test| (&test.id, &test.group)).collect();
-        let line = format!("{}\n", json!((!batch.is_empty()).then_some((worker, batch))));
-        let file = std::fs::OpenOptions::new().append(true).open(&batches);
-        file.and_then(|mut file| file.write_all(line.as_bytes())).on("write", &batches)
-    };
-    if !is_assigned {
-        send(None, tests)?;
-        if candidates.is_empty() {
-            send(None, &[])?;
-        }
-    }
-    let cut_into_units = |tests: &[&'a Planned]| plan::units_of(tests.iter().copied(), |test| test.group.as_deref());
-
-    let (paths, events) = (run.paths(tests)?, exchange.path("events.jsonl"));
+    // Another seed would end a group's fixtures midway.
+    let handler = Plugin { stage, dir: exchange.dir(), keeps_groups_together: workers > 1 || !seeded.is_empty() };
+    let crew = Crew { dir: exchange.dir(), workers, may_claim: true, handler: &handler };
     // The journal must not hold the plug-in's lines where we have yet to judge them.
-    if !rules::has_patterns(rules) && !has_reuse {
-        run.lend_journal(&events)?;
+    if !has_patterns && !has_reuse {
+        run.lend_journal(&crew.events())?;
     }
-    let (mut events, mut sent) = (Tail::new(events), 1);
-    let mut owed: BTreeSet<&str> = tests.iter().map(|test| &*test.id).collect();
-    // A free worker waits for us only for an assignment or another claim.
-    let pause = Duration::from_millis(if candidates.is_empty() && !is_assigned { 50 } else { 10 });
-    // pytest ends itself if it cannot interrupt a hung test. It then starts again, without the tests that have results.
-    loop {
-        job["tests"] = unfinished.iter().map(|test| &*test.id).collect();
-        exchange.write("shardyard-job.json", job.to_string())?;
-        let spec = call.program.with(&args).envs(&stage.environment).env(HASH_SEED, &hash_seed);
-        let spec = spec.envs(has_reuse.then_some((listed::VARIABLE, &early_deps)));
-        let (spec, mut told, mut finished) = (run.with_run_environment(spec, &paths), Vec::new(), BTreeSet::new());
-        let mut assignments = None;
-        if is_assigned {
-            exchange.write("batches.jsonl", "")?;
-            let mut seen = BTreeSet::new();
-            let own = unfinished.iter().copied().filter(|test| owed.contains(&*test.id) && seen.insert(&test.id));
-            let dispatcher = Dispatcher::new(stage, &own.collect::<Vec<_>>(), workers, &cut_into_units, run);
-            assignments = Some(Assignments::new(dispatcher));
-        }
-        let exit = supervise(run, spec, pause, |run| {
-            let lines = events.read();
-            told.extend(&lines);
-            let is_stopped = run.is_stopped();
-            // What fails while it is being stopped fails because of that.
-            let counts = |entry: &JournalEntry| {
-                !is_stopped
-                    || entry.finished().is_some_and(|it| it.outcome != Outcome::Failed)
-                    || matches!(entry, JournalEntry::Start(_))
-            };
-            let mut entries = rules::judged_entries(&lines, stage, &patterns, exchange.dir());
-            entries.retain(counts);
-            finished.extend(entries.iter().filter_map(|entry| Some(entry.finished()?.id.clone())));
-            run.record(entries);
-            if let Some(own) = assignments.as_mut().filter(|_| !is_stopped) {
-                for (worker, unit) in own.after(&lines, run)? {
-                    owed.extend(unit.iter().map(|test| &*test.id));
-                    send(Some(worker), &unit)?;
-                }
-                if assignments.take_if(|it| it.dispatcher.is_drained()).is_some() {
-                    send(None, &[])?;
-                }
-            }
-            let idle = idle_workers(&lines, sent);
-            if idle > 0 {
-                sent += 1;
-                let more = run.more(idle, None)?;
-                owed.extend(more.iter().map(|test| &*test.id));
-                send(None, &more)?;
-            }
-            Ok(())
-        })?;
-        if !run.is_stopped() {
-            run.record(deaths_outside_tests(&told, exit));
-        }
-        unfinished.retain(|test| !finished.contains(&*test.id));
-        if run.is_stopped() || !abandons_test(&told) || !unfinished.iter().any(|test| owed.contains(&*test.id)) {
-            // Every module may have skipped itself. A test with no result is noticed all the same.
-            return Ok(if exit.code() == NO_TESTS { Exit::Done } else { exit });
-        }
+    let early_deps = std::path::absolute(exchange.path("deps")).on("find", exchange.dir())?;
+    let spec = call.program.with(&args).envs(&stage.environment).env(HASH_SEED, &hash_seed);
+    let spec = spec.envs(has_reuse.then_some((listed::VARIABLE, &early_deps)));
+    let exit = crew.run(run.with_run_environment(spec, &paths), call, run)?.exit;
+    record_deaths_outside_tests(&crew, exit, run);
+    // Every module may have skipped itself. A test with no result is noticed all the same.
+    Ok(if exit.code() == NO_TESTS { Exit::Done } else { exit })
+}
+
+/// Shell text that runs `command` with `seed`.
+fn with_seed(seed: u32, command: &str) -> String {
+    let names = ["SHARDYARD_SEED"].into_iter().chain(COCOTB_SEEDS);
+    let variables = names.map(|name| format!("{name}={seed}")).collect::<Vec<_>>().join(" ");
+    // Variables before a list of commands would reach only the first.
+    if command.contains([';', '&', '|', '\n', '(', '$']) {
+        format!("(export {variables}; {command})")
+    } else {
+        format!("{variables} {command}")
     }
 }

@@ -2,10 +2,9 @@
 
 list    writes inventory.jsonl.
 inputs  does so too, with each test's sources.
-serve   compiles, writes `ready`, and forks for each number that arrives on the pipe `pipes/requests`. NUMBER.request
-        names the tests, their output goes to `pipes/NUMBER`, and their results to NUMBER.result. When nobody reads
-        that pipe any more, the simulation is killed. The request `end` runs the project's post_run.
-NUMBER  runs that one request, for a run.py that must see the request's seed from its first line.
+serve   compiles, forks the workers, and runs the project's post_run when they have ended. A worker forks for each task,
+        whose results go to NUMBER.result.
+NUMBER  runs the one task in NUMBER.task, for a run.py that must see its seed from its first line.
 
 All these files are beside this one, as is `misfit`, which says why this VUnit cannot be driven.
 """
@@ -13,7 +12,6 @@ All these files are beside this one, as is `misfit`, which says why this VUnit c
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import fcntl
 import functools
 import hashlib
@@ -25,7 +23,6 @@ import os
 import re
 import runpy
 import select
-import signal
 import sys
 import sysconfig
 import time
@@ -37,16 +34,17 @@ import vunit  # type: ignore
 from vunit import VUnit, ostools
 from vunit.test import report as reports  # type: ignore
 
+from ..protocol import Link, Task, adopt_variables, tell
+
 HERE = Path(__file__).resolve().parent
+adopt_variables(HERE)
 FIRST_DIRECTORY, FIRST_ENVIRONMENT = os.getcwd(), dict(os.environ)
 MODE, *PROJECT_COMMAND = sys.argv[1:]
 SCRIPT = os.path.abspath(PROJECT_COMMAND[0])
 STDOUT = sys.stdout.buffer
 COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-PR_SET_CHILD_SUBREAPER = 36
 # Where the interfaces of VUnit's simulators note what post_run may merge.
 COVERAGE_SETS = ("_coverage_files", "_coverage_test_dirs")
-NO_MORE_REQUESTS = "end"
 # For a file that VUnit compiles: the file that it was preprocessed from, and those that it includes.
 ORIGINS: dict[str, set[str]] = {}
 
@@ -178,11 +176,11 @@ def claim_test_directory(parent: Path, suite_name: str, seed: str | None) -> Pat
 
 
 def simulate(project: Any, simulator: Any, suites: dict[str, Any], number: str) -> None:
-    """Runs one request. A test that VUnit does not have gets no status."""
-    request = read_json(f"{number}.request")
-    seed, names = request["environment"].get("SHARDYARD_SEED"), set(request["tests"])
+    """Runs one task. A test that VUnit does not have gets no status."""
+    task = read_json(f"{number}.task")
+    seed, names = task["variables"].get("SHARDYARD_SEED"), set(task["tests"])
     result: dict[str, Any] = {"statuses": {}}
-    suite = next((suites[name] for name in request["tests"] if name in suites), None)
+    suite = next((suites[name] for name in task["tests"] if name in suites), None)
     if suite:
         suite.keep_matches(lambda name, attribute_names: name in names)
         log = claim_test_directory(Path(project._output_path, "test_output"), suite.name, seed) / "output.txt"
@@ -210,77 +208,63 @@ def exit_after(work: Callable[[], object]) -> NoReturn:
         work()
     except BaseException:
         traceback.print_exc()
+        os._exit(1)
     os._exit(0)
 
 
-def kill_descendants() -> None:
-    """Orphans become our children, so this reaches the whole tree, a generation at a time."""
-    while True:
-        try:
-            if os.waitpid(-1, os.WNOHANG)[0]:
-                continue
-        except ChildProcessError:
-            return
-        for stat in Path("/proc").glob("[0-9]*/stat"):
-            with contextlib.suppress(OSError, IndexError):
-                if int(stat.read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
-                    os.kill(int(stat.parent.name), signal.SIGKILL)
-        time.sleep(0.01)
-
-
-def watch_request(number: str, run_here: Callable[[], None]) -> None:
-    """Runs a request in a child, until that ends or nobody reads its output."""
-    pipe = os.open(HERE / "pipes" / number, os.O_WRONLY)
-    os.dup2(pipe, 1)
-    os.dup2(pipe, 2)
-    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    environment = read_json(f"{number}.request")["environment"]
-    has_ended, held_by_child = os.pipe()
-    os.set_inheritable(held_by_child, True)
+def run_task(link: Link, task: Task, run_here: Callable[[str], None]) -> None:
+    """Runs it in a child, whose output goes both to ours and to the task's file."""
+    number = str(task["number"])
+    write_json(f"{number}.task", task)
+    printed, held_by_child = os.pipe()
 
     def run_in_child() -> None:
-        if "SHARDYARD_SEED" in environment:
+        os.dup2(held_by_child, 1)
+        os.dup2(held_by_child, 2)
+        if "SHARDYARD_SEED" in task["variables"]:
             os.chdir(FIRST_DIRECTORY)
+            ours = {name: value for name, value in os.environ.items() if name.startswith("SHARDYARD_")}
             words = [sys.executable, str(HERE / "driver.py"), number, *PROJECT_COMMAND]
-            os.execve(sys.executable, words, {**FIRST_ENVIRONMENT, **environment})
-        os.environ.update(environment)
-        run_here()
+            os.execve(sys.executable, words, {**FIRST_ENVIRONMENT, **ours})
+        run_here(number)
 
-    child = os.fork() or exit_after(run_in_child)
-    os.close(held_by_child)
-    events = select.poll()
-    events.register(pipe, select.POLLERR)
-    events.register(has_ended, select.POLLHUP)
-    # What the child has started may hold its end of the pipe open.
-    while not events.poll(500) and not os.waitpid(child, os.WNOHANG)[0]:
-        pass
-    kill_descendants()
-
-
-def serve(run_request: Callable[[str], None]) -> list[str]:
-    """Gives the numbers of the requests."""
-    numbers: list[str] = []
-    watchers: list[int] = []
-    os.mkfifo(HERE / "pipes" / "requests")
-    with open(os.open(HERE / "pipes" / "requests", os.O_RDWR), encoding="ascii") as requests:
-        write_json("ready", True)
-        for number in iter(lambda: requests.readline().strip(), NO_MORE_REQUESTS):
-            numbers.append(number)
-            watchers = [it for it in watchers if not os.waitpid(it, os.WNOHANG)[0]]
-            sys.stdout.flush()
-            watchers.append(
-                os.fork() or exit_after(lambda: watch_request(numbers[-1], lambda: run_request(numbers[-1])))
-            )
-    for watcher in watchers:
-        os.waitpid(watcher, 0)
-    return numbers
+    with link.running(task, sweeps=True) as result, open(link.output_of(task), "wb", buffering=0) as output:
+        child, has_ended = os.fork() or exit_after(run_in_child), False
+        os.close(held_by_child)
+        # What the child has started may hold its end of the pipe open.
+        while not has_ended:
+            has_ended = bool(os.waitpid(child, os.WNOHANG)[0])
+            data = os.read(printed, 1 << 20) if select.select([printed], [], [], 0 if has_ended else 0.1)[0] else None
+            if data == b"" and not has_ended:
+                has_ended = bool(os.waitpid(child, 0))
+            for file in (output, STDOUT):
+                file.write(data or b"")
+                file.flush()
+        os.close(printed)
+    more = read_json(f"{number}.result") if (HERE / f"{number}.result").exists() else {}
+    tell(HERE, result={**result, "outcome": "passed", "has_output": True, "more": more})
 
 
-def results_of(project: Any, simulator: Any, numbers: list[str]) -> Any:
+def serve(run_here: Callable[[str], None]) -> None:
+    def work(number: int) -> None:
+        link = Link(HERE, number, lambda *_: None)
+        for unit in iter(link.take, []):
+            for task in unit:
+                run_task(link, task, run_here)
+
+    count = int(os.environ["SHARDYARD_WORKERS"])
+    workers = {os.fork() or exit_after(functools.partial(work, number)): number for number in range(count)}
+    while workers:
+        pid, status = os.wait()
+        if pid in workers:
+            tell(HERE, gone={"worker": workers.pop(pid), "has_crashed": bool(status), "of": "VUnit"})
+
+
+def results_of(project: Any, simulator: Any) -> Any:
     """What post_run is told. A simulation that was killed is not in it."""
     report = reports.TestReport(printer=project._printer)
     is_later = "seed" in inspect.signature(reports.TestResult).parameters
-    for result in (read_json(f"{it}.result") for it in numbers if (HERE / f"{it}.result").exists()):
+    for result in (read_json(it.name) for it in sorted(HERE.glob("*.result"), key=lambda it: int(it.stem))):
         for name, status in result["statuses"].items():
             more = {"test_suite_name": result["suite"], "start_time": 0, "seed": None} if is_later else {}
             report.add_result(name, getattr(reports, status.upper()), result["seconds"], result["output"], **more)
@@ -307,9 +291,9 @@ def replacement_main(project: Any, post_run: Callable[..., None] | None) -> bool
     VUnit.compile_lock.close()
     if MODE != "serve":
         exit_after(lambda: simulate(project, simulator, suites, MODE))
-    numbers = serve(lambda number: simulate(project, simulator, suites, number))
+    serve(lambda number: simulate(project, simulator, suites, number))
     if post_run:
-        post_run(results=results_of(project, simulator, numbers))
+        post_run(results=results_of(project, simulator))
     return True
 
 

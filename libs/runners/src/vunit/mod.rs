@@ -2,7 +2,7 @@
 
 mod misfit;
 mod outcome;
-mod server;
+mod simulations;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -22,6 +22,7 @@ use exec::program::{Program, listing};
 use reuse::listed;
 
 const PROGRAM: &[&str] = &["python3"];
+const IMPORT_OF_PROTOCOL: &str = "from ..protocol import Link, Task, adopt_variables, tell\n";
 
 pub struct Vunit;
 
@@ -39,14 +40,7 @@ impl Runner for Vunit {
     }
 
     fn honours(&self) -> &'static [Feature] {
-        &[
-            Feature::TestTimeout,
-            Feature::SilenceTimeout,
-            Feature::Patterns,
-            Feature::Seeds,
-            Feature::Order,
-            Feature::Reuse,
-        ]
+        Feature::ALL
     }
 
     fn takes_claims_while_running(&self) -> bool {
@@ -55,7 +49,7 @@ impl Runner for Vunit {
 
     fn run<'a>(&self, call: Call<'a, '_>, run: &mut dyn RunContext<'a>) -> Result<Exit> {
         let (exchange, args) = install("serve", &call.stage.recipe.source)?;
-        server::run_tests(call.program.with(&args), &exchange, call, run)
+        simulations::run(call.program.with(&args), &exchange, call, run)
     }
 
     fn reproduce(&self, tests: &[&Planned], source: &Source, command: Option<&str>) -> Option<String> {
@@ -93,7 +87,8 @@ fn install(mode: &str, source: &Source) -> Result<(Exchange, Vec<OsString>)> {
             .hint("give the project's run.py first in `targets`, and then its options"));
     }
     let exchange = Exchange::here()?;
-    let driver = exchange.write("driver.py", include_str!("driver.py"))?;
+    let driver = exchange.write("driver.py", include_str!("driver.py").replace(IMPORT_OF_PROTOCOL, crate::PROTOCOL))?;
+    exec::crew::pass_variables(exchange.dir(), &[])?;
     let args = [driver.into(), mode.into(), script.into()].into_iter().chain(options.iter().map(OsString::from));
     Ok((exchange, args.collect()))
 }

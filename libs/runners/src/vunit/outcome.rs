@@ -20,49 +20,49 @@ pub struct Simulation {
     statuses: HashMap<String, String>,
 }
 
-/// `of_client` is the pool's judgement, by timeouts and patterns. If there is no `simulation`, all its tests fail:
+/// `of_task` is the executor's judgement, by timeouts and patterns. If there is no `simulation`, all its tests fail:
 /// VUnit writes which of them have started only at its end.
-pub fn of_simulation(tests: &[&Planned], of_client: &Finished, simulation: Option<&Simulation>) -> Vec<Finished> {
+pub fn of_simulation(tests: &[&Planned], of_task: &Finished, simulation: Option<&Simulation>) -> Vec<Finished> {
     let status_of = |test: &Planned| match simulation {
         Some(simulation) => simulation.statuses.get(test.test_id()).map_or("unknown", String::as_str),
         None => "failed",
     };
     let has_failed_test = tests.iter().any(|test| status_of(test) == "failed");
-    let is_client_good = of_client.outcome != Outcome::Failed;
-    let first_error = of_client.detail.lines().map(str::trim).find(|line| is_error_line(line));
-    let last_line = || of_client.detail.lines().map(str::trim).rfind(|line| !line.is_empty());
+    let is_task_good = of_task.outcome != Outcome::Failed;
+    let first_error = of_task.detail.lines().map(str::trim).find(|line| is_error_line(line));
+    let last_line = || of_task.detail.lines().map(str::trim).rfind(|line| !line.is_empty());
     let judge = |test: &&Planned| {
         let (outcome, message) = match status_of(test) {
-            "passed" if is_client_good || has_failed_test => (Outcome::Passed, ""),
+            "passed" if is_task_good || has_failed_test => (Outcome::Passed, ""),
             "skipped" if has_failed_test => (Outcome::Skipped, "an earlier test ended their simulation"),
             "failed" if simulation.is_some() => (
                 Outcome::Failed,
                 first_error.or_else(last_line).unwrap_or("the simulation failed, and printed nothing"),
             ),
             "unknown" => (Outcome::Failed, "run.py has no such test on this machine"),
-            _ if !is_client_good => (Outcome::Failed, of_client.message.as_str()),
+            _ if !is_task_good => (Outcome::Failed, of_task.message.as_str()),
             "skipped" => (Outcome::Failed, "the testbench never started this test"),
             _ => (Outcome::Failed, "VUnit ended without a result for this test"),
         };
         Finished {
-            peak_bytes: None,
+            peak_bytes: of_task.peak_bytes,
             out_of_memory: false,
             id: test.id.to_string(),
             outcome,
-            seconds: of_client.seconds.map(|seconds| seconds / tests.len() as f64),
-            started: of_client.started,
-            worker: of_client.worker,
+            seconds: of_task.seconds.map(|seconds| seconds / tests.len() as f64),
+            started: of_task.started,
+            worker: of_task.worker,
             message: message.to_owned(),
-            detail: if outcome == Outcome::Failed { of_client.detail.clone() } else { String::new() },
-            fingerprint: of_client.fingerprint.clone().filter(|_| outcome == Outcome::Failed),
+            detail: if outcome == Outcome::Failed { of_task.detail.clone() } else { String::new() },
+            fingerprint: of_task.fingerprint.clone().filter(|_| outcome == Outcome::Failed),
             doubt: match outcome {
-                Outcome::Failed => of_client.doubt,
+                Outcome::Failed => of_task.doubt,
                 Outcome::Skipped => Some(Doubt::RunnerEnded),
                 Outcome::Passed => None,
             },
-            listed: of_client.listed.clone(),
-            read: of_client.read.clone(),
-            has_unreadable_deps: of_client.has_unreadable_deps,
+            listed: of_task.listed.clone(),
+            read: of_task.read.clone(),
+            has_unreadable_deps: of_task.has_unreadable_deps,
         }
     };
     let mut results: Vec<Finished> = tests.iter().map(judge).collect();

@@ -8,8 +8,8 @@ use nix::time::{ClockId, clock_gettime};
 use nix::unistd::{SysconfVar, sysconf};
 
 use super::Child;
-use crate::process::descendants;
 use crate::process::table::Stat;
+use crate::process::{Neighbour, descendants};
 use crate::{clock, memory};
 
 /// A look is followed by a pause this many times as long. Telling shared pages apart is slow in a large process.
@@ -24,12 +24,28 @@ pub struct PeakMeter {
 impl PeakMeter {
     /// Call it often while the command runs.
     pub fn look(&mut self, child: &Child) {
+        self.measure(|| descendants::below_child(child.guardian_pid()));
+    }
+
+    /// The same for `process` and all below it. Gives the peak if it has risen.
+    pub fn look_at(&mut self, process: &Neighbour) -> Option<u64> {
+        let before = self.bytes;
+        self.measure(|| process.stat().into_iter().chain(process.descendants()).collect());
+        (self.bytes > before).then_some(self.bytes)
+    }
+
+    /// The bytes that the processes below `process` hold now.
+    pub fn held_below(process: &Neighbour) -> u64 {
+        Self::default().held_by(process.descendants())
+    }
+
+    fn measure(&mut self, tree: impl FnOnce() -> Vec<Stat>) {
         if clock::monotonic() < self.next_look {
             return;
         }
         let worked = || clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID).map_or(Duration::ZERO, Duration::from);
         let before = worked();
-        self.bytes = self.bytes.max(self.held_by(descendants::below_child(child.guardian_pid())));
+        self.bytes = self.bytes.max(self.held_by(tree()));
         self.next_look = clock::monotonic() + worked().saturating_sub(before) * PAUSE_FACTOR;
     }
 

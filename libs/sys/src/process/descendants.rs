@@ -40,18 +40,16 @@ pub(crate) fn find(descend: impl Fn(&Descendant) -> bool) -> Vec<Descendant> {
 /// What /proc shows below our child `pid`, parents first.
 pub(crate) fn below_child(pid: u32) -> Vec<Stat> {
     let Some(view) = View::new() else { return Vec::new() };
-    let children = |parent| view.children(parent).unwrap_or_default().into_iter();
     let shown = match view.depth {
         0 => Some(pid),
-        _ => children(view.own).find(|child| child.pid == pid).and_then(|child| Some(child.stat?.pid)),
+        _ => view.children(view.own).into_iter().flatten().find(|it| it.pid == pid).and_then(|it| Some(it.stat?.pid)),
     };
-    let mut found: Vec<Stat> = shown.into_iter().flat_map(children).filter_map(|child| child.stat).collect();
-    let mut next = 0;
-    while let Some(parent) = found.get(next).map(|stat| stat.pid) {
-        found.extend(children(parent).filter_map(|child| child.stat));
-        next += 1;
-    }
-    found
+    shown.map(|pid| view.below(pid)).unwrap_or_default()
+}
+
+/// The same below any process, whose `pid` is in /proc's numbering.
+pub(crate) fn below_shown(pid: u32) -> Vec<Stat> {
+    View::new().map(|view| view.below(pid)).unwrap_or_default()
 }
 
 /// Asks the kernel, and reaps nothing. Asking for every pid takes up to a second, so it is the last resort.
@@ -76,6 +74,16 @@ impl View {
             false => Some(table::numbers_in("/proc").ok()?.into_iter().filter_map(Stat::of).collect()),
         };
         Some(Self { own, depth, everyone })
+    }
+
+    fn below(&self, pid: u32) -> Vec<Stat> {
+        let children = |parent| self.children(parent).into_iter().flatten().filter_map(|child| child.stat);
+        let (mut found, mut next) = (Vec::from_iter(children(pid)), 0);
+        while let Some(parent) = found.get(next).map(|stat| stat.pid) {
+            found.extend(children(parent));
+            next += 1;
+        }
+        found
     }
 
     fn names_hidden_children(&self) -> bool {

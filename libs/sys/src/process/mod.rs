@@ -7,10 +7,12 @@
 
 pub(crate) mod descendants;
 mod identity;
+mod neighbour;
 mod search;
 pub(crate) mod table;
 mod tree;
 
 pub use identity::Identity;
+pub use neighbour::Neighbour;
 pub(crate) use tree::send;
 pub use tree::{Life, MARKS, Process, Tree, carries};

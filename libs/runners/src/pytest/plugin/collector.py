@@ -7,7 +7,7 @@ from typing import Any, Dict, Generator, List, Optional
 import pytest
 
 from .cases import cases_of
-from .groups import file_of, groups_of
+from .groups import file_of
 from .job import Job, message_of
 from .listing import clash_among, tags_of
 from .seeded import fresh_copy
@@ -20,16 +20,14 @@ def is_within(test: str, holder: str) -> bool:
 class Collector:
     """Leaves pytest with just the job's tests. Only the first worker looks for others."""
 
-    def __init__(self, config: Any, job: Job, dist: str, is_first: bool) -> None:
-        self.config, self.job, self.dist, self.is_first = config, job, dist, is_first
+    def __init__(self, config: Any, job: Job, is_first: bool) -> None:
+        self.config, self.job, self.is_first = config, job, is_first
         self.files = {job.node_id(test).split("::")[0] for test in job.tests}
         self.names = set(map(os.path.basename, self.files))
         self.stand_ins = job.stand_ins.intersection(job.tests)
         # The modules and directories that skipped themselves, each with its reason.
         self.skipped: Dict[str, str] = {}
         self.has_failed = False
-        # A carried copy is given only ids, and finds their groups again.
-        self.groups: Dict[str, str] = {}
         # The planned id of each item, by the item's identity: the seeds of a test share its node id.
         self.planned_ids: Dict[int, str] = {}
 
@@ -71,8 +69,6 @@ class Collector:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: List[Any]) -> Generator[None, None, None]:
         yield
-        if self.job.batches is None:
-            self.groups = groups_of(self.config, items, self.dist)
         planned = set(map(self.job.node_id, self.job.tests))
         clash = clash_among([item for item in items if item.nodeid in planned])
         if clash:

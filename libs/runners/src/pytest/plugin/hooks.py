@@ -99,6 +99,6 @@ def pytest_configure(config: Any) -> None:
     if job.inventory:
         config.pluginmanager.register(Lister(config, job.inventory, dist, job.has_reuse))
     elif getattr(config.option, "dist", "no") != "no" and config.option.tx and not config.option.collectonly:
-        config.pluginmanager.register(Controller(config, job, dist))
+        config.pluginmanager.register(Controller(config, job))
     else:
-        config.pluginmanager.register(Worker(config, job, dist))
+        config.pluginmanager.register(Worker(config, job))

@@ -10,8 +10,8 @@ from typing import Any, Dict, Generator, List, Optional, Set
 
 import pytest
 
-from .job import HERE, REAL
-from .seeded import variables_set
+from ...protocol import REAL, variables_set
+from .job import HERE
 
 DEPS = "SHARDYARD_DEPS"
 IMPORT_BY_TEXT = re.compile(r"\b(import_module|__import__)\b")

@@ -1,33 +1,17 @@
 """The job that shard-plan gives, and how to answer it."""
 
-import io
 import json
 import os
-import time
-from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any, Dict, List, Optional, Set, Tuple
+from typing import Any, Dict, List, Optional, Set
+
+from ...protocol import adopt_variables, tell
 
 HERE = Path(__file__).resolve().parent
 JOB_FILE = HERE / "shardyard-job.json"
 IS_EMBEDDED = JOB_FILE.exists()
 LONGEST_MESSAGE = 2000
-LONGEST_DETAIL = 8000
-# Taken now, since tests patch these while we run between their steps. Neither freezegun nor time-machine fakes this
-# clock.
-REAL = SimpleNamespace(
-    clock=partial(time.clock_gettime, time.CLOCK_MONOTONIC),
-    sleep=time.sleep,
-    open=io.FileIO,
-    listdir=os.listdir,
-    loads=json.loads,
-    dumps=json.dumps,
-)
-# Added to that clock, this gives the seconds since 1970.
-CLOCK_TO_WALL = time.clock_gettime(time.CLOCK_REALTIME) - REAL.clock()
-# Seconds, and what to say of a test that exceeds them.
-Limit = Tuple[float, str]
+LONGEST_TRACEBACK = 5000
 
 
 class Job:
@@ -41,15 +25,13 @@ class Job:
         # The plan's seeds. A carried copy is given none.
         self.hash_seed: Optional[str] = facts.get("hash_seed")
         self.randomly_seed: int = facts.get("randomly_seed", 0)
-        # Whether shard-plan gives each worker its units, so that those that run fit into memory.
-        self.is_assigned: bool = facts.get("is_assigned", False)
-        # Every test that may come. Which of them do is in `batches`: on each line the worker, if it is an assignment,
-        # and a list of [id, group]; then null.
+        # Whether a free worker may have to wait until its next unit fits into memory.
+        self.waits_for_memory: bool = facts.get("waits_for_memory", False)
+        # Every test that may come.
         self.tests: List[str] = facts.get("tests", [])
-        self.batches = HERE / "batches.jsonl" if IS_EMBEDDED else None
-        self.events = Path(facts.get("events", HERE / "events.jsonl"))
-        # For an id such as T#3: the test T, and the variables that hold its seed.
-        self.seeded: Dict[str, Tuple[str, Dict[str, str]]] = facts.get("seeded", {})
+        self.directory = Path(facts.get("directory", HERE))
+        # For an id such as T#3, the test T.
+        self.seeded: Dict[str, str] = facts.get("seeded", {})
         # For a test whose id tells only its place among the parameters: what `cases_of` gave when it was listed.
         self.cases: Dict[str, str] = facts.get("cases", {})
         # The ids that stand for a module or directory which skipped itself then.
@@ -59,24 +41,18 @@ class Job:
         self.other_files: Set[str] = set(facts.get("other_files", ()))
         # The tests of whose group another stage has a part.
         self.parted: Set[str] = set(facts.get("parted", ()))
-        self.timeouts: Dict[str, Limit] = facts.get("timeouts", {})
-        self.silence: Optional[Limit] = facts.get("silence")
         self.has_patterns: bool = facts.get("has_patterns", False)
         self.has_reuse: bool = facts.get("has_reuse", False)
 
     def node_id(self, test: str) -> str:
-        return self.seeded[test][0] if test in self.seeded else test
-
-    def seed_of(self, test: str) -> Dict[str, str]:
-        return self.seeded[test][1] if test in self.seeded else {}
+        return self.seeded.get(test, test)
 
     def tell(self, **event: object) -> None:
-        # One write to a file that is closed at once: lines never mix, and an NFS server has them if we are killed.
-        with REAL.open(self.events, "a") as file:
-            file.write(REAL.dumps(event).encode() + b"\n")
+        tell(self.directory, **event)
 
 
 def embedded_job() -> Job:
+    adopt_variables(HERE)
     return Job(json.loads(JOB_FILE.read_text(encoding="utf-8")))
 
 
@@ -95,9 +71,8 @@ def find_job(config: Any) -> Optional[Job]:
         return None
     os.environ["SHARDYARD_PYTEST_ACTIVE"] = "1"
     tests = Path(os.environ["SHARDYARD_TESTS"]).read_text(encoding="utf-8").split("\n")
-    events = os.path.join(os.environ["SHARDYARD_RESULTS"], "events.jsonl")
     workers = int(os.environ.get("SHARDYARD_WORKERS", "1"))
-    return Job({"tests": [test for test in tests if test], "events": events, "workers": workers})
+    return Job({"tests": [test for test in tests if test], "directory": os.environ["SHARDYARD_RESULTS"], "workers": workers})
 
 
 def number_of_worker(name: str) -> int:

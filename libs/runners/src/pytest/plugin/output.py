@@ -1,32 +1,18 @@
 """What a test has printed and logged, and how that explains its failure."""
 
 import logging
-import os
 import re
-import sys
 import traceback
-from collections import deque
-from contextlib import suppress
-from itertools import islice
-from pathlib import Path
-from typing import Any, Deque, List, Optional, Tuple
+from typing import Any, List, Tuple
 
-from .job import LONGEST_DETAIL, REAL, text
+from ...protocol import REAL
 
-ERROR_LINE = re.compile(
-    r"^.*?(?:\b(?:UVM_)?(?:ERROR|FATAL)\b(?! *: *0\s*$)|\bCRITICAL\b|(?:Error|Fatal|Exception)(?::| \(|-\[)"
-    r"|\b(?:error|fatal):|syntax error|\*[EF],|[Aa]ssertion.{0,200}?fail|Segmentation fault|Abnormal program).*",
-    re.MULTILINE,
-)
 # What pytest's usual format puts before a record.
 RECORD_PREFIX = re.compile(r"^(DEBUG|INFO|WARNING|ERROR|CRITICAL) +(\S+):\S+:\d+ ", re.MULTILINE)
 COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 # Which of these frames a traceback has depends on how pytest was started.
 PYTEST_FRAME = re.compile(r'[ |]*File "[^"]*/(_pytest|pluggy|xdist)/')
-MOST_ERROR_LINES = 10
-LAST_LINES = 20
 LONGEST_LINE = 300
-LONGEST_END = 2500
 
 
 def shown_prefix(found: Any) -> str:
@@ -45,11 +31,6 @@ def readable_output(reports: List[Any]) -> str:
     return "\n".join(RECORD_PREFIX.sub(shown_prefix, part) if " log " in title else part for title, part in parts)
 
 
-def end_of(output: str) -> str:
-    lines = output.rstrip()[-LONGEST_END:].splitlines()[-LAST_LINES:]
-    return "\n".join(["The end of its output:", *lines]) if lines else ""
-
-
 def crash_location(report: Any) -> str:
     crash = getattr(report.longrepr, "reprcrash", None)
     if not crash:
@@ -57,16 +38,6 @@ def crash_location(report: Any) -> str:
     first_line = str(crash.message).partition("\n")[0][:LONGEST_LINE]
     path = report.location[0] if str(crash.path).endswith(report.location[0]) else crash.path
     return f"{path}:{crash.lineno}: {first_line}"
-
-
-def detail_of(report: Any, output: str) -> str:
-    """The error lines of the output, the place of the crash, pytest's traceback, and the output's end."""
-    if not output.strip():
-        return text(report.longreprtext, LONGEST_DETAIL)
-    errors = [found.group().strip()[:LONGEST_LINE] for found in islice(ERROR_LINE.finditer(output), MOST_ERROR_LINES)]
-    lead, end = "\n".join([*errors, crash_location(report)]).strip(), end_of(output)
-    traceback = text(report.longreprtext, max(1000, LONGEST_DETAIL - len(lead) - len(end) - 20))
-    return text("\n\n".join(filter(None, [lead, traceback, end])), LONGEST_DETAIL)
 
 
 def traceback_of(error: BaseException) -> str:
@@ -87,52 +58,26 @@ def whole_failure(tracebacks: List[str], reports: List[Any]) -> List[str]:
     return parts
 
 
-class LiveOutput(logging.Handler):
-    """Follows a test's log and captured streams. `copy` gets them bare, for shard-plan to match its patterns."""
+def add_lines(file: Any, lines: str) -> None:
+    rest = memoryview(lines.encode("utf-8", "backslashreplace") + (b"" if lines.endswith("\n") else b"\n"))
+    while rest:
+        rest = rest[file.write(rest) :]
 
-    def __init__(self, copy: Optional[Path]) -> None:
+
+class LiveOutput(logging.Handler):
+    """Writes a test's log as it comes, and then its streams, for the limit of silence and the patterns."""
+
+    def __init__(self, path: str) -> None:
         super().__init__()
-        self.copy = REAL.open(copy, "w") if copy else None
-        self.records = 0
-        self.last_records: Deque[str] = deque(maxlen=LAST_LINES)
+        self.file = REAL.open(path, "a")
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.records += 1
         try:
-            message = self.format(record)
+            add_lines(self.file, self.format(record))
         except Exception:
-            return  # pytest's own handler fails the test for that.
-        self.last_records.append(message)
-        self.add_to_copy(message)
-
-    def add_to_copy(self, lines: str) -> None:
-        if self.copy:
-            rest = memoryview(lines.encode("utf-8", "replace") + (b"" if lines.endswith("\n") else b"\n"))
-            while rest:
-                rest = rest[self.copy.write(rest) :]
+            return  # pytest's own handler fails the test for a bad record.
 
     def finish(self, reports: List[Any]) -> None:
-        for title, content in captured(reports):
-            if " log " not in title:
-                self.add_to_copy(content)
-        if self.copy:
-            self.copy.close()
-        self.copy = None
-
-    def progress(self) -> List[int]:
-        """Changes whenever the test prints or logs."""
-        sizes = [self.records]
-        for descriptor, stream in ((1, sys.stdout), (2, sys.stderr)):
-            with suppress(OSError, ValueError, AttributeError):
-                sizes.append(os.fstat(descriptor).st_size)
-                sizes.append(stream.buffer.tell())  # The fixture capsys keeps its text in memory.
-        return sizes
-
-    def so_far(self) -> str:
-        """The end of what the running phase has printed, which pytest has yet to read."""
-        parts = []
-        for descriptor in (1, 2):
-            with suppress(OSError):
-                start = max(0, os.fstat(descriptor).st_size - LONGEST_END)
-                parts.append(os.pread(descriptor, LONGEST_END, start).decode("utf-8", "replace").rstrip())
-        return "\n".join(filter(None, [*parts, *self.last_records]))
+        with self.file:
+            for content in (content for title, content in captured(reports) if " log " not in title):
+                add_lines(self.file, content)

@@ -1,9 +1,7 @@
 """Running one test with several seeds."""
 
 import copy
-import os
-from contextlib import contextmanager
-from typing import Any, Dict, Iterator
+from typing import Any
 
 
 def fresh_copy(item: Any) -> Any:
@@ -22,16 +20,3 @@ def fresh_copy(item: Any) -> Any:
         # With no request, pytest makes one as the test begins.
         twin._request = False
     return twin
-
-
-@contextmanager
-def variables_set(variables: Dict[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in variables}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            os.environ.pop(name, None)
-            if value is not None:
-                os.environ[name] = value

@@ -1,24 +1,22 @@
 """Running tests."""
 
-import io
 import logging
 import os
 import traceback
 from contextlib import ExitStack
-from functools import partial
-from pathlib import Path
-from typing import Any, Dict, List, Optional, cast
+from typing import Any, Dict, Generator, List, Optional
 
 import pytest
 
+from ...protocol import MARK, REAL, Link, Task, variables_set
 from .collector import Collector
 from .inputs import DEPS, Inputs
-from .job import CLOCK_TO_WALL, HERE, LONGEST_DETAIL, LONGEST_MESSAGE, REAL, Job, message_of, number_of_worker, text
-from .output import LiveOutput, detail_of, end_of, readable_output, traceback_of, whole_failure
-from .peaks import PeakMeter
-from .seeded import variables_set
-from .units import Keeping, NextUnit, Units
-from .watchdog import Watch, Watchdog
+from .job import LONGEST_MESSAGE, LONGEST_TRACEBACK, Job, message_of, number_of_worker, text
+from .output import LiveOutput, add_lines, crash_location, readable_output, traceback_of, whole_failure
+from .units import Keeping, NextUnit, Unit, Units
+
+# A worker that waits longer for memory lets go of its module's fixtures: a running test may wait for what they hold.
+SECONDS_TO_KEEP_FIXTURES = 5.0
 
 
 def unknown_dependency(error: BaseException) -> Optional[str]:
@@ -30,31 +28,58 @@ def unknown_dependency(error: BaseException) -> Optional[str]:
     return None
 
 
+class Interruptions:
+    """Lets the deputy interrupt a test that has passed a limit, and tells it which processes to spare."""
+
+    link: Link
+    is_in_phase = False
+
+    def interrupt(self, *_: object) -> None:
+        __tracebackhide__ = True
+        if self.is_in_phase:
+            pytest.fail("shard-plan has stopped it")
+
+    @pytest.hookimpl(hookwrapper=True, trylast=True)
+    def pytest_runtest_call(self) -> Generator[None, None, None]:
+        self.is_in_phase = True
+        yield
+        self.is_in_phase = False
+
+    pytest_runtest_setup = pytest_runtest_call
+
+    @pytest.hookimpl(hookwrapper=True, trylast=True)
+    def pytest_runtest_teardown(self) -> Generator[None, None, None]:
+        self.link.note(clearing_up=None)
+        yield from self.pytest_runtest_call()
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, None, None]:
+        if fixturedef.scope == "function":
+            yield
+            return
+        self.link.note(sharing=True)
+        with variables_set({MARK: ""}):
+            yield
+        self.link.note(sharing=False)
+
+
 class Worker:
     """Runs tests: pytest's only process, or one of xdist's workers."""
 
-    def __init__(self, config: Any, job: Job, dist: str) -> None:
+    def __init__(self, config: Any, job: Job) -> None:
         self.config, self.job = config, job
-        given = getattr(config, "workerinput", {})
-        self.shared = Path(given["shardyard"]) if given else None
-        self.name: str = given.get("workerid", "gw0")
-        self.collector = Collector(config, job, given.get("shardyard_dist", dist), self.name == "gw0")
-        config.pluginmanager.register(self.collector)
+        self.name: str = getattr(config, "workerinput", {}).get("workerid", "gw0")
+        self.collector = Collector(config, job, self.name == "gw0")
         self.reports: List[Any] = []
         self.tracebacks: List[str] = []
         self.unknown_dependency: Optional[str] = None
-        # The variables that hold the running unit's seed.
-        self.seed: Dict[str, str] = {}
-        self.running = ""
-        self.output_files = 0
-        self.meter = PeakMeter(self.shared and self.shared / f"{self.name}.peak")
-        self.watchdog = Watchdog(config, self.abandon) if job.timeouts or job.silence else None
-        if self.watchdog:
-            config.pluginmanager.register(self.watchdog)
+        self.failures = 0
+        self.interruptions = Interruptions()
+        self.link = Link(job.directory, number_of_worker(self.name), self.interruptions.interrupt)
+        self.interruptions.link = self.link
         self.inputs = Inputs(config, self.name) if job.has_reuse else None
-        self.deps_file = ""
-        if self.inputs:
-            config.pluginmanager.register(self.inputs)
+        for plugin in filter(None, [self.collector, self.inputs]):
+            config.pluginmanager.register(plugin)
 
     def pytest_runtest_makereport(self, call: Any) -> None:
         if call.excinfo:
@@ -72,40 +97,39 @@ class Worker:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> bool:
-        units = Units(self.collector, session.items, self.shared, number_of_worker(self.name))
-        if self.job.batches is None:
-            units.add([(test, self.collector.groups.get(test)) for test in self.job.tests])
+        units, waits = Units(self.link, self.collector, session.items), self.job.waits_for_memory
         places = {item.nodeid: place for place, item in enumerate(session.items)}
         plugins = self.config.pluginmanager.get_plugins()
         xdist = [plugin for plugin in plugins if type(plugin).__name__ == "WorkerInteractor"]
-        take = partial(self.take_assigned, session, units) if self.job.is_assigned else units.take
-        unit = [] if self.config.option.collectonly else take()
+        unit = [] if self.config.option.collectonly else units.take()
         while unit:
             following = NextUnit(units)
             # A wait for memory can be long, so it comes after the test's result, and not in its teardown.
-            last = Keeping(unit[-1].parent, unit[-1]) if self.job.is_assigned else following
+            last: Any = Keeping(unit[-1][1].parent, unit[-1][1]) if waits else following
             # A fixture of any scope may be the simulation, so a seed shares none with another test.
-            self.seed = self.job.seed_of(self.collector.id_of(unit[0]))
-            if self.seed:
+            if unit[0][0]["id"] in self.job.seeded:
                 self.tear_down_towards(session, None)
-            for item, next_item in zip(unit, [*unit[1:], None if self.seed else cast(Any, last)]):
+                last = None
+            for (task, item), next_item in zip(unit, [*(item for _, item in unit[1:]), last]):
                 for interactor in xdist:
                     interactor.item_index = places[item.nodeid]
-                if next_item is following and self.shared is None and units.is_complete:
-                    next_item = next(iter(following.taken()), None)
-                self.run(item, next_item, units)
+                self.run(task, item, following.first_item() if next_item is following and self.link.orders else next_item)
                 if (session.shouldfail or session.shouldstop) and xdist:
                     return True
                 if session.shouldfail:
                     raise session.Failed(session.shouldfail)
                 if session.shouldstop:
                     raise session.Interrupted(session.shouldstop)
-            unit = take() if self.job.is_assigned else following.taken()
+            unit = self.wait_for_memory(session, units) if waits else following.taken()
         return True
 
-    def take_assigned(self, session: Any, units: Units) -> List[Any]:
-        unit = units.take_assigned(self.meter.held_at_rest, lambda: self.tear_down_towards(session, Keeping(session)))
-        self.tear_down_towards(session, unit[0] if unit else None)
+    def wait_for_memory(self, session: Any, units: Units) -> Unit:
+        def let_go(seconds: float) -> None:
+            if seconds > SECONDS_TO_KEEP_FIXTURES:
+                self.tear_down_towards(session, Keeping(session))
+
+        unit = units.take(let_go)
+        self.tear_down_towards(session, unit[0][1] if unit else None)
         return unit
 
     def tear_down_towards(self, session: Any, item: Any) -> None:
@@ -122,101 +146,58 @@ class Worker:
             traceback.print_exc()
             self.job.tell(problem=f"a fixture failed in its teardown: {text(error, LONGEST_MESSAGE)}")
 
-    def run_within_limits(self, item: Any, next_item: Any, units: Units, copy: Optional[Path]) -> Optional[str]:
-        """Says which limit the test exceeded, if any."""
-        timeout, watch = self.job.timeouts.get(self.running), None
-        with ExitStack() as stack:
-            stack.enter_context(variables_set(self.seed))
-            if self.inputs:
-                self.deps_file = self.inputs.new_file()
-                stack.enter_context(variables_set({DEPS: self.deps_file}))
-            if copy or timeout or self.job.silence:
-                output = LiveOutput(copy)
+    def run(self, task: Task, item: Any, next_item: Any) -> None:
+        self.reports, self.tracebacks, self.unknown_dependency = [], [], None
+        # These hooks cost a quick test a tenth of its time.
+        if task["limits"] and not self.config.pluginmanager.is_registered(self.interruptions):
+            self.config.pluginmanager.register(self.interruptions)
+        deps = {DEPS: self.inputs.new_file()} if self.inputs else {}
+        is_live = bool(self.job.has_patterns or task["limits"])
+        with self.link.running(task) as result, ExitStack() as stack:
+            stack.enter_context(variables_set(deps))
+            if is_live:
+                output = LiveOutput(self.link.output_of(task))
                 stack.callback(lambda: output.finish(self.reports))
                 # Without pytest's handlers the log goes to stderr, which ours would prevent.
                 if self.config.pluginmanager.has_plugin("logging-plugin"):
                     logging.getLogger().addHandler(output)
                     stack.callback(logging.getLogger().removeHandler, output)
-                if self.watchdog and (timeout or self.job.silence):
-                    watch = Watch(timeout, self.job.silence, output)
-                    stack.enter_context(self.watchdog.keeping(watch, lambda: units.is_waiting))
             item.config.hook.pytest_runtest_protocol(item=item, nextitem=next_item)
-        return watch.reason if watch else None
-
-    def abandon(self, reason: str, last_output: str) -> None:
-        """Ends this process, whose test cannot be interrupted. xdist or shard-plan starts another."""
-        detail = text(end_of(f"{readable_output(self.reports)}\n{last_output}".strip()), LONGEST_DETAIL)
-        self.job.tell(result={"id": self.running, "outcome": "failed", "message": reason, "detail": detail})
-        self.job.tell(abandoned=self.running)
-        if self.shared:
-            REAL.open(self.shared / f"{self.name}.abandoned", "w").close()
-        os._exit(1)
-
-    def run(self, item: Any, next_item: Any, units: Units) -> None:
-        test = self.collector.id_of(item)
-        self.job.tell(start=test)
-        self.note_running(test)
-        self.reports, self.tracebacks, self.unknown_dependency, units.waited = [], [], None, 0.0
-        self.output_files += 1
-        copy = HERE / f"output-{self.name}-{self.output_files}" if self.job.has_patterns else None
-        self.meter.begin_test()
-        began = REAL.clock()
-        started = began + CLOCK_TO_WALL
-        exceeded = self.run_within_limits(item, next_item, units, copy)
-        seconds = max(0.0, REAL.clock() - began - units.waited)
-        self.note_running("")
-        result: Dict[str, Any] = {"id": test, "started": started, "worker": units.worker}
-        result["peak_bytes"] = self.meter.end_test()
         for report in (report for report in self.reports if report.outcome == "rerun"):
-            failure = {"outcome": "failed", "message": message_of(report), "whole": self.keep_failure("failed")}
-            self.job.tell(result={**result, **failure, "seconds": seconds})
-        failed = [report for report in self.reports if report.failed]
-        skipped = [report for report in self.reports if report.skipped and not hasattr(report, "context")]
-        if exceeded:
-            # The traceback shows only where the test waited, and matters if it printed nothing.
-            detail = end_of(readable_output(self.reports)) or (failed[0].longreprtext if failed else "")
-            result.update(outcome="failed", message=exceeded, detail=text(detail, LONGEST_DETAIL))
-        elif failed:
-            detail = detail_of(failed[0], readable_output(self.reports))
-            result.update(outcome="failed", message=message_of(failed[0]), detail=detail)
-        elif self.unknown_dependency and (test not in units.grouped or test in self.job.parted):
-            message = (
-                f"it depends on {self.unknown_dependency}, which did not run before it: give both one stage and group"
-            )
-            result.update(outcome="failed", message=message)
-        elif skipped:
-            is_expected = hasattr(skipped[0], "wasxfail")
-            result.update(outcome="skipped", message="expected to fail" if is_expected else message_of(skipped[0]))
-        elif any(report.when == "call" and report.passed for report in self.reports):
-            result.update(outcome="passed")
-        else:
-            result.update(outcome="failed", message="pytest did not call it, as under --setup-only")
-        result["seconds"] = seconds
+            failure = {"outcome": "failed", "message": message_of(report), "more": self.evidence("failed", None)}
+            self.job.tell(result={**result, **failure, "overrun": None})
+        failed = next((report for report in self.reports if report.failed), None)
+        result.update(self.outcome(task, result["overrun"], failed), has_output=is_live, more={})
         if result["outcome"] == "failed":
-            result["whole"] = self.keep_failure(exceeded or ("failed" if failed else result["message"]))
-        more = {"inputs": self.inputs.of_test(item, self.deps_file)} if self.inputs else {}
-        if copy:
-            # shard-plan matches the patterns, so that they mean the same for every runner.
-            detail = text(end_of(readable_output(self.reports)), LONGEST_DETAIL)
-            self.job.tell(unmatched={"result": result, "output": copy.name, "end": detail, **more})
-        elif more:
-            self.job.tell(unmatched={"result": result, **more})
-        else:
-            self.job.tell(result=result)
+            ending = result["overrun"] or ("failed" if failed else result["message"])
+            result.update(has_output=True, more=self.evidence(ending, failed))
+            with REAL.open(self.link.output_of(task), "w") as file:
+                add_lines(file, readable_output(self.reports))
+        if self.inputs:
+            result["more"]["inputs"] = self.inputs.of_test(item, deps[DEPS])
+        self.job.tell(result=result)
 
-    def keep_failure(self, ending: str) -> Optional[str]:
-        """Writes the running test's whole failure, and names the file; unless pytest has not captured it all."""
-        if getattr(self.config.option, "capture", None) != "fd":
-            return None
-        self.output_files += 1
-        path = self.job.events.with_name(f"failure-{self.name}-{os.getpid()}-{self.output_files}")
-        with io.BufferedWriter(REAL.open(path, "w")) as file:
-            for part in (ending, *whole_failure(self.tracebacks, self.reports)):
-                file.write(part.encode("utf-8", "backslashreplace") + b"\n")
-        return path.name
+    def outcome(self, task: Task, overrun: Optional[str], failed: Any) -> Dict[str, str]:
+        skipped = [report for report in self.reports if report.skipped and not hasattr(report, "context")]
+        if overrun or failed:
+            return {"outcome": "failed", "message": overrun or message_of(failed)}
+        if self.unknown_dependency and (not task["is_grouped"] or task["id"] in self.job.parted):
+            why = f"it depends on {self.unknown_dependency}, which did not run before it: give both one stage and group"
+            return {"outcome": "failed", "message": why}
+        if skipped:
+            is_expected = hasattr(skipped[0], "wasxfail")
+            return {"outcome": "skipped", "message": "expected to fail" if is_expected else message_of(skipped[0])}
+        if any(report.when == "call" and report.passed for report in self.reports):
+            return {"outcome": "passed"}
+        return {"outcome": "failed", "message": "pytest did not call it, as under --setup-only"}
 
-    def note_running(self, test: str) -> None:
-        self.running = test
-        if self.shared:
-            with REAL.open(self.shared / self.name, "w") as file:
-                file.write(test.encode())
+    def evidence(self, ending: str, failed: Any) -> Dict[str, str]:
+        """Of the running test's failure. `whole` names a file with all that it said, if pytest has captured that."""
+        found = {"crash": crash_location(failed), "traceback": text(failed.longreprtext, LONGEST_TRACEBACK)} if failed else {}
+        if getattr(self.config.option, "capture", None) == "fd":
+            self.failures += 1
+            found["whole"] = f"failure-{self.name}-{os.getpid()}-{self.failures}"
+            with REAL.open(self.job.directory / found["whole"], "w") as file:
+                for part in (ending, *whole_failure(self.tracebacks, self.reports)):
+                    add_lines(file, part + "\n")
+        return found

@@ -1,0 +1,160 @@
+"""A long-lived worker's side of the executor's protocol, which libs/exec/src/crew describes. It runs on Python 3.6."""
+
+import io
+import json
+import os
+import resource
+import select
+import signal
+import socket
+import subprocess
+import time
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, Callable, Dict, Iterator, List, Optional
+
+# Taken now, since tests patch these while we run between their steps. Neither freezegun nor time-machine fakes this
+# clock.
+REAL = SimpleNamespace(
+    clock=partial(time.clock_gettime, time.CLOCK_MONOTONIC),
+    open=io.FileIO,
+    poll=select.poll,
+    loads=json.loads,
+    dumps=json.dumps,
+)
+# Added to that clock, this gives the seconds since 1970.
+CLOCK_TO_WALL = time.clock_gettime(time.CLOCK_REALTIME) - REAL.clock()
+INTERRUPT, EXIT = 61, 60
+# By this variable the deputy knows a task's processes whose parents have ended.
+MARK = "SHARDYARD_TASK"
+Task = Dict[str, Any]
+
+
+def adopt_variables(directory: Path) -> None:
+    """Sets those of shard-plan's variables that a wrapper has not passed on."""
+    for name, value in json.loads((directory / "variables.json").read_text(encoding="utf-8")).items():
+        os.environ.setdefault(name, value)
+
+
+def tell(directory: Path, **event: object) -> None:
+    # One write to a file that is closed at once: lines never mix, and an NFS server has them if we are killed.
+    with REAL.open(f"{directory}/events.jsonl", "a") as file:
+        file.write(REAL.dumps(event).encode() + b"\n")
+
+
+@contextmanager
+def variables_set(variables: Dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            os.environ.pop(name, None)
+            if value is not None:
+                os.environ[name] = value
+
+
+def own_bytes(name: bytes) -> int:
+    with suppress(OSError, IndexError), REAL.open("/proc/self/status") as status:
+        return int(status.read(4096).partition(name)[2].split(None, 1)[0]) << 10
+    return 0
+
+
+class Link:
+    """One worker's line to the executor, and to its own deputy."""
+
+    def __init__(self, directory: Path, worker: int, interrupt: Callable[..., None]) -> None:
+        self.directory, self.worker = directory, worker
+        self.orders: List[Optional[List[Task]]] = []
+        self.offset, self.waited = 0, 0.0
+        self.is_limited = False
+        self.bell = REAL.poll()
+        with suppress(OSError):
+            os.mkfifo(f"{directory}/.bell-{worker}")
+        with suppress(OSError):
+            self.bell.register(os.open(f"{directory}/.bell-{worker}", os.O_RDWR), select.POLLIN)
+        self.deputy: Any = None
+        ours, theirs = socket.socketpair()
+        with ours, theirs, suppress(OSError, subprocess.CalledProcessError):
+            words = [str(directory / "deputy"), os.readlink("/proc/self")]
+            subprocess.check_call(words, stdin=theirs, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+            ours.setblocking(True)
+            self.deputy = REAL.open(ours.detach(), "r+")
+            with suppress(ValueError):  # Only the main thread may do this.
+                signal.signal(INTERRUPT, interrupt)
+                signal.signal(EXIT, lambda *_: os._exit(1))
+
+    def to_deputy(self, waits: bool, **request: object) -> Any:
+        """Gives its reply if we wait for one."""
+        with suppress(OSError, ValueError, AttributeError):
+            self.deputy.write(b"?" * waits + REAL.dumps(request).encode() + b"\n")
+            return REAL.loads(self.deputy.read(4096)) if waits else {}
+        if self.is_limited:
+            tell(self.directory, cut="shard-plan's deputy has ended, so nothing holds the tests to their timeouts")
+            os._exit(1)
+        return {}
+
+    def note(self, **request: object) -> None:
+        """For what only matters to a task with limits."""
+        if self.is_limited:
+            self.to_deputy(True, **request)
+
+    def take(self, says_held: bool = False, after_a_while: Callable[[float], None] = lambda _: None) -> List[Task]:
+        """The next unit; none at the end."""
+        if not self.orders:
+            began = REAL.clock()
+            self.note(waiting=True)
+            held = own_bytes(b"RssAnon:") + self.to_deputy(True, held=None).get("held", 0) if says_held else 0
+            tell(self.directory, free={"worker": self.worker, "held": held, "has_deputy": bool(self.deputy)})
+            with suppress(OSError), REAL.open(os.open(f"{self.directory}/.bell", os.O_WRONLY | os.O_NONBLOCK), "w") as it:
+                it.write(b"\n")
+            while not self.orders:
+                for descriptor, _ in self.bell.poll(20):
+                    os.read(descriptor, 4096)
+                self.read_orders()
+                after_a_while(REAL.clock() - began)
+            self.note(waiting=False)
+            self.waited += REAL.clock() - began
+        return [] if self.orders[0] is None else self.orders.pop(0) or []
+
+    def read_orders(self) -> None:
+        try:
+            with REAL.open(f"{self.directory}/.orders-{self.worker}") as file:
+                file.seek(self.offset)
+                lines = file.readall().partition(b"\0")[0].split(b"\n")[:-1]
+        except FileNotFoundError:
+            lines = []
+        self.offset += sum(map(len, lines)) + len(lines)
+        self.orders += map(REAL.loads, lines)
+        if not lines and (os.path.exists(f"{self.directory}/.stop") or not os.path.exists(self.directory)):
+            self.orders.append(None)
+
+    def output_of(self, task: Task) -> str:
+        return f"{self.directory}/.output-{task['number']}"
+
+    @contextmanager
+    def running(self, task: Task, sweeps: bool = False) -> Iterator[Dict[str, Any]]:
+        """Gives the start of the task's result, which is complete afterwards. `sweeps` stops what it leaves running."""
+        tell(self.directory, start=task["id"])
+        self.is_limited, self.waited = bool(task["limits"]), 0.0
+        mark = f"{os.getpid()}-{REAL.clock()}"
+        begin = {"id": task["id"], "number": task["number"], "limits": task["limits"], "mark": f"{MARK}={mark}"}
+        self.to_deputy(self.is_limited, begin=begin)
+        # The kernel knows the exact peaks of this process and of its largest child. This resets the first.
+        child_before, own = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, b"VmRSS:"
+        with suppress(OSError), REAL.open("/proc/self/clear_refs", "r+") as file:
+            file.write(b"5")
+            own = b"VmHWM:"
+        began = REAL.clock()
+        result = {"id": task["id"], "started": began + CLOCK_TO_WALL, "worker": self.worker}
+        with variables_set({**task["variables"], MARK: mark}):
+            yield result
+        result["seconds"] = max(0.0, REAL.clock() - began - self.waited)
+        result["overrun"] = self.to_deputy(self.is_limited or sweeps, end=sweeps).get("overrun")
+        self.is_limited = False
+        child = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+        if self.deputy:
+            result["peak_bytes"] = max(own_bytes(own), child << 10 if child > child_before else 0) or None
