@@ -13,6 +13,7 @@ static void act(const std::string& name) {
   if (what == "fail") FAIL() << "widths differ in " << name;
   if (what == "flake") ASSERT_NE(mkdir((var("STATE") + "/" + name).c_str(), 0777), 0);
   if (what == "list") ASSERT_EQ(system("echo vectors >>$SHARDYARD_DEPS"), 0);
+  if (what == "act") ASSERT_EQ(system("act"), 0);
   if (what == "skip") GTEST_SKIP();
   if (what == "abort") fputs("about to abort\n", stderr), abort();
   if (what == "exit") exit(0);

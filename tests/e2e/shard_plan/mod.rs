@@ -3,6 +3,7 @@
 mod balance;
 mod boards;
 mod ci_jobs;
+mod containers;
 mod ctest;
 mod failures_first;
 mod false_green;
@@ -27,6 +28,7 @@ mod reuse_records;
 mod runner_inputs;
 mod runner_reports;
 mod running;
+mod same_keys;
 mod secrets;
 mod seeds;
 mod selection;

@@ -1,0 +1,88 @@
+//! pytest inside real Podman, behind a wrapper that passes no variables and splits its arguments again.
+
+use common::Exit;
+
+use super::{counts, failure, report};
+use crate::harness::{Sandbox, have, python, wait_until};
+
+/// The container has this machine's programs, but its own processes, and the working directory at another path.
+const IN_CONTAINER: &str = r#"exec podman run --rm --network none --ulimit nofile=1024:1024 --ulimit nproc=4096:4096 \
+    $(cat volumes) --volume "$PWD:/project" --workdir /project --rootfs "$PWD/rootfs" $*"#;
+
+const TESTS: &str = r#"import os, subprocess
+def test_hangs():
+    subprocess.check_call("setsid flock held sh -c 'echo >started; sleep 600' & echo waiting; sleep 600", shell=True)
+def test_holds():
+    subprocess.check_call("dd if=/dev/zero bs=100M count=1 | { head -c 1 >/dev/null; sleep 1; }", shell=True)
+def test_is_inside():
+    assert os.getcwd() == "/project" and "NOT_OURS" not in os.environ
+    assert os.environ["SHARDYARD_BUILD"] == "7" and os.environ["SHARDYARD_TEST"].endswith("test_is_inside")
+"#;
+
+fn project(stage: &str) -> Option<Sandbox> {
+    let python = python("SHARDYARD_TEST_PYTHON").filter(|_| have("podman") && have("runc"))?;
+    let ci = Sandbox::new().in_build("soc", "7").with("NOT_OURS", "1");
+    let real = ci.sh("command -v podman").succeeds().stdout;
+    let (real, dir) = (real.trim(), ci.dir().display());
+    let private = format!(r#"--root "{dir}/.store/root" --runroot "{dir}/.store/run" --tmpdir "{dir}/.store/tmp""#);
+    // crun refuses a machine that has both versions of cgroups.
+    let flags = "--storage-driver vfs --cgroup-manager cgroupfs --events-backend none --runtime runc";
+    ci.script("bin/podman", &format!(r#"exec {real} {private} {flags} "$@""#));
+    ci.script("bin/in-container", IN_CONTAINER);
+    ci.sh("mkdir -p rootfs/tmp; for it in bin lib lib64; do ln -s usr/$it rootfs; done").succeeds();
+    let volumes = "import sys\nfor it in {'/usr', sys.prefix, sys.base_prefix}: print(f'--volume {it}:{it}:ro')";
+    ci.write("volumes", ci.run(&[&python, "-c", volumes]).succeeds().stdout);
+    ci.write("test_it.py", TESTS);
+    let command = format!("in-container env PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 PYTEST_PLUGINS=xdist.plugin {python} -m pytest");
+    let runner = format!("runner = 'pytest'\ntargets = ['test_it.py']\ncommand = '{command}'");
+    ci.write("shardyard.toml", format!("{runner}\n[[stage]]\nname = 'sim'\n{stage}"));
+    Some(ci)
+}
+
+/// The hanging test's process holds a lock for as long as it lives.
+fn hanging_test_lives(ci: &Sandbox) -> bool {
+    assert!(ci.exists("started"));
+    ci.sh("flock --nonblock held true").code() != 0
+}
+
+#[test]
+fn a_hanging_test_is_stopped_a_peak_is_measured_and_our_variables_arrive() {
+    let Some(ci) = project("test_timeout = '8s'\nworkers = 2") else { return };
+    ci.sh("shard-plan make; shard-plan run --all").fails_with(Exit::No);
+    assert!(!hanging_test_lives(&ci));
+    let found = report(&ci, Exit::No);
+    assert_eq!(counts(&found), [2, 1, 0, 0, 0], "{found:#}");
+    failure(&found, "test_it.py::test_hangs", &["timed out after 8s", "waiting"]);
+    assert_eq!(found["peaks"][0]["id"], "test_it.py::test_holds");
+    assert!((100..250).contains(&(found["peaks"][0]["bytes"].as_u64().unwrap() >> 20)), "{found:#}");
+}
+
+#[test]
+fn a_shard_that_is_cancelled_or_killed_leaves_no_test_running() {
+    for (signal, workers) in [("TERM", 1), ("KILL", 1), ("KILL", 2)] {
+        let Some(ci) = project(&format!("workers = {workers}")) else { return };
+        let shard = ci.start_sh("shard-plan make; exec shard-plan run --all");
+        ci.wait_for("started");
+        assert!(hanging_test_lives(&ci));
+        shard.signal(signal);
+        wait_until("the test's end", || !hanging_test_lives(&ci));
+        wait_until("the container's end", || ci.sh("podman ps --all --quiet").succeeds().stdout.is_empty());
+        assert_ne!(shard.wait().code(), 0);
+    }
+}
+
+#[test]
+fn where_our_program_cannot_run_tests_still_do_but_a_timeout_is_refused() {
+    let Some(ci) = Sandbox::new().in_build("soc", "7").with_pytest("SHARDYARD_TEST_PYTHON") else { return };
+    let for_another_machine = r#"for it in $(find .shardyard-run -name deputy); do rm "$it"; echo >"$it"; done"#;
+    ci.script("bin/foreign", &format!(r#"{for_another_machine}; exec "$@""#));
+    ci.write("test_it.py", "def test_it(): open('ran', 'a').write('it\\n')\n");
+    let config = "runner = 'pytest'\ncommand = 'foreign pytest'\n[[stage]]\nname = 'sim'\n";
+    ci.write("shardyard.toml", config);
+    ci.sh("shard-plan make; shard-plan run --all; timing-merge report; rm ran").succeeds();
+
+    ci.write("shardyard.toml", format!("{config}test_timeout = '1m'"));
+    let ci = ci.in_build("soc", "8");
+    assert_ne!(ci.sh("shard-plan make; shard-plan run --all").stderr_has("static").code(), 0);
+    assert!(!ci.exists("ran") && ci.sh("timing-merge report").code() != 0);
+}
