@@ -217,7 +217,7 @@ fn teach<'a>(shard: &ShardVerdict<'a>, ripe: &HashSet<&str>, measured_runs: &mut
             &shard.recipe.name,
             Outcome::Passed,
             shard.seconds.map(|it| recorded.own_time_of_step(it)),
-            None,
+            recorded.run.end.as_ref().and_then(|end| end.peak_bytes),
         );
     }
 }

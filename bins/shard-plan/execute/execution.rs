@@ -295,6 +295,7 @@ impl<'a, 's> Execution<'a, 's> {
             passed: conclusion.passed,
             cancelled,
             coordination_seconds: self.live.supply.coordination(),
+            peak_bytes: self.live.recorder.peak_of_step,
         });
         let ended = persist(|| self.task.build.overtake_runs_ahead_of(&self.run.stage))
             .and_then(|()| persist(|| self.live.recorder.dir.save(&self.run)))

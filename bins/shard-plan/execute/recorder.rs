@@ -21,12 +21,21 @@ pub struct Recorder<'a> {
     is_linked: bool,
     /// A step's tasks are not tests of the plan, so only their last failures go into the journal, as problems.
     failures_of_step: Option<BTreeMap<String, Finished>>,
+    pub peak_of_step: Option<u64>,
 }
 
 impl<'a> Recorder<'a> {
     pub fn new(dir: RunDir, stage: &'a plan::Stage) -> Self {
         let failures_of_step = stage.recipe.step.as_ref().map(|_| BTreeMap::new());
-        Self { dir, ledger: Ledger::of(stage), journal: None, lines: Vec::new(), is_linked: false, failures_of_step }
+        Self {
+            dir,
+            ledger: Ledger::of(stage),
+            journal: None,
+            lines: Vec::new(),
+            is_linked: false,
+            failures_of_step,
+            peak_of_step: None,
+        }
     }
 
     /// The message of one that no retry has cleared yet.
@@ -47,10 +56,13 @@ impl<'a> Recorder<'a> {
             super::secrets::hide_in_entry(&mut entry);
             match (self.ledger.note(entry), &mut self.failures_of_step) {
                 (None, _) | (Some(JournalEntry::Start(_)), Some(_)) => {}
-                (Some(JournalEntry::Result(result)), Some(failures)) => match result.outcome {
-                    Outcome::Failed => drop(failures.insert(result.id.clone(), result)),
-                    _ => drop(failures.remove(&result.id)),
-                },
+                (Some(JournalEntry::Result(result)), Some(failures)) => {
+                    self.peak_of_step = self.peak_of_step.max(result.peak_bytes);
+                    match result.outcome {
+                        Outcome::Failed => failures.insert(result.id.clone(), result),
+                        _ => failures.remove(&result.id),
+                    };
+                }
                 (Some(entry), _) => self.lines.extend(entry.line()),
             }
         }

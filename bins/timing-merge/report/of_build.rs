@@ -42,6 +42,10 @@ pub fn fill(summary: &mut Summary, facts: &Facts, verdict: &Verdict, record: &Ou
             changes::note(summary, precedents, &test);
         }
         let counts = add_tests(summary, shard);
+        if let bytes @ Some(_) = shard.runs.last().and_then(|it| it.run.end.as_ref()?.peak_bytes) {
+            let (id, shard) = (shard.recipe.name.to_string(), shard.name.to_owned());
+            summary.peaks.push(Peak { id, shard, bytes, out_of_memory: false });
+        }
         summary.shards.push(Shard {
             name: shard.name.to_owned(),
             stage: shard.recipe.name.to_string(),

@@ -18,9 +18,10 @@ pub fn expect(history: &History, stage: &mut Stage) {
         let highest = of_function.entry(kin(id)[0]).or_insert(bytes);
         *highest = bytes.max(*highest);
     }
+    let peak_of = |id: &str| sections.iter().find_map(|(_, times)| times.tests.get(id)?.peaks.estimate());
+    stage.step_memory = stage.recipe.step.as_ref().and_then(|_| peak_of(&stage.recipe.name));
     for test in stage.shards.iter_mut().flat_map(|shard| &mut shard.tests).filter(|test| test.memory.is_none()) {
         let id = test.test_id();
-        let own = sections.iter().find_map(|(_, times)| times.tests.get(id)?.peaks.estimate());
-        test.memory = own.or_else(|| of_function.get(kin(id)[0]).copied());
+        test.memory = peak_of(id).or_else(|| of_function.get(kin(id)[0]).copied());
     }
 }

@@ -84,6 +84,9 @@ pub struct Stage {
     /// Of a step with `seeds`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub step_seeds: Vec<u32>,
+    /// Of a step with `memory`: the bytes that it has been seen to need.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step_memory: Option<u64>,
     /// No plan can end sooner.
     pub bound: Micros,
     pub bound_reason: String,
@@ -264,6 +267,7 @@ impl Stage {
             excusable: BTreeMap::new(),
             reuse: Reuse::default(),
             step_seeds: Vec::new(),
+            step_memory: None,
             bound: 0,
             bound_reason: String::new(),
             shards,
@@ -297,7 +301,7 @@ impl Stage {
     /// What its step runs as: one task, or one for each seed. None if it has tests.
     pub fn tasks_of_step(&self) -> Vec<Planned> {
         let name = &self.recipe.name;
-        let task = |id: String, seed| Planned { id: id.into(), seed, ..Planned::default() };
+        let task = |id: String, seed| Planned { id: id.into(), seed, memory: self.step_memory, ..Planned::default() };
         match (&self.recipe.step, &self.step_seeds[..]) {
             (None, _) => Vec::new(),
             (Some(_), []) => vec![task(name.to_string(), None)],

@@ -261,6 +261,7 @@ impl<'a> Work<'a> {
             excusable: BTreeMap::new(),
             reuse,
             step_seeds: Vec::new(),
+            step_memory: None,
             bound,
             bound_reason: self.explain(limit, shape),
             shards,

@@ -77,6 +77,9 @@ pub struct End {
     /// The time that a session spent on the queue, and not on tests.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub coordination_seconds: Option<f64>,
+    /// Of a step: the highest of its tries and seeds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub peak_bytes: Option<u64>,
 }
 
 /// A line of a journal.

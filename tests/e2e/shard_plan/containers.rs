@@ -1,12 +1,14 @@
-//! pytest inside real Podman, behind a wrapper that passes no variables and splits its arguments again.
+//! pytest inside real Podman, behind a wrapper that passes no variables and splits its arguments again. Podman's service
+//! starts the containers, as Docker's daemon would, so no signal of shard-plan's reaches them.
 
 use common::Exit;
 
 use super::{counts, failure, report};
-use crate::harness::{Sandbox, have, python, wait_until};
+use crate::harness::{Running, Sandbox, have, python, wait_until};
 
 /// The container has this machine's programs, but its own processes, and the working directory at another path.
-const IN_CONTAINER: &str = r#"exec podman run --rm --network none --ulimit nofile=1024:1024 --ulimit nproc=4096:4096 \
+const IN_CONTAINER: &str = r#"exec podman --url "unix://$PWD/.store/socket" run --rm --network none \
+    --ulimit nofile=1024:1024 --ulimit nproc=4096:4096 \
     $(cat volumes) --volume "$PWD:/project" --workdir /project --rootfs "$PWD/rootfs" $*"#;
 
 const TESTS: &str = r#"import os, subprocess
@@ -19,24 +21,27 @@ def test_is_inside():
     assert os.environ["SHARDYARD_BUILD"] == "7" and os.environ["SHARDYARD_TEST"].endswith("test_is_inside")
 "#;
 
-fn project(stage: &str) -> Option<Sandbox> {
+fn project(stage: &str) -> Option<(Sandbox, Running)> {
     let python = python("SHARDYARD_TEST_PYTHON").filter(|_| have("podman") && have("runc"))?;
     let ci = Sandbox::new().in_build("soc", "7").with("NOT_OURS", "1");
-    let real = ci.sh("command -v podman").succeeds().stdout;
-    let (real, dir) = (real.trim(), ci.dir().display());
+    let dir = ci.dir().display();
     let private = format!(r#"--root "{dir}/.store/root" --runroot "{dir}/.store/run" --tmpdir "{dir}/.store/tmp""#);
     // crun refuses a machine that has both versions of cgroups.
     let flags = "--storage-driver vfs --cgroup-manager cgroupfs --events-backend none --runtime runc";
-    ci.script("bin/podman", &format!(r#"exec {real} {private} {flags} "$@""#));
+    ci.script("bin/private-podman", &format!(r#"exec podman {private} {flags} "$@""#));
     ci.script("bin/in-container", IN_CONTAINER);
     ci.sh("mkdir -p rootfs/tmp; for it in bin lib lib64; do ln -s usr/$it rootfs; done").succeeds();
     let volumes = "import sys\nfor it in {'/usr', sys.prefix, sys.base_prefix}: print(f'--volume {it}:{it}:ro')";
     ci.write("volumes", ci.run(&[&python, "-c", volumes]).succeeds().stdout);
     ci.write("test_it.py", TESTS);
-    let command = format!("in-container env PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 PYTEST_PLUGINS=xdist.plugin {python} -m pytest");
+    let command =
+        format!("in-container env PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 PYTEST_PLUGINS=xdist.plugin {python} -m pytest");
     let runner = format!("runner = 'pytest'\ntargets = ['test_it.py']\ncommand = '{command}'");
     ci.write("shardyard.toml", format!("{runner}\n[[stage]]\nname = 'sim'\n{stage}"));
-    Some(ci)
+    let service =
+        ci.start_sh(r#"mkdir .store; exec private-podman system service --time 0 "unix://$PWD/.store/socket""#);
+    ci.wait_for(".store/socket");
+    Some((ci, service))
 }
 
 /// The hanging test's process holds a lock for as long as it lives.
@@ -47,7 +52,7 @@ fn hanging_test_lives(ci: &Sandbox) -> bool {
 
 #[test]
 fn a_hanging_test_is_stopped_a_peak_is_measured_and_our_variables_arrive() {
-    let Some(ci) = project("test_timeout = '8s'\nworkers = 2") else { return };
+    let Some((ci, _service)) = project("test_timeout = '8s'\nworkers = 2") else { return };
     ci.sh("shard-plan make; shard-plan run --all").fails_with(Exit::No);
     assert!(!hanging_test_lives(&ci));
     let found = report(&ci, Exit::No);
@@ -60,13 +65,13 @@ fn a_hanging_test_is_stopped_a_peak_is_measured_and_our_variables_arrive() {
 #[test]
 fn a_shard_that_is_cancelled_or_killed_leaves_no_test_running() {
     for (signal, workers) in [("TERM", 1), ("KILL", 1), ("KILL", 2)] {
-        let Some(ci) = project(&format!("workers = {workers}")) else { return };
+        let Some((ci, _service)) = project(&format!("workers = {workers}")) else { return };
         let shard = ci.start_sh("shard-plan make; exec shard-plan run --all");
         ci.wait_for("started");
         assert!(hanging_test_lives(&ci));
         shard.signal(signal);
         wait_until("the test's end", || !hanging_test_lives(&ci));
-        wait_until("the container's end", || ci.sh("podman ps --all --quiet").succeeds().stdout.is_empty());
+        wait_until("the container's end", || ci.sh("private-podman ps --all --quiet").succeeds().stdout.is_empty());
         assert_ne!(shard.wait().code(), 0);
     }
 }

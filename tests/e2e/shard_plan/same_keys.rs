@@ -71,7 +71,10 @@ fn honours_the_keys(mut project: Project) {
     let found = project.run(keys, hold, Exit::Done);
     let megabytes = found["peaks"][0]["bytes"].as_u64().unwrap_or_default() >> 20;
     assert!((200..400).contains(&megabytes), "{found:#}");
-    project.ci.sh(&format!("SHARDYARD_JOB=soc SHARDYARD_BUILD={} timing-merge update; rm held", project.build)).succeeds();
+    project
+        .ci
+        .sh(&format!("SHARDYARD_JOB=soc SHARDYARD_BUILD={} timing-merge update; rm held", project.build))
+        .succeeds();
     project.run(keys, hold, Exit::Done);
     assert_eq!(project.ci.lines("held").concat(), "+-+-");
 }

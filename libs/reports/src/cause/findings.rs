@@ -22,7 +22,7 @@ pub struct Finding {
     /// For each of `lines`, its number in the output, from 1.
     pub numbers: Vec<usize>,
     /// Which of `lines` is the error line.
-    pub(super) main: usize,
+    pub main: usize,
     /// What tells it from another error, once masked.
     pub(super) identity: String,
 }

@@ -105,7 +105,7 @@ fn error_lines(output: &Path) -> String {
     let _ = File::open(output).and_then(|file| {
         read_blocks(file, |block| String::from_utf8_lossy(block.lines).lines().for_each(|line| findings.line(line)))
     });
-    findings.finish().0.iter().flat_map(|it| &it.lines).map(|line| escape::printable(line) + "\n").collect()
+    findings.finish().0.iter().flat_map(|it| &it.lines[it.main..]).map(|line| escape::printable(line) + "\n").collect()
 }
 
 fn end_of(output: &Captured) -> String {
