@@ -80,7 +80,7 @@ class Link:
         ours, theirs = socket.socketpair()
         with ours, theirs, suppress(OSError, subprocess.CalledProcessError):
             words = [str(directory / "deputy"), os.readlink("/proc/self")]
-            subprocess.check_call(words, stdin=theirs, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+            subprocess.check_call(words, stdin=theirs.fileno(), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
             ours.setblocking(True)
             self.deputy = REAL.open(ours.detach(), "r+")
             with suppress(ValueError):  # Only the main thread may do this.
@@ -109,8 +109,7 @@ class Link:
             self.note(waiting=True)
             held = own_bytes(b"RssAnon:") + self.to_deputy(True, held=None).get("held", 0) if says_held else 0
             tell(self.directory, free={"worker": self.worker, "held": held, "has_deputy": bool(self.deputy)})
-            with suppress(OSError), REAL.open(os.open(f"{self.directory}/.bell", os.O_WRONLY | os.O_NONBLOCK), "w") as it:
-                it.write(b"\n")
+            self.ring()
             while not self.orders:
                 for descriptor, _ in self.bell.poll(20):
                     os.read(descriptor, 4096)
@@ -119,6 +118,10 @@ class Link:
             self.note(waiting=False)
             self.waited += REAL.clock() - began
         return [] if self.orders[0] is None else self.orders.pop(0) or []
+
+    def ring(self) -> None:
+        with suppress(OSError), REAL.open(os.open(f"{self.directory}/.bell", os.O_WRONLY | os.O_NONBLOCK), "w") as bell:
+            bell.write(b"\n")
 
     def read_orders(self) -> None:
         try:

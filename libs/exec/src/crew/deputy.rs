@@ -10,7 +10,7 @@ use std::process::{Command, ExitCode};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use sys::child::PeakMeter;
+use sys::child::{GRACE, PeakMeter};
 use sys::process::Neighbour;
 use sys::signal;
 
@@ -19,8 +19,8 @@ use crate::limits::Timer;
 
 pub const NAME: &str = "deputy";
 const PAUSE: Duration = Duration::from_millis(50);
-/// From TERM to KILL. TERM comes first, so that a simulator can write its last lines and return its licence.
-const GRACE: Duration = Duration::from_secs(2);
+/// From TERM to KILL, once the run is over.
+const LAST_GRACE: Duration = Duration::from_secs(1);
 const TO_OBEY: Duration = Duration::from_secs(3);
 const TO_CLEAR_UP: Duration = Duration::from_secs(60);
 /// As in `protocol.py`. They are real-time signals, since tests use the others. A container's first process cannot be
@@ -120,9 +120,10 @@ impl Deputy<'_> {
             }
             (Request::Held(()), _) => return Reply { held: PeakMeter::held_below(&worker), overrun: None },
             (Request::Waiting(is_waiting), Some(task)) => {
-                if std::mem::replace(&mut task.is_waiting, is_waiting) {
+                if task.is_waiting {
                     task.timer.pass_over();
                 }
+                task.is_waiting = is_waiting;
             }
             (Request::Sharing(true), Some(task)) => task.before_sharing = worker.children(),
             (Request::Sharing(false), Some(task)) if task.overrun.is_none() => {
@@ -162,7 +163,7 @@ impl Deputy<'_> {
         all.extend(self.task.iter().flat_map(|task| Neighbour::with_variable(&task.mark)));
         let all = Neighbour::with_descendants(&all);
         self.end_worker();
-        stop(|| all.clone(), GRACE / 2);
+        stop(|| all.clone(), LAST_GRACE);
     }
 
     fn end_worker(&self) {
@@ -224,7 +225,7 @@ impl Watched {
     }
 }
 
-/// TERM, and KILL after `grace`, for `roots` and all below them.
+/// TERM, and KILL after `grace`, for `roots` and all below them. TERM lets a simulator return its licence.
 fn stop(roots: impl Fn() -> Vec<Neighbour>, grace: Duration) {
     let (mut living, began) = (Neighbour::with_descendants(&roots()), Instant::now());
     living.iter().for_each(|process| process.signal(signal::TERM));

@@ -72,7 +72,7 @@ def find_job(config: Any) -> Optional[Job]:
     os.environ["SHARDYARD_PYTEST_ACTIVE"] = "1"
     tests = Path(os.environ["SHARDYARD_TESTS"]).read_text(encoding="utf-8").split("\n")
     workers = int(os.environ.get("SHARDYARD_WORKERS", "1"))
-    return Job({"tests": [test for test in tests if test], "directory": os.environ["SHARDYARD_RESULTS"], "workers": workers})
+    return Job({"tests": list(filter(None, tests)), "directory": os.environ["SHARDYARD_RESULTS"], "workers": workers})
 
 
 def number_of_worker(name: str) -> int:

@@ -14,7 +14,7 @@ class Units:
         self.items = {collector.id_of(item): item for item in items}
 
     def take(self, after_a_while: Callable[[float], None] = lambda _: None) -> Unit:
-        """Nothing at the end. A task that pytest has no item for is skipped if its module is, and else has no result."""
+        """Nothing at the end. A task that pytest has no item for is skipped if its module is, or has no result."""
         while True:
             tasks = self.link.take(self.collector.job.waits_for_memory, after_a_while)
             for test in (task["id"] for task in tasks if task["id"] not in self.items):

@@ -113,7 +113,8 @@ class Worker:
             for (task, item), next_item in zip(unit, [*(item for _, item in unit[1:]), last]):
                 for interactor in xdist:
                     interactor.item_index = places[item.nodeid]
-                self.run(task, item, following.first_item() if next_item is following and self.link.orders else next_item)
+                is_next_known = next_item is following and self.link.orders
+                self.run(task, item, following.first_item() if is_next_known else next_item)
                 if (session.shouldfail or session.shouldstop) and xdist:
                     return True
                 if session.shouldfail:
@@ -193,7 +194,9 @@ class Worker:
 
     def evidence(self, ending: str, failed: Any) -> Dict[str, str]:
         """Of the running test's failure. `whole` names a file with all that it said, if pytest has captured that."""
-        found = {"crash": crash_location(failed), "traceback": text(failed.longreprtext, LONGEST_TRACEBACK)} if failed else {}
+        found: Dict[str, str] = {}
+        if failed:
+            found.update(crash=crash_location(failed), traceback=text(failed.longreprtext, LONGEST_TRACEBACK))
         if getattr(self.config.option, "capture", None) == "fd":
             self.failures += 1
             found["whole"] = f"failure-{self.name}-{os.getpid()}-{self.failures}"
