@@ -12,6 +12,7 @@
 //! The workers' side is `protocol.py` in the runners' library.
 
 pub mod deputy;
+mod handler;
 mod messages;
 mod roster;
 
@@ -20,72 +21,19 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
-use common::{Error, Exit, IoContext, Result};
+use common::{Error, IoContext, Result};
 use plan::Planned;
-use results::journal::{Finished, JournalEntry};
-use serde_json::{Map, Value};
 use sys::bell::Bell;
 use sys::child::Spec;
 
+pub use self::handler::{Answer, Crew, CrewHandler, Ending};
 use self::messages::{BELL, EVENTS, STOP};
 use self::roster::Roster;
-use crate::captured::Captured;
 use crate::context::{Call, RunContext};
 use crate::exchange::Tail;
 use crate::process::halt;
 
 const PAUSE: Duration = Duration::from_millis(50);
-
-/// A runner's part in a crew.
-pub trait CrewHandler {
-    /// Cuts `tests` into units. One worker runs all of a unit, in order.
-    fn units<'a>(&self, tests: &[&'a Planned]) -> Vec<Vec<&'a Planned>> {
-        plan::units_of(tests.iter().copied(), |test| test.group.as_deref())
-    }
-
-    /// How many tests from the start of `rest_of_unit` are one task, with one output and the sum of their timeouts.
-    fn tests_in_next_task(&self, _rest_of_unit: &[&Planned]) -> usize {
-        1
-    }
-
-    /// What the task `number` gets besides the variables that all tasks do.
-    fn variables(&self, number: usize, first: &Planned) -> Result<Vec<(&'static str, String)>>;
-
-    /// A result for each of a task's `tests`.
-    fn results(&self, tests: &[&Planned], answer: Answer) -> Vec<Finished>;
-
-    /// For an event that only this runner knows.
-    fn entries(&self, _event: &[u8]) -> Option<JournalEntry> {
-        None
-    }
-}
-
-/// What a worker has said of a task.
-pub struct Answer<'d> {
-    /// With its peak, and failed if it has broken a limit or a pattern.
-    pub result: Finished,
-    pub number: usize,
-    /// What it printed, if the worker kept that, and the file that it is in.
-    pub output: Option<(Captured, &'d Path)>,
-    pub has_overrun: bool,
-    /// The fields that only its runner knows.
-    pub more: Map<String, Value>,
-}
-
-pub struct Crew<'c> {
-    pub dir: &'c Path,
-    pub workers: usize,
-    /// Whether the workers know of every test that a claim may bring.
-    pub may_claim: bool,
-    pub handler: &'c dyn CrewHandler,
-}
-
-pub struct Ending {
-    /// The launcher's status; or 1 if a deputy had to end a worker, which says nothing about the launcher.
-    pub exit: Exit,
-    /// Whether any worker has appeared.
-    pub had_workers: bool,
-}
 
 /// Puts the deputy into `dir`, and those of our variables that a wrapper might not pass on.
 pub fn equip(dir: &Path, run_variables: &[(&'static str, std::ffi::OsString)]) -> Result<()> {

@@ -9,8 +9,8 @@ use plan::Planned;
 use results::Outcome;
 use results::journal::{Doubt, Finished, JournalEntry};
 
+use super::handler::{Answer, Crew, Ending};
 use super::messages::{self, BELL, Event, ORDERS, Task, Told};
-use super::{Answer, Crew, Ending};
 use crate::captured::Captured;
 use crate::context::{Call, RunContext};
 use crate::dispatcher::{Cut, Dispatcher};
@@ -35,6 +35,8 @@ pub struct Roster<'a, 'c> {
     patterns: Patterns,
     /// By the id of each task's first test.
     given: HashMap<&'a str, Given<'a>>,
+    /// A test that is tried again is a new task.
+    last_number: usize,
     running: BTreeMap<usize, &'a str>,
     /// Each with the bytes that it holds.
     free: BTreeMap<usize, u64>,
@@ -55,6 +57,7 @@ impl<'a, 'c> Roster<'a, 'c> {
             dispatcher: Dispatcher::new(call.stage, call.tests, crew.workers, cut, run),
             patterns: Patterns::of(&call.stage.recipe.rules)?,
             given: HashMap::new(),
+            last_number: 0,
             running: BTreeMap::new(),
             free: BTreeMap::new(),
             at_work: BTreeSet::new(),
@@ -206,7 +209,8 @@ impl<'a, 'c> Roster<'a, 'c> {
         while !unit.is_empty() {
             let tests;
             (tests, unit) = unit.split_at(handler.tests_in_next_task(unit).clamp(1, unit.len()));
-            let (first, number) = (tests[0], self.given.len() + 1);
+            self.last_number += 1;
+            let (first, number) = (tests[0], self.last_number);
             let limits = Some(Limits::of(&self.call.stage.recipe.rules, tests)).filter(|it| *it != Limits::default());
             if self.lacks_deputy && (limits.is_some() || run.memory().budget.is_some()) {
                 let message = "shard-plan's own program cannot run where the tests do, so nothing could hold them to \
