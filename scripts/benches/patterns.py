@@ -14,7 +14,7 @@ PASS = ["^TEST PASSED$"]
 
 def main(bench: Bench) -> None:
     bench.env.update(SHARDYARD_LOG="warn", SHARDYARD_BUILD="1")
-    prints = f"yes '{LINE}' | head -c {BYTES}; echo; echo TEST PASSED"
+    prints = f"(yes '{LINE}' || true) | head -c {BYTES}; echo; echo TEST PASSED"
     (bench.scratch / "shardyard.toml").write_text(
         f"runner = 'each'\ncollect = 'echo loud'\ncommand = {json.dumps(prints)}\n[[stage]]\nname = 'sim'\n"
         f"fail_patterns = {json.dumps(FAIL)}\npass_patterns = {json.dumps(PASS)}\n"

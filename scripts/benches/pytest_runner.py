@@ -21,7 +21,7 @@ def main(bench: Bench) -> None:
     runner = f"runner = 'pytest'\ncommand = '{python} -m pytest -q'\ntargets = ['tests']\n"
     (bench.scratch / "shardyard.toml").write_text(f"{runner}[[stage]]\nname = 'unit'\nworkers = {WORKERS}\n")
     planning = bench.run(["shard-plan", "make"])
-    build, planned = bench.scratch / ".shardyard", bench.scratch / "planned"
+    build, planned = bench.scratch / "shardyard-build", bench.scratch / "planned"
     shutil.copytree(build, planned)
 
     def forget_results() -> None:

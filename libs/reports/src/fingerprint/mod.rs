@@ -43,6 +43,14 @@ impl Printed {
         }
     }
 
+    /// For a test that has not failed so far. Much output then counts as it is, which is quicker, and stricter.
+    pub fn push_of_likely_pass(&mut self, piece: &[u8], machine: &Machine) {
+        if self.waiting.len() + piece.len() >= BATCH {
+            self.masked_bytes = MOST_MASKED;
+        }
+        self.push(piece, machine);
+    }
+
     fn mask_whole_lines(&mut self, machine: &Machine) {
         let (mut rest, mut masked) = (&self.waiting[..], Vec::new());
         while self.masked_bytes + masked.len() < MOST_MASKED

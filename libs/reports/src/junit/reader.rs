@@ -152,8 +152,11 @@ impl<F: FnMut(Case)> Report<F> {
     }
 
     fn text(&mut self, piece: &[u8], is_literal: bool) {
-        if let Some((Role::Failure | Role::Stray | Role::Output, _)) = self.open.last() {
-            self.printed.push(piece, &MACHINE);
+        let has_failed = self.case.as_ref().is_some_and(|case| case.outcome == Outcome::Failed);
+        match self.open.last() {
+            Some((Role::Output, _)) if !has_failed => self.printed.push_of_likely_pass(piece, &MACHINE),
+            Some((Role::Failure | Role::Stray | Role::Output, _)) => self.printed.push(piece, &MACHINE),
+            _ => {}
         }
         match self.open.last() {
             Some((Role::Failure | Role::Stray, _)) => self.failure.push(piece, is_literal),
