@@ -20,6 +20,11 @@ from typing import Any, Callable, Dict, Iterator, List, Optional
 REAL = SimpleNamespace(
     clock=partial(time.clock_gettime, time.CLOCK_MONOTONIC),
     open=io.FileIO,
+    open_descriptor=os.open,
+    read=os.read,
+    stat=os.stat,
+    pid=os.getpid,
+    exit=os._exit,
     poll=select.poll,
     loads=json.loads,
     dumps=json.dumps,
@@ -57,6 +62,13 @@ def variables_set(variables: Dict[str, str]) -> Iterator[None]:
                 os.environ[name] = value
 
 
+def exists(path: str) -> bool:
+    """Storage that does not answer raises an error."""
+    with suppress(FileNotFoundError):
+        return bool(REAL.stat(path))
+    return False
+
+
 def own_bytes(name: bytes) -> int:
     with suppress(OSError, IndexError), REAL.open("/proc/self/status") as status:
         return int(status.read(4096).partition(name)[2].split(None, 1)[0]) << 10
@@ -67,7 +79,7 @@ class Link:
     """One worker's line to the executor, and to its own deputy."""
 
     def __init__(self, directory: Path, worker: int, interrupt: Callable[..., None]) -> None:
-        self.directory, self.worker = directory, worker
+        self.directory, self.worker, self.pid = directory, worker, REAL.pid()
         self.orders: List[Optional[List[Task]]] = []
         self.offset, self.waited = 0, 0.0
         self.is_limited = False
@@ -85,7 +97,13 @@ class Link:
             self.deputy = REAL.open(ours.detach(), "r+")
             with suppress(ValueError):  # Only the main thread may do this.
                 signal.signal(INTERRUPT, interrupt)
-                signal.signal(EXIT, lambda *_: os._exit(1))
+                signal.signal(EXIT, lambda *_: REAL.exit(1))
+            self.to_deputy(False, socket=f"socket:[{os.fstat(self.deputy.fileno()).st_ino}]")
+
+    def exit_if_forked(self) -> None:
+        """A child that a test has forked may return from it. It must not speak for the worker."""
+        if REAL.pid() != self.pid:
+            REAL.exit(1)
 
     def to_deputy(self, waits: bool, **request: object) -> Any:
         """Gives its reply if we wait for one."""
@@ -94,7 +112,7 @@ class Link:
             return REAL.loads(self.deputy.read(4096)) if waits else {}
         if self.is_limited:
             tell(self.directory, cut="shard-plan's deputy has ended, so nothing holds the tests to their timeouts")
-            os._exit(1)
+            REAL.exit(1)
         return {}
 
     def note(self, **request: object) -> None:
@@ -104,6 +122,7 @@ class Link:
 
     def take(self, says_held: bool = False, after_a_while: Callable[[float], None] = lambda _: None) -> List[Task]:
         """The next unit; none at the end."""
+        self.exit_if_forked()
         if not self.orders:
             began = REAL.clock()
             self.note(waiting=True)
@@ -112,7 +131,7 @@ class Link:
             self.ring()
             while not self.orders:
                 for descriptor, _ in self.bell.poll(20):
-                    os.read(descriptor, 4096)
+                    REAL.read(descriptor, 4096)
                 self.read_orders()
                 after_a_while(REAL.clock() - began)
             self.note(waiting=False)
@@ -120,7 +139,8 @@ class Link:
         return [] if self.orders[0] is None else self.orders.pop(0) or []
 
     def ring(self) -> None:
-        with suppress(OSError), REAL.open(os.open(f"{self.directory}/.bell", os.O_WRONLY | os.O_NONBLOCK), "w") as bell:
+        path, without_waiting = f"{self.directory}/.bell", os.O_WRONLY | os.O_NONBLOCK
+        with suppress(OSError), REAL.open(REAL.open_descriptor(path, without_waiting), "w") as bell:
             bell.write(b"\n")
 
     def read_orders(self) -> None:
@@ -132,7 +152,7 @@ class Link:
             lines = []
         self.offset += sum(map(len, lines)) + len(lines)
         self.orders += map(REAL.loads, lines)
-        if not lines and (os.path.exists(f"{self.directory}/.stop") or not os.path.exists(self.directory)):
+        if not lines and (exists(f"{self.directory}/.stop") or not exists(f"{self.directory}")):
             self.orders.append(None)
 
     def output_of(self, task: Task) -> str:
@@ -143,7 +163,7 @@ class Link:
         """Gives the start of the task's result, which is complete afterwards. `sweeps` stops what it leaves running."""
         tell(self.directory, start=task["id"])
         self.is_limited, self.waited = bool(task["limits"]), 0.0
-        mark = f"{os.getpid()}-{REAL.clock()}"
+        mark = f"{self.pid}-{REAL.clock()}"
         begin = {"id": task["id"], "number": task["number"], "limits": task["limits"], "mark": f"{MARK}={mark}"}
         self.to_deputy(self.is_limited, begin=begin)
         # The kernel knows the exact peaks of this process and of its largest child. This resets the first.

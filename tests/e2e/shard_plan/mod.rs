@@ -22,6 +22,7 @@ mod provenance;
 mod pytest;
 mod pytest_inventory;
 mod pytest_rules;
+mod pytest_workers;
 mod reuse_builds;
 mod reuse_property;
 mod reuse_records;

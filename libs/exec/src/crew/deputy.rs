@@ -40,7 +40,13 @@ pub fn main() -> Option<ExitCode> {
     let served = worker.ok_or(io::ErrorKind::NotFound.into()).and_then(|worker| match words.next() {
         // Tests would notice one more child of the worker's.
         None => Command::new(&program).arg(pid).arg("detached").spawn().map(drop),
-        Some(_) => Deputy { dir: sys::dir::parent(&program), worker, task: None, has_reached_executor: false }.serve(),
+        Some(_) => {
+            let dir = sys::dir::parent(&program);
+            let mut deputy = Deputy { dir, worker, socket: PathBuf::new(), task: None, has_reached_executor: false };
+            let served = deputy.serve();
+            deputy.clear_up_after_crash();
+            served
+        }
     });
     Some(if served.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
@@ -48,6 +54,7 @@ pub fn main() -> Option<ExitCode> {
 struct Deputy<'d> {
     dir: &'d Path,
     worker: Neighbour,
+    socket: PathBuf,
     task: Option<Watched>,
     has_reached_executor: bool,
 }
@@ -69,7 +76,7 @@ struct Watched {
 }
 
 impl Deputy<'_> {
-    fn serve(mut self) -> io::Result<()> {
+    fn serve(&mut self) -> io::Result<()> {
         let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
         socket.set_read_timeout(Some(PAUSE))?;
         let (mut requests, mut line, mut looked) = (BufReader::new(&socket), Vec::new(), Instant::now());
@@ -118,6 +125,7 @@ impl Deputy<'_> {
                     overrun: None,
                 });
             }
+            (Request::Socket(name), _) => self.socket = name.into(),
             (Request::Held(()), _) => return Reply { held: PeakMeter::held_below(&worker), overrun: None },
             (Request::Waiting(is_waiting), Some(task)) => {
                 if task.is_waiting {
@@ -164,6 +172,13 @@ impl Deputy<'_> {
         let all = Neighbour::with_descendants(&all);
         self.end_worker();
         stop(|| all.clone(), LAST_GRACE);
+    }
+
+    /// The launcher sees that a worker has died only when the children that share its pipes have ended too.
+    fn clear_up_after_crash(&self) {
+        if let Some(task) = self.task.as_ref().filter(|_| !self.worker.is_alive()) {
+            stop(|| [Neighbour::with_open_file(&self.socket), Neighbour::with_variable(&task.mark)].concat(), GRACE);
+        }
     }
 
     fn end_worker(&self) {

@@ -81,6 +81,8 @@ pub struct Told {
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Request {
+    /// The worker's end of this line, as /proc shows it. Only the children that it forks have that too.
+    Socket(String),
     /// `mark` is a variable that the task's processes inherit, as `NAME=value`.
     Begin { id: String, number: usize, limits: Option<Limits>, mark: String },
     /// While the worker waits for us, the task's time stands still.

@@ -70,6 +70,15 @@ impl Neighbour {
         all
     }
 
+    /// The processes that have a descriptor which /proc shows as `name`.
+    pub fn with_open_file(name: &std::path::Path) -> Vec<Self> {
+        let has_it = |pid: &u32| {
+            let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+            descriptors.filter_map(|entry| fs::read_link(entry.path()).ok()).any(|found| found == name)
+        };
+        table::numbers_in("/proc").unwrap_or_default().into_iter().filter(has_it).filter_map(Self::of).collect()
+    }
+
     /// The processes that were started with the variable `entry`, given as `NAME=value`.
     pub fn with_variable(entry: &str) -> Vec<Self> {
         let has_it = |pid: &u32| {

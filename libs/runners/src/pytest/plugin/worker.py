@@ -33,9 +33,11 @@ class Interruptions:
 
     link: Link
     is_in_phase = False
+    has_overrun = False
 
     def interrupt(self, *_: object) -> None:
         __tracebackhide__ = True
+        self.has_overrun = True
         if self.is_in_phase:
             pytest.fail("shard-plan has stopped it")
 
@@ -45,7 +47,11 @@ class Interruptions:
         yield
         self.is_in_phase = False
 
-    pytest_runtest_setup = pytest_runtest_call
+    @pytest.hookimpl(hookwrapper=True, trylast=True)
+    def pytest_runtest_setup(self) -> Generator[None, None, None]:
+        if self.has_overrun:  # A plug-in tries it again, with no time left.
+            pytest.fail("shard-plan has stopped it")
+        yield from self.pytest_runtest_call()
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtest_teardown(self) -> Generator[None, None, None]:
@@ -92,7 +98,10 @@ class Worker:
         if any(report.outcome == "rerun" for report in self.reports):
             self.reports = [report for report in self.reports if report.outcome == "rerun"]
 
+    @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: Any) -> None:
+        if not hasattr(report, "context"):  # A child may report a subtest, as under pytest-forked.
+            self.link.exit_if_forked()
         self.reports.append(report)
 
     @pytest.hookimpl(tryfirst=True)
@@ -155,6 +164,7 @@ class Worker:
         deps = {DEPS: self.inputs.new_file()} if self.inputs else {}
         is_live = bool(self.job.has_patterns or task["limits"])
         with self.link.running(task) as result, ExitStack() as stack:
+            self.interruptions.has_overrun = False
             stack.enter_context(variables_set(deps))
             if is_live:
                 output = LiveOutput(self.link.output_of(task))
@@ -163,7 +173,10 @@ class Worker:
                 if self.config.pluginmanager.has_plugin("logging-plugin"):
                     logging.getLogger().addHandler(output)
                     stack.callback(logging.getLogger().removeHandler, output)
-            item.config.hook.pytest_runtest_protocol(item=item, nextitem=next_item)
+            try:
+                item.config.hook.pytest_runtest_protocol(item=item, nextitem=next_item)
+            finally:
+                self.link.exit_if_forked()
         for report in (report for report in self.reports if report.outcome == "rerun"):
             failure = {"outcome": "failed", "message": message_of(report), "more": self.evidence("failed", None)}
             self.job.tell(result={**result, **failure, "overrun": None})
