@@ -94,7 +94,7 @@ class Link:
             words = [str(directory / "deputy"), os.readlink("/proc/self")]
             subprocess.check_call(words, stdin=theirs.fileno(), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
             ours.setblocking(True)
-            self.deputy = REAL.open(ours.detach(), "r+")
+            self.deputy = REAL.open(ours.detach(), "r+", closefd=False)  # It stays open until we end.
             with suppress(ValueError):  # Only the main thread may do this.
                 signal.signal(INTERRUPT, interrupt)
                 signal.signal(EXIT, lambda *_: REAL.exit(1))
