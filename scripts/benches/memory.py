@@ -15,7 +15,7 @@ BUDGET = 1000
 WORKERS = 8
 # dd fills its buffer, and holds it until its reader has gone.
 COMMAND = """set -e; IFS=-; set -- $SHARDYARD_TEST; echo $2 >>held
-dd if=/dev/zero bs=$2M count=1 2>/dev/null | sleep $3; echo -$2 >>held"""
+(dd if=/dev/zero bs=$2M count=1 2>/dev/null || true) | sleep $3; echo -$2 >>held"""
 
 
 class Test(NamedTuple):

@@ -1,4 +1,5 @@
-//! The lease, and the queue behind every lock. docs/nfs-lock.md states its promises and limits.
+//! The lease, and the queue behind every lock. docs/nfs-lock.md states its promises and limits, and
+//! docs/design/lock.md how it keeps them.
 //!
 //! - [`Lease`] says "I am alive" to every machine; a [`Watcher`] reads another's, and may revoke it.
 //! - [`Lock`] admits the owners of leases in order of arrival, and gives each a [`Held`].
