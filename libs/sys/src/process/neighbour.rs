@@ -1,7 +1,7 @@
 //! A process that runs beside us and is not our child, and what it has started.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::descendants;
 use super::table::{self, Stat};
@@ -71,20 +71,22 @@ impl Neighbour {
     }
 
     /// The processes that have a descriptor which /proc shows as `name`.
-    pub fn with_open_file(name: &std::path::Path) -> Vec<Self> {
-        let has_it = |pid: &u32| {
+    pub fn with_open_file(name: &Path) -> Vec<Self> {
+        Self::all_that(|pid| {
             let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
             descriptors.filter_map(|entry| fs::read_link(entry.path()).ok()).any(|found| found == name)
-        };
-        table::numbers_in("/proc").unwrap_or_default().into_iter().filter(has_it).filter_map(Self::of).collect()
+        })
     }
 
     /// The processes that were started with the variable `entry`, given as `NAME=value`.
     pub fn with_variable(entry: &str) -> Vec<Self> {
-        let has_it = |pid: &u32| {
+        Self::all_that(|pid| {
             let variables = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
             variables.split(|&byte| byte == 0).any(|found| found == entry.as_bytes())
-        };
-        table::numbers_in("/proc").unwrap_or_default().into_iter().filter(has_it).filter_map(Self::of).collect()
+        })
+    }
+
+    fn all_that(is_wanted: impl Fn(&u32) -> bool) -> Vec<Self> {
+        table::numbers_in("/proc").unwrap_or_default().into_iter().filter(is_wanted).filter_map(Self::of).collect()
     }
 }
