@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use argh::{ArgsInfo, FromArgs};
 use common::{Error, Exit, Result, settings, units};
-use scheduler::HookCall;
+use scheduler::{HookCall, Scheduler};
 use store::Root;
 use store::jobs::{JobRunStart, Record};
 use sys::process::Life;
@@ -32,12 +32,12 @@ fn our_record(call: &HookCall) -> Option<Record> {
     Record::at(&environment::record()?).filter(|record| call.job_name.contains(record.id()))
 }
 
-fn hook_call() -> Option<HookCall> {
-    scheduler::ALL.iter().find_map(|scheduler| scheduler.hook_call())
+fn hook_call() -> Option<(&'static dyn Scheduler, HookCall)> {
+    scheduler::ALL.iter().find_map(|&scheduler| Some((scheduler, scheduler.hook_call()?)))
 }
 
 pub fn pre_exec() -> Result<Exit> {
-    let Some(call) = hook_call() else { return check_by_hand() };
+    let Some((_, call)) = hook_call() else { return check_by_hand() };
     let Some(record) = our_record(&call) else { return Ok(Exit::Done) };
     let abort = Exit::Code(call.abort_code);
     let jobs = sys::dir::parent(record.path());
@@ -70,13 +70,13 @@ fn check_by_hand() -> Result<Exit> {
 
 /// The record says how each run ended. `LSB_JOBEXIT_STAT` does not: it is 0 also for a job that could not be set up.
 pub fn post_exec() -> Result<Exit> {
-    let Some(call) = hook_call() else { return Ok(Exit::Done) };
+    let Some((scheduler, call)) = hook_call() else { return Ok(Exit::Done) };
     let Some(record) = our_record(&call) else { return Ok(Exit::Done) };
     // After a requeue the job may be running again already, even here.
     let runs = record.runs().unwrap_or_default().into_iter();
     for (run, start) in runs.filter(|(_, start)| start.runner.life() == Life::Gone) {
         // A run that recorded its end had stopped its tree. Otherwise what we cannot see may still use the scratch space.
-        let is_in_doubt = kill_survivors(&start) == Life::Unknown && !matches!(run.end(), Ok(Some(_)));
+        let is_in_doubt = kill_survivors(scheduler, &start) == Life::Unknown && !matches!(run.end(), Ok(Some(_)));
         let failed = !matches!(run.end(), Ok(Some(end)) if job::exit_of(&end) == Exit::Done);
         match &start.scratch {
             Some(scratch) if is_in_doubt => logs::keep_scratch_logs(&run, scratch),
@@ -90,10 +90,10 @@ pub fn post_exec() -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-fn kill_survivors(start: &JobRunStart) -> Life {
+fn kill_survivors(scheduler: &dyn Scheduler, start: &JobRunStart) -> Life {
     let give_up = clock::monotonic() + PATIENCE;
     loop {
-        let tree = start.runner.tree();
+        let tree = start.runner.tree_in_job(scheduler.description().job_id_variable, &start.job);
         if tree.life == Life::Gone || clock::monotonic() >= give_up {
             return tree.life;
         }

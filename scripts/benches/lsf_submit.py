@@ -44,7 +44,7 @@ def abort(bench: Bench) -> None:
         assert submitter.stdout and submitter.stdout.readline()
         start = time.monotonic()
         submitter.terminate()
-        wait_until("the job is gone", lambda: show(bench)["idle"])
+        wait_until("the job is gone", lambda: not show(bench)["busy"])
         seconds = time.monotonic() - start
         submitter.communicate()
         bench.target(f"after TERM, the job of {kind} is gone in {seconds:.1f} s", "5 s", seconds <= 5)
@@ -67,7 +67,7 @@ def load(bench: Bench) -> None:
             waiter.terminate()
         for waiter in waiters:
             waiter.communicate()
-        wait_until("every job is gone", lambda: show(bench)["idle"])
+        wait_until("every job is gone", lambda: not show(bench)["busy"])
 
 
 def main(bench: Bench) -> None:

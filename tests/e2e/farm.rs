@@ -25,7 +25,8 @@ pub struct Job {
 pub struct Shown {
     pub jobs: Vec<Job>,
     calls: Vec<Vec<String>>,
-    idle: bool,
+    /// The jobs that are not over, or whose hooks still run.
+    pub busy: usize,
 }
 
 impl Job {
@@ -85,7 +86,7 @@ impl Farm {
 
     #[track_caller]
     pub fn wait_until_idle(&self) {
-        self.wait_until("the cluster is idle", |shown| shown.idle);
+        self.wait_until("the cluster is idle", |shown| shown.busy == 0);
     }
 
     /// Waits until bjobs has been called so many more times.

@@ -15,7 +15,12 @@ fn with_queue_hooks() -> Farm {
 fn a_queues_hooks_are_harmless_for_other_jobs_even_those_that_ours_submit() {
     let farm = with_queue_hooks();
     farm.sh("SHARDYARD_ROOT=/unmounted SHARDYARD_LSF_MIN_FREE=1000T bsub -o /dev/null touch stranger").succeeds();
-    farm.sh("lsf-submit run -- bsub -o /dev/null touch child").succeeds();
+    // The child runs on the same host all through its parent's post-exec.
+    farm.write("child.sh", "touch started; until [ -e go ]; do sleep 0.1; done; touch child");
+    farm.write("parent.sh", "bsub -o /dev/null sh child.sh; until [ -e started ]; do sleep 0.1; done");
+    farm.sh("lsf-submit run -- sh parent.sh").succeeds();
+    farm.wait_until("only the child runs", |shown| shown.busy <= 1);
+    farm.write("go", "");
     farm.wait_until_idle();
     assert!(farm.exists("stranger") && farm.exists("child"));
 }

@@ -60,8 +60,9 @@ class Cluster:
     def find(self, number: int) -> Job | None:
         return next((job for job in self.remembered() if job.id == number), None)
 
-    def is_idle(self) -> bool:
-        return all(job.is_over and job.process is None for job in self.jobs)
+    def busy(self) -> int:
+        """How many jobs are not over, or still run a hook."""
+        return sum(not job.is_over or job.process is not None for job in self.jobs)
 
     def tick(self) -> None:
         now = time.monotonic()

@@ -69,7 +69,7 @@ class Daemon:
                 {"id": job.id, "name": job.name, "state": job.state, "user": job.request.user, "options": job.options}
                 for job in self.cluster.jobs
             ]
-            return f"{json.dumps({'jobs': jobs, 'calls': self.calls, 'idle': self.cluster.is_idle()})}\n"
+            return f"{json.dumps({'jobs': jobs, 'calls': self.calls, 'busy': self.cluster.busy()})}\n"
         elif verb == "stop":
             self.stop()
         elif verb != "start":
@@ -141,7 +141,7 @@ def serve(state: str, foreground: bool) -> int:
                 spool.put(os.path.join(state, "replies", name), dataclasses.asdict(daemon.answer(request)))
                 busy = time.monotonic()
             daemon.cluster.tick()
-            busy = busy if daemon.cluster.is_idle() else time.monotonic()
+            busy = time.monotonic() if daemon.cluster.busy() else busy
             time.sleep(0.02)
     except FileNotFoundError:
         # The state directory's removal ends the cluster.

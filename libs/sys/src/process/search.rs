@@ -16,6 +16,16 @@ impl Identity {
     /// The process and everything that it started. There is nothing to stop while it or one of its guardians may live.
     /// This reads environments, so it can hang with a process that is stuck on storage.
     pub fn tree(&self) -> Tree {
+        self.tree_within(None)
+    }
+
+    /// As [`Identity::tree`], of a process in the scheduler's job whose `variable` is `id`. A job that it has submitted
+    /// inherits its marks, and may run here too, but is no part of it.
+    pub fn tree_in_job(&self, variable: &str, id: &str) -> Tree {
+        self.tree_within(Some((variable, id)))
+    }
+
+    fn tree_within(&self, job: Job) -> Tree {
         let life = self.life();
         if life != Life::Gone {
             return Tree::with_none_to_stop(life);
@@ -25,16 +35,19 @@ impl Identity {
         match Search::new(self, self.uid) {
             None => Tree::with_none_to_stop(Life::Unknown),
             Some(search) if search.sees_a_guardian() => Tree::with_none_to_stop(Life::Alive),
-            Some(search) => search.find(&self.mark()),
+            Some(search) => search.find(&self.mark(), job),
         }
     }
 
     /// What this process, dead or alive, started with `mark` as the user `uid`, and their descendants of that user, which
     /// may have cleared their environment. Never the caller, and no guardian: it ends by itself.
     pub fn marked(&self, mark: &str, uid: u32) -> Tree {
-        Search::new(self, uid).map_or(Tree::with_none_to_stop(Life::Unknown), |search| search.find(mark))
+        Search::new(self, uid).map_or(Tree::with_none_to_stop(Life::Unknown), |search| search.find(mark, None))
     }
 }
+
+/// The variable that names a scheduler's job, and its value.
+type Job<'a> = Option<(&'a str, &'a str)>;
 
 /// One look at the processes, for those that `owner` started as the user `uid`.
 struct Search<'a> {
@@ -73,11 +86,11 @@ impl<'a> Search<'a> {
         self.young.iter().any(|process| process.name == guardian)
     }
 
-    fn find(&self, mark: &str) -> Tree {
+    fn find(&self, mark: &str, job: Job) -> Tree {
         let (mut found, mut rest, mut is_in_doubt) = (Vec::new(), Vec::new(), false);
         for process in &self.young {
             let uid = fs::metadata(format!("/proc/{}", process.pid)).map(|found| found.uid());
-            match (uid.map(|uid| uid == self.uid), marked(process.pid, mark)) {
+            match (uid.map(|uid| uid == self.uid), marked(process.pid, mark, job)) {
                 (Ok(true), Marked::Yes) => found.push(process),
                 (Ok(true), Marked::No) => rest.push(process),
                 (Ok(true), Marked::Unknown) => {
@@ -147,12 +160,14 @@ fn pids_given_out_after(pid: u32) -> std::ops::Range<u32> {
     in_order().unwrap_or(1..limit)
 }
 
-fn marked(pid: u32, mark: &str) -> Marked {
+fn marked(pid: u32, mark: &str, job: Job) -> Marked {
     // During `exec` an environment reads as empty for a moment.
     for _ in 0..5 {
         let environment = fs::read(format!("/proc/{pid}/environ"));
         if let Ok(environment @ [_, ..]) = environment.as_deref() {
-            return if holds(environment, mark) { Marked::Yes } else { Marked::No };
+            let is_of_other_job =
+                job.is_some_and(|(name, id)| value_of(environment, name).is_some_and(|it| it != id.as_bytes()));
+            return if holds(environment, mark) && !is_of_other_job { Marked::Yes } else { Marked::No };
         }
         match Stat::of(pid) {
             None if send(pid, 0) == Err(Errno::ESRCH) => return Marked::No,
@@ -167,7 +182,11 @@ fn marked(pid: u32, mark: &str) -> Marked {
 }
 
 fn holds(environment: &[u8], mark: &str) -> bool {
-    let mut variables = environment.split(|&byte| byte == 0);
-    let marks = variables.find_map(|variable| variable.strip_prefix(MARKS.as_bytes())?.strip_prefix(b"="));
+    let marks = value_of(environment, MARKS);
     !mark.is_empty() && marks.is_some_and(|marks| marks.split(|&byte| byte == b',').any(|it| it == mark.as_bytes()))
+}
+
+pub(super) fn value_of<'a>(environment: &'a [u8], name: &str) -> Option<&'a [u8]> {
+    let mut variables = environment.split(|&byte| byte == 0);
+    variables.find_map(|variable| variable.strip_prefix(name.as_bytes())?.strip_prefix(b"="))
 }
