@@ -55,7 +55,14 @@ struct Follower<'a> {
     said: Vec<String>,
 }
 
-pub fn follow(submitter: &Submitter, submission: &Arc<Submission>, id: JobId, asked_at: Duration) -> SubmissionEnd {
+/// `is_first` says that no other job has had the command.
+pub fn follow(
+    submitter: &Submitter,
+    submission: &Arc<Submission>,
+    id: JobId,
+    asked_at: Duration,
+    is_first: bool,
+) -> SubmissionEnd {
     let (now, record) = (clock::monotonic(), submission.record());
     let mut follower = Follower {
         submitter,
@@ -84,6 +91,11 @@ pub fn follow(submitter: &Submitter, submission: &Arc<Submission>, id: JobId, as
     };
     if follower.runner.is_none() {
         follower.note_wait(asked_at);
+    }
+    // An earlier start may have left something behind that this one then read.
+    if submitter.command.is_watched && is_first && follower.run.number == 1 && matches!(end, SubmissionEnd::Exit(_)) {
+        sys::watch::mark("adopt", follower.run.trace());
+        let _ = std::fs::remove_file(follower.run.trace());
     }
     follower.clear_up(&end);
     end

@@ -35,6 +35,8 @@ pub fn run(options: Options, words: Tail) -> Result<Exit> {
         let spec = shim::behind(&words, std::env::var_os("PATH"), Path::new("."))?;
         return Ok(spec.spawn().map_err(|why| Error::spawn(&words[0], why))?.wait().into());
     }
+    let is_watched = sys::watch::is_watched();
+    sys::watch::mark("job", "");
     let (dir, dir_inode) = working_dir()?;
     let feed = as_file(io::stdin()).ok().filter(|_| !options.stdin).and_then(Feed::of);
     let submitter = Arc::new(Submitter {
@@ -45,6 +47,7 @@ pub fn run(options: Options, words: Tail) -> Result<Exit> {
             is_fed: feed.is_some(),
             one_stream: streams_are_one(),
             scratch: options.scratch.clone(),
+            is_watched,
         },
         root: Root::open()?,
         client: Client::from_env(options.scheduler)?,
@@ -86,10 +89,11 @@ fn supervise(submitter: Arc<Submitter>) -> Result<Exit> {
 
 fn attempts(submitter: &Submitter) -> Result<Exit> {
     let mut retries = submitter.options.retries;
+    let mut is_first = true;
     loop {
         let asked_at = sys::clock::monotonic();
         let (submission, id) = submit::submit(submitter)?;
-        match follow::follow(submitter, &submission, id, asked_at) {
+        match follow::follow(submitter, &submission, id, asked_at, std::mem::take(&mut is_first)) {
             SubmissionEnd::Exit(exit) => return Ok(exit),
             SubmissionEnd::Lost(error) if retries > 0 => {
                 log::warn!("{error}\nsubmitting it again");

@@ -7,7 +7,6 @@ mod check;
 mod choice;
 mod configuration;
 mod execute;
-mod given_command;
 mod list;
 mod make;
 mod matrix;
@@ -51,7 +50,8 @@ enum Action {
 }
 
 fn main() -> ExitCode {
-    exec::crew::deputy::main().unwrap_or_else(|| cli::main("shard-plan", Command::AfterDashes(&["run", "work"]), run))
+    let beside_tests = reuse::watcher::main().or_else(exec::crew::deputy::main);
+    beside_tests.unwrap_or_else(|| cli::main("shard-plan", Command::AfterDashes(&["run", "work"]), run))
 }
 
 fn run(args: Args, command: Tail) -> Result<Exit> {

@@ -9,6 +9,7 @@ use common::revision::Revision;
 use common::{Error, Exit, Result, output, secrets, settings, units};
 use history::estimates;
 use history::outcomes::Branch;
+use history::precedents::Precedents;
 use history::times::History;
 use plan::config::{self, Config, Narrowing, Shards};
 use plan::inventory::Test;
@@ -101,18 +102,21 @@ fn parse_workers(text: &str) -> Result<u32, String> {
 
 pub fn run(args: Args) -> Result<Exit> {
     let build = BuildDir::current_or_local(args.build_dir.clone());
-    let plans = make(&args).inspect_err(|error| {
+    let (plans, prediction) = make(&args).inspect_err(|error| {
         if !args.dry_run && error.exit != Exit::Usage {
             store::builds::replan::retire_earlier(&build).unwrap_or_else(|error| error.log());
         }
     })?;
     let plans =
         if args.dry_run { plans } else { store::builds::replan::store(&build, plans, !args.platform.is_empty())? };
+    if !args.dry_run {
+        prediction.bring_records(&build);
+    }
     summary::warn_of_unlisted(&plans);
     output::say(&summary::of(&plans))?;
     summary::warn_if_late(&plans, args.within);
     // Freeing each test's id would take a tenth of our time, and the process ends here.
-    std::mem::forget(plans);
+    std::mem::forget((plans, prediction));
     Ok(Exit::Done)
 }
 
@@ -159,7 +163,7 @@ fn configure(mut config: Config, args: &Args) -> Result<Config> {
     Ok(config)
 }
 
-fn make(args: &Args) -> Result<Vec<Plan>> {
+fn make(args: &Args) -> Result<(Vec<Plan>, reuse::Prediction)> {
     let config = &configure(configuration::load(args.config.as_deref())?, args)?;
     let known_runners = runners::table::known();
     refuse(config.unhonoured_keys(&known_runners))?;
@@ -209,8 +213,14 @@ fn make(args: &Args) -> Result<Vec<Plan>> {
         revision: Revision { edits: common::checkout::digest_of_edits(), ..common::checkout::revision().clone() },
         history: name,
     };
+    let have_failed_last = |recipe: &config::Recipe, tests: &[&Test]| {
+        let (trunk, section) = (config.trunk.as_deref(), recipe.history_section());
+        let precedents = Precedents::new(&outcomes, trunk, &section, &request.revision, request.build.as_ref());
+        tests.iter().map(|test| precedents.where_failed_last(&test.id).is_some()).collect()
+    };
     // A fixed --seed must not fix the audit too.
-    request.reuse = reuse::of_stages(&request, args.no_reuse, usual_seed())?;
+    let mut prediction = reuse::predict(&request, args.no_reuse, usual_seed(), &have_failed_last)?;
+    request.reuse = std::mem::take(&mut prediction.of_stages);
     let mut plans = plan::make(&request)?;
     plans.iter_mut().try_for_each(|plan| history::precedents::allow_excuses(plan, &config.excuses, &outcomes))?;
     for stage in plans.iter_mut().flat_map(|plan| &mut plan.stages) {
@@ -219,7 +229,7 @@ fn make(args: &Args) -> Result<Vec<Plan>> {
     }
     // Freeing the inventory takes time, but makes room for reading an earlier plan.
     std::thread::spawn(move || drop(collected));
-    Ok(plans)
+    Ok((plans, prediction))
 }
 
 /// The plan holds these, and others can read it.

@@ -62,14 +62,12 @@ pub fn run(args: Args, command: Vec<OsString>) -> Result<Exit> {
     sys::signal::catch();
     if args.all {
         start::check_commit(&stages)?;
-        crate::given_command::check(&build, &stages, &command)?;
         return run_all::run(&build, &plans, &stages, args.jobs, &command);
     }
     let meant: Vec<_> =
         stages.iter().copied().filter(|(_, it)| args.shard.as_ref().is_none_or(|name| may_name(it, name))).collect();
-    crate::given_command::check(&build, &meant, &command)?;
     // How many shards reuse leaves is not known to whoever starts the machines.
-    let has_reused = meant.iter().any(|(_, stage)| !stage.reuse.reused.is_empty());
+    let has_reused = meant.iter().any(|(_, stage)| !stage.reuse.expected.is_empty());
     let found = match &args.shard {
         None => by_node(&stages, has_reused)?,
         Some(name) => match choice::shard(&plans, name) {

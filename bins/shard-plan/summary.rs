@@ -57,17 +57,18 @@ pub fn of(plans: &[Plan]) -> String {
     if rows.len() == 1 { notes } else { format!("{}\n{notes}", output::table(&rows)) }
 }
 
-/// What reuse saves, if the stage has it.
+/// What reuse is expected to save, if the stage has it.
 fn saving(stage: &Stage) -> Option<String> {
     let (name, reuse) = (stage.recipe.reuse.as_ref().map(|_| &stage.recipe.name)?, &stage.reuse);
     if let Some(off) = reuse.off {
         return Some(format!("{name}: nothing is reused, since {}.\n", off.reason()));
     }
-    let running = || stage.shards.iter().flat_map(|shard| &shard.tests);
-    let (reused, tests) = (reuse.reused.len(), output::count(reuse.reused.len() + running().count(), "test"));
-    let (saved, all) = (time(reuse.saved()), time(reuse.saved() + running().map(|test| test.micros).sum::<Micros>()));
-    let audited = if reuse.audited.is_empty() { String::new() } else { format!("; {} audited", reuse.audited.len()) };
-    Some(format!("{name}: {reused} of {tests} reused, which saves {saved} of {all}{audited}.\n"))
+    let tests = || stage.shards.iter().flat_map(|shard| &shard.tests);
+    let running: Micros = tests().filter(|test| !reuse.expected.contains_key(&test.id)).map(|test| test.micros).sum();
+    let (reused, tests) = (reuse.expected.len(), output::count(tests().count(), "test"));
+    let (saved, all, audits) = (time(reuse.saved()), time(reuse.saved() + running), reuse.expected_audits());
+    let audited = if audits == 0 { String::new() } else { format!("; {audits} audited") };
+    Some(format!("{name}: expects {reused} of {tests} reused, which saves {saved} of {all}{audited}.\n"))
 }
 
 pub fn warn_of_unlisted(plans: &[Plan]) {

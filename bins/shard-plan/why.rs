@@ -1,10 +1,12 @@
 //! `shard-plan why`: a test's shard, the build that it is reused from, or the rule that left it out.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use argh::{ArgsInfo, FromArgs};
 use common::{Error, Exit, Result, names, output, units};
 use plan::{Plan, Planned, Stage};
+use results::journal::{Finished, JournalEntry};
 use serde::Serialize;
 use store::builds::BuildDir;
 
@@ -30,8 +32,12 @@ struct Answer<'a> {
     shard: Option<&'a str>,
     reason: String,
     places: Vec<Place<'a>>,
-    /// The build, for the first stage that reuses it.
+    /// The build, for the first stage that reuses it, or is expected to.
     reused_from: Option<&'a str>,
+    /// The paths in the checkout that its newest pass read.
+    inputs: BTreeSet<String>,
+    /// Why it is not recorded.
+    unseen: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -47,13 +53,26 @@ struct Place<'a> {
 }
 
 pub fn run(args: Args) -> Result<Exit> {
-    let (plans, id) = (BuildDir::current_or_local(args.build_dir).required_plans()?, &*args.test);
-    let (mut places, mut reused) = (Vec::new(), Vec::new());
-    for (_, stage) in plan::stages_of(&plans) {
+    let (build, id) = (BuildDir::current_or_local(args.build_dir), &*args.test);
+    let plans = build.required_plans()?;
+    let reusing = plan::stages_of(&plans).into_iter().filter(|(_, stage)| stage.recipe.reuse.is_some());
+    let reusing: BTreeSet<String> = reusing.map(|(_, stage)| stage.recipe.name.to_string()).collect();
+    let mut facts = build.facts_to_show(plans, |stage| reusing.contains(stage))?;
+    facts.runs.sort_by_key(|it| (it.run.round, it.run.attempt, it.run.sequence));
+    let (plans, mut places, mut reused, mut reused_from) = (&facts.plans, Vec::new(), Vec::new(), None);
+    let (mut inputs, mut unseen) = (BTreeSet::new(), None);
+    for (plan, stage) in plan::stages_of(plans) {
         reused.extend(stage.reuse.reused.get(id).map(|it| (&stage.recipe.name, &*it.build)));
-        for shard in &stage.shards {
-            places
-                .extend(shard.tests.iter().filter(|test| *test.id == *id).map(|test| place(stage, &shard.name, test)));
+        let runs = || facts.runs.iter().filter(|it| it.run.stage == stage.recipe.name);
+        let tests = stage.shards.iter().flat_map(|shard| shard.tests.iter().map(move |test| (shard, test)));
+        for (shard, test) in tests.filter(|(_, test)| *test.id == *id) {
+            let result = runs().flat_map(|it| &it.entries).filter_map(JournalEntry::finished).rfind(|it| it.id == id);
+            let explanation = reuse::explain(&build, plan, stage, runs().map(|it| &it.run), id);
+            places.push(place(stage, &shard.name, test, result, explanation.unseen.as_deref()));
+            let expected = stage.reuse.expected.get(id).map(|it| &*it.build);
+            reused_from = reused_from.or(result.map_or(expected, |it| it.reused.as_deref()));
+            inputs.extend(explanation.inputs);
+            unseen = unseen.or(explanation.unseen);
         }
     }
     // What a runner did not list may be a whole file or directory.
@@ -68,26 +87,55 @@ pub fn run(args: Args) -> Result<Exit> {
     let reason = match (reasons.is_empty(), left_out) {
         (false, _) => reasons.join("\n"),
         (true, Some(left_out)) => format!("{id} does not run: {}.", left_out.reason),
-        (true, None) => return Err(unknown(&plans, id)),
+        (true, None) => return Err(unknown(plans, id)),
     };
-    let reused_from = reused.first().map(|(_, build)| *build);
-    let answer = Answer { id, shard: places.first().map(|place| place.shard), reason, places, reused_from };
+    let reused_from = reused_from.or(reused.first().map(|(_, build)| *build));
+    let answer =
+        Answer { id, shard: places.first().map(|place| place.shard), reason, places, reused_from, inputs, unseen };
     if args.json { output::json(&answer) } else { output::say(&answer.reason) }.map(|()| Exit::Done)
 }
 
-fn place<'a>(stage: &'a Stage, shard: &'a str, test: &'a Planned) -> Place<'a> {
-    let (recipe, seconds) = (&stage.recipe, plan::seconds(test.micros));
+/// What has become of a test of a stage with `reuse`, or else what the plan expects.
+fn about_reuse(stage: &Stage, id: &str, result: Option<&Finished>) -> Option<String> {
+    match result {
+        Some(Finished { reused: Some(build), .. }) => {
+            Some(format!("it is reused, since it passed on the same inputs in {build}"))
+        }
+        Some(Finished { audit: Some(build), .. }) => {
+            Some(format!("it is audited: it passed on the same inputs in {build}"))
+        }
+        Some(Finished { not_reused: Some(why), .. }) if stage.reuse.off.is_none() => {
+            Some(format!("it is not reused: {why}"))
+        }
+        _ => stage.reuse.expectation(id),
+    }
+}
+
+fn place<'a>(
+    stage: &'a Stage,
+    shard: &'a str,
+    test: &'a Planned,
+    result: Option<&Finished>,
+    unseen: Option<&str>,
+) -> Place<'a> {
+    let reuse = about_reuse(stage, &test.id, result);
+    let unseen = unseen.filter(|why| !reuse.as_ref().is_some_and(|said| said.contains(why)));
+    let micros = stage.reuse.expected.get(&test.id).map_or(test.micros, |it| it.micros);
+    let (recipe, seconds) = (&stage.recipe, plan::seconds(micros));
     let (group, setup) = (test.group.as_deref(), test.setup.as_deref());
     let clauses = [
         Some(format!("the stage {} of the platform {} takes {}", recipe.name, recipe.platform, stage.takes)),
-        stage.reuse.why_it_runs(&test.id),
+        reuse,
+        unseen.map(|why| format!("it is not recorded: {why}")),
         test.pinned.then(|| "it is pinned to this shard".to_owned()),
         group.map(|group| format!("it stays with its group {group}")),
         setup.map(|setup| format!("it needs the setup {setup}")),
         Some(format!("it is expected to take {}", units::show_seconds(seconds))),
     ];
+    let is_reused = result.map_or(stage.reuse.expected.contains_key(&test.id), |it| it.reused.is_some());
+    let verb = if is_reused { "belongs to" } else { "runs in" };
     let reason =
-        format!("{} runs in {shard}: {}.", test.id, clauses.into_iter().flatten().collect::<Vec<_>>().join("; "));
+        format!("{} {verb} {shard}: {}.", test.id, clauses.into_iter().flatten().collect::<Vec<_>>().join("; "));
     Place { shard, stage: &recipe.name, platform: &recipe.platform, seconds, group, setup, pinned: test.pinned, reason }
 }
 

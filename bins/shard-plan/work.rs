@@ -54,7 +54,6 @@ pub fn run(args: Args, command: Vec<OsString>) -> Result<Exit> {
     let stages =
         crate::choice::stages(&plans, Narrowing { platforms: args.platform, stages: args.stage }, args.if_planned)?;
     start::check_commit(&stages)?;
-    crate::given_command::check(&build, &stages, &command)?;
     rerun::for_a_new_attempt(&build, &plans, &stages)?;
     let (attempt, reruns, mut served) = (settings::attempt()?, build.reruns()?, Vec::new());
     build

@@ -30,15 +30,12 @@ pub fn of_build(facts: &Facts, verdict: &Verdict, over: &HashSet<&str>) -> Vec<O
         };
         let is_edited = |it: &&Recorded| plan.revision.has_edits || it.run.revision.has_edits;
         let (edited, mut runs): (Vec<_>, Vec<_>) = facts.runs.iter().filter(is_own).partition(is_edited);
-        let reusing = verdict.reusing.iter().filter(|(own, _)| own.platform == plan.platform).map(|(_, stage)| *stage);
         if !edited.is_empty() {
             log::info!("{EDITS}");
         }
         runs.sort_by_key(|it| (it.run.round, it.run.rank()));
         for section in plan::config::distinct(plan.stages.iter().map(|it| it.recipe.history_section())) {
-            let own = reusing.clone().filter(|it| !plan.revision.has_edits && it.recipe.history_section() == section);
-            let reused: Vec<&str> = own.flat_map(|it| it.reuse.reused.keys()).map(|id| &**id).collect();
-            let mut observed = of_section(facts, id, plan, &section, &runs, &reused);
+            let mut observed = of_section(facts, id, plan, &section, &runs);
             observed.has_whole_verdict = matches!(platform.status, Status::Passed | Status::Failed);
             observed.passed = observed.has_whole_verdict.then_some(platform.status == Status::Passed);
             all.extend((!observed.is_empty()).then_some(observed));
@@ -47,26 +44,15 @@ pub fn of_build(facts: &Facts, verdict: &Verdict, over: &HashSet<&str>) -> Vec<O
     all
 }
 
-/// The `reused` tests count as passed.
-fn of_section(
-    facts: &Facts,
-    id: &BuildId,
-    plan: &Plan,
-    section: &str,
-    runs: &[&Recorded],
-    reused: &[&str],
-) -> Observed {
+fn of_section(facts: &Facts, id: &BuildId, plan: &Plan, section: &str, runs: &[&Recorded]) -> Observed {
     let stages: Vec<_> = plan.stages.iter().filter(|it| it.recipe.history_section() == section).collect();
     let planned = stages.iter().flat_map(|it| &it.shards).flat_map(|it| &it.tests);
     let seeds: HashMap<&str, Option<u32>> = planned.map(|it| (&*it.id, it.seed)).collect();
-    let of_reused = stages.iter().flat_map(|it| &it.reuse.reused).map(|(id, it)| (&**id, it.seed));
-    let all = seeds.iter().map(|(id, seed)| (*id, *seed)).chain(of_reused);
-    let seeded: BTreeMap<&str, u32> = all.filter_map(|(id, seed)| Some((id, seed?))).collect();
+    let seeded: BTreeMap<&str, u32> = seeds.iter().filter_map(|(id, seed)| Some((*id, (*seed)?))).collect();
     let seeds_digest = (!seeded.is_empty()).then(|| digest::of(format!("{seeded:?}").as_bytes())[..16].to_owned());
 
     let mut observed = Observed::new(id.clone(), Branch::of(&plan.revision), section, plan.revision.commit.as_deref());
     observed.seeds = seeds_digest;
-    reused.iter().for_each(|id| _ = observed.pass(id, None));
     let is_own = |it: &&Recorded| stages.iter().any(|stage| stage.recipe.name == it.run.stage);
     let own: Vec<&Recorded> = runs.iter().copied().filter(is_own).collect();
     for recorded in &own {
@@ -102,7 +88,8 @@ fn add_run(
     has_failure_mark: bool,
 ) {
     let is_cancelled = recorded.run.end.as_ref().is_some_and(|end| end.cancelled.is_some());
-    for finished in recorded.entries.iter().filter_map(JournalEntry::finished) {
+    // A reused pass is no evidence of how the test does on this commit, nor of flakiness.
+    for finished in recorded.entries.iter().filter_map(JournalEntry::finished).filter(|it| it.reused.is_none()) {
         let (id, seconds) = (&*finished.id, finished.seconds);
         let Some(&seed) = seeds.get(id) else { continue };
         // Cancelling may make a runner skip a test, or report one that it stopped as failed.

@@ -124,8 +124,12 @@ fn of_reports(args: &Args, section: &str) -> Result<Findings> {
 
 fn of_build(build: &BuildDir, platform: Option<&Name>) -> Result<Findings> {
     let _held = build.hold()?;
-    let mut view = BuildView::new(build, build.required_plans()?);
-    view.refresh()?;
+    let plans = build.required_plans()?;
+    let mut view = BuildView::new(build, plans.clone());
+    let forget = |why: &common::Error| {
+        (why.exit == Exit::BadInput).then(|| reuse::forget(&plans).unwrap_or_else(|error| error.log()));
+    };
+    view.refresh().inspect_err(forget)?;
     let runs = view.facts().runs.iter().map(|it| &it.run);
     let open: Vec<LeaseHolder> =
         runs.filter(|run| run.end.is_none() && run.shard.is_some()).map(LeaseHolder::of).collect();
@@ -134,7 +138,7 @@ fn of_build(build: &BuildDir, platform: Option<&Name>) -> Result<Findings> {
         let _ = view.look_at_leases(&[holder], WhenInDoubt::CountAsAlive);
     }
     let facts = view.facts();
-    let mut verdict = verdict::judge(facts)?;
+    let mut verdict = verdict::judge(facts).inspect_err(forget)?;
     if let Some(platform) = platform {
         report::narrow(&mut verdict, platform)?;
     }
@@ -146,13 +150,6 @@ fn of_build(build: &BuildDir, platform: Option<&Name>) -> Result<Findings> {
     let ripe = uncancelled.filter(|id| over.contains(id)).collect();
     let mut measured_runs = BTreeMap::new();
     verdict.shards.iter().for_each(|shard| teach(shard, &ripe, &mut measured_runs));
-    // A reused test teaches no time, but still exists, so that its times must not age out.
-    for (_, stage) in &verdict.reusing {
-        let section = stage.recipe.history_section();
-        if let Some(run) = measured_runs.values_mut().find(|it| it.section == section) {
-            stage.reuse.reused.iter().for_each(|(id, it)| run.times.add(it.test_id(id), Outcome::Passed, None));
-        }
-    }
     let own = facts.plans.iter().find(|plan| platform.is_none_or(|platform| plan.platform == *platform));
     Ok(Findings {
         measured_runs: measured_runs.into_values().collect(),

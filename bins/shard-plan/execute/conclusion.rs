@@ -53,6 +53,7 @@ impl RunConclusion {
                 log::error!("{name}: {} {word}:{}", output::count(ids.len(), "test"), output::some(&ids, 20));
             }
         }
+        counts.extend((ledger.reused > 0).then(|| format!("; {} reused", ledger.reused)));
         for id in ledger.failed_audits().iter().take(20) {
             log::error!("{name}: {id} failed its audit: {}", results::reuse::FAILED_AUDIT);
         }

@@ -9,12 +9,13 @@ use exec::memory::{self, RunMemory};
 use exec::patterns::Matcher;
 use exec::process::supervise;
 use exec::relay::Relay;
+use exec::watch::Watching;
 use exec::{Call, Program, RunContext, Stop};
 use lease::Held;
 use plan::Planned;
 use results::journal::{End, JournalEntry, Run, State};
 use results::ledger::Ending;
-use reuse::RunInputs;
+use reuse::{RunReuse, Start};
 use runners::Runner;
 
 use super::conclusion::{Breakdown, RunConclusion};
@@ -175,7 +176,10 @@ impl<'a, 's> Execution<'a, 's> {
     fn work(&mut self) -> Result<()> {
         let recipe = &self.task.stage.recipe;
         self.gather()?;
-        self.live.inputs = RunInputs::begin(self.task.plan, self.task.stage, &self.run);
+        let (Task { build, plan, stage, .. }, watching) = (self.task, self.runner.watching(&self.program));
+        let (run, variables, is_inside) = (&self.run, &self.live.variables, watching == Watching::Inside);
+        (self.live.reuse, self.live.watching) =
+            (RunReuse::begin(Start { build, plan, stage, run, variables, is_inside }), watching);
         // Tests live as long as the plan, and so must these.
         let mut again = Vec::from_iter(&*self.task.stage.tasks_of_step().leak());
         // A broken agent must not swallow the whole queue.
@@ -191,8 +195,14 @@ impl<'a, 's> Execution<'a, 's> {
             if tests.is_empty() {
                 break;
             }
-            for part in self.runner.split_into_calls(tests) {
+            let is_apart = |test: &&Planned| watching != Watching::EachProcess && self.live.is_watched(test);
+            let (watched, others): (Vec<_>, Vec<_>) = tests.into_iter().partition(is_apart);
+            let runner = self.runner;
+            for part in
+                [watched, others].into_iter().filter(|it| !it.is_empty()).flat_map(|it| runner.split_into_calls(it))
+            {
                 again.extend(self.call(&part)?);
+                again.append(&mut self.live.deferred);
             }
             if again.is_empty() || self.live.must_stop().is_some() {
                 continue;
@@ -218,6 +228,7 @@ impl<'a, 's> Execution<'a, 's> {
     /// One start of the runner. Gives the tests that need another.
     fn call(&mut self, tests: &[&'a Planned]) -> Result<Vec<&'a Planned>> {
         self.live.recorder.ledger.give(tests);
+        self.live.is_call_watched = self.live.is_watched(tests[0]);
         if self.live.must_stop().is_some() {
             return Ok(Vec::new());
         }
@@ -283,9 +294,7 @@ impl<'a, 's> Execution<'a, 's> {
         } else if cancelled.is_none() || self.live.failures.is_to_blame {
             self.tool_logs.keep(&self.logs);
         }
-        if let Some(inputs) = self.live.inputs.take() {
-            inputs.end(self.task.build, &self.run, conclusion.stop.is_some());
-        }
+        let not_reused = self.live.reuse.take().map(|reuse| reuse.end(conclusion.stop.is_some())).unwrap_or_default();
         let _ = sys::remove::tree(&self.logs.with_file_name(GATHERED));
         self.share_files();
         let seconds = self.began.elapsed().as_secs_f64();
@@ -296,6 +305,7 @@ impl<'a, 's> Execution<'a, 's> {
             cancelled,
             coordination_seconds: self.live.supply.coordination(),
             peak_bytes: self.live.recorder.peak_of_step,
+            not_reused,
         });
         let ended = persist(|| self.task.build.overtake_runs_ahead_of(&self.run.stage))
             .and_then(|()| persist(|| self.live.recorder.dir.save(&self.run)))

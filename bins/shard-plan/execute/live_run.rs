@@ -1,17 +1,19 @@
 //! The part of a run that its runner sees, as a [`RunContext`].
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use common::storage::persist;
 use common::{Exit, IoContext, Result};
 use exec::memory::RunMemory;
+use exec::watch::Watching;
 use exec::{CallPaths, RunContext, Stop};
 use plan::Planned;
 use results::admission::Room;
 use results::journal::JournalEntry;
 use results::weigh::FailedCases;
-use reuse::RunInputs;
+use reuse::RunReuse;
 use sys::atomic::{self, Access};
 use sys::child::Spec;
 use sys::signal;
@@ -29,8 +31,11 @@ pub struct LiveRun<'a, 's> {
     pub supply: &'s mut dyn Supply<'a>,
     /// What every command of the run gets.
     pub variables: Vec<(&'static str, OsString)>,
-    /// Of the tests' inputs, in a stage with `reuse`.
-    pub inputs: Option<RunInputs<'a>>,
+    pub reuse: Option<RunReuse<'a>>,
+    pub watching: Watching,
+    /// Where a call is watched whole or not at all: whether this one is, and the claimed tests that need the other kind.
+    pub is_call_watched: bool,
+    pub deferred: Vec<&'a Planned>,
     memory: RunMemory,
     abort: AbortWatch,
     failed_cases: FailedCases,
@@ -54,7 +59,10 @@ impl<'a, 's> LiveRun<'a, 's> {
             failures,
             supply,
             variables,
-            inputs: None,
+            reuse: None,
+            watching: Watching::EachProcess,
+            is_call_watched: false,
+            deferred: Vec::new(),
             memory,
             failed_cases: FailedCases::default(),
             calls: 0,
@@ -62,16 +70,26 @@ impl<'a, 's> LiveRun<'a, 's> {
         }
     }
 
+    /// The next tests that have to run.
     pub fn claim(&mut self, idle: usize, room: Option<Room>) -> Result<Vec<&'a Planned>> {
-        let ledger = &self.recorder.ledger;
-        let pace = (ledger.measured > 0.0).then(|| ledger.estimated / ledger.measured);
-        let tests = self.supply.more(ClaimRequest { idle, start_up: self.start_up_seconds, pace, room })?;
-        self.memory.warn_of_too_large(&tests);
-        self.inputs.iter_mut().for_each(|inputs| inputs.look_before(&tests));
-        if self.supply.is_queue() && !tests.is_empty() {
-            self.watch.restart_timeout();
+        loop {
+            let ledger = &self.recorder.ledger;
+            let pace = (ledger.measured > 0.0).then(|| ledger.estimated / ledger.measured);
+            let claimed = self.supply.more(ClaimRequest { idle, start_up: self.start_up_seconds, pace, room })?;
+            let is_checked_later = self.watching == Watching::WholeCallsOnceDefined;
+            let tests = if is_checked_later { claimed.clone() } else { self.without_reusable(&claimed) };
+            self.memory.warn_of_too_large(&tests);
+            if self.supply.is_queue() && !claimed.is_empty() {
+                self.watch.restart_timeout();
+            }
+            if claimed.is_empty() || !tests.is_empty() || self.must_stop().is_some() {
+                return Ok(tests);
+            }
         }
-        Ok(tests)
+    }
+
+    pub fn is_watched(&self, test: &Planned) -> bool {
+        self.reuse.as_ref().is_some_and(|reuse| reuse.is_watched(test))
     }
 
     /// Takes in the seconds of a call that no test accounts for.
@@ -87,6 +105,11 @@ impl<'a> RunContext<'a> for LiveRun<'a, '_> {
             return self.watch.look(false);
         }
         self.memory.note(&mut entries);
+        for (reuse, entry) in entries.iter_mut().filter_map(|entry| Some((self.reuse.as_ref()?, entry))) {
+            if let JournalEntry::Result(result) = entry {
+                reuse.add_to(result);
+            }
+        }
         self.recorder.record(entries);
     }
 
@@ -99,13 +122,48 @@ impl<'a> RunContext<'a> for LiveRun<'a, '_> {
     }
 
     fn more(&mut self, idle: usize, room: Option<Room>) -> Result<Vec<&'a Planned>> {
-        let tests = if self.must_stop().is_some() || self.recorder.ledger.is_unfit() || self.failures.awaits_retries() {
+        let ledger = &self.recorder.ledger;
+        let must_end = ledger.is_unfit() || ledger.is_void() || !self.deferred.is_empty();
+        let mut tests = if self.must_stop().is_some() || must_end || self.failures.awaits_retries() {
             Vec::new()
         } else {
             self.claim(idle, room)?
         };
+        if self.watching != Watching::EachProcess {
+            let deferred = Vec::from_iter(tests.extract_if(.., |test| self.is_watched(test) != self.is_call_watched));
+            self.deferred.extend(deferred);
+        }
         self.recorder.ledger.give(&tests);
         Ok(tests)
+    }
+
+    fn reuse(&mut self) -> Option<&mut RunReuse<'a>> {
+        self.reuse.as_mut()
+    }
+
+    fn without_reusable(&mut self, tests: &[&'a Planned]) -> Vec<&'a Planned> {
+        let reused = self
+            .reuse
+            .as_mut()
+            .filter(|reuse| reuse.can_check())
+            .map(|reuse| reuse.sort_out(tests))
+            .unwrap_or_default();
+        let ids: HashSet<&str> = reused.iter().map(|result| &*result.id).collect();
+        let (spared, left): (Vec<&Planned>, Vec<&Planned>) = tests.iter().partition(|test| ids.contains(&*test.id));
+        if !spared.is_empty() {
+            self.recorder.ledger.give(&spared);
+            self.record(reused.into_iter().map(JournalEntry::Result).collect());
+        }
+        left
+    }
+
+    fn take_back(&mut self, tests: Option<&[&'a Planned]>, what: &str) {
+        let tests = self.recorder.ledger.take_back(tests);
+        self.reuse.iter_mut().for_each(|reuse| tests.iter().for_each(|test| reuse.hinder(test, what)));
+        if let Some(first) = tests.first() {
+            let others = if tests.len() > 1 { format!(", with {} more,", tests.len() - 1) } else { String::new() };
+            log::info!("{}{others} runs again unwatched, since it {what}", first.id);
+        }
     }
 
     fn memory(&self) -> &RunMemory {

@@ -46,9 +46,9 @@ impl Task<'_> {
             ("SHARDYARD_BUILD_DIR", self.build.path().into()),
             ("SHARDYARD_RUN", id.into()),
             ("SHARDYARD_LOGS", dir.join(LOGS).into()),
+            // A command that lists its inputs must go on working where it is not watched.
+            (exec::watch::DEPS, dir.join("unread-deps").into()),
         ];
-        // A command that lists its inputs must go on working when reuse is switched off.
-        variables.extend(recipe.reuse.is_none().then(|| ("SHARDYARD_DEPS", dir.join("unread-deps").into())));
         variables.extend((!recipe.needs.is_empty()).then(|| ("SHARDYARD_INPUTS", dir.join(GATHERED).into())));
         variables
     }

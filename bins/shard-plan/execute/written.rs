@@ -9,10 +9,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use common::variables;
-use plan::glob::Globs;
+use plan::glob::{Globs, SPECIAL, literal};
 use walkdir::WalkDir;
 
-const SPECIAL: [char; 7] = ['*', '?', '[', ']', '{', '}', '\\'];
 const DEEPEST: usize = 64;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -76,11 +75,6 @@ pub fn newest_first(mut paths: Vec<PathBuf>) -> Vec<(PathBuf, Stamp)> {
     let mut found: Vec<_> = paths.into_iter().filter_map(|path| stamp_of(&path).map(|stamp| (path, stamp))).collect();
     found.sort_by_key(|(_, stamp)| Reverse(stamp.modified));
     found
-}
-
-/// A pattern that matches only `text`.
-fn literal(text: &str) -> String {
-    text.chars().flat_map(|c| SPECIAL.contains(&c).then_some('\\').into_iter().chain([c])).collect()
 }
 
 /// The only name that a part of a pattern matches, if it has no wildcard.

@@ -9,7 +9,7 @@ use plan::Planned;
 use plan::config::distinct;
 use reports::spelling;
 use results::Outcome;
-use results::journal::{JournalEntry, State};
+use results::journal::{Finished, JournalEntry, NotReused, State};
 use results::provenance;
 use results::verdict::{Facts, Recorded, Session, ShardVerdict, Status, TestVerdict, Verdict};
 
@@ -20,6 +20,8 @@ use super::summary::{Agent, Counts, Mention, Peak, Platform, Reused, Shard, Summ
 
 /// A shard is slow if it took this many times as long as the median of the others of its stage, and a second more.
 const SLOW: f64 = 1.5;
+/// Of a stage's reasons why tasks cannot be recorded.
+const MOST_UNSEEN: usize = 3;
 
 pub fn fill(summary: &mut Summary, facts: &Facts, verdict: &Verdict, record: &Outcomes) {
     summary.is_build = true;
@@ -41,7 +43,7 @@ pub fn fill(summary: &mut Summary, facts: &Facts, verdict: &Verdict, record: &Ou
             let test = Tested { id: &planned.id, shard: shard.name, state: *state, message, is_quarantined };
             changes::note(summary, precedents, &test);
         }
-        let counts = add_tests(summary, shard);
+        let counts = add_tests(summary, shard, &facts.runs);
         if let bytes @ Some(_) = shard.runs.last().and_then(|it| it.run.end.as_ref()?.peak_bytes) {
             let (id, shard) = (shard.recipe.name.to_string(), shard.name.to_owned());
             summary.peaks.push(Peak { id, shard, bytes, out_of_memory: false });
@@ -67,7 +69,7 @@ pub fn fill(summary: &mut Summary, facts: &Facts, verdict: &Verdict, record: &Ou
         add_reused(summary, stage, &Precedents::of_stage(record, plan, stage));
     }
     for platform in &verdict.platforms {
-        let reused = summary.reused.iter().filter(|it| it.platform == **platform.name).count();
+        let reused = summary.reused.iter().filter(|it| !it.is_in_a_shard && it.platform == **platform.name).count();
         let counts = Counts::total(summary.shards.iter().filter(|shard| shard.platform == **platform.name), reused);
         let why = if platform.has_plan { "" } else { "has no plan" }.to_owned();
         summary.platforms.push(Platform { name: platform.name.to_string(), status: platform.status, why, counts });
@@ -80,6 +82,34 @@ pub fn fill(summary: &mut Summary, facts: &Facts, verdict: &Verdict, record: &Ou
     summary.cancellations.extend(stops.iter().map(|why| format!("Some tests did not run: {why}")));
     summary.peaks.sort_by_key(|it| std::cmp::Reverse((it.out_of_memory, it.bytes)));
     summary.agents = agents(facts, verdict);
+    summary.not_reused = not_reused(verdict);
+}
+
+/// For each stage: why tasks cannot be recorded; and, if most ran, the one reason that holds for most of those.
+fn not_reused(verdict: &Verdict) -> Vec<(String, NotReused)> {
+    let mut all = Vec::new();
+    for shards in verdict.shards.chunk_by(|a, b| a.recipe.name == b.recipe.name) {
+        let (mut runs, mut reasons) = (HashSet::new(), Vec::<NotReused>::new());
+        let ends = shards
+            .iter()
+            .flat_map(|it| &it.runs)
+            .filter(|it| runs.insert(&it.run.id))
+            .filter_map(|it| it.run.end.as_ref());
+        for reason in ends.flat_map(|end| &end.not_reused) {
+            match reasons.iter_mut().find(|it| (&it.why, it.is_unseen) == (&reason.why, reason.is_unseen)) {
+                Some(known) => known.tasks += reason.tasks,
+                None => reasons.push(reason.clone()),
+            }
+        }
+        reasons.sort_by_key(|it| std::cmp::Reverse(it.tasks));
+        let tests = || shards.iter().flat_map(|it| &it.tests);
+        let reused = tests().filter(|it| it.last.is_some_and(|last| last.reused.is_some())).count();
+        let is_little = reused * 2 < tests().count() && shards[0].stage.reuse.off.is_none();
+        let (unseen, missed): (Vec<_>, Vec<_>) = reasons.into_iter().partition(|it| it.is_unseen);
+        let shown = missed.into_iter().take(is_little.into()).chain(unseen.into_iter().take(MOST_UNSEEN));
+        all.extend(shown.map(|reason| (shards[0].recipe.name.to_string(), reason)));
+    }
+    all
 }
 
 fn add_reused(summary: &mut Summary, stage: &plan::Stage, precedents: &Precedents) {
@@ -93,6 +123,7 @@ fn add_reused(summary: &mut Summary, stage: &plan::Stage, precedents: &Precedent
             stage: name.to_string(),
             platform: platform.to_string(),
             seconds: plan::seconds(it.micros),
+            is_in_a_shard: false,
         });
     }
 }
@@ -162,8 +193,15 @@ fn add_failures<'a>(summary: &mut Summary, shard: &ShardVerdict<'a>, precedents:
     }
 }
 
-fn add_tests(summary: &mut Summary, shard: &ShardVerdict) -> Counts {
+/// Of `runs`, also one that was replaced tells of an audit.
+fn add_tests<'a>(summary: &mut Summary, shard: &ShardVerdict<'a>, runs: &'a [Recorded]) -> Counts {
     let mut counts = Counts::default();
+    let tries = runs
+        .iter()
+        .filter(|it| it.run.stage == shard.recipe.name && shard.recipe.reuse.is_some())
+        .flat_map(|it| &it.entries);
+    let audit = |it: &'a Finished| Some((&*it.id, results::reuse::audited_from(shard.stage, it)?));
+    let audits: HashMap<&str, &str> = tries.filter_map(JournalEntry::finished).filter_map(audit).collect();
     for &TestVerdict { planned, state, excuse, has_failed_audit, message, detail, last, .. } in &shard.tests {
         let seconds = last.and_then(|last| last.seconds);
         counts.add(state, seconds);
@@ -175,7 +213,22 @@ fn add_tests(summary: &mut Summary, shard: &ShardVerdict) -> Counts {
             summary.peaks.push(Peak { id, shard, bytes: peak_bytes, out_of_memory });
         }
         let mention = |message| Mention { id: planned.id.to_string(), shard: shard.name.to_owned(), message };
-        if let Some(build) = shard.stage.reuse.audited.get(&planned.id) {
+        if let Some(build) = last.and_then(|it| it.reused.clone()) {
+            counts.reused += 1;
+            let (stage, platform) = (shard.recipe.name.to_string(), shard.recipe.platform.to_string());
+            let seconds =
+                plan::seconds(shard.stage.reuse.expected.get(&planned.id).map_or(planned.micros, |it| it.micros));
+            summary.reused.push(Reused {
+                id: planned.id.to_string(),
+                build,
+                stage,
+                platform,
+                seconds,
+                is_in_a_shard: true,
+            });
+            continue;
+        }
+        if let Some(build) = audits.get(&*planned.id) {
             counts.audited += 1;
             let has_passed_since = last.is_some_and(|it| it.outcome == Outcome::Passed);
             let verdict = if has_passed_since { "and on another try here" } else { "but not here" };

@@ -29,6 +29,8 @@ pub struct Summary {
     pub missing: Vec<Mention>,
     /// Stage by stage.
     pub reused: Vec<Reused>,
+    /// Each with its stage.
+    pub not_reused: Vec<(String, results::journal::NotReused)>,
     /// They failed on inputs that they had passed on.
     pub failed_audits: Vec<Mention>,
     /// They were failing before this build, and pass in it.
@@ -132,6 +134,9 @@ pub struct Reused {
     pub platform: String,
     /// What it would have taken.
     pub seconds: f64,
+    /// Otherwise a plan of version 2 has reused it, and no shard counts it.
+    #[serde(skip)]
+    pub is_in_a_shard: bool,
 }
 
 /// What a test's last try did with memory.
@@ -203,7 +208,7 @@ impl Summary {
     }
 
     pub fn counts(&self) -> Counts {
-        Counts::total(&self.shards, self.reused.len())
+        Counts::total(&self.shards, self.reused.iter().filter(|it| !it.is_in_a_shard).count())
     }
 
     pub fn note_time(&mut self, seconds: Option<f64>, id: impl FnOnce() -> String) {

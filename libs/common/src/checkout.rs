@@ -1,6 +1,6 @@
 //! What the working directory is a checkout of, by the settings, git and the CI system.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -70,21 +70,9 @@ pub fn digest_of_edits() -> Option<String> {
     Some(crate::digest::of(diff.as_bytes())[..32].to_owned())
 }
 
-/// The files, and the whole directories, that git ignores; from the working directory.
-pub fn ignored() -> Vec<PathBuf> {
-    let listed = git(&["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory", "--", ":/"]);
-    listed.unwrap_or_default().split_terminator('\0').map(PathBuf::from).collect()
-}
-
-/// The working directory, and the outermost checkout that holds it; or else itself again.
-pub fn directories() -> &'static (PathBuf, PathBuf) {
-    static FOUND: OnceLock<(PathBuf, PathBuf)> = OnceLock::new();
-    FOUND.get_or_init(|| {
-        let here = std::env::current_dir().unwrap_or_default();
-        let top = here.ancestors().filter(|dir| dir.parent().is_some() && dir.join(".git").exists()).last();
-        let top = top.unwrap_or(&here).to_owned();
-        (here, top)
-    })
+/// The outermost checkout that holds the directory `here`; or else itself again.
+pub fn top_of(here: &Path) -> &Path {
+    here.ancestors().filter(|dir| dir.parent().is_some() && dir.join(".git").exists()).last().unwrap_or(here)
 }
 
 /// What git prints; `None` if it is missing or fails, as outside a checkout.

@@ -85,6 +85,15 @@ pub trait RunContext<'a> {
     /// More tests for the current call, which has `idle` free workers, and `room` if the stage has `memory`.
     fn more(&mut self, idle: usize, room: Option<Room>) -> Result<Vec<&'a Planned>>;
 
+    /// `None` unless the run reuses or records.
+    fn reuse(&mut self) -> Option<&mut reuse::RunReuse<'a>>;
+
+    /// Records those of `tests` that are reused, and gives the others. A claim has done this, if it could.
+    fn without_reusable(&mut self, tests: &[&'a Planned]) -> Vec<&'a Planned>;
+
+    /// Makes `tests`, or else all of the call, run again unwatched. `what` they have tried is a clause.
+    fn take_back(&mut self, tests: Option<&[&'a Planned]>, what: &str);
+
     fn memory(&self) -> &RunMemory;
 
     /// All that [`RunContext::more`] may yet give, for a runner that collects once.

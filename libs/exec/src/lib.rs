@@ -14,6 +14,7 @@ pub mod process;
 pub mod program;
 pub mod relay;
 pub mod test_output;
+pub mod watch;
 
 pub use context::{Call, CallPaths, RunContext, Stop};
 pub use program::Program;

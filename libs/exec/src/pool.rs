@@ -26,7 +26,7 @@ use crate::limits::{Limits, Timer};
 use crate::patterns::{Matcher, Patterns};
 use crate::process::halt;
 use crate::relay::{Relay, lock};
-use reuse::listed::{self, DepsFile, Inputs, Paths};
+use crate::watch::Watch;
 
 const PAUSE: Duration = Duration::from_millis(50);
 
@@ -53,17 +53,12 @@ pub trait ProcessHandler {
         Patterns::of_bare_command(rules)
     }
 
-    /// The pool adds the run's variables, the [`task_variables`] and `SHARDYARD_DEPS`.
+    /// The pool adds the run's variables and the [`task_variables`], and a watcher if the stage has `reuse`.
     fn command(&self, call: Call, process: &Process) -> Result<Spec>;
 
     /// Otherwise a process has no standard input.
     fn gives_our_input(&self) -> bool {
         false
-    }
-
-    /// The files that the process is known to read, besides those that it lists.
-    fn read_by(&self, _call: Call, _process: &Process) -> Paths {
-        Ok(Vec::new())
     }
 
     /// For a process whose output tells of each of its tests. That takes the place of [`ProcessHandler::record`], and
@@ -96,8 +91,6 @@ pub struct Process<'a> {
     /// Its own `$SHARDYARD_RESULTS`.
     pub results: PathBuf,
     pub worker: usize,
-    /// Its own `$SHARDYARD_DEPS`, if the stage has `reuse`.
-    pub deps: Option<PathBuf>,
     /// Its place among the call's processes, from 1.
     number: usize,
 }
@@ -111,7 +104,6 @@ pub struct Ended {
     /// The limit for which the pool has stopped it, in words. `exit` then says nothing, even if it is 0.
     pub overrun: Option<String>,
     output: Captured,
-    inputs: Option<Inputs>,
     started: f64,
     worker: usize,
     was_told_to_stop: bool,
@@ -164,9 +156,6 @@ impl Ended {
         if finished.outcome == Outcome::Failed && end_of_output.contains("!!! stopping after ") {
             finished.doubt = Some(Doubt::RunnerEnded);
         }
-        if let Some(inputs) = &self.inputs {
-            inputs.add_to(&mut finished);
-        }
         finished
     }
 }
@@ -179,7 +168,7 @@ struct Worker<'a> {
     /// Its process has one test, whose result waits for the process's peak.
     has_one_test: bool,
     follower: Option<SharedFollower>,
-    deps: Option<DepsFile>,
+    watch: Option<Watch<'a>>,
     held: Vec<JournalEntry>,
 }
 
@@ -211,7 +200,8 @@ fn keep_workers_busy<'a: 's, 's>(
     let rules = &call.stage.recipe.rules;
     let patterns = handler.patterns(rules)?;
     let mut workers = Vec::from_iter((0..call.workers()).map(|_| Worker::default()));
-    let deps_dir = call.stage.recipe.reuse.as_ref().map(|_| Exchange::here()).transpose()?;
+    let traces = run.reuse().map(|_| Exchange::here()).transpose()?;
+    run.reuse().zip(traces.as_ref()).map(|(reuse, traces)| reuse.equip(traces.dir(), &[], Vec::new())).transpose()?;
     let cut_into_units = |tests: &[&'a Planned]| handler.units(tests, call.workers());
     let mut dispatcher = Dispatcher::new(call.stage, call.tests, workers.len(), &cut_into_units, run);
     let (sender, endings) = mpsc::channel();
@@ -234,23 +224,32 @@ fn keep_workers_busy<'a: 's, 's>(
                 idle.pop();
                 slot.rest_of_unit = unit;
             }
-            let Worker { rest_of_unit, is_busy, has_one_test, follower, deps, .. } = slot;
-            let count = handler.tests_in_next_process(rest_of_unit).clamp(1, rest_of_unit.len());
+            let Worker { rest_of_unit, is_busy, has_one_test, follower, watch, .. } = slot;
+            let mut count = handler.tests_in_next_process(rest_of_unit).clamp(1, rest_of_unit.len());
+            if let Some(reuse) = run.reuse() {
+                let is_like_first = |test: &&&Planned| reuse.is_watched(test) == reuse.is_watched(rest_of_unit[0]);
+                count = rest_of_unit[..count].iter().take_while(is_like_first).count();
+            }
             (*is_busy, *has_one_test) = (true, count == 1);
             started += 1;
             let tests = rest_of_unit.drain(..count).collect();
             let results = run.own_results(started)?;
-            let mut process = Process { tests, results, worker, deps: None, number: started };
+            let process = Process { tests, results, worker, number: started };
             *follower = handler.follower(&process, &patterns).map(|it| Arc::new(Mutex::new(it)));
-            let is_shared = count > 1 && follower.is_some();
-            *deps = deps_dir.as_ref().map(|dir| DepsFile::create(dir.dir(), started, is_shared)).transpose()?;
-            process.deps = deps.as_ref().map(|file| file.path.clone());
+            *watch = traces
+                .as_ref()
+                .map(|it| Watch::of_process(it.dir(), started, &process.tests, run))
+                .transpose()?
+                .flatten();
             let spec = run
                 .with_run_environment(handler.command(call, &process)?, &paths)
                 .env("SHARDYARD_RESULTS", &process.results)
-                .envs(task_variables(process.tests[0], worker))
-                .envs(process.deps.iter().map(|path| (listed::VARIABLE, path)))
-                .stdin(if handler.gives_our_input() { Stdio::inherit() } else { Stdio::null() });
+                .envs(task_variables(process.tests[0], worker));
+            let spec = Watch::around(watch.as_ref(), spec).stdin(if handler.gives_our_input() {
+                Stdio::inherit()
+            } else {
+                Stdio::null()
+            });
             let follower = follower.clone();
             if follower.is_none() {
                 run.record(process.tests.iter().map(|test| JournalEntry::Start(test.id.to_string())).collect());
@@ -263,18 +262,23 @@ fn keep_workers_busy<'a: 's, 's>(
         if !workers.iter().any(|it| it.is_busy) {
             return Ok(status);
         }
-        for Worker { follower, deps, has_one_test, held, .. } in &mut workers {
+        for Worker { follower, watch, has_one_test, held, .. } in &mut workers {
             let Some(follower) = follower else { continue };
             let mut entries = lock(follower).take_entries();
             held.extend(entries.extract_if(.., |entry| *has_one_test && entry.finished().is_some()));
-            deps.iter_mut().for_each(|file| file.hold_passes(&mut entries));
-            if !follower::record(entries, run) {
+            watch.iter_mut().filter(|_| !entries.is_empty()).for_each(|watch| watch.take_in(run));
+            if !watch.as_ref().is_some_and(Watch::is_hindered) && !follower::record(entries, run) {
                 status = Exit::No;
             }
         }
         for (process, ended) in endings.recv_timeout(PAUSE).into_iter().chain(endings.try_iter()) {
-            let (mut ended, deps) = (ended?, workers[process.worker].deps.take());
-            workers[process.worker].is_busy = false;
+            let (ended, slot) = (ended?, &mut workers[process.worker]);
+            slot.is_busy = false;
+            if slot.watch.take().is_some_and(|watch| watch.end(run)) {
+                (slot.follower, slot.held) = (None, Vec::new());
+                let _ = sys::remove::tree(&process.results);
+                continue;
+            }
             let has_failed_by_itself = ended.exit != Exit::Done && ended.overrun.is_none();
             // A command may exit 0 when it is told to stop. Signals are handled on this thread, so a worker's thread
             // can see that exit before our own signal is known.
@@ -292,14 +296,8 @@ fn keep_workers_busy<'a: 's, 's>(
                         result.peak_bytes = ended.peak_bytes;
                     }
                 }
-                if let Some(mut file) = deps {
-                    file.hold_passes(&mut entries);
-                    let is_cut_short = !has_run || ended.overrun.is_some() || results::weigh::is_crash(ended.exit);
-                    entries.extend(file.release(is_cut_short, |_| handler.read_by(call, &process)));
-                }
                 follower::record(entries, run)
             } else {
-                ended.inputs = deps.map(|file| Inputs::new(file.listed(), handler.read_by(call, &process)));
                 !has_run || handler.record(&process, &ended, run)?
             };
             if !is_good {
@@ -353,7 +351,6 @@ fn run_process(
         peak_bytes: meter.peak(&child),
         overrun,
         output,
-        inputs: None,
         started,
         worker,
         was_told_to_stop,

@@ -13,6 +13,7 @@ use plan::inventory::LARGEST_FILE;
 use sys::child::Spec;
 
 use crate::exchange::Exchange;
+use crate::watch::Watching;
 use results::ledger::describe;
 
 /// Of each stream of a listing that has failed.
@@ -54,12 +55,18 @@ impl Program {
         Some(secrets::here().command(words))
     }
 
-    /// Whether `words` after `--` only spell it out.
-    pub fn is_same_as(&self, words: &[OsString]) -> bool {
-        match self {
-            Self::Usual(own) => words == *own,
-            Self::Words(own) => words == own,
-            Self::Shell(text) => secrets::here().command(words) == text.trim(),
+    /// How a runner that is written in Python is watched. Any other program than Python itself may lead into a container.
+    pub fn watching_of_python(&self) -> Watching {
+        let is_plain = |text: &&str| text.chars().all(|it| it.is_alphanumeric() || " _-+.,:=/".contains(it));
+        let first = match self {
+            Self::Usual(_) => return Watching::WholeCalls,
+            Self::Words(words) => words.first().and_then(|word| word.to_str()),
+            Self::Shell(text) => Some(text.trim()).filter(is_plain).and_then(|text| text.split(' ').next()),
+        };
+        let name = first.and_then(|path| path.rsplit('/').next()).unwrap_or_default();
+        match name.trim_end_matches(|it: char| it.is_ascii_digit() || ".-".contains(it)) {
+            "python" | "pytest" | "py.test" => Watching::WholeCalls,
+            _ => Watching::Inside,
         }
     }
 

@@ -31,6 +31,8 @@ impl LockLocation {
     }
 
     pub fn open(&self) -> io::Result<Disk> {
+        // A lock's state is no input of a watched task that takes it.
+        sys::watch::mark("ours", &self.dir);
         match Disk::open(&self.dir) {
             Err(why) if sys::dir::is_absent(&why) => {
                 let dir = std::path::absolute(&self.dir)?;

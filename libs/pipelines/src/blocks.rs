@@ -179,6 +179,7 @@ mod tests {
                 "always" => "true\nneeds = ['b']",
                 "reuse" => "true",
                 "inputs" | "input_commands" | "input_env" => "['b']\nreuse = true",
+                "ignore" => "{ env = ['B'] }\nreuse = true",
                 "audit" => "0.5\nreuse = true",
                 "handoff" => "{ boards = ['b'] }",
                 _ => "'b'",

@@ -90,7 +90,6 @@ pub struct Stage {
     /// No plan can end sooner.
     pub bound: Micros,
     pub bound_reason: String,
-    /// None if their number was open and every test is reused.
     pub shards: Vec<Shard>,
 }
 
@@ -148,15 +147,15 @@ pub struct Planned {
 pub struct Depends {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub inputs: Vec<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub known_inputs: Vec<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_unwatched: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub definition: Option<String>,
 }
 
 impl Planned {
     pub fn depends(&self) -> &Depends {
-        static NOTHING: Depends = Depends { inputs: Vec::new(), known_inputs: Vec::new(), definition: None };
+        static NOTHING: Depends = Depends { inputs: Vec::new(), is_unwatched: false, definition: None };
         self.depends.as_deref().unwrap_or(&NOTHING)
     }
 
@@ -219,7 +218,7 @@ impl Plan {
         let (old, new) = (first.contents(), self.contents());
         if old == new {
             let refuses_reuse = self.stages.iter().any(|it| it.reuse.off == Some(Off::ByFlag));
-            if refuses_reuse && first.stages.iter().any(|it| !it.reuse.reused.is_empty()) {
+            if refuses_reuse && first.stages.iter().any(|it| it.recipe.reuse.is_some() && it.reuse.off.is_none()) {
                 let message = format!("this build has a plan for the platform {} that reuses tests", self.platform);
                 return Err(Error::bad_input(message)
                     .hint("give --no-reuse to every `make` of the build; for a new plan, use a new SHARDYARD_BUILD"));

@@ -4,6 +4,8 @@ use std::ffi::OsStr;
 
 use globset::{GlobBuilder, GlobSet};
 
+pub const SPECIAL: [char; 7] = ['*', '?', '[', ']', '{', '}', '\\'];
+
 /// Some globs, of which any may match. Building one may compile a regular expression, so keep it for the next text.
 pub struct Globs(GlobSet);
 
@@ -27,6 +29,11 @@ impl Globs {
     pub fn is_match(&self, text: impl AsRef<OsStr>) -> bool {
         self.0.is_match(text.as_ref())
     }
+}
+
+/// A pattern that matches only `text`.
+pub fn literal(text: &str) -> String {
+    text.chars().flat_map(|c| SPECIAL.contains(&c).then_some('\\').into_iter().chain([c])).collect()
 }
 
 #[test]

@@ -38,8 +38,8 @@ pub struct Traits {
     pub seed: Option<u32>,
     /// Patterns of the files that it is declared to read.
     pub inputs: Vec<String>,
-    /// Paths that its runner knows it to read, such as its own source. By themselves they make no test reusable.
-    pub known_inputs: Vec<String>,
+    /// `watch = false`.
+    pub is_unwatched: bool,
     /// A digest of what else its runner knows to decide it, such as its command line.
     pub definition: Option<String>,
     /// By which its runner finds it again, if its id may mean another of the same function's cases elsewhere.
@@ -84,7 +84,7 @@ static NO_TRAITS: Traits = Traits {
     memory: None,
     seed: None,
     inputs: Vec::new(),
-    known_inputs: Vec::new(),
+    is_unwatched: false,
     definition: None,
     case: None,
     is_stand_in: false,
@@ -129,12 +129,8 @@ impl Test {
             return Ok(());
         }
         let own = self.traits.get_or_insert_default();
-        let lists = [
-            (&mut own.tags, &other.tags),
-            (&mut own.inputs, &other.inputs),
-            (&mut own.known_inputs, &other.known_inputs),
-        ];
-        for (list, more) in lists {
+        own.is_unwatched |= other.is_unwatched;
+        for (list, more) in [(&mut own.tags, &other.tags), (&mut own.inputs, &other.inputs)] {
             list.extend(more.iter().cloned());
             list.sort();
             list.dedup();
@@ -184,8 +180,9 @@ struct Line {
     /// Bytes, or text such as "4G".
     memory: Option<serde_json::Value>,
     inputs: Option<Vec<String>>,
+    watch: Option<bool>,
     /// This and those below are written by our own plug-ins.
-    known_inputs: Option<Vec<String>>,
+    definition: Option<String>,
     case: Option<String>,
     #[serde(default)]
     is_stand_in: bool,
@@ -258,7 +255,6 @@ fn read_line(text: &str) -> Result<Test> {
         return Err(Error::bad_input(format!("{:?} has {seeds} seeds", line.id)).hint(hint));
     }
     let (pin, seeds) = (line.pin, line.seeds);
-    let (inputs, known_inputs) = (line.inputs.unwrap_or_default(), line.known_inputs.unwrap_or_default());
     Ok(Test::new(
         &line.id,
         Traits {
@@ -271,8 +267,9 @@ fn read_line(text: &str) -> Result<Test> {
             timeout_seconds,
             seeds,
             memory,
-            inputs,
-            known_inputs,
+            inputs: line.inputs.unwrap_or_default(),
+            is_unwatched: line.watch == Some(false),
+            definition: line.definition,
             case: line.case,
             is_stand_in: line.is_stand_in,
             ..Traits::default()

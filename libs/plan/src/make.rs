@@ -39,7 +39,7 @@ pub struct Request<'a> {
     pub risks: &'a Risks,
     /// One for each stage.
     pub listings: &'a [Listing],
-    /// By the stage's place. What is reused is left out of the shards.
+    /// By the stage's place.
     pub reuse: BTreeMap<usize, Reuse>,
     pub agents: Option<u32>,
     pub within: Option<Micros>,
@@ -111,13 +111,12 @@ fn feeders(config: &Config, choice: &Choice) -> Vec<Feeder> {
 
 /// A stage that may have nothing to run in this build hands its own needs to those that need it. `places` are the stages'.
 fn needs(request: &Request, places: &HashMap<&str, usize>, recipe: &Recipe) -> Vec<Name> {
-    let Request { config, choice, selection, reuse, .. } = request;
+    let Request { config, choice, selection, .. } = request;
     let (mut needs, mut next) = (recipe.needs.clone(), 0);
     let mut known: HashSet<&str> = recipe.needs.iter().map(|need| &**need).collect();
     while let Some(&at) = needs.get(next).and_then(|need| places.get(&**need)) {
         let need = &config.stages[at].recipe;
-        let reused = reuse.get(&at).map_or(0, |it| it.reused.len());
-        if !choice.planned[at] || (need.step.is_none() && selection.taken[at].len() == reused) {
+        if !choice.planned[at] || (need.step.is_none() && selection.taken[at].is_empty()) {
             needs.extend(need.needs.iter().filter(|&need| known.insert(need)).cloned());
         }
         next += 1;
@@ -131,7 +130,6 @@ fn shard_counts(request: &Request, works: &[&Work]) -> Vec<usize> {
         _ if work.stage.recipe.step.is_some() => Some(1),
         Some(Shards::Fixed(count)) => Some(count as usize),
         None if !has_goal => Some(1),
-        _ if work.is_all_reused() => Some(0),
         None | Some(Shards::Auto) => None,
     };
     let wish = |work: &&Work<'_>| {
@@ -152,19 +150,19 @@ fn shard_counts(request: &Request, works: &[&Work]) -> Vec<usize> {
     works.iter().filter_map(|work| fixed(work).or_else(|| chosen.next())).collect()
 }
 
-fn only<T>(items: Vec<T>, is_kept: &[bool]) -> Vec<T> {
-    items.into_iter().zip(is_kept).filter(|(_, is_kept)| **is_kept).map(|(item, _)| item).collect()
-}
-
 impl<'a> Work<'a> {
     fn gather(request: &'a Request, at: usize) -> Result<Self> {
         let (stage, reuse) = (&request.config.stages[at], request.reuse.get(&at));
-        let mut tests: Vec<&Test> = request.selection.taken[at].iter().map(|&at| &request.tests[at as usize]).collect();
+        let tests: Vec<&Test> = request.selection.taken[at].iter().map(|&at| &request.tests[at as usize]).collect();
         let (mut times, mut risks) =
             (request.estimates[at].clone(), request.risks.get(at).cloned().unwrap_or_default());
         if let Some(reuse) = reuse {
-            let runs: Vec<bool> = tests.iter().map(|test| !reuse.reused.contains_key(&test.id)).collect();
-            (tests, times, risks) = (only(tests, &runs), only(times, &runs), only(risks, &runs));
+            times.iter_mut().zip(&tests).for_each(|(time, test)| *time = reuse.weight_of(&test.id, *time));
+            risks
+                .iter_mut()
+                .zip(&tests)
+                .filter(|(_, test)| reuse.expected.contains_key(&test.id))
+                .for_each(|(risk, _)| *risk = 0.0);
         }
         times.iter_mut().zip(&tests).filter(|(_, test)| test.traits().is_stand_in).for_each(|(time, _)| *time = 1);
         let mut by_id: Vec<(&str, u32)> = tests.iter().map(|test| &*test.id).zip(0..).collect();
@@ -208,10 +206,6 @@ impl<'a> Work<'a> {
         Ok(Self { stage, tests, times, reuse, by_id, unit_of, units, setups })
     }
 
-    fn is_all_reused(&self) -> bool {
-        self.tests.is_empty() && self.reuse.is_some_and(|it| !it.reused.is_empty())
-    }
-
     /// The boards that each unit feeds, if the stage does so by tag.
     fn boards_of_units(&self) -> Option<Vec<Vec<String>>> {
         let handoff = self.stage.recipe.handoff.as_ref().filter(|handoff| handoff.by_tag)?;
@@ -244,8 +238,6 @@ impl<'a> Work<'a> {
         }
         let mut shards = self.shards(&lists, shape, digest);
         shards.truncate(count);
-        let reuse = self.reuse.cloned().unwrap_or_default();
-        reuse.add_to(digest);
         let (mut bound, limit) = balance::lower_bound(&self.units, shape);
         if recipe.step.is_some() {
             (bound, shards[0].micros) = (self.times[0], self.times[0]);
@@ -259,7 +251,7 @@ impl<'a> Work<'a> {
             census: request.selection.censuses[position].clone(),
             environment: request.listings[position].environment.clone(),
             excusable: BTreeMap::new(),
-            reuse,
+            reuse: self.reuse.cloned().unwrap_or_default(),
             step_seeds: Vec::new(),
             step_memory: None,
             bound,
@@ -313,7 +305,7 @@ impl<'a> Work<'a> {
         let traits = test.traits();
         let depends = || Depends {
             inputs: traits.inputs.clone(),
-            known_inputs: traits.known_inputs.clone(),
+            is_unwatched: traits.is_unwatched,
             definition: traits.definition.clone(),
         };
         Planned {

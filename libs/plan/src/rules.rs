@@ -50,6 +50,26 @@ pub struct ReuseRules {
     pub input_env: Vec<String>,
     /// The share of the reusable tests that runs all the same, from 0 to 1.
     pub audit: f64,
+    #[serde(skip_serializing_if = "Ignore::is_empty")]
+    pub ignore: Ignore,
+}
+
+/// What the user knows to decide no task.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Ignore {
+    /// Patterns, from the working directory, from `~`, or whole.
+    pub paths: Vec<String>,
+    /// Names or addresses, perhaps with a port.
+    pub hosts: Vec<String>,
+    /// Patterns of variables' names.
+    pub env: Vec<String>,
+}
+
+impl Ignore {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 /// What only some runners can do.

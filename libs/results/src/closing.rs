@@ -36,7 +36,7 @@ pub fn decide(queue: &Queue, session: &str, stage: &Stage, entries: &[JournalEnt
             JournalEntry::Result(finished) => {
                 running.remove(finished.id.as_str());
                 let test = tries.entry(&finished.id).or_default();
-                test.state = crate::reuse::state_after(stage, &finished.id, test.state, finished.outcome);
+                test.state = crate::reuse::state_after(stage, test.state, finished);
                 test.failed = test.failed.after(stage, finished);
                 if finished.outcome == Outcome::Failed {
                     (test.failures, test.message) = (test.failures + 1, &finished.message);

@@ -17,7 +17,7 @@ pub enum Excuse {
 
 /// Why this failed try of a test of `stage` is excused, if it is.
 pub fn of_try(stage: &Stage, failure: &Finished) -> Option<Excuse> {
-    let is_allowed = |_: &_| stage.recipe.allows_excuses() && !crate::reuse::is_audited(stage, &failure.id);
+    let is_allowed = |_: &_| stage.recipe.allows_excuses() && crate::reuse::audited_from(stage, failure).is_none();
     let excusable = stage.excusable.get(&*failure.id).filter(is_allowed)?;
     match failure.doubt {
         Some(Doubt::RunnerEnded) => return None,

@@ -67,7 +67,7 @@ impl Run {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct End {
     pub seconds: f64,
     /// Whether every test that it had passed, was skipped or is excused, and nothing else went wrong.
@@ -80,11 +80,36 @@ pub struct End {
     /// Of a step: the highest of its tries and seeds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub peak_bytes: Option<u64>,
+    /// The commonest reasons, in a stage with `reuse`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub not_reused: Vec<NotReused>,
+}
+
+/// Why some tasks had to run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NotReused {
+    /// A clause, such as "the variable DISPLAY changed".
+    pub why: String,
+    /// The key of the stage that would mend it.
+    pub remedy: Option<String>,
+    /// They cannot be recorded, so they will run next time too.
+    pub is_unseen: bool,
+    pub tasks: usize,
+}
+
+impl std::fmt::Display for NotReused {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.remedy.as_ref().filter(|_| self.is_unseen) {
+            Some(remedy) => write!(f, "{}; if that is harmless, add {remedy}", self.why),
+            None => f.write_str(&self.why),
+        }
+    }
 }
 
 /// A line of a journal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[expect(clippy::large_enum_variant, reason = "half of all entries are results, and a box for each would cost more")]
 pub enum JournalEntry {
     Start(String),
     Result(Finished),
@@ -123,15 +148,15 @@ pub struct Finished {
     pub fingerprint: Option<Fingerprint>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub doubt: Option<Doubt>,
-    /// The paths that the test listed in `$SHARDYARD_DEPS`.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub listed: Vec<String>,
-    /// The paths that the runner saw it read, such as imported modules. By themselves they make no test reusable.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub read: Vec<String>,
-    /// Its `$SHARDYARD_DEPS` could not be parsed, so that its inputs are not known.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub has_unreadable_deps: bool,
+    /// It did not run, since it passed on the same inputs in this build.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reused: Option<String>,
+    /// It ran as an audit, and could have been reused from this build.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub audit: Option<String>,
+    /// In a stage with `reuse`, a clause that says why it had to run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub not_reused: Option<String>,
 }
 
 /// Why a result may not be the whole truth.
@@ -158,9 +183,9 @@ impl Finished {
             detail: String::new(),
             fingerprint: None,
             doubt: None,
-            listed: Vec::new(),
-            read: Vec::new(),
-            has_unreadable_deps: false,
+            reused: None,
+            audit: None,
+            not_reused: None,
         }
     }
 

@@ -32,6 +32,9 @@ struct Call<'a> {
     has_excusable_failure: bool,
     /// The runner itself has said that it cannot run some of its tests here.
     is_unfit: bool,
+    /// A watcher has hindered these, so what the call says of them counts for nothing. Or it has hindered the runner.
+    taken_back: HashSet<&'a str>,
+    is_void: bool,
 }
 
 #[derive(Default)]
@@ -41,6 +44,8 @@ pub struct Ledger<'a> {
     stage: Option<&'a Stage>,
     failed_tries: HashMap<&'a str, FailedTries>,
     retried: HashMap<(bool, &'a str), u32>,
+    audits: HashSet<&'a str>,
+    pub reused: usize,
     call: Call<'a>,
     /// The calls that have ended in a new crash since a test last ran to its end.
     crashes: u32,
@@ -72,8 +77,32 @@ impl<'a> Ledger<'a> {
         self.call.given.extend(tests);
     }
 
+    /// Makes `tests`, or else all of the call, run again at no cost in retries. One that has failed already stays so.
+    /// Gives those that it has taken back.
+    pub fn take_back(&mut self, tests: Option<&[&'a Planned]>) -> Vec<&'a Planned> {
+        let Call { given, outcomes, running, taken_back, is_void, .. } = &mut self.call;
+        *is_void |= tests.is_none();
+        let mut tests = tests.unwrap_or(given).to_vec();
+        tests.retain(|test| {
+            outcomes.get(&*test.id).is_some_and(|it| *it != Some(Outcome::Failed)) && taken_back.insert(&test.id)
+        });
+        for test in &tests {
+            outcomes.insert(&test.id, None);
+            running.remove(&*test.id);
+        }
+        tests
+    }
+
+    pub fn is_void(&self) -> bool {
+        self.call.is_void
+    }
+
     /// Takes in an entry, and gives what the journal is to hold for it.
     pub fn note(&mut self, mut entry: JournalEntry) -> Option<JournalEntry> {
+        let id = if let JournalEntry::Start(id) = &entry { Some(&**id) } else { entry.finished().map(|it| &*it.id) };
+        if self.call.is_void || id.is_some_and(|id| self.call.taken_back.contains(id)) {
+            return None;
+        }
         self.call.is_unfit |= matches!(entry, JournalEntry::Cut(_));
         match &mut entry {
             JournalEntry::Start(id) => {
@@ -85,6 +114,12 @@ impl<'a> Ledger<'a> {
                 else {
                     return self.note(JournalEntry::Problem(format!("it ran {id}, which it was not given")));
                 };
+                if finished.reused.is_some() {
+                    (*state, self.reused) = (State::Passed, self.reused + 1);
+                    self.call.outcomes.remove(id);
+                    return Some(entry);
+                }
+                self.audits.extend(finished.audit.as_ref().map(|_| &*test.id));
                 if finished.is_left_out() && self.call.has_excusable_failure {
                     // As a skip, it would let the build pass.
                     self.call.running.remove(id);
@@ -98,7 +133,7 @@ impl<'a> Ledger<'a> {
                 }
                 *outcome = Some(finished.outcome);
                 *state = match self.stage {
-                    Some(stage) => crate::reuse::state_after(stage, id, *state, finished.outcome),
+                    Some(stage) => crate::reuse::state_after(stage, *state, finished),
                     None => state.after(finished.outcome),
                 };
                 if let Some(stage) = self.stage.filter(|_| finished.outcome == Outcome::Failed) {
@@ -131,15 +166,16 @@ impl<'a> Ledger<'a> {
 
     /// What the ending says that the runner did not. Pass each to [`Ledger::note`].
     pub fn findings(&self, ending: Ending) -> Vec<JournalEntry> {
-        let Call { outcomes, running, has_problem, .. } = &self.call;
+        let Call { outcomes, running, has_problem, taken_back, .. } = &self.call;
         let blame = |message: String| {
             let failure =
                 move |id| Finished { doubt: Some(Doubt::RunnerEnded), ..Finished::failed(id, message.clone()) };
             running.iter().copied().map(failure).map(JournalEntry::Result)
         };
         let missing = outcomes.values().filter(|outcome| outcome.is_none()).count();
-        let has_failure = outcomes.values().any(|&outcome| outcome == Some(Outcome::Failed));
+        let has_failure = !taken_back.is_empty() || outcomes.values().any(|&outcome| outcome == Some(Outcome::Failed));
         match ending {
+            Ending::Exited(..) if self.call.is_void => Vec::new(),
             Ending::TimedOut(limit) => blame(format!("it was still running at the timeout of {limit}"))
                 .chain([JournalEntry::Cut(format!("timed out after {limit}"))])
                 .collect(),
@@ -148,7 +184,7 @@ impl<'a> Ledger<'a> {
             }
             // Its earlier result would hide that a test was left out of its group's retry.
             Ending::Exited(Exit::Done, _) => (outcomes.iter())
-                .filter(|(id, outcome)| outcome.is_none() && self.tests[**id].1.is_good())
+                .filter(|(id, outcome)| outcome.is_none() && self.tests[**id].1.is_good() && !taken_back.contains(**id))
                 .map(|(id, _)| id)
                 .min()
                 .map(|id| JournalEntry::Problem(format!("the retry of its group gave no result for {id}")))
@@ -181,7 +217,8 @@ impl<'a> Ledger<'a> {
     /// Ends the call, and gives the tests for another: failed units that have retries left, and what a crash or a retried
     /// failure kept from running. Each such call has fewer tests or fewer retries left, so they come to an end.
     pub fn again(&mut self, retries: u32) -> Vec<&'a Planned> {
-        let Call { given, outcomes, has_crash, .. } = std::mem::take(&mut self.call);
+        let Call { mut given, outcomes, has_crash, taken_back, .. } = std::mem::take(&mut self.call);
+        given.retain(|test| outcomes.contains_key(&*test.id));
         if self.crashes >= MOST_CRASHES {
             return Vec::new();
         }
@@ -196,10 +233,16 @@ impl<'a> Ledger<'a> {
             *used <= retries
         };
         let retried: HashSet<_> = failed.into_iter().filter(&mut has_retry).collect();
-        let goes_on = has_crash || !retried.is_empty();
+        let hindered: HashSet<_> =
+            given.iter().filter(|test| taken_back.contains(&*test.id)).map(|it| unit_of(it)).collect();
+        let is_hindered =
+            |test: &Planned| hindered.contains(&unit_of(test)) && outcomes[&*test.id] != Some(Outcome::Failed);
+        let goes_on = has_crash || !retried.is_empty() || !hindered.is_empty();
         let is_unrun = |test: &Planned| outcomes[&*test.id].is_none();
-        let mut again: Vec<&Planned> =
-            given.into_iter().filter(|test| retried.contains(&unit_of(test)) || (goes_on && is_unrun(test))).collect();
+        let mut again: Vec<&Planned> = given
+            .into_iter()
+            .filter(|test| retried.contains(&unit_of(test)) || is_hindered(test) || (goes_on && is_unrun(test)))
+            .collect();
         if self.crashes >= CRASHES_BEFORE_PROBE {
             let probe = again.iter().copied().rfind(|test| is_unrun(test)).map(unit_of);
             again.sort_by_key(|test| Some(unit_of(test)) != probe);
@@ -222,8 +265,7 @@ impl<'a> Ledger<'a> {
 
     /// Sorted.
     pub fn failed_audits(&self) -> Vec<&'a str> {
-        let is_audited = |id: &&str| self.stage.is_some_and(|stage| crate::reuse::is_audited(stage, id));
-        self.with_state(State::Failed).into_iter().filter(is_audited).collect()
+        self.with_state(State::Failed).into_iter().filter(|id| self.audits.contains(id)).collect()
     }
 
     pub fn has_passed(&self) -> bool {

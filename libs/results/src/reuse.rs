@@ -1,28 +1,28 @@
-//! What reuse changes in a verdict: a failed audit stays failed, and reused passes do not stand for another command.
+//! What reuse changes in a verdict: a failed audit stays failed.
 
 use plan::Stage;
 
-use crate::Outcome;
-use crate::journal::{Cancellation, State};
+use crate::journal::{Cancellation, Finished, State};
 
-pub const FAILED_AUDIT: &str = "it has passed on the same inputs, so it has an undeclared input or is flaky";
+pub const FAILED_AUDIT: &str = "it has passed on the same inputs, so it is flaky, or depends on what is ignored";
 
-pub fn is_audited(stage: &Stage, id: &str) -> bool {
-    stage.reuse.audited.contains_key(id)
+/// The build that a try could have been reused from, if it was an audit.
+pub fn audited_from<'a>(stage: &'a Stage, finished: &'a Finished) -> Option<&'a str> {
+    finished.audit.as_deref().or_else(|| stage.reuse.audited.get(&*finished.id).map(String::as_str))
 }
 
 /// As [`State::after`], within one round. No retry clears a failed audit: had the test been reused, nobody would know.
-pub fn state_after(stage: &Stage, id: &str, state: State, outcome: Outcome) -> State {
-    if state == State::Failed && is_audited(stage, id) { state } else { state.after(outcome) }
+pub fn state_after(stage: &Stage, state: State, finished: &Finished) -> State {
+    if state == State::Failed && audited_from(stage, finished).is_some() {
+        state
+    } else {
+        state.after(finished.outcome)
+    }
 }
 
-/// Of a cancellation for a stage whose tests are all reused, and which was then to be run by another command.
-/// With its space it is the name of no shard or stage.
-pub fn cause_of_other_command(stage: &Stage) -> String {
-    format!("{} command", stage.recipe.name)
-}
-
-/// Whether `stage` has reused passes that one of `cancellations` says are of the wrong command.
+/// Whether the passes that a plan of version 2 has reused are of another command than the one that was then to run them.
+/// The cause of its cancellation says so.
 pub fn is_disowned(stage: &Stage, cancellations: &[&Cancellation]) -> bool {
-    !stage.reuse.reused.is_empty() && cancellations.iter().any(|it| it.cause == Some(cause_of_other_command(stage)))
+    let cause = || Some(format!("{} command", stage.recipe.name));
+    !stage.reuse.reused.is_empty() && cancellations.iter().any(|it| it.cause == cause())
 }

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use crate::records::{Record, Trial};
 use common::names::Name;
 use common::{Result, output};
+use plan::Plan;
 use results::Outcome;
 use results::journal::JournalEntry;
 use results::verdict::{Facts, Recorded};
@@ -35,32 +36,40 @@ pub fn learn(build: &BuildDir, facts: &Facts, platform: Option<&Name>) -> Result
     outcome
 }
 
+/// For a build whose results cannot be read: any of its tests may have failed, and no shard may have had the root.
+pub fn forget(plans: &[Plan]) -> Result<()> {
+    let Some(root) = shared_root()? else { return Ok(()) };
+    for (plan, stage) in plan::stages_of(plans).into_iter().filter(|(_, stage)| stage.recipe.reuse.is_some()) {
+        RecordDir::of(&root, &plan.history, &stage.recipe).forget()?;
+        log::warn!("the passes of the stage {} are forgotten, since its results cannot be read", stage.recipe.name);
+    }
+    Ok(())
+}
+
 fn failures(run: &Recorded) -> impl Iterator<Item = &str> {
     run.entries.iter().filter_map(JournalEntry::finished).filter(|it| it.outcome == Outcome::Failed).map(|it| &*it.id)
 }
 
 fn of_stage(build: &BuildDir, runs: &[&Recorded], record_dir: &RecordDir) -> Result<()> {
     let failed: HashSet<&str> = runs.iter().flat_map(|run| failures(run)).collect();
-    let (mut new, now) = (Record::default(), record_dir.now()?);
+    let (mut new, now) = (Record::default(), record_dir.now().unwrap_or(u64::MAX));
     for recorded in runs {
         let trials = record::read::<Record>(&build.trials_of(&recorded.run)).unwrap_or_else(|why| {
             log::warn!("{why}; the passes of {} are not recorded", recorded.run.name());
             None
         });
-        let trials = trials.filter(Record::is_sound).unwrap_or_default();
+        let mut trials = trials.filter(Record::is_sound).unwrap_or_default();
+        trials.date_failures(now);
         // A pass after a failure, in another run of this build, is no first try either.
         new.merge(&trials, &|id, trial| !trial.has_passed || !failed.contains(id));
-        let results = recorded.entries.iter().filter_map(JournalEntry::finished);
-        results.filter(|it| !it.listed.is_empty()).for_each(|it| new.note_listing(&it.id));
         // The run was killed, or goes on, so its inputs may have been any.
         for id in failures(recorded).filter(|id| trials.trials(id).iter().all(|trial| trial.has_passed)) {
-            let (seen, build) = (new.table.add([]), recorded.run.build.clone());
-            new.add(id, Trial { has_passed: false, declared: Vec::new(), seen, has_listed: false, at: now, build });
+            new.add(id, Trial { at: now, build: recorded.run.build.clone(), ..Trial::default() });
         }
     }
     if !new.is_empty() {
         record_dir.add(&new)?;
-        log::info!("recorded the inputs of {} in {:?}", output::count(new.len(), "test"), record_dir.path());
+        log::info!("recorded the inputs of {} in {:?}", output::count(new.len(), "task"), record_dir.path());
     }
     Ok(())
 }

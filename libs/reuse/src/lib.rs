@@ -1,16 +1,32 @@
-//! Reuse. `make` asks [`of_stages`], a run keeps its [`RunInputs`], and `update` calls [`learn`].
+//! Reuse. `make` calls [`predict`], a run keeps its [`RunReuse`], and `update` calls [`learn`].
+//!
+//! A [`watcher`] writes a `trace`. The `rules` turn that into inputs, which `records` keep. `machine` says what state an
+//! input has now.
 
-mod change_mark;
-mod files;
-mod input_scan;
+mod declared;
+mod explain;
+mod input;
+mod inside;
 mod learn;
-pub mod listed;
-mod of_stages;
-mod planner;
+mod machine;
+mod prediction;
+mod products;
 mod record_dir;
 mod records;
-mod run_inputs;
+mod rules;
+mod run;
+mod settings;
+mod trace;
+pub mod watcher;
 
-pub use learn::learn;
-pub use of_stages::of_stages;
-pub use run_inputs::RunInputs;
+pub use explain::{Explanation, explain};
+pub use learn::{forget, learn};
+pub use prediction::{Prediction, predict};
+pub use run::{RunReuse, Start, WatchId};
+
+/// `text` with a fixed word in place of the checkout's path, and of the home's.
+pub fn without_places(text: &str) -> String {
+    static PLACES: std::sync::LazyLock<machine::Places> =
+        std::sync::LazyLock::new(|| machine::Places::new(&machine::Environment::with([]), &[]));
+    PLACES.text_without_places(text)
+}

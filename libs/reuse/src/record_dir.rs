@@ -10,14 +10,37 @@ use crate::records::Record;
 use common::versioned::{self, Unreadable};
 use common::{Error, IoContext, Result, digest, settings};
 use plan::config::Recipe;
+use plan::{Plan, Stage};
 use sys::atomic::{self, Access};
 use sys::{clock, dir};
 
-use store::{Root, layout};
+use store::builds::BuildDir;
+use store::{Root, layout, record};
 
 const MOST_LOOKS: usize = 10;
 /// Far above what a record's bounds allow.
 const LARGEST: u64 = 1 << 30;
+
+/// The stage's record as the root has it now, or else as the plan has brought it. `None` if there is neither.
+pub fn for_a_shard(build: &BuildDir, plan: &Plan, stage: &Stage) -> Option<(Record, Option<RecordDir>)> {
+    let (name, root) = (&stage.recipe.name, shared_root().ok().flatten());
+    let record_dir = root.map(|root| RecordDir::of(&root, &plan.history, &stage.recipe));
+    let brought = || {
+        let record =
+            record::read::<Record>(&build.passes_of(name)).inspect_err(|why| log::warn!("{why}; nothing is reused"));
+        record.ok().flatten().filter(Record::is_sound)
+    };
+    let record = match record_dir.as_ref().map(RecordDir::load) {
+        Some(Ok(record)) if record.is_empty() => brought().filter(|it| !it.is_empty()).unwrap_or(record),
+        Some(Ok(record)) => record,
+        Some(Err(why)) => {
+            log::warn!("{why}; nothing is reused in the stage {name}");
+            Record::empty_at(brought()?.read_at)
+        }
+        None => brought()?,
+    };
+    Some((record, record_dir))
+}
 
 /// `None` unless one is set.
 pub fn shared_root() -> Result<Option<Root>> {
@@ -52,8 +75,11 @@ impl RecordDir {
         Ok(now.duration_since(UNIX_EPOCH).unwrap_or_default().as_micros() as u64)
     }
 
+    /// It fails where the root cannot be written, since a failure may then have gone unrecorded.
     pub fn load(&self) -> Result<Record> {
-        Ok(self.look()?.record)
+        let (now, mut record) = (self.now()?, self.look()?.record);
+        record.read_at = now;
+        Ok(record)
     }
 
     /// Tells `prune` that it is of use.
@@ -61,16 +87,48 @@ impl RecordDir {
         let _ = clock::touch(&self.path());
     }
 
+    /// Merges `new` and all files into one.
     pub fn add(&self, new: &Record) -> Result<()> {
-        let Found { mut record, files } = self.look()?;
-        record.merge(new, &|_, _| true);
-        let bytes = versioned::encode(&record.tidied(self.now()?));
+        let merge = || {
+            let Found { mut record, files } = self.look()?;
+            record.merge(new, &|_, _| true);
+            self.write(&record.tidied(self.now()?))?;
+            // One that stays is merged again.
+            files.iter().for_each(|file| drop(std::fs::remove_file(file)));
+            Ok(())
+        };
+        merge().map_err(|why| self.after_losing(new, why))
+    }
+
+    /// Adds a file, and reads none.
+    pub fn append(&self, new: &Record) -> Result<()> {
+        self.write(new).map_err(|why| self.after_losing(new, why))
+    }
+
+    fn write(&self, record: &Record) -> Result<()> {
+        let bytes = versioned::encode(record);
         let name = format!("{}-{}.json", sys::host::random_id(), digest::of(&bytes));
         let path = self.root.create_dir(&self.relative)?.join(name);
-        atomic::write(&path, &bytes, Access::Shared).on("write", &path)?;
-        // One that stays is merged again.
-        files.iter().for_each(|file| drop(std::fs::remove_file(file)));
-        Ok(())
+        atomic::write(&path, &bytes, Access::Shared).on("write", &path)
+    }
+
+    /// A pass that `lost` withdraws must not stand, and files can be removed even from a full disk.
+    fn after_losing(&self, lost: &Record, why: Error) -> Error {
+        match lost.withdraws().then(|| self.forget()) {
+            None => why,
+            Some(Ok(())) => Error { message: format!("{}; the stage's passes are forgotten", why.message), ..why },
+            Some(Err(_)) => {
+                why.hint("a failure is not recorded; when the root is back, run `prune --tree reuse --days 0`")
+            }
+        }
+    }
+
+    pub fn forget(&self) -> Result<()> {
+        let dir = self.path();
+        let remove = |name| {
+            std::fs::remove_file(dir.join(name)).or_else(|why| if dir::is_absent(&why) { Ok(()) } else { Err(why) })
+        };
+        dir::list(&dir).and_then(|names| names.into_iter().try_for_each(remove)).on("empty", &dir)
     }
 
     fn look(&self) -> Result<Found> {

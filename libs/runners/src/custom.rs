@@ -23,7 +23,7 @@ impl Runner for Custom {
         let paths = run.paths(tests)?;
         let handler = Plugin { stage: call.stage, dir: &paths.results, keeps_groups_together: workers > 1 };
         let crew = Crew { dir: &paths.results, workers, may_claim: false, handler: &handler };
-        let ending = crew.run(run.with_run_environment(call.program.with(&[]), &paths), call, run)?;
+        let ending = crew.run(run.with_run_environment(call.program.with(&[]), &paths), None, call, run)?;
         if ending.had_workers {
             record_deaths_outside_tests(&crew, ending.exit, run);
         } else {

@@ -1,5 +1,6 @@
 """A long-lived worker's side of the executor's protocol, which libs/exec/src/crew describes. It runs on Python 3.6."""
 
+import atexit
 import io
 import json
 import os
@@ -8,6 +9,7 @@ import select
 import signal
 import socket
 import subprocess
+import sys
 import time
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -34,6 +36,7 @@ CLOCK_TO_WALL = time.clock_gettime(time.CLOCK_REALTIME) - REAL.clock()
 INTERRUPT, EXIT = 61, 60
 # By this variable the deputy knows a task's processes whose parents have ended.
 MARK = "SHARDYARD_TASK"
+DEPS = "SHARDYARD_DEPS"
 Task = Dict[str, Any]
 
 
@@ -41,6 +44,44 @@ def adopt_variables(directory: Path) -> None:
     """Sets those of shard-plan's variables that a wrapper has not passed on."""
     for name, value in json.loads((directory / "variables.json").read_text(encoding="utf-8")).items():
         os.environ.setdefault(name, value)
+    if os.getpid() == 1 and is_watched(directory):
+        atexit.unregister(mark)
+        atexit.register(mark, "exiting")
+
+
+def at_start(name: str) -> List[bytes]:
+    """The `cmdline` or `environ` with which this process began. A conftest may have changed Python's copies since."""
+    try:
+        return Path("/proc/self", name).read_bytes().split(b"\0")[:-1]
+    except OSError:
+        return []
+
+
+def start_again(directory: Path, working_directory: str, changes: Dict[str, str]) -> None:
+    """Does so if some variables must change, or if a wrapper lies between us and shard-plan, which wants us watched."""
+    front = []
+    if (directory / "check.json").exists() and os.environ.get("SHARDYARD_WATCHED") != directory.name:
+        # Our program may not run here.
+        with suppress(OSError, subprocess.CalledProcessError):
+            subprocess.check_call([str(directory / "deputy"), "__watch"], stderr=subprocess.DEVNULL)
+            front = [str(directory / "deputy"), "__watch", str(directory / "trace-0.jsonl")]
+            ours = {name: value for name, value in os.environ.items() if name.startswith("SHARDYARD_")}
+            changes = {**ours, **changes, "SHARDYARD_WATCHED": directory.name, DEPS: f"{directory}/trace-0.deps"}
+    words = [*front, sys.executable, *map(os.fsdecode, at_start("cmdline")[1:])]
+    if changes and len(words) > len(front) + 1:
+        variables = dict(os.fsdecode(entry).partition("=")[::2] for entry in at_start("environ") if entry.find(b"=") > 0)
+        os.chdir(working_directory)
+        os.execve(words[0], words, {**variables, **changes})
+
+
+def is_watched(directory: Path) -> bool:
+    return (directory / "watch.json").exists()
+
+
+def mark(verb: str, argument: object = "") -> None:
+    """Speaks to the watcher, whose side is libs/reuse/src/watcher/marks.rs."""
+    with suppress(OSError, ValueError):
+        REAL.stat(f"/dev/null/shardyard/{verb}/{argument}")
 
 
 def tell(directory: Path, **event: object) -> None:
@@ -82,7 +123,10 @@ class Link:
         self.directory, self.worker, self.pid = directory, worker, REAL.pid()
         self.orders: List[Optional[List[Task]]] = []
         self.offset, self.waited = 0, 0.0
-        self.is_limited = False
+        self.is_limited, self.is_watched = False, is_watched(directory)
+        # The running task's $SHARDYARD_DEPS.
+        self.deps = ""
+        self.is_sharing = False
         self.bell = REAL.poll()
         with suppress(OSError):
             os.mkfifo(f"{directory}/.bell-{worker}")
@@ -159,12 +203,27 @@ class Link:
         return f"{self.directory}/.output-{task['number']}"
 
     @contextmanager
+    def sharing(self) -> Iterator[None]:
+        """What a watched worker does meanwhile serves its later tasks too."""
+        if self.is_sharing or not self.deps:
+            yield
+            return
+        self.is_sharing = True
+        mark("share")
+        try:
+            with variables_set({DEPS: f"{self.deps}-shared"}):
+                yield
+        finally:
+            self.is_sharing = False
+            mark("unshare")
+
+    @contextmanager
     def running(self, task: Task, sweeps: bool = False) -> Iterator[Dict[str, Any]]:
         """Gives the start of the task's result, which is complete afterwards. `sweeps` stops what it leaves running."""
         tell(self.directory, start=task["id"])
         self.is_limited, self.waited = bool(task["limits"]), 0.0
-        mark = f"{self.pid}-{REAL.clock()}"
-        begin = {"id": task["id"], "number": task["number"], "limits": task["limits"], "mark": f"{MARK}={mark}"}
+        own_mark = f"{self.pid}-{REAL.clock()}"
+        begin = {"id": task["id"], "number": task["number"], "limits": task["limits"], "mark": f"{MARK}={own_mark}"}
         self.to_deputy(self.is_limited, begin=begin)
         # The kernel knows the exact peaks of this process and of its largest child. This resets the first.
         child_before, own = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, b"VmRSS:"
@@ -173,11 +232,17 @@ class Link:
             own = b"VmHWM:"
         began = REAL.clock()
         result = {"id": task["id"], "started": began + CLOCK_TO_WALL, "worker": self.worker}
-        with variables_set({**task["variables"], MARK: mark}):
+        variables = {**task["variables"], MARK: own_mark}
+        if self.is_watched:
+            variables[DEPS] = self.deps = f"{self.directory}/trace-0.deps-{task['number']}"
+            mark("begin", task["number"])
+        with variables_set(variables):
             yield result
         result["seconds"] = max(0.0, REAL.clock() - began - self.waited)
         result["overrun"] = self.to_deputy(self.is_limited or sweeps, end=sweeps).get("overrun")
-        self.is_limited = False
+        self.is_limited, self.deps = False, ""
+        if self.is_watched:
+            mark("end")
         child = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
         if self.deputy:
             result["peak_bytes"] = max(own_bytes(own), child << 10 if child > child_before else 0) or None

@@ -7,7 +7,8 @@ use plan::inventory::{Inventory, NumberedLine};
 use plan::rules::Feature;
 
 use exec::Call;
-use exec::RunContext;
+use exec::watch::Watching;
+use exec::{Program, RunContext};
 use results::weigh;
 
 pub trait Runner: Sync {
@@ -52,6 +53,11 @@ pub trait Runner: Sync {
     /// Whether a call asks for [`RunContext::more`] tests, so that another claim needs no new start.
     fn takes_claims_while_running(&self) -> bool {
         false
+    }
+
+    /// In a stage with `reuse`.
+    fn watching(&self, _program: &Program) -> Watching {
+        Watching::EachProcess
     }
 
     /// Runs the tests, records what it learns of them, and gives the runner's status.

@@ -5,7 +5,8 @@
 //! artifacts/ci_runs/<job>/<build>/   packages for boards
 //! cache/, images/, agents/           a directory for each entry
 //! timings/                           histories of times, and records of outcomes
-//! reuse/<name>+<digest>/            the inputs that a stage's tests passed and failed on
+//! reuse/<name>+<digest>/             the inputs that a stage's tests passed and failed on
+//! watching/<host>/                   in a user's own root: the digests of large files, and what tasks have made
 //! jobs/                              the records of a scheduler's jobs
 //! locks/<path>.lease                 who uses what lies at <path>
 //! ended-builds.json                  the builds that `status` need not read again
@@ -31,6 +32,9 @@ pub const JOBS: &str = "jobs";
 const LOCKS: &str = "locks";
 pub const ENDED_BUILDS: &str = "ended-builds.json";
 pub const RETENTION_POLICY: &str = "retention.toml";
+
+/// What a task does with these, through our own programs, is none of its inputs.
+pub const UNWATCHED: [&str; 4] = [CACHE, IMAGES, JOBS, LOCKS];
 
 /// Where a build's directory keeps its own locks and leases.
 pub const LOCKS_IN_A_BUILD: &str = ".locks";
@@ -139,6 +143,10 @@ pub fn build_dir(job: &str, build: &str) -> PathBuf {
 pub fn passes_dir(history: &str, platform: &str, stage: &str) -> PathBuf {
     let digest = common::digest::of([history, platform, stage].join("\0").as_bytes());
     Path::new(REUSE).join(format!("{:.60}.{stage:.60}+{digest:.16}", names::component(history)))
+}
+
+pub fn watching_dir(host: &str) -> PathBuf {
+    Path::new("watching").join(names::component(host))
 }
 
 /// The lock of what lies at `path`. Both are paths from the root.

@@ -17,3 +17,4 @@ pub mod readers;
 pub mod remove;
 pub mod signal;
 mod temp_name;
+pub mod watch;

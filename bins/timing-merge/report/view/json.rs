@@ -23,6 +23,7 @@ pub struct Json<'a> {
     flaky_tests: &'a [Mention],
     missing_tests: &'a [Mention],
     reused_tests: &'a [Reused],
+    not_reused: Vec<NotReusedIn<'a>>,
     failed_audits: &'a [Mention],
     mended_tests: &'a [Mention],
     newly_skipped_tests: &'a [Mention],
@@ -50,6 +51,7 @@ pub fn json(summary: &Summary) -> Json<'_> {
         flaky_tests: &summary.flaky,
         missing_tests: &summary.missing,
         reused_tests: &summary.reused,
+        not_reused: summary.not_reused.iter().map(|(stage, reason)| NotReusedIn { stage, reason }).collect(),
         failed_audits: &summary.failed_audits,
         mended_tests: &summary.mended,
         newly_skipped_tests: &summary.newly_skipped,
@@ -57,4 +59,11 @@ pub fn json(summary: &Summary) -> Json<'_> {
         unplanned: &summary.unlisted,
         peaks: &summary.peaks,
     }
+}
+
+#[derive(Serialize)]
+struct NotReusedIn<'a> {
+    stage: &'a str,
+    #[serde(flatten)]
+    reason: &'a results::journal::NotReused,
 }

@@ -124,7 +124,7 @@ pub fn blocks(summary: &Summary, limits: Limits) -> Vec<Block> {
     page.verdict();
     page.failures();
     let audits = summary.failed_audits.iter().collect();
-    page.mentions("Failed audits: an undeclared input, or a flaky test", ["shard", "on the same inputs"], audits);
+    page.mentions("Failed audits: a flaky test, or an input that is ignored", ["shard", "on the same inputs"], audits);
     page.mentions("Flaky: failed, then passed", ["shard", "first failure"], summary.flaky.iter().collect());
     page.missing();
     page.mentions("Mended: failed before this build", ["shard", "before"], summary.mended.iter().collect());
@@ -288,6 +288,16 @@ impl Page<'_> {
             let row = |it: &Reused| vec![text(&it.id), text(&it.stage), text(&it.build)];
             self.table(vec!["test", "stage", "passed in"], reused.iter().take(most).map(row).collect());
             self.say_left_out(reused.len(), most, "test");
+        }
+        if !self.summary.not_reused.is_empty() {
+            self.blocks.push(Block::Heading("Not reused".to_owned()));
+        }
+        for (stage, reason) in self.summary.not_reused.iter().take(most) {
+            let (tasks, why) = (count(reason.tasks, "task"), clipped(&reason.why, LONGEST));
+            let what = if reason.is_unseen { "cannot be recorded" } else { "had to run" };
+            let remedy =
+                reason.remedy.as_ref().map(|key| format!(" If that is harmless, add {}", clipped(key, LONGEST)));
+            self.say(&format!("{stage}: {tasks} {what}: {why}.{}", remedy.unwrap_or_default()));
         }
     }
 

@@ -35,6 +35,7 @@ pub fn main() -> Option<ExitCode> {
     let mut words = std::env::args_os();
     let program = PathBuf::from(words.next()?);
     program.ends_with(NAME).then_some(())?;
+    sys::watch::mark("deputy", "");
     let pid = words.next()?;
     let worker = pid.to_str().and_then(|pid| Neighbour::of(pid.parse().ok()?));
     let served = worker.ok_or(io::ErrorKind::NotFound.into()).and_then(|worker| match words.next() {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use common::{Exit, Result};
+use common::Exit;
 use plan::Planned;
 use results::journal::{Finished, JournalEntry};
 use serde_json::{Map, Value};
@@ -21,8 +21,10 @@ pub trait CrewHandler {
         1
     }
 
-    /// What the task `number` gets besides the variables that all tasks do.
-    fn variables(&self, number: usize, first: &Planned) -> Result<Vec<(&'static str, String)>>;
+    /// What a task gets besides the variables that all tasks do.
+    fn variables(&self, _first: &Planned) -> Vec<(&'static str, String)> {
+        Vec::new()
+    }
 
     /// A result for each of a task's `tests`.
     fn results(&self, tests: &[&Planned], answer: Answer) -> Vec<Finished>;
@@ -37,7 +39,6 @@ pub trait CrewHandler {
 pub struct Answer<'d> {
     /// With its peak, and failed if it has broken a limit or a pattern.
     pub result: Finished,
-    pub number: usize,
     /// What it printed, if the worker kept that, and the file that it is in.
     pub output: Option<(Captured, &'d Path)>,
     pub has_overrun: bool,

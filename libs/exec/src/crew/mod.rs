@@ -7,6 +7,7 @@
 //! .bell, .bell-N wake the reader of either at once, if it is on the same machine
 //! deputy         our own program. Each worker starts it beside itself, to do what takes seeing its processes
 //! .stop          the run must stop
+//! watch.json     the workers are watched, and tell the watcher of their tasks. With `check.json` they start it too
 //! ```
 //!
 //! The workers' side is `protocol.py` in the runners' library.
@@ -32,6 +33,7 @@ use self::roster::Roster;
 use crate::context::{Call, RunContext};
 use crate::exchange::Tail;
 use crate::process::halt;
+use crate::watch::Watch;
 
 const PAUSE: Duration = Duration::from_millis(50);
 
@@ -54,7 +56,7 @@ pub fn pass_variables(dir: &Path, run_variables: &[(&'static str, std::ffi::OsSt
     let mut ours: BTreeMap<_, _> =
         text.filter(|(name, _)| name.starts_with("SHARDYARD_") && name != sys::process::MARKS).collect();
     // Nothing reads the run's own file, and a container may lack its directory.
-    ours.entry(reuse::listed::VARIABLE.to_owned()).and_modify(|path| *path = "/dev/null".to_owned());
+    ours.entry(crate::watch::DEPS.to_owned()).and_modify(|path| *path = "/dev/null".to_owned());
     let path = dir.join("variables.json");
     fs::write(&path, serde_json::json!(ours).to_string()).on("write", &path)
 }
@@ -66,8 +68,15 @@ impl Crew<'_> {
     }
 
     /// Runs the call's tests, and claims more while there are any.
-    pub fn run<'a>(&self, launcher: Spec, call: Call<'a, '_>, run: &mut dyn RunContext<'a>) -> Result<Ending> {
-        let ending = self.keep_workers_busy(launcher, call, run);
+    pub fn run<'a>(
+        &self,
+        launcher: Spec,
+        mut watch: Option<Watch<'a>>,
+        call: Call<'a, '_>,
+        run: &mut dyn RunContext<'a>,
+    ) -> Result<Ending> {
+        let ending = self.keep_workers_busy(launcher, watch.as_mut(), call, run);
+        watch.map(|watch| watch.end(run));
         let names = sys::dir::list(self.dir).unwrap_or_default();
         for name in names.iter().filter(|name| messages::is_ours(&name.to_string_lossy())) {
             let _ = fs::remove_file(self.dir.join(name));
@@ -78,11 +87,12 @@ impl Crew<'_> {
     fn keep_workers_busy<'a>(
         &self,
         launcher: Spec,
+        watch: Option<&mut Watch<'a>>,
         call: Call<'a, '_>,
         run: &mut dyn RunContext<'a>,
     ) -> Result<Ending> {
         let cut_into_units = |tests: &[&'a Planned]| self.handler.units(tests);
-        let mut roster = Roster::new(self, call, &cut_into_units, run)?;
+        let mut roster = Roster::new(self, watch, call, &cut_into_units, run)?;
         let program = launcher.program().to_owned();
         let mut child = launcher.spawn().map_err(|why| Error::spawn(program, why))?;
         let (mut events, mut bell) = (Tail::new(self.events()), None);

@@ -1,6 +1,6 @@
 //! Which worker has which task: it takes in the crew's events, and gives out its orders.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fs::{self, OpenOptions};
 use std::io::Write;
 
@@ -17,6 +17,7 @@ use crate::dispatcher::{Cut, Dispatcher};
 use crate::limits::Limits;
 use crate::patterns::Patterns;
 use crate::pool;
+use crate::watch::Watch;
 
 /// A lone worker gets so many units at once, since no other could take them sooner.
 const MOST_AHEAD: usize = 1000;
@@ -30,6 +31,9 @@ struct Given<'a> {
 
 pub struct Roster<'a, 'c> {
     crew: &'c Crew<'c>,
+    watch: Option<&'c mut Watch<'a>>,
+    /// Those of the call's first tests that are reused, once that is known.
+    reused: Option<HashSet<&'a str>>,
     call: Call<'a, 'c>,
     dispatcher: Dispatcher<'a, 'c>,
     patterns: Patterns,
@@ -50,9 +54,17 @@ pub struct Roster<'a, 'c> {
 }
 
 impl<'a, 'c> Roster<'a, 'c> {
-    pub fn new(crew: &'c Crew, call: Call<'a, 'c>, cut: Cut<'a, 'c>, run: &dyn RunContext<'a>) -> Result<Self> {
+    pub fn new(
+        crew: &'c Crew,
+        watch: Option<&'c mut Watch<'a>>,
+        call: Call<'a, 'c>,
+        cut: Cut<'a, 'c>,
+        run: &dyn RunContext<'a>,
+    ) -> Result<Self> {
         Ok(Self {
             crew,
+            watch,
+            reused: None,
             call,
             dispatcher: Dispatcher::new(call.stage, call.tests, crew.workers, cut, run),
             patterns: Patterns::of(&call.stage.recipe.rules)?,
@@ -79,6 +91,15 @@ impl<'a, 'c> Roster<'a, 'c> {
     }
 
     pub fn take_in(&mut self, lines: &[u8], run: &mut dyn RunContext<'a>) {
+        if let Some(watch) = self.watch.as_mut().filter(|_| !lines.is_empty()) {
+            watch.take_in(run);
+            self.has_had_enough |= watch.is_hindered();
+            if self.reused.is_none() && run.reuse().is_some_and(|reuse| reuse.can_check()) {
+                let left: HashSet<&str> = run.without_reusable(self.call.tests).iter().map(|test| &*test.id).collect();
+                self.reused =
+                    Some(self.call.tests.iter().map(|test| &*test.id).filter(|id| !left.contains(id)).collect());
+            }
+        }
         let mut entries = Vec::new();
         for line in lines.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()) {
             match serde_json::from_slice(line) {
@@ -161,7 +182,7 @@ impl<'a, 'c> Roster<'a, 'c> {
             result.doubt = is_abandoned.then_some(Doubt::OtherCauses);
         }
         let output = output.and_then(|it| Some((it.ok()?, &*path)));
-        let answer = Answer { result, number: given.number, output, has_overrun, more };
+        let answer = Answer { result, output, has_overrun, more };
         let results = self.crew.handler.results(&given.tests, answer);
         if has_output {
             let _ = fs::remove_file(&path);
@@ -177,10 +198,11 @@ impl<'a, 'c> Roster<'a, 'c> {
             while !self.has_had_enough
                 && (self.may_claim || self.dispatcher.has_waiting())
                 && (orders.is_empty() || self.may_give_ahead(orders.len()))
-                && let Some(unit) = self.dispatcher.next(worker, &idle, run)?
+                && let Some(mut unit) = self.dispatcher.next(worker, &idle, run)?
             {
-                orders.push(self.order(worker, &unit, run)?);
-                if self.crew.workers == 1 {
+                unit.retain(|test| !self.reused.as_ref().is_some_and(|reused| reused.contains(&*test.id)));
+                orders.extend((!unit.is_empty()).then(|| self.order(worker, &unit, run)).transpose()?);
+                if self.crew.workers == 1 || unit.is_empty() {
                     self.dispatcher.release(worker);
                 }
             }
@@ -204,7 +226,7 @@ impl<'a, 'c> Roster<'a, 'c> {
         self.crew.workers == 1 && given < MOST_AHEAD && self.dispatcher.has_waiting()
     }
 
-    fn order(&mut self, worker: usize, mut unit: &[&'a Planned], run: &dyn RunContext<'a>) -> Result<String> {
+    fn order(&mut self, worker: usize, mut unit: &[&'a Planned], run: &mut dyn RunContext<'a>) -> Result<String> {
         let (mut tasks, handler) = (Vec::new(), self.crew.handler);
         while !unit.is_empty() {
             let tests;
@@ -218,7 +240,8 @@ impl<'a, 'c> Roster<'a, 'c> {
                 return Err(Error::unavailable(message)
                     .hint("use the static programs, and let that place run files of the working directory"));
             }
-            let variables = pool::task_variables(first, worker).into_iter().chain(handler.variables(number, first)?);
+            let variables = pool::task_variables(first, worker).into_iter().chain(handler.variables(first));
+            self.watch.iter_mut().for_each(|watch| watch.assign(Some(number), tests, run));
             tasks.push(Task {
                 id: &first.id,
                 number,

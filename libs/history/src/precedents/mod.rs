@@ -115,16 +115,18 @@ impl<'a> Precedents<'a> {
 
     /// Where a test that passes in this build was failing, if it was. A flaky test's pass mends nothing.
     pub fn where_failing(&self, id: &str) -> Option<&'static str> {
+        self.where_failed_last(id)
+            .filter(|_| self.on_trunk(id).is_none_or(|test| test.standing().state != State::Flaky))
+    }
+
+    /// Where the test's newest run failed, if it did: on the build's own branch, or on the trunk.
+    pub fn where_failed_last(&self, id: &str) -> Option<&'static str> {
         let is_failure = |(_, _, mark): (_, _, Mark)| mark.outcome == Outcome::Failed;
-        let on_trunk = self.on_trunk(id);
-        let place = match self.on_branch(id).next().is_some_and(is_failure) {
-            true => "failed on this branch",
-            false if on_trunk.and_then(|test| newest_first(test).next()).is_some_and(is_failure) => {
-                "failed on the trunk"
-            }
-            false => return None,
-        };
-        on_trunk.is_none_or(|test| test.standing().state != State::Flaky).then_some(place)
+        let on_trunk = || self.on_trunk(id).and_then(|test| newest_first(test).next());
+        match self.on_branch(id).next().is_some_and(is_failure) {
+            true => Some("failed on this branch"),
+            false => on_trunk().is_some_and(is_failure).then_some("failed on the trunk"),
+        }
     }
 
     pub fn runs_on_trunk(&self, id: &str) -> bool {

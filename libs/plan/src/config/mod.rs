@@ -13,6 +13,7 @@ pub use common::distinct;
 use common::names::{self, Name, choose};
 use common::{Error, Result};
 pub use identity::Identity;
+pub use needs::all_needs;
 pub use read::{KEYS, STAGE_KEYS, parse};
 use serde::{Deserialize, Serialize};
 
@@ -306,6 +307,10 @@ pub(crate) fn name(text: &str) -> Name {
 }
 
 impl Config {
+    pub fn has_reuse(&self) -> bool {
+        self.stages.iter().any(|stage| stage.recipe.reuse.is_some())
+    }
+
     /// Gives a configuration with no stages its one: `tests`, or one named after each of `platforms`.
     pub fn ensure_stage(&mut self, platforms: &[Name]) {
         if self.stages.is_empty() {

@@ -1,5 +1,7 @@
 //! What the stages of a configuration have to do with each other.
 
+use std::collections::{BTreeSet, HashMap};
+
 use common::names::{Name, suggest};
 use common::toml_reader::Problems;
 
@@ -56,4 +58,15 @@ fn check(stages: &[StageConfig], problems: &Problems) {
         }
         path.push(next);
     }
+}
+
+/// The stages that `recipe` comes after: its needs, and theirs among `all`.
+pub fn all_needs<'a>(recipe: &'a Recipe, all: impl Iterator<Item = &'a Recipe>) -> BTreeSet<String> {
+    let by_name: HashMap<&str, &Recipe> = all.map(|it| (&*it.name, it)).collect();
+    let (mut needs, mut waiting) = (BTreeSet::new(), vec![recipe]);
+    while let Some(next) = waiting.pop() {
+        let new = next.needs.iter().filter(|need| needs.insert(need.to_string()));
+        waiting.extend(new.filter_map(|need| by_name.get(&**need)));
+    }
+    needs
 }

@@ -69,6 +69,7 @@ pub const STAGE_KEYS: &[&str] = &[
     "input_commands",
     "input_env",
     "audit",
+    "ignore",
 ];
 /// These choose or run tests, so a step cannot have them.
 const TEST_KEYS: &[&str] = &[
@@ -89,6 +90,7 @@ const TEST_KEYS: &[&str] = &[
     "input_commands",
     "input_env",
     "audit",
+    "ignore",
 ];
 const MOST_STAGES: usize = 1_000;
 /// For a tag filter or a pattern, which a message may have to show whole.
@@ -256,8 +258,17 @@ fn read_reuse(table: &Fields) -> Option<ReuseRules> {
         input_commands: table.list("input_commands"),
         input_env: table.read("input_env", variable_names).unwrap_or_default(),
         audit: table.read("audit", share).unwrap_or(DEFAULT_AUDIT),
+        ignore: table.read("ignore", |value| ignore(value, table.problems)).unwrap_or_default(),
     };
     table.flag("reuse").then_some(rules)
+}
+
+fn ignore(value: &Value, problems: &Problems) -> Result<rules::Ignore, String> {
+    const FORM: &str = r#"a table, like { paths = ["~/.tool/**"], hosts = ["licences.example"], env = ["DISPLAY"] }"#;
+    let table = value.get_ref().as_table().ok_or_else(|| toml_reader::expected(FORM, value))?;
+    let table = Fields::new(table, &["paths", "hosts", "env"], (&[], ""), problems);
+    let [paths, env] = ["paths", "env"].map(|key| table.read(key, patterns).unwrap_or_default());
+    Ok(rules::Ignore { paths, hosts: table.list("hosts"), env })
 }
 
 fn variable_names(value: &Value) -> Result<Vec<String>, String> {

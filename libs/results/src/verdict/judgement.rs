@@ -18,7 +18,7 @@ pub struct Verdict<'a> {
     pub platforms: Vec<PlatformVerdict<'a>>,
     /// In the configuration's order.
     pub shards: Vec<ShardVerdict<'a>>,
-    /// The stages whose reused tests count as passed. These are in no shard.
+    /// The stages of plans of version 2 whose reused tests count as passed. These are in no shard.
     pub reusing: Vec<(&'a plan::Plan, &'a plan::Stage)>,
     /// Those in force.
     pub cancellations: Vec<&'a Cancellation>,

@@ -141,7 +141,7 @@ impl<'a> ShardTally<'a> {
             test.excuse = tries.excuse();
         } else if self.failed_tries.contains_key(&*finished.id)
             && test.state == State::Failed
-            && reuse::is_audited(self.stage, &finished.id)
+            && reuse::audited_from(self.stage, finished).is_some()
         {
             // As `reuse::state_after` says. A later round does clear it.
             return;
@@ -274,9 +274,12 @@ pub(super) fn of_stage<'a>(
 
 /// Also those of runs that were replaced, so that running a shard again hides none.
 fn failed_audits<'a>(stage: &Stage, runs: &[&'a Recorded]) -> HashSet<&'a str> {
-    let runs = runs.iter().filter(|_| !stage.reuse.audited.is_empty());
+    let runs = runs.iter().filter(|_| stage.recipe.reuse.is_some());
     let tries = runs.flat_map(|it| &it.entries).filter_map(JournalEntry::finished);
-    tries.filter(|it| it.outcome == Outcome::Failed && reuse::is_audited(stage, &it.id)).map(|it| &*it.id).collect()
+    tries
+        .filter(|it| it.outcome == Outcome::Failed && reuse::audited_from(stage, it).is_some())
+        .map(|it| &*it.id)
+        .collect()
 }
 
 /// A session's results count only for the units that the log says it kept, so one that woke up late changes nothing.

@@ -1,4 +1,4 @@
-//! The inputs that tests have passed and failed on, and whether a pass still holds.
+//! The inputs that tasks have passed and failed on, and whether a pass still holds. Pure.
 
 mod lookup;
 mod record;
@@ -7,7 +7,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-pub use lookup::{Lookup, Standing};
-pub use record::{Record, Trial};
-pub use subject::{Subject, settings_of};
-pub use table::{Input, SetId, Table};
+pub use lookup::{Question, Standing, standings};
+pub use record::{Record, Trial, Unrecorded};
+pub use subject::{Subject, keys_of};
+pub use table::{Copied, InputId, SetId, Table};

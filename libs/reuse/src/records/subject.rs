@@ -7,7 +7,8 @@ use plan::Planned;
 use plan::config::{self, Recipe};
 use plan::inventory::Test;
 
-use super::table::Input;
+use crate::input::{Input, digest_of};
+use crate::machine::Places;
 
 /// A test, as far as reuse is concerned.
 #[derive(Clone, Debug, Default)]
@@ -15,10 +16,10 @@ pub struct Subject<'a> {
     pub id: &'a str,
     /// Patterns.
     pub inputs: &'a [String],
-    pub known_inputs: &'a [String],
+    pub is_watched: bool,
     seed: Option<u32>,
     timeout_seconds: Option<f64>,
-    definition: Option<&'a str>,
+    pub definition: Option<String>,
     setup: Option<&'a str>,
     /// Its group's name, and then a digest of the members' ids.
     group: Option<String>,
@@ -31,10 +32,10 @@ impl<'a> Subject<'a> {
             Self {
                 id: &test.id,
                 inputs: &traits.inputs,
-                known_inputs: &traits.known_inputs,
+                is_watched: !traits.is_unwatched,
                 seed: traits.seed,
                 timeout_seconds: traits.timeout_seconds,
-                definition: traits.definition.as_deref(),
+                definition: traits.definition.clone(),
                 setup: test.setup(&stage.setups),
                 group: traits.group.clone(),
             }
@@ -46,10 +47,10 @@ impl<'a> Subject<'a> {
         let subject = |test: &'a Planned| Self {
             id: &test.id,
             inputs: &test.depends().inputs,
-            known_inputs: &test.depends().known_inputs,
+            is_watched: !test.depends().is_unwatched,
             seed: test.seed,
             timeout_seconds: test.timeout_seconds,
-            definition: test.depends().definition.as_deref(),
+            definition: test.depends().definition.clone(),
             setup: test.setup.as_deref(),
             group: test.group.as_deref().map(str::to_owned),
         };
@@ -60,10 +61,15 @@ impl<'a> Subject<'a> {
         given([
             ("its seed", self.seed.map(|seed| seed.to_string())),
             ("its timeout", self.timeout_seconds.map(|seconds| seconds.to_string())),
-            ("its definition", self.definition.map(str::to_owned)),
+            ("its definition", self.definition.clone()),
             ("its setup", self.setup.map(str::to_owned)),
             ("its group", self.group.clone()),
         ])
+    }
+
+    /// Of an [`crate::input::Kind::Task`].
+    pub fn state(&self) -> String {
+        digest_of([format!("{:?} {:?}", self.seed, self.setup)])
     }
 }
 
@@ -87,17 +93,19 @@ fn with_groups(mut subjects: Vec<Subject>) -> Vec<Subject> {
     subjects
 }
 
-/// What a stage's keys say. `command` was given after `--`, and `place` is the working directory, which never counts.
-pub fn settings_of(recipe: &Recipe, command: Option<&str>, place: &str) -> impl Iterator<Item = Input> {
+/// What a stage's keys say.
+pub fn keys_of(recipe: &Recipe, places: &Places) -> impl Iterator<Item = Input> {
     let (source, rules) = (&recipe.source, &recipe.rules);
-    let portable = |text: &str| if place.len() > 1 { text.replace(place, "\0") } else { text.to_owned() };
+    let portable = |text: &str| places.text_without_places(text);
     let list = |items: &[String]| (!items.is_empty()).then(|| items.join("\0\0"));
     given([
         // It goes up whenever a run that used to pass could now fail, so that no such pass is reused.
-        ("how it is judged", Some(2.to_string())),
+        ("how it is judged", Some(3.to_string())),
+        ("the working directory", Some(places.way_from_the_top())),
         ("`runner`", source.runner.clone()),
         ("`targets`", list(&source.targets).as_deref().map(portable)),
-        ("the command", command.or(source.command.as_deref()).map(portable)),
+        ("the command", source.command.as_deref().map(portable)),
+        ("`ignore`", recipe.reuse.as_ref().map(|rules| format!("{:?}", rules.ignore))),
         ("`test_timeout`", rules.timeout_seconds.map(|seconds| seconds.to_string())),
         ("`silence_timeout`", rules.silence_seconds.map(|seconds| seconds.to_string())),
         ("`timeout`", recipe.timeout_seconds.map(|seconds| seconds.to_string())),

@@ -6,8 +6,9 @@ mod listing;
 mod resources;
 mod selection;
 mod transcript;
+mod watching;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
@@ -21,7 +22,6 @@ use plan::inventory::{Inventory, Test, Traits};
 use plan::rules::Feature;
 use results::journal::{Finished, JournalEntry};
 
-use self::definition::Definition;
 use self::selection::{LIST_NAMES, Selection, as_words};
 use self::transcript::Transcript;
 use crate::runner::Runner;
@@ -33,7 +33,7 @@ use exec::patterns::Patterns;
 use exec::process::supervise;
 use exec::program::{self, Program};
 use exec::relay::{Relay, lock};
-use reuse::listed::{self, DepsFile, Paths};
+use exec::watch::{Watch, Watching};
 
 const PROGRAM: &[&str] = &["ctest"];
 /// ctest looks through all its waiting tests each time that one ends.
@@ -54,7 +54,7 @@ impl Runner for Ctest {
     }
 
     fn collector(&self) -> Option<fn(&Source, &Config) -> Result<Inventory>> {
-        Some(|source, config| collect(source, listed::are_wanted(config)))
+        Some(|source, config| collect(source, config.has_reuse()))
     }
 
     fn honours(&self) -> &'static [Feature] {
@@ -73,9 +73,13 @@ impl Runner for Ctest {
         calls
     }
 
+    fn watching(&self, _: &Program) -> Watching {
+        Watching::WholeCallsOnceDefined
+    }
+
     /// ctest takes one timeout for all, so it starts once for each that the inventory has.
     fn run<'a>(&self, call: Call<'a, '_>, run: &mut dyn RunContext<'a>) -> Result<Exit> {
-        let mut by_timeout = call.tests.to_vec();
+        let mut by_timeout = without_reusable(call, run)?;
         by_timeout.sort_by_key(|test| test.timeout_seconds.map(f64::to_bits));
         start_in_turn(call, by_timeout.chunk_by(|a, b| a.timeout_seconds == b.timeout_seconds), run)
     }
@@ -105,32 +109,35 @@ fn words(source: &Source, own: &[&str]) -> Result<Vec<OsString>> {
     Ok(dir.chain(own.iter().copied()).map(OsString::from).collect())
 }
 
-fn collect(source: &Source, wants_inputs: bool) -> Result<Inventory> {
+fn collect(source: &Source, has_reuse: bool) -> Result<Inventory> {
     let (program, exchange) = (Program::of_source(source, PROGRAM), Exchange::here()?);
     let list = |own| program::listing("ctest's listing", program.with(&words(source, own)?), &exchange, &[]);
     let (names, json) = (list(LIST_NAMES)?, list(DESCRIBE)?);
     let names = listing::names(&names);
     let described = || listing::described(&json).map_err(|why| why.hint(versions(list(&["--version"]))));
     let mut tests = if names.is_empty() { Vec::new() } else { listing::tests(&names, &described()?)? };
-    if wants_inputs && !tests.is_empty() {
+    if has_reuse && !tests.is_empty() {
         let mut definitions = definition::of_all(&json)?;
         for test in &mut tests {
-            let Some(Definition { digest, files }) = definitions.remove(&*test.id) else { continue };
-            *test =
-                Test::new(&test.id, Traits { definition: Some(digest), known_inputs: files, ..test.traits().clone() });
+            *test = Test::new(&test.id, Traits { definition: definitions.remove(&*test.id), ..test.traits().clone() });
         }
     }
     Ok(Inventory { tests, ..Inventory::default() })
 }
 
-/// The files of the test `id`, if this machine defines it as the plan does.
-fn files_of(id: &str, call: Call, definitions: &HashMap<String, Definition>) -> Paths {
-    let planned = call.tests.iter().find(|test| *test.id == *id).and_then(|test| test.depends().definition.as_deref());
-    match (planned, definitions.get(id)) {
-        (Some(planned), Some(here)) if planned == here.digest => Ok(here.files.clone()),
-        (Some(_), _) => Err("its command line or its properties are not those of the plan".to_owned()),
-        (None, _) => Err("the plan lacks its command line; let the runner ctest list the built project".to_owned()),
+/// A test is checked as this machine defines it, which a need or an edit may have changed since the plan.
+fn without_reusable<'a>(call: Call<'a, '_>, run: &mut dyn RunContext<'a>) -> Result<Vec<&'a Planned>> {
+    if run.reuse().is_none() {
+        return Ok(call.tests.to_vec());
     }
+    let (exchange, paths) = (Exchange::here()?, run.paths(call.tests)?);
+    let spec = run.with_run_environment(call.program.with(&words(&call.stage.recipe.source, DESCRIBE)?), &paths);
+    let mut definitions =
+        definition::of_all(&program::listing("ctest's listing", spec, &exchange, &[])?).unwrap_or_default();
+    if let Some(reuse) = run.reuse() {
+        call.tests.iter().for_each(|test| reuse.define(&test.id, definitions.remove(&*test.id)));
+    }
+    Ok(run.without_reusable(call.tests))
 }
 
 fn start_in_turn<'a: 'c, 'c>(
@@ -188,31 +195,26 @@ fn start<'a>(call: Call<'a, '_>, run: &mut dyn RunContext<'a>) -> Result<Exit> {
         return Ok(Exit::Code(TESTS_FAILED));
     }
 
-    let (mut deps_file, mut definitions) = (None, HashMap::new());
-    if recipe.reuse.is_some() {
-        definitions = definition::of_all(&ask(run, &as_words(DESCRIBE))?)?;
-        deps_file = Some(DepsFile::create(exchange.dir(), 1, given.len() > 1)?);
-    }
-
     let workers = call.workers().to_string();
     let timeout = recipe.rules.timeout_of(call.tests[0]).map(|seconds| seconds.to_string());
     let mut own = vec!["--verbose", "--parallel", &workers];
     own.extend(timeout.iter().flat_map(|seconds| ["--timeout", seconds]));
     let mut words = words(&recipe.source, &own)?;
     words.extend(selecting);
-    let spec = run.with_run_environment(call.program.with(&words), &paths).stdin(Stdio::null());
+    let mut watch = watching::begin(&described, &exchange, call, run)?;
+    let spec =
+        Watch::around(watch.as_ref(), run.with_run_environment(call.program.with(&words), &paths)).stdin(Stdio::null());
     let spec = locks.iter().fold(spec, |spec, held| held.guard(spec));
     let spec = spec.env_remove("CTEST_OUTPUT_ON_FAILURE").env_remove("CLICOLOR_FORCE");
-    let spec = spec.envs(deps_file.iter().map(|file| (listed::VARIABLE, &file.path)));
 
     let transcript = Arc::new(Mutex::new(Transcript::new(&given, names, Patterns::of(&recipe.rules)?)));
     let reader = transcript.clone();
     let (spec, relay) = Relay::follow(spec, move |line| lock(&reader).line(line))?;
     let mut record = |run: &mut dyn RunContext<'a>| {
-        let mut entries = lock(&transcript).take_entries();
+        let entries = lock(&transcript).take_entries();
+        watch.iter_mut().for_each(|watch| watch.take_in(run));
         // A test that was stopped with the run has not failed.
         if !run.is_stopped() {
-            deps_file.iter_mut().for_each(|file| file.hold_passes(&mut entries));
             follower::record(entries, run);
         }
         Ok(())
@@ -220,6 +222,7 @@ fn start<'a>(call: Call<'a, '_>, run: &mut dyn RunContext<'a>) -> Result<Exit> {
     let exit = supervise(run, spec, Duration::from_millis(100), &mut record)?;
     relay.finish(|| run.is_stopped() || sys::signal::received().is_some());
     record(run)?;
+    watch.map(|watch| watch.end(run));
     let transcript = lock(&transcript);
     let count = transcript.unanswered();
     // After a failure, `--stop-on-failure` leaves tests without a word too.
@@ -227,10 +230,6 @@ fn start<'a>(call: Call<'a, '_>, run: &mut dyn RunContext<'a>) -> Result<Exit> {
         let said = transcript.unknown_line().map_or("nothing that we know".to_owned(), |line| format!("{line:?}"));
         let versions = versions(ask(run, &as_words(&["--version"])));
         log::error!("no result for {count} of the tests, since ctest printed {said}: {versions}");
-    }
-    if let Some(mut file) = deps_file {
-        let is_cut_short = run.is_stopped() || !(exit == Exit::Done || exit.code() == TESTS_FAILED);
-        run.record(file.release(is_cut_short, |id| files_of(id, call, &definitions)));
     }
     Ok(exit)
 }

@@ -28,7 +28,6 @@ use exec::limits::Limits;
 use exec::patterns::Patterns;
 use exec::pool::{self, Process, ProcessHandler};
 use exec::program::{Program, listing};
-use reuse::listed::{self, Paths};
 
 /// With no `command` around it, a test program is started by itself.
 const NO_WRAPPER: &[&str] = &["env"];
@@ -47,7 +46,7 @@ impl Runner for Gtest {
     }
 
     fn collector(&self) -> Option<fn(&Source, &Config) -> Result<Inventory>> {
-        Some(|source, config| collect(source, listed::are_wanted(config)))
+        Some(|source, _| collect(source))
     }
 
     fn honours(&self) -> &'static [Feature] {
@@ -115,10 +114,6 @@ impl ProcessHandler for Programs {
         Ok(command(call.program, &words).envs(request.map(|file| (report::VARIABLE, report::request(&file)))))
     }
 
-    fn read_by(&self, _: Call, process: &Process) -> Paths {
-        Ok(vec![naming::parts(process.tests[0].test_id()).0.to_owned()])
-    }
-
     fn follower(&self, process: &Process, patterns: &Patterns) -> Option<Box<dyn Follower>> {
         let program = naming::parts(process.tests[0].test_id()).0;
         let cases = process.tests.iter().map(|test| (&*test.id, naming::parts(test.test_id()).1));
@@ -151,7 +146,7 @@ fn command(wrapper: &Program, words: &[String]) -> Spec {
     spec.envs(SETTINGS).env_remove("GTEST_TOTAL_SHARDS").env_remove("GTEST_SHARD_INDEX")
 }
 
-fn collect(source: &Source, wants_inputs: bool) -> Result<Inventory> {
+fn collect(source: &Source) -> Result<Inventory> {
     const REMEDY: &str = "build the GoogleTest programs, and name them in `targets`";
     if source.targets.is_empty() {
         return Err(Error::bad_input("the runner gtest has no test programs").hint(REMEDY));
@@ -178,13 +173,7 @@ fn collect(source: &Source, wants_inputs: bool) -> Result<Inventory> {
         if cases.is_empty() {
             return Err(Error::bad_input(format!("the test program {program:?} lists no cases")).hint(REMEDY));
         }
-        let known_inputs =
-            Vec::from_iter((wants_inputs && Path::new(program).is_file()).then(|| listed::portable(program)));
-        let traits = Traits {
-            tags: program.rsplit('/').take(1).map(str::to_owned).collect(),
-            known_inputs,
-            ..Traits::default()
-        };
+        let traits = Traits { tags: program.rsplit('/').take(1).map(str::to_owned).collect(), ..Traits::default() };
         let new = cases.iter().map(|case| naming::id(program, case)).filter(|id| ids.insert(id.clone()));
         tests.extend(new.map(|id| Test::new(&id, traits.clone())));
     }

@@ -22,7 +22,7 @@ fn planned(stage: &Stage) -> impl Iterator<Item = &Planned> {
 }
 
 fn test_ids(stage: &Stage) -> impl Iterator<Item = &str> {
-    planned(stage).map(Planned::test_id).chain(stage.reuse.reused.iter().map(|(id, it)| it.test_id(id)))
+    planned(stage).map(Planned::test_id)
 }
 
 /// Adds to the plug-in's `job` where it is to look, when it runs `tests`.

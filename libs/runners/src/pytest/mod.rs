@@ -27,7 +27,7 @@ use exec::RunContext;
 use exec::crew::{self, Crew};
 use exec::exchange::Exchange;
 use exec::program::{Program, as_arguments, listing};
-use reuse::listed;
+use exec::watch::{Watch, Watching};
 
 const PROGRAM: &[&str] = &["pytest"];
 const HASH_SEED: &str = "PYTHONHASHSEED";
@@ -48,7 +48,7 @@ impl Runner for Pytest {
     }
 
     fn collector(&self) -> Option<fn(&Source, &Config) -> Result<Inventory>> {
-        Some(|source, config| collect(source, listed::are_wanted(config)))
+        Some(|source, _| collect(source))
     }
 
     fn read_own_listing<'t>(&self, text: &'t str, file: &str) -> Result<Option<Vec<NumberedLine<'t>>>> {
@@ -61,6 +61,10 @@ impl Runner for Pytest {
 
     fn takes_claims_while_running(&self) -> bool {
         true
+    }
+
+    fn watching(&self, program: &Program) -> Watching {
+        program.watching_of_python()
     }
 
     fn run<'a>(&self, call: Call<'a, '_>, run: &mut dyn RunContext<'a>) -> Result<Exit> {
@@ -126,12 +130,12 @@ fn install(targets: &[String]) -> Result<(Exchange, Vec<OsString>)> {
     Ok((exchange, ours.into_iter().chain(targets.iter().map(OsString::from)).collect()))
 }
 
-fn collect(source: &Source, wants_inputs: bool) -> Result<Inventory> {
+fn collect(source: &Source) -> Result<Inventory> {
     let (exchange, mut args) = install(&source.targets)?;
     // The plug-in resolves this before a test module can change the working directory.
     let list = exchange.path("inventory.jsonl");
     let randomly_seed = usual_randomly_seed();
-    let job = json!({ "inventory": list, "randomly_seed": randomly_seed, "has_reuse": wants_inputs });
+    let job = json!({ "inventory": list, "randomly_seed": randomly_seed });
     exchange.write("shardyard-job.json", job.to_string())?;
     crew::pass_variables(exchange.dir(), &[])?;
     args.insert(0, "-qq".into());
@@ -154,7 +158,7 @@ fn collect(source: &Source, wants_inputs: bool) -> Result<Inventory> {
     Ok(Inventory {
         is_whole: true,
         environment: seeds.into_iter().filter_map(|(name, seed)| Some((name.to_owned(), seed?))).collect(),
-        ..listed::with_portable_paths(inventory::parse(&read(&list)?, "pytest's inventory")?)
+        ..inventory::parse(&read(&list)?, "pytest's inventory")?
     })
 }
 
@@ -178,14 +182,12 @@ fn start<'a>(call: Call<'a, '_>, run: &mut dyn RunContext<'a>) -> Result<Exit> {
     // Where another program listed the tests, the shards must still agree among themselves.
     let hash_seed = stage.environment.get(HASH_SEED).cloned().unwrap_or_else(usual_hash_seed);
     let randomly_seed = stage.environment.get(RANDOMLY_SEED).and_then(|seed| seed.parse().ok());
-    let has_reuse = stage.recipe.reuse.is_some();
     let seeded: BTreeMap<_, _> = tests.iter().filter(|it| it.seed.is_some()).map(|it| (&it.id, it.test_id())).collect();
     let mut job = json!({
         "tests": tests.iter().map(|test| &*test.id).collect::<Vec<_>>(),
         "seeded": seeded,
         "cases": tests.iter().filter_map(|it| Some((&it.id, it.case.as_ref()?))).collect::<BTreeMap<_, _>>(),
         "has_patterns": has_patterns,
-        "has_reuse": has_reuse,
         "waits_for_memory": workers > 1 && run.memory().budget.is_some(),
         "workers": workers,
         "by_file": !stage.collected,
@@ -201,13 +203,13 @@ fn start<'a>(call: Call<'a, '_>, run: &mut dyn RunContext<'a>) -> Result<Exit> {
     let handler = Plugin { stage, dir: exchange.dir(), keeps_groups_together: workers > 1 || !seeded.is_empty() };
     let crew = Crew { dir: exchange.dir(), workers, may_claim: true, handler: &handler };
     // The journal must not hold the plug-in's lines where we have yet to judge them.
-    if !has_patterns && !has_reuse {
+    if !has_patterns && run.reuse().is_none() {
         run.lend_journal(&crew.events())?;
     }
-    let early_deps = std::path::absolute(exchange.path("deps")).on("find", exchange.dir())?;
+    let watch = Watch::of_call(exchange.dir(), call, Vec::new(), run)?;
     let spec = call.program.with(&args).envs(&stage.environment).env(HASH_SEED, &hash_seed);
-    let spec = spec.envs(has_reuse.then_some((listed::VARIABLE, &early_deps)));
-    let exit = crew.run(run.with_run_environment(spec, &paths), call, run)?.exit;
+    let spec = Watch::around(watch.as_ref(), run.with_run_environment(spec, &paths));
+    let exit = crew.run(spec, watch, call, run)?.exit;
     record_deaths_outside_tests(&crew, exit, run);
     // Every module may have skipped itself. A test with no result is noticed all the same.
     Ok(if exit.code() == NO_TESTS { Exit::Done } else { exit })

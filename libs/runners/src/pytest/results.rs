@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::path::Path;
 
-use common::{Result, escape};
+use common::escape;
 use exec::captured::{Captured, read_blocks};
 use exec::crew::{Answer, CrewHandler};
 use exec::patterns::Matcher;
@@ -11,7 +11,6 @@ use plan::{Planned, Stage};
 use reports::cause::Findings;
 use results::Outcome;
 use results::journal::{Finished, JournalEntry};
-use reuse::listed::{self, Inputs, Paths};
 use serde::Deserialize;
 
 /// Those of cocotb 1 and of cocotb 2.
@@ -36,26 +35,6 @@ struct More {
     traceback: String,
     /// The name of the file with all that a failure has said.
     whole: Option<String>,
-    inputs: Option<ToldInputs>,
-}
-
-/// The first two are the contents of files in the form of `$SHARDYARD_DEPS`, with a character for each byte.
-#[derive(Deserialize)]
-struct ToldInputs {
-    listed: Vec<String>,
-    /// By living fixtures that the test did not request. They count, but make no test reusable.
-    listed_nearby: Vec<String>,
-    read: Vec<String>,
-}
-
-impl ToldInputs {
-    fn parsed(self) -> Inputs {
-        let parse_all = |contents: &[String]| -> Paths {
-            let parse = |content: &String| listed::parse(&content.chars().map(|it| it as u8).collect::<Vec<_>>()[..]);
-            Ok(contents.iter().map(parse).collect::<Result<Vec<_>, _>>()?.concat())
-        };
-        Inputs::new(parse_all(&self.listed), parse_all(&self.listed_nearby).map(|nearby| [nearby, self.read].concat()))
-    }
 }
 
 impl CrewHandler for Plugin<'_> {
@@ -63,16 +42,13 @@ impl CrewHandler for Plugin<'_> {
         plan::units_of(tests.iter().copied(), |test| test.group.as_deref().filter(|_| self.keeps_groups_together))
     }
 
-    fn variables(&self, _: usize, first: &Planned) -> Result<Vec<(&'static str, String)>> {
-        Ok(first.seed.iter().flat_map(|seed| COCOTB_SEEDS.map(|name| (name, seed.to_string()))).collect())
+    fn variables(&self, first: &Planned) -> Vec<(&'static str, String)> {
+        first.seed.iter().flat_map(|seed| COCOTB_SEEDS.map(|name| (name, seed.to_string()))).collect()
     }
 
     fn results(&self, _: &[&Planned], answer: Answer) -> Vec<Finished> {
         let Answer { mut result, output, has_overrun, more, .. } = answer;
         let more: More = serde_json::from_value(more.into()).unwrap_or_default();
-        if let Some(inputs) = more.inputs {
-            inputs.parsed().add_to(&mut result);
-        }
         if result.outcome != Outcome::Failed {
             return vec![result];
         }

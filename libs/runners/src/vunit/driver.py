@@ -1,7 +1,7 @@
-"""Runs a project's run.py with VUnit's main step replaced: `driver.py list|inputs|serve|NUMBER RUN_PY [ARGUMENT...]`.
+"""Runs a project's run.py with VUnit's main step replaced: `driver.py list|define|serve|NUMBER RUN_PY [ARGUMENT...]`.
 
 list    writes inventory.jsonl.
-inputs  does so too, with each test's sources.
+define  does so too, with a digest of the names of each test's sources.
 serve   compiles, forks the workers, and runs the project's post_run when they have ended. A worker forks for each task,
         whose results go to NUMBER.result.
 NUMBER  runs the one task in NUMBER.task, for a run.py that must see its seed from its first line.
@@ -24,20 +24,21 @@ import re
 import runpy
 import select
 import sys
-import sysconfig
 import time
 import traceback
 from pathlib import Path
-from typing import Any, Callable, Iterator, NoReturn
+from typing import Any, Callable, Iterable, Iterator, NoReturn
 
 import vunit  # type: ignore
 from vunit import VUnit, ostools
 from vunit.test import report as reports  # type: ignore
 
-from ..protocol import Link, Task, adopt_variables, tell
+from ..protocol import Link, Task, adopt_variables, is_watched, mark, start_again, tell
 
 HERE = Path(__file__).resolve().parent
 adopt_variables(HERE)
+start_again(HERE, os.getcwd(), {})
+IS_WATCHED = is_watched(HERE)
 FIRST_DIRECTORY, FIRST_ENVIRONMENT = os.getcwd(), dict(os.environ)
 MODE, *PROJECT_COMMAND = sys.argv[1:]
 SCRIPT = os.path.abspath(PROJECT_COMMAND[0])
@@ -47,6 +48,8 @@ COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 COVERAGE_SETS = ("_coverage_files", "_coverage_test_dirs")
 # For a file that VUnit compiles: the file that it was preprocessed from, and those that it includes.
 ORIGINS: dict[str, set[str]] = {}
+# The modes that the watcher has been told of, the present one last.
+MODES = ["strict"]
 
 
 def write_json(name: str, value: Any) -> None:
@@ -80,6 +83,9 @@ def share_output_directory(project: Any, clean: bool) -> None:
     """Replaces VUnit's preparation of that directory, which deletes what others' simulations still read."""
     project._printer = vunit.color_printer.NO_COLOR_PRINTER
     vars(project._args).update(list=False, files=False, compile=False, export_json=None)
+    if IS_WATCHED:
+        # VUnit keeps what is there up to date by its sources' content, and those count in its place.
+        mark("ours", project._output_path)
     preprocessed = Path(project._preprocessed_path)
     preprocessed.mkdir(parents=True, exist_ok=True)
     if not hasattr(VUnit, "compile_lock"):
@@ -117,38 +123,55 @@ def note_origins() -> None:
     VUnit._preprocess, verilog.parse = noting_original, noting_includes
 
 
-def input_finder(project: Any) -> Callable[[str | None], list[str]]:
-    """For a testbench's file: run.py, the project's modules that it imported, the file, and all that it depends on."""
-    graph, files = project._project.create_dependency_graph(True), project._project.get_source_files_in_order()
-    modules = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
-    scripts = {SCRIPT, *(os.path.abspath(it) for it in modules if isinstance(it, str))}
-    others = [sysconfig.get_path("stdlib"), *vunit.__path__, project._output_path, HERE]
-    foreign = tuple(os.path.join(spell(it), "") for it in others for spell in (os.path.abspath, os.path.realpath))
+@contextlib.contextmanager
+def in_bulk() -> Iterator[None]:
+    """Meanwhile VUnit reads and compiles all sources. Each counts only for the tests that depend on it."""
+    MODES.append("bulk")
+    if IS_WATCHED:
+        mark("bulk")
+    try:
+        yield
+    finally:
+        MODES.pop()
+        if IS_WATCHED:
+            mark(MODES[-1])
 
-    def is_of_project(path: str) -> bool:
-        return not (path.startswith(foreign) or re.search("/(site|dist)-packages/", path)) and os.path.isfile(path)
+
+def sources_of(project: Any, suites: Iterable[Any]) -> dict[str, list[str]]:
+    """By each simulation's name: its testbench's file, and all that VUnit finds that to depend on."""
+    graph, files = project._project.create_dependency_graph(True), project._project.get_source_files_in_order()
 
     @functools.lru_cache(maxsize=None)
-    def inputs_of(testbench: str | None) -> list[str]:
+    def of_testbench(testbench: str | None) -> list[str]:
         own = {it for it in files if testbench and os.path.abspath(it.name) == os.path.abspath(testbench)}
         names = {os.path.abspath(it.name) for it in (graph.get_dependencies(own) | own if own else files)}
-        paths = scripts.union(names, *(ORIGINS.get(name, ()) for name in names))
-        return sorted(re.sub(f"^{re.escape(FIRST_DIRECTORY)}/", "", path) for path in paths if is_of_project(path))
+        return sorted(names.union(*(ORIGINS.get(name, ()) for name in names)))
 
-    return inputs_of
+    def of_suite(suite: Any) -> list[str]:
+        # A VHDL configuration may bind any file.
+        configuration = getattr(suite, "_test_case", suite)._configuration
+        return of_testbench(None if getattr(configuration, "vhdl_configuration_name", None) else suite.file_name)
+
+    return {suite.name: of_suite(suite) for suite in suites}
+
+
+def definition_of(sources: list[str]) -> str:
+    """An edit to any file may make it one of a test's sources. A path outside may differ between machines."""
+    names = (os.path.relpath(it) if it.startswith(f"{FIRST_DIRECTORY}/") else os.path.basename(it) for it in sources)
+    return hashlib.sha256(os.fsencode("\0".join(sorted(names)))).hexdigest()[:32]
 
 
 def write_inventory(project: Any) -> None:
-    inputs_of = input_finder(project) if MODE == "inputs" else lambda _: []
+    suites = list(project._create_tests(None))
+    sources = sources_of(project, suites) if MODE == "define" else {}
     with open(HERE / "inventory.jsonl", "w", encoding="utf-8") as inventory:
-        for suite in project._create_tests(None):
+        for suite in suites:
             configuration = getattr(suite, "_test_case", suite)._configuration
             group = None if hasattr(suite, "_test_case") else suite.name
-            # A VHDL configuration may bind any file.
-            paths = inputs_of(None if getattr(configuration, "vhdl_configuration_name", None) else suite.file_name)
+            definition = definition_of(sources[suite.name]) if sources else None
             for name, test in suite.test_information.items():
                 tags = sorted({it[1:] for it in (*test.attribute_names, *configuration.attributes) if it[:1] == "."})
-                print(json.dumps({"id": name, "tags": tags, "group": group, "known_inputs": paths}), file=inventory)
+                print(json.dumps({"id": name, "tags": tags, "group": group, "definition": definition}), file=inventory)
 
 
 class Output(io.TextIOWrapper):
@@ -175,13 +198,15 @@ def claim_test_directory(parent: Path, suite_name: str, seed: str | None) -> Pat
     return path
 
 
-def simulate(project: Any, simulator: Any, suites: dict[str, Any], number: str) -> None:
+def simulate(project: Any, simulator: Any, suites: dict[str, Any], sources: dict[str, list[str]], number: str) -> None:
     """Runs one task. A test that VUnit does not have gets no status."""
     task = read_json(f"{number}.task")
     seed, names = task["variables"].get("SHARDYARD_SEED"), set(task["tests"])
     result: dict[str, Any] = {"statuses": {}}
     suite = next((suites[name] for name in task["tests"] if name in suites), None)
     if suite:
+        for path in sources.get(suite.name, ()):
+            mark("reads", path)
         suite.keep_matches(lambda name, attribute_names: name in names)
         log = claim_test_directory(Path(project._output_path, "test_output"), suite.name, seed) / "output.txt"
         sys.stdout = sys.stderr = Output(log.open("wb"))
@@ -278,20 +303,25 @@ def replacement_main(project: Any, post_run: Callable[..., None] | None) -> bool
     if VUnit.compile_lock.closed:
         print("run.py calls VUnit's main() twice: give each project a run.py and a stage of its own", flush=True)
         os._exit(1)
-    if MODE in ("list", "inputs"):
+    if MODE in ("list", "define"):
         write_inventory(project)
         VUnit.compile_lock.close()
         return True
     if MODE != "serve":
         project._args.seed = f"{int(os.environ['SHARDYARD_SEED']):016x}"
-    simulator = project._create_simulator_if()
-    suites = {name: suite for suite in project._create_tests(simulator) for name in suite.test_names}
-    project._compile(simulator)
+    with in_bulk():
+        simulator = project._create_simulator_if()
+        suites = {name: suite for suite in project._create_tests(simulator) for name in suite.test_names}
+        project._compile(simulator)
+        sources = sources_of(project, suites.values()) if IS_WATCHED else {}
+    if IS_WATCHED:
+        for path in {path for name in read_json("guards.json") if name in suites for path in sources[suites[name].name]}:
+            mark("apart", path)
     sys.stdout.flush()
     VUnit.compile_lock.close()
     if MODE != "serve":
-        exit_after(lambda: simulate(project, simulator, suites, MODE))
-    serve(lambda number: simulate(project, simulator, suites, number))
+        exit_after(lambda: simulate(project, simulator, suites, sources, MODE))
+    serve(lambda number: simulate(project, simulator, suites, sources, number))
     if post_run:
         post_run(results=results_of(project, simulator))
     return True
@@ -306,6 +336,11 @@ with noting_misfit():
     parameters(VUnit._create_output_path, "self clean")
     parameters(VUnit._main_run, "self post_run")
     VUnit._create_output_path, VUnit._main_run = share_output_directory, replacement_main
-    if MODE == "inputs":
+    if MODE == "define" or IS_WATCHED:
         note_origins()
+    if IS_WATCHED:
+        mark("strict")
+        library = vunit.ui.library.Library
+        library.add_source_files = in_bulk()(library.add_source_files)
+        library.add_source_file = in_bulk()(library.add_source_file)
     runpy.run_path(PROJECT_COMMAND[0], run_name="__main__")

@@ -19,10 +19,11 @@ use exec::Call;
 use exec::RunContext;
 use exec::exchange::Exchange;
 use exec::program::{Program, listing};
-use reuse::listed;
+use exec::watch::Watching;
 
 const PROGRAM: &[&str] = &["python3"];
-const IMPORT_OF_PROTOCOL: &str = "from ..protocol import Link, Task, adopt_variables, tell\n";
+const IMPORT_OF_PROTOCOL: &str =
+    "from ..protocol import Link, Task, adopt_variables, is_watched, mark, start_again, tell\n";
 
 pub struct Vunit;
 
@@ -36,7 +37,7 @@ impl Runner for Vunit {
     }
 
     fn collector(&self) -> Option<fn(&Source, &Config) -> Result<Inventory>> {
-        Some(|source, config| collect(source, listed::are_wanted(config)))
+        Some(|source, config| collect(source, config.has_reuse()))
     }
 
     fn honours(&self) -> &'static [Feature] {
@@ -45,6 +46,10 @@ impl Runner for Vunit {
 
     fn takes_claims_while_running(&self) -> bool {
         true
+    }
+
+    fn watching(&self, program: &Program) -> Watching {
+        program.watching_of_python()
     }
 
     fn run<'a>(&self, call: Call<'a, '_>, run: &mut dyn RunContext<'a>) -> Result<Exit> {
@@ -93,8 +98,8 @@ fn install(mode: &str, source: &Source) -> Result<(Exchange, Vec<OsString>)> {
     Ok((exchange, args.collect()))
 }
 
-fn collect(source: &Source, wants_inputs: bool) -> Result<Inventory> {
-    let (exchange, args) = install(if wants_inputs { "inputs" } else { "list" }, source)?;
+fn collect(source: &Source, has_reuse: bool) -> Result<Inventory> {
+    let (exchange, args) = install(if has_reuse { "define" } else { "list" }, source)?;
     listing("VUnit's listing", Program::of_source(source, PROGRAM).with(&args), &exchange, &[]).map_err(|error| {
         let lacks_vunit = error.message.contains("No module named 'vunit'");
         let error = if lacks_vunit { error.hint("set `command` to a Python that has vunit_hdl") } else { error };
@@ -109,7 +114,7 @@ fn collect(source: &Source, wants_inputs: bool) -> Result<Inventory> {
         return Err(Error::bad_input(format!("{script} lists no tests"))
             .hint("a testbench needs the generic runner_cfg, and the options in `targets` must leave some test"));
     }
-    Ok(listed::with_portable_paths(found))
+    Ok(found)
 }
 
 #[test]

@@ -46,9 +46,6 @@ pub fn of_simulation(tests: &[&Planned], of_task: &Finished, simulation: Option<
         };
         Finished {
             peak_bytes: of_task.peak_bytes,
-            out_of_memory: false,
-            id: test.id.to_string(),
-            outcome,
             seconds: of_task.seconds.map(|seconds| seconds / tests.len() as f64),
             started: of_task.started,
             worker: of_task.worker,
@@ -60,9 +57,7 @@ pub fn of_simulation(tests: &[&Planned], of_task: &Finished, simulation: Option<
                 Outcome::Skipped => Some(Doubt::RunnerEnded),
                 Outcome::Passed => None,
             },
-            listed: of_task.listed.clone(),
-            read: of_task.read.clone(),
-            has_unreadable_deps: of_task.has_unreadable_deps,
+            ..Finished::new(&test.id, outcome, None)
         }
     };
     let mut results: Vec<Finished> = tests.iter().map(judge).collect();

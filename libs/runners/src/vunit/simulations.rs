@@ -1,7 +1,6 @@
 //! The driver as a crew. It compiles once, and forks the workers, which fork for each simulation.
 
-use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::cell::Cell;
 use std::process::Stdio;
 
 use common::{Exit, Result};
@@ -9,12 +8,12 @@ use exec::crew::{self, Answer, Crew, CrewHandler};
 use exec::exchange::Exchange;
 use exec::patterns::Matcher;
 use exec::relay::Relay;
+use exec::watch::Watch;
 use exec::{Call, RunContext};
 use plan::Planned;
 use results::Outcome;
 use results::journal::{Doubt, Finished, JournalEntry};
 use results::ledger::describe;
-use reuse::listed::{self, DepsFile, Inputs};
 use sys::child::Spec;
 
 use super::{misfit, outcome};
@@ -22,12 +21,15 @@ use super::{misfit, outcome};
 pub fn run<'a>(driver: Spec, exchange: &Exchange, call: Call<'a, '_>, run: &mut dyn RunContext<'a>) -> Result<Exit> {
     let paths = run.paths(call.tests)?;
     crew::equip(exchange.dir(), &run.variables(&paths))?;
-    let driver = run.with_run_environment(driver, &paths).stdin(Stdio::null());
+    let watch = Watch::of_call(exchange.dir(), call, Vec::new(), run)?;
+    if watch.is_some() {
+        exchange.write("guards.json", serde_json::json!(guards(call.stage)).to_string())?;
+    }
+    let driver = Watch::around(watch.as_ref(), run.with_run_environment(driver, &paths)).stdin(Stdio::null());
     let (driver, relay) = Relay::capturing(driver, Matcher::default())?;
-    let has_reuse = call.stage.recipe.reuse.is_some();
-    let handler = Simulations { exchange, has_reuse, deps: RefCell::default(), has_failure: Cell::new(false) };
+    let handler = Simulations { has_failure: Cell::new(false) };
     let ending = Crew { dir: exchange.dir(), workers: call.workers(), may_claim: true, handler: &handler }
-        .run(driver, call, run)?;
+        .run(driver, watch, call, run)?;
     let output = relay.finish(|| run.is_stopped());
     if ending.had_workers || run.is_stopped() {
         return Ok(if handler.has_failure.get() && ending.exit == Exit::Done { Exit::No } else { ending.exit });
@@ -46,11 +48,15 @@ pub fn run<'a>(driver: Spec, exchange: &Exchange, call: Call<'a, '_>, run: &mut 
     Ok(Exit::No)
 }
 
-struct Simulations<'e> {
-    exchange: &'e Exchange,
-    has_reuse: bool,
-    /// By the task's number.
-    deps: RefCell<HashMap<usize, DepsFile>>,
+/// The tests that make the build red if a source of theirs does not compile. Only such a source may count for them alone.
+/// None, unless the plan knows every test's sources.
+fn guards(stage: &plan::Stage) -> Vec<&str> {
+    let tests = || stage.shards.iter().flat_map(|shard| &shard.tests);
+    let are_defined = tests().all(|test| test.depends().definition.is_some());
+    tests().filter(|test| are_defined && !stage.excusable.contains_key(&test.id)).map(Planned::test_id).collect()
+}
+
+struct Simulations {
     has_failure: Cell<bool>,
 }
 
@@ -61,37 +67,19 @@ fn simulation_of(test: &Planned) -> Option<&str> {
     test.id.strip_prefix(simulation)?.starts_with('.').then_some(group)
 }
 
-impl CrewHandler for Simulations<'_> {
+impl CrewHandler for Simulations {
     fn tests_in_next_task(&self, rest_of_unit: &[&Planned]) -> usize {
         let first = simulation_of(rest_of_unit[0]);
         rest_of_unit.iter().take_while(|test| first.is_some() && simulation_of(test) == first).count()
     }
 
-    fn variables(&self, number: usize, _: &Planned) -> Result<Vec<(&'static str, String)>> {
-        if !self.has_reuse {
-            return Ok(Vec::new());
-        }
-        let file = DepsFile::create(self.exchange.dir(), number, false)?;
-        let variable = (listed::VARIABLE, file.path.to_string_lossy().into_owned());
-        self.deps.borrow_mut().insert(number, file);
-        Ok(vec![variable])
-    }
-
     fn results(&self, tests: &[&Planned], answer: Answer) -> Vec<Finished> {
-        let Answer { mut result, number, output, has_overrun, more } = answer;
+        let Answer { mut result, output, has_overrun, more } = answer;
         if let Some((output, _)) = output {
             let ending = if has_overrun { result.message.clone() } else { describe(Exit::Done) };
             (result.detail, result.fingerprint) = (output.text(), Some(output.fingerprint(&ending)));
         }
         result.doubt = has_overrun.then_some(Doubt::OtherCauses);
-        if let Some(file) = self.deps.borrow_mut().remove(&number) {
-            // The sources are among the plan's known inputs.
-            let read = match tests.iter().any(|test| test.depends().known_inputs.is_empty()) {
-                true => Err("the plan lacks its sources; let the runner vunit list the tests".to_owned()),
-                false => Ok(Vec::new()),
-            };
-            Inputs::new(file.listed(), read).add_to(&mut result);
-        }
         let simulation = serde_json::from_value(more.into()).ok().filter(|_| !has_overrun);
         let results = outcome::of_simulation(tests, &result, simulation.as_ref());
         self.has_failure.set(self.has_failure.get() || results.iter().any(|it| it.outcome == Outcome::Failed));

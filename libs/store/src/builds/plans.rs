@@ -79,6 +79,11 @@ impl BuildDir {
         atomic::write(&path, text.as_bytes(), Access::Shared).on("write", &path)
     }
 
+    /// Where `make` leaves a stage's record of passes.
+    pub fn passes_of(&self, stage: &str) -> std::path::PathBuf {
+        self.path.join("shards").join(format!("{stage}.passes.json"))
+    }
+
     pub fn reruns(&self) -> Result<Vec<Rerun>> {
         record::read_all(&self.path.join("reruns"))
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use common::names::Name;
-use common::{Error, Result, checkout, output, settings};
+use common::{Error, Result, checkout, settings};
 use plan::{Plan, Stage};
 use results::journal::Run;
 use results::provenance::Provenance;
@@ -34,24 +34,11 @@ pub fn store(build: &BuildDir, mut plans: Vec<Plan>, is_narrowed: bool) -> Resul
                 "this build has a plan for the platform {} already, with the same tests; it stays, with its shards",
                 plan.platform
             );
-            warn_of_reuse_that_stays(&first, &plan);
             Ok(first)
         }
         None => build.add_plan(&plan).map(|_| plan),
     };
     plans.into_iter().map(keep).collect()
-}
-
-/// The records move on, and machines differ, so a later `make` may find less to reuse than the first.
-fn warn_of_reuse_that_stays(first: &Plan, second: &Plan) {
-    for (old, new) in first.stages.iter().zip(&second.stages) {
-        let stay = new.reuse.must_run.iter().filter(|(id, _)| old.reuse.reused.contains_key(*id));
-        let stay: Vec<String> = stay.map(|(id, why)| format!("{id}: {why}")).collect();
-        if !stay.is_empty() {
-            let tests = output::count(stay.len(), "test");
-            log::warn!("the first plan reuses {tests} that this one would run:{}", output::some(&stay, 5));
-        }
-    }
 }
 
 /// After a `make` that has failed, an earlier build's plan must not be run or reported in its place.

@@ -150,8 +150,7 @@ mod tests {
         view.refresh().unwrap();
         assert!(view.facts().runs[0].run.end.is_none());
 
-        run.end =
-            Some(End { seconds: 1.0, passed: true, cancelled: None, coordination_seconds: None, peak_bytes: None });
+        run.end = Some(End { seconds: 1.0, passed: true, cancelled: None, ..End::default() });
         run_dir.save(&run).unwrap();
         view.refresh().unwrap();
         for path in [format!("results/s-1/{id}/run.json"), "queue/s/0/events/0.json".to_owned()] {

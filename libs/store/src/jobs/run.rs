@@ -31,6 +31,9 @@ pub struct Command {
     /// stderr goes to stdout.
     pub one_stream: bool,
     pub scratch: Option<Scratch>,
+    /// Its submitter is watched, so it is too.
+    #[serde(default)]
+    pub is_watched: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -205,6 +208,11 @@ impl Record {
 }
 
 impl JobRun {
+    /// Where the command's watcher writes.
+    pub fn trace(&self) -> PathBuf {
+        self.record.path.join(format!("trace.{}.jsonl", self.number))
+    }
+
     pub fn record(&self) -> &Record {
         &self.record
     }

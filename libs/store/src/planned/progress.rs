@@ -111,7 +111,7 @@ pub fn ask(build_dir: &Path) -> Result<Option<FeedProgress>> {
 }
 
 /// The one beside this program, since cron's `PATH` may lack it or another release may come first; else the one on `PATH`.
-fn shard_plan() -> PathBuf {
+pub fn shard_plan() -> PathBuf {
     let beside = std::env::current_exe().ok().map(|us| us.with_file_name(PROGRAM));
     beside.filter(|path| path.exists()).unwrap_or_else(|| PROGRAM.into())
 }

@@ -104,7 +104,7 @@ pub(super) fn split(orders: &Orders) -> io::Result<()> {
         drop(wait);
         let _ = unistd::setsid();
         let _ = unistd::chdir("/");
-        close_all_but([orders.socket.as_raw_fd(), exits.as_raw_fd(), go.as_raw_fd()]);
+        close_all_but(&mut [orders.socket.as_raw_fd(), exits.as_raw_fd(), go.as_raw_fd()]);
         let entered: Vec<&Deadline> = orders.deadlines.iter().filter(|deadline| deadline.enter()).collect();
         let mut watch = Watch::new(orders, child.as_raw() as u32);
         watch.look();
@@ -122,14 +122,16 @@ pub(super) fn split(orders: &Orders) -> io::Result<()> {
     exit(0)
 }
 
-fn close_all_but(mut keep: [RawFd; 3]) {
+/// Only for a fork that never returns to the code that owns the descriptors.
+pub(crate) fn close_all_but(keep: &mut [RawFd]) {
     keep.sort_unstable();
-    let gaps = [(0, keep[0] - 1), (keep[0] + 1, keep[1] - 1), (keep[1] + 1, keep[2] - 1), (keep[2] + 1, RawFd::MAX)];
+    let firsts = [0].into_iter().chain(keep.iter().map(|fd| fd + 1));
+    let mut gaps = firsts.zip(keep.iter().map(|fd| fd - 1).chain([RawFd::MAX]));
     let close = |(first, last): (RawFd, RawFd)| {
         // SAFETY: the owners of these descriptors never run again in this process.
         first > last || unsafe { libc::syscall(libc::SYS_close_range, first, last, 0) } == 0
     };
-    if !gaps.into_iter().all(close) {
+    if !gaps.all(close) {
         // Kernels before 5.9.
         let open: Vec<RawFd> = match fs::read_dir("/proc/self/fd") {
             Ok(listed) => listed.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect(),

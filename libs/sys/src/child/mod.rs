@@ -34,6 +34,7 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use crate::process::{Identity, MARKS};
 use crate::{clock, signal};
 pub use deadline::Deadline;
+pub(crate) use guardian::close_all_but;
 pub use peak::PeakMeter;
 pub use running::Child;
 
@@ -68,6 +69,20 @@ impl Spec {
     /// Shell text of our own, for `/bin/sh -c`. Further arguments become `$0`, `$1` and so on.
     pub fn shell(text: impl AsRef<OsStr>) -> Self {
         Self::new("/bin/sh").arg("-c").arg(text)
+    }
+
+    /// The same command as the last words of another. Call it before its streams are set.
+    pub fn behind(self, program: impl AsRef<OsStr>, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        let (inner, mut command) = (&self.command, Command::new(program));
+        command.args(args).arg(inner.get_program()).args(inner.get_args());
+        for (name, value) in inner.get_envs() {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        inner.get_current_dir().map(|dir| command.current_dir(dir));
+        Self { command, ..self }
     }
 
     pub fn program(&self) -> &OsStr {

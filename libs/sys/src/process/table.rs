@@ -89,7 +89,7 @@ pub(super) fn pids_of(process: impl std::fmt::Display) -> Option<Vec<u32>> {
 }
 
 /// How many pid namespaces ours lies below that of /proc: at 0 its pids are ours. `None` if it does not show us.
-pub(super) fn depth() -> Option<usize> {
+pub(crate) fn depth() -> Option<usize> {
     pids_of("self")?.len().checked_sub(1).or_else(|| (Stat::own()?.pid == std::process::id()).then_some(0))
 }
 

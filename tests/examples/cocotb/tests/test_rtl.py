@@ -1,4 +1,3 @@
-import os
 from pathlib import Path
 
 import pytest
@@ -9,18 +8,15 @@ RTL = TESTS.parent / "rtl"
 
 
 def simulate(module, directory):
-    read = directory / "read.txt"
     run(
         simulator="icarus",
         verilog_sources=[str(RTL / f"{module}.v")],
         includes=[str(RTL)],
-        compile_args=["-y", str(RTL), f"-M{read}"],
+        compile_args=["-y", str(RTL)],
         toplevel=module,
         module=f"bench_{module}",
         sim_build=str(directory),
     )
-    with open(os.environ.get("SHARDYARD_DEPS", os.devnull), "a") as deps:
-        print(read.read_text(), TESTS / f"bench_{module}.py", sep="\n", file=deps)
 
 
 def test_saturating_add(tmp_path):

@@ -10,7 +10,7 @@ from .controller import Controller
 from .job import HERE, IS_EMBEDDED, Job, embedded_job, find_job
 from .listing import Lister
 from .problems import Problems
-from .seeds import adopt_hash_seed, settle_options
+from .seeds import settle_options, start_as_planned
 from .worker import Worker
 
 
@@ -70,7 +70,7 @@ def pytest_cmdline_main(config: Any) -> Generator[None, Any, None]:
         yield
         return
     if not is_worker:
-        adopt_hash_seed(config, job)
+        start_as_planned(config, job)
     JOBS[id(config)] = job, getattr(config.option, "dist", "no")
     settle_options(config, job)
     if IS_EMBEDDED:
@@ -89,7 +89,7 @@ def pytest_cmdline_main(config: Any) -> Generator[None, Any, None]:
 
 def pytest_configure(config: Any) -> None:
     config.addinivalue_line("markers", "shard(number): keep this test on that shard, counted from 0")
-    config.addinivalue_line("markers", "shardyard(timeout, seeds, memory, inputs): what this test needs")
+    config.addinivalue_line("markers", "shardyard(timeout, seeds, memory, inputs, watch): what this test needs")
     config.addinivalue_line("markers", "xdist_group(name): keep these tests on one worker, in order")
     if id(config) not in JOBS:
         return
@@ -97,7 +97,7 @@ def pytest_configure(config: Any) -> None:
     require_xdist(config.pluginmanager, job)
     # The hooks of a conftest apply only below its directory, so these are plug-ins of their own.
     if job.inventory:
-        config.pluginmanager.register(Lister(config, job.inventory, dist, job.has_reuse))
+        config.pluginmanager.register(Lister(config, job.inventory, dist))
     elif getattr(config.option, "dist", "no") != "no" and config.option.tx and not config.option.collectonly:
         config.pluginmanager.register(Controller(config, job))
     else:

@@ -1,43 +1,26 @@
-"""What each test reads, for a stage with `reuse`."""
+"""Tells the watcher what it cannot see by itself: for which tests this process is working."""
 
 import os
 import re
 import sys
 import sysconfig
-from contextlib import suppress
-from pathlib import Path
-from typing import Any, Dict, Generator, List, Optional, Set
+from contextlib import contextmanager, suppress
+from typing import Any, Dict, Generator, Iterator, List, Optional, Set
 
 import pytest
 
-from ...protocol import REAL, variables_set
+from ...protocol import REAL, Link, mark
 from .job import HERE
 
-DEPS = "SHARDYARD_DEPS"
 IMPORT_BY_TEXT = re.compile(r"\b(import_module|__import__)\b")
-
-
-def from_start(config: Any, path: object) -> str:
-    """Relative if it is below the directory that pytest started in, which a container may mount anywhere."""
-    start, whole = os.path.join(str(config.invocation_params.dir), ""), str(path)
-    return whole[len(start) :] if whole.startswith(start) else whole
 
 
 def path_of(node: Any) -> str:
     return str(getattr(node, "path", None) or node.fspath)
 
 
-def own_files(config: Any, source: str) -> List[str]:
-    """A test file, the conftest.py files that pytest loads for it, and the configuration."""
-    cut = getattr(config.pluginmanager, "_confcutdir", None)
-    above = Path(str(cut)).parents if cut else ()
-    conftests = [folder / "conftest.py" for folder in Path(source).parents if folder not in above]
-    files = [source, *conftests, getattr(config, "inipath", None) or getattr(config, "inifile", None)]
-    return [str(file) for file in files if file and os.path.isfile(str(file))]
-
-
 class Imports:
-    """The project's modules that this process has imported. Which test needs one cannot be known, so all do."""
+    """Which test files import others. To import a module that is loaded already makes no call that a watcher sees."""
 
     def __init__(self) -> None:
         self.seen: Set[str] = set()
@@ -59,9 +42,11 @@ class Imports:
             self.seen.add(file)
             is_launcher = name in ("__main__", "__mp_main__") and os.path.basename(file) in ("pytest", "py.test")
             if not (is_launcher or file.startswith(self.foreign) or re.search("/(site|dist)-packages/", file)):
+                mark("muted")
                 with suppress(OSError), REAL.open(file) as source:
                     self.sources[os.path.abspath(file)] = source.read().decode("latin-1")
                     self.known.clear()
+                mark("usual")
 
     def needed_by(self, own: str) -> Set[str]:
         """Another test file counts only if a file that counts names it, or imports by a name that it computes."""
@@ -73,89 +58,77 @@ class Imports:
                 source = self.sources[unread.pop()]
                 words = set(re.findall(r"\w+", re.sub(r"\bdef \w+", "", source)))
                 takes_all = IMPORT_BY_TEXT.search(source)
-                named = {it for it in others if takes_all or Path(it).stem in words or it.endswith("__init__.py")}
+                named = {it for it in others if takes_all or os.path.basename(it)[:-3] in ("__init__", *words)}
                 others, needed = others - named, needed | named
                 unread.extend(named)
-            self.known[own] = needed
+            self.known[own] = needed & self.test_files | {own}
         return self.known[own]
 
 
 class Inputs:
-    """Gives each test a $SHARDYARD_DEPS of its own, and one to each fixture that outlives a test."""
+    """A test file counts only for its own tests, and pytest's search for tests counts for none."""
 
-    def __init__(self, config: Any, worker: str) -> None:
-        self.config, self.worker, self.count = config, worker, 0
-        self.imports = Imports()
-        self.own: Dict[str, List[str]] = {}
-        # What is listed outside any test counts for all. The first is where conftest.py wrote, before we were called.
-        self.of_process = [str(HERE / "deps"), self.new_file()]
-        self.of_collection: Set[str] = set()
-        os.environ[DEPS] = self.of_process[1]
-        # The name of each file's fixture; the files of fixtures that are torn down; and the running test's fixtures.
-        self.of_fixtures: Dict[str, str] = {}
-        self.ended: List[str] = []
-        self.requested: Set[str] = set()
+    def __init__(self, config: Any, link: Link) -> None:
+        self.link, self.imports = link, Imports()
+        self.modes = [("usual", "")]
+        # What a conftest.py does counts, also if the search loads it. A pytest that hides this has no search.
+        import_conftest = getattr(config.pluginmanager, "_importconftest", None)
+        self.search = "search" if import_conftest else "usual"
+        if import_conftest:
+            config.pluginmanager._importconftest = self.in_mode("usual")(import_conftest)
 
-    def new_file(self) -> str:
-        self.count += 1
-        return str(HERE / f"deps-{self.worker}-{os.getpid()}-{self.count}")
-
-    @staticmethod
-    def content(file: str) -> str:
-        """A character for each byte. shard-plan parses it."""
+    @contextmanager
+    def in_mode(self, mode: str, path: str = "") -> Iterator[None]:
+        self.modes.append((mode, path))
+        mark(mode, path)
         try:
-            with REAL.open(file) as opened:
-                return str(opened.read().decode("latin-1"))
-        except FileNotFoundError:
-            return ""
-        except OSError:
-            return "\0"
-
-    def pytest_collectstart(self, collector: Any) -> None:
-        if isinstance(collector, pytest.Module):
-            self.imports.test_files.add(path_of(collector))
-
-    def pytest_collectreport(self) -> None:
-        self.of_collection.update(map(self.content, self.of_process))
+            yield
+        finally:
+            self.modes.pop()
+            mark(*self.modes[-1])
 
     @pytest.hookimpl(hookwrapper=True)
-    def pytest_fixture_setup(self, fixturedef: Any, request: Any) -> Generator[None, None, None]:
+    def pytest_make_collect_report(self, collector: Any) -> Generator[None, None, None]:
+        file = collector.getparent(pytest.File)
+        # Before pytest 8 a package is a file too, and imports its __init__.py as it searches.
+        if isinstance(file, pytest.Package):
+            mode = ("usual", "")
+        elif file is None:
+            mode = (self.search, "")
+        else:
+            mode = ("loading", path_of(file))
+            mark("apart", path_of(file))
+            self.imports.test_files.add(path_of(file))
+        with self.in_mode(*mode):
+            yield
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_fixture_setup(self, request: Any) -> Generator[None, None, None]:
         if request.scope == "function":
             yield
             return
-        file = self.new_file()
-        self.of_fixtures[file] = fixturedef.argname
-        fixturedef.addfinalizer(lambda: self.ended.append(file))
-        with variables_set({DEPS: file}):
+        with self.link.sharing():
             yield
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_teardown(self, item: Any) -> None:
+    def pytest_runtest_teardown(self) -> None:
         # A fixture may be about to restore sys.modules.
         self.imports.look()
-        self.requested = set(getattr(getattr(item, "_request", None) or item, "fixturenames", ()))
 
-    def of_test(self, item: Any, file: str) -> Dict[str, Any]:
-        """Call it when the test has ended. It may have reached a fixture that it did not request, through another."""
-        source = path_of(item)
-        if source not in self.own:
-            self.own[source] = own_files(self.config, source)
-        requested = [it for it, name in self.of_fixtures.items() if name in self.requested]
-        listed = self.of_collection.union(map(self.content, [file, *self.of_process, *requested]))
-        nearby = {self.content(it) for it in self.of_fixtures if it not in requested}
-        while self.ended:
-            self.of_fixtures.pop(self.ended.pop(), None)
+    def add_files_of(self, item: Any) -> None:
+        """Call it when the test has ended, and its task has not."""
         self.imports.look()
-        read = sorted(from_start(self.config, it) for it in self.imports.needed_by(source).union(self.own[source]))
-        return {"listed": sorted(listed - {""}), "listed_nearby": sorted(nearby - {""}), "read": read}
+        for path in self.imports.needed_by(path_of(item)):
+            mark("reads", path)
 
 
 def declared_inputs(item: Any) -> Optional[List[str]]:
-    """The patterns of all its markers `shardyard`."""
+    """The patterns of all its markers `shardyard`. One below the start is relative, since a container may mount that."""
     patterns: Set[str] = set()
-    for mark in item.iter_markers("shardyard"):
-        own = mark.kwargs.get("inputs", [])
+    start = os.path.join(str(item.config.invocation_params.dir), "")
+    for marker in item.iter_markers("shardyard"):
+        own = marker.kwargs.get("inputs", [])
         if not isinstance(own, (list, tuple)) or not all(isinstance(it, (str, os.PathLike)) for it in own):
             raise pytest.UsageError(f'{item.nodeid}: write the marker as shardyard(inputs=["rtl/*.v"])')
-        patterns.update(from_start(item.config, it) for it in own)
+        patterns.update(it[len(start) :] if it.startswith(start) else it for it in map(str, own))
     return sorted(patterns) or None

@@ -42,7 +42,6 @@ class Job:
         # The tests of whose group another stage has a part.
         self.parted: Set[str] = set(facts.get("parted", ()))
         self.has_patterns: bool = facts.get("has_patterns", False)
-        self.has_reuse: bool = facts.get("has_reuse", False)
 
     def node_id(self, test: str) -> str:
         return self.seeded.get(test, test)

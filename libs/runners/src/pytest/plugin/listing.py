@@ -9,7 +9,7 @@ import pytest
 
 from .cases import cases_of
 from .groups import groups_of
-from .inputs import declared_inputs, from_start, own_files, path_of
+from .inputs import declared_inputs, path_of
 from .job import HERE, IS_EMBEDDED
 from .seeds import own_hash_seed
 
@@ -34,8 +34,8 @@ def own_rules_of(item: Any) -> Dict[str, Any]:
     for mark in item.iter_markers("shardyard"):
         given = {key: value for key, value in mark.kwargs.items() if key != "inputs"}
         is_plain = all(isinstance(value, (int, float, str)) for value in given.values())
-        if mark.args or not is_plain or not set(given) <= {"timeout", "seeds", "memory"}:
-            form = 'shardyard(timeout="20m", seeds=5, memory="4G", inputs=["rtl/*.v"])'
+        if mark.args or not is_plain or not set(given) <= {"timeout", "seeds", "memory", "watch"}:
+            form = 'shardyard(timeout="20m", seeds=5, memory="4G", inputs=["rtl/*.v"], watch=False)'
             raise pytest.UsageError(f"{item.nodeid}: write the marker as {form}, or with some of these")
         rules = {**given, **rules}
     return rules
@@ -55,11 +55,10 @@ def clash_among(items: List[Any]) -> Optional[str]:
 
 
 class Lister:
-    def __init__(self, config: Any, path: str, dist: str, has_reuse: bool) -> None:
+    def __init__(self, config: Any, path: str, dist: str) -> None:
         self.config, self.path, self.dist = config, os.path.abspath(path), dist
         self.skipped: List[str] = []
         self.coverage_floor = None
-        self.has_reuse = has_reuse
 
     def pytest_collectreport(self, report: Any) -> None:
         if report.skipped:
@@ -81,12 +80,9 @@ class Lister:
             raise pytest.UsageError(clash)
         groups, cases = groups_of(self.config, session.items, self.dist), cases_of(self.config, session.items)
         tests: List[Dict[str, Any]] = []
-        sources = set(map(path_of, session.items)) if self.has_reuse else set()
-        known = {it: [from_start(self.config, file) for file in own_files(self.config, it)] for it in sources}
         for item in session.items:
             test = {"id": item.nodeid, "tags": tags_of(item) or None, "group": groups.get(item.nodeid)}
             test.update(own_rules_of(item), pin=pin_of(item), inputs=declared_inputs(item), case=cases.get(item.nodeid))
-            test["known_inputs"] = known[path_of(item)] if known else None
             tests.append({key: value for key, value in test.items() if value is not None})
         tests += [{"id": holder, "is_stand_in": True} for holder in self.skipped]
         option = self.config.option

@@ -3,20 +3,13 @@
 import os
 import sys
 from pathlib import Path
-from typing import Any, List, Optional
+from typing import Any, Optional
 
+from ...protocol import at_start, start_again
 from .job import Job
 
 # These select or order tests by what pytest's cache holds, which differs between machines and changes as shards run.
 CACHE_OPTIONS = ("lf", "failedfirst", "newfirst", "stepwise", "stepwise_skip", "stepwise_reset")
-
-
-def at_start(name: str) -> List[bytes]:
-    """The `cmdline` or `environ` with which this process began. A conftest may have changed Python's copies since."""
-    try:
-        return Path("/proc/self", name).read_bytes().split(b"\0")[:-1]
-    except OSError:
-        return []
 
 
 def own_hash_seed() -> Optional[str]:
@@ -31,17 +24,14 @@ def is_started_as_pytest() -> bool:
     return (main.parent.name if main.name == "__main__.py" else main.name) in ("pytest", "py.test")
 
 
-def adopt_hash_seed(config: Any, job: Job) -> None:
-    """If a wrapper dropped the job's seed, pytest starts again with it."""
+def start_as_planned(config: Any, job: Job) -> None:
+    """pytest starts again if a wrapper has dropped the job's seed, or has kept it from its watcher."""
     own = own_hash_seed()
     # xdist's workers inherit it.
     wanted = os.environ["PYTHONHASHSEED"] = job.hash_seed or own or "0"
-    words = at_start("cmdline")
-    if own != wanted and words and is_started_as_pytest() and not sys.flags.ignore_environment:
-        variables = dict(entry.partition(b"=")[::2] for entry in at_start("environ") if entry.find(b"=") > 0)
-        variables[b"PYTHONHASHSEED"] = wanted.encode()
-        os.chdir(config.invocation_params.dir)
-        os.execve(sys.executable, [os.fsencode(sys.executable), *words[1:]], variables)
+    changes = {} if own == wanted or sys.flags.ignore_environment else {"PYTHONHASHSEED": wanted}
+    if is_started_as_pytest():
+        start_again(job.directory, str(config.invocation_params.dir), changes)
 
 
 def settle_options(config: Any, job: Job) -> None:

@@ -10,7 +10,7 @@ import pytest
 
 from ...protocol import MARK, REAL, Link, Task, variables_set
 from .collector import Collector
-from .inputs import DEPS, Inputs
+from .inputs import Inputs
 from .job import LONGEST_MESSAGE, LONGEST_TRACEBACK, Job, message_of, number_of_worker, text
 from .output import LiveOutput, add_lines, crash_location, readable_output, traceback_of, whole_failure
 from .units import Keeping, NextUnit, Unit, Units
@@ -83,7 +83,7 @@ class Worker:
         self.interruptions = Interruptions()
         self.link = Link(job.directory, number_of_worker(self.name), self.interruptions.interrupt)
         self.interruptions.link = self.link
-        self.inputs = Inputs(config, self.name) if job.has_reuse else None
+        self.inputs = Inputs(config, self.link) if self.link.is_watched else None
         for plugin in filter(None, [self.collector, self.inputs]):
             config.pluginmanager.register(plugin)
 
@@ -161,11 +161,9 @@ class Worker:
         # These hooks cost a quick test a tenth of its time.
         if task["limits"] and not self.config.pluginmanager.is_registered(self.interruptions):
             self.config.pluginmanager.register(self.interruptions)
-        deps = {DEPS: self.inputs.new_file()} if self.inputs else {}
         is_live = bool(self.job.has_patterns or task["limits"])
         with self.link.running(task) as result, ExitStack() as stack:
             self.interruptions.has_overrun = False
-            stack.enter_context(variables_set(deps))
             if is_live:
                 output = LiveOutput(self.link.output_of(task))
                 stack.callback(lambda: output.finish(self.reports))
@@ -177,6 +175,8 @@ class Worker:
                 item.config.hook.pytest_runtest_protocol(item=item, nextitem=next_item)
             finally:
                 self.link.exit_if_forked()
+            if self.inputs:
+                self.inputs.add_files_of(item)
         for report in (report for report in self.reports if report.outcome == "rerun"):
             failure = {"outcome": "failed", "message": message_of(report), "more": self.evidence("failed", None)}
             self.job.tell(result={**result, **failure, "overrun": None})
@@ -187,8 +187,6 @@ class Worker:
             result.update(has_output=True, more=self.evidence(ending, failed))
             with REAL.open(self.link.output_of(task), "w") as file:
                 add_lines(file, readable_output(self.reports))
-        if self.inputs:
-            result["more"]["inputs"] = self.inputs.of_test(item, deps[DEPS])
         self.job.tell(result=result)
 
     def outcome(self, task: Task, overrun: Optional[str], failed: Any) -> Dict[str, str]:

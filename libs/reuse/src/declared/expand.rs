@@ -3,12 +3,12 @@
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use sys::dir;
 
-use super::measure::identity;
 use common::{Error, IoContext, Result};
 use plan::glob::Globs;
 
@@ -221,7 +221,8 @@ fn read_listing(directory: &Path) -> std::io::Result<Listing> {
         }
     }
     entries.sort_unstable_by(|one, other| one.name.cmp(&other.name));
-    Ok(Listing { identity: identity(&fs::metadata(directory)?), entries })
+    let found = fs::metadata(directory)?;
+    Ok(Listing { identity: (found.dev(), found.ino()), entries })
 }
 
 fn components(pattern: &str) -> impl Iterator<Item = &str> {

@@ -1,9 +1,8 @@
-use std::fs::{self, Permissions};
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::Path;
 
-use super::measure::measure;
-use super::*;
+use super::expand::Expander;
 
 fn tree(files: &[&str], links: &[(&str, &str)]) -> tempfile::TempDir {
     let top = tempfile::tempdir().unwrap();
@@ -57,34 +56,4 @@ fn links_are_followed_and_loops_end() {
     let top = top.path();
     assert_eq!(expanded(top, "r"), "r/a r/gone r/here r/ip/b r/ip/back r/self");
     assert_eq!(expanded(top, "r/gone"), "");
-    let contents = ["r/gone", "r/self", "r/here", "r/ip/back"].map(|path| measure(top, Path::new(path)).content);
-    assert_eq!(contents, [Content::Absent, Content::Absent, Content::Loop(0), Content::Loop(1)]);
-    assert_eq!(measure(top, Path::new("r/ip/b")).content, measure(top, Path::new("ip/b")).content);
-}
-
-#[test]
-fn content_is_the_bytes_and_the_executable_bit() {
-    let top = tree(&["a", "d/b"], &[("null", "/dev/null"), ("link", "d")]);
-    let measured = measure_all(top.path(), ["a", "d", "link", "none", "null", "a"]);
-    let keys: Vec<_> = measured.values().map(|it| it.content.for_key()).collect();
-    assert_eq!(keys, [Some(common::digest::of(b"a")), None, None, Some("absent".to_owned()), None]);
-    fs::set_permissions(top.path().join("a"), Permissions::from_mode(0o755)).unwrap();
-    assert_ne!(measure(top.path(), Path::new("a")).content.for_key(), keys[0]);
-}
-
-#[test]
-fn a_stamp_shows_a_change_that_was_undone() {
-    let top = tree(&["d/a"], &[("inner", "d"), ("outer", "inner")]);
-    let (top, path) = (top.path(), Path::new("outer/a"));
-    let rewrite = || fs::write(top.join("d/a"), "d/a").unwrap();
-    let relink = || fs::remove_file(top.join("inner")).and_then(|()| symlink("d", top.join("inner"))).unwrap();
-    for change in [&rewrite as &dyn Fn(), &relink] {
-        let before = measure(top, path);
-        // Longer than a tick of the kernel's clock for files.
-        std::thread::sleep(std::time::Duration::from_millis(25));
-        change();
-        let after = measure(top, path);
-        assert_eq!(after.content, before.content);
-        assert!(after.stamp.unwrap().changed_at > before.stamp.unwrap().changed_at);
-    }
 }

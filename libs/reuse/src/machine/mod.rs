@@ -1,0 +1,46 @@
+//! This machine as a task meets it: its places, its variables, its files, and what earlier tasks made.
+
+mod contents;
+mod found;
+mod harmless;
+mod hosts;
+mod now;
+mod places;
+mod variables;
+
+pub use contents::{Content, Contents, memory_dir};
+pub use found::{Found, Version};
+pub use hosts::HarmlessHosts;
+pub use now::Now;
+pub use places::{Places, Zone};
+pub use variables::{Environment, Variables, names_in};
+
+use std::collections::BTreeMap;
+
+use plan::rules::Ignore;
+
+use crate::products::Products;
+
+pub struct Machine {
+    pub places: Places,
+    pub contents: Contents,
+    pub variables: Variables,
+    pub products: Products,
+    /// As [`crate::records::Subject::state`], for each task of the stage.
+    pub tasks: BTreeMap<String, String>,
+}
+
+impl Machine {
+    /// For the tasks of a stage, which comes after the stages `needs`.
+    pub fn new(environment: &Environment, ignore: &Ignore, needs: std::collections::BTreeSet<String>) -> Self {
+        let places = Places::new(environment, &ignore.paths);
+        let (variables, products) = (Variables::of(environment, &places, &ignore.env), Products::load(&places, needs));
+        Self { places, contents: Contents::of_this_host(), variables, products, tasks: BTreeMap::new() }
+    }
+
+    /// `settings` is as [`Now::settings`].
+    pub fn now<'a>(&'a self, settings: Option<&'a str>) -> Now<'a> {
+        let Self { places, contents, variables, products, tasks } = self;
+        Now { places, contents, variables, products, tasks, settings, known: Default::default() }
+    }
+}

@@ -1,0 +1,285 @@
+//! From traces to inputs. Pure, but for what it asks of a [`Checkout`].
+//!
+//! What a task found is an input, as it found it. The exceptions are products, which differ between a fresh checkout and a
+//! kept one, and from run to run:
+//!
+//! - A path that it found absent and then made, or a product that it replaced unread, may be absent or a product.
+//! - A product of its own stage that it used stands for the inputs of its maker. If those are no longer as they were, it
+//!   counts by its content, and they as they are now.
+//! - A listing leaves products out.
+
+mod made;
+mod traces;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::rc::Rc;
+
+use results::journal::NotReused;
+
+pub use self::made::Made;
+use self::traces::{ItemId, PartId};
+pub use self::traces::{Traces, WatchId};
+use crate::input::{ABSENT, ANY_MAKER, DIRECTORY, FILE, Input, Kind, digest_of};
+use crate::machine::Places;
+use crate::products::{Maker, Product, Products};
+use crate::records::{InputId, SetId, Table};
+use crate::trace::{Item, Owner, Presence, Unseen};
+
+/// Over all tasks of a run. Where each uses the product of the one before, they grow with the square of their number.
+const MOST_INHERITED: usize = 20_000_000;
+
+/// The checkout after the run.
+pub trait Checkout {
+    fn is_product(&self, name: &str) -> bool;
+
+    /// Whether a maker of an earlier run would find its inputs as they were, in a run with these settings.
+    fn still_holds(&self, maker: &Maker, settings: &str) -> bool;
+
+    fn state_of(&self, input: &Input) -> Option<String>;
+
+    /// Whether a task that was not watched may have written it.
+    fn is_of_unwatched(&self, input: &Input) -> bool;
+}
+
+type Inputs = Result<Rc<Vec<InputId>>, NotReused>;
+
+pub struct Rules<'a> {
+    pub traces: &'a Traces,
+    pub made: &'a Made<'a>,
+    /// From before the run.
+    pub earlier: &'a Products,
+    pub stage: &'a str,
+    /// As [`crate::records::Subject::state`].
+    pub tasks: &'a BTreeMap<String, String>,
+    pub checkout: &'a dyn Checkout,
+    pub table: &'a mut Table,
+    pub known: Known,
+}
+
+#[derive(Default)]
+pub struct Known {
+    as_found: HashMap<ItemId, InputId>,
+    /// `None` while they are being worked out.
+    of_parts: HashMap<PartId, Option<Inputs>>,
+    sets_of_parts: HashMap<PartId, Result<Vec<SetId>, NotReused>>,
+    inherited: usize,
+}
+
+/// The part whose items are being turned into inputs.
+struct Reader<'a> {
+    part: PartId,
+    task: &'a str,
+    /// The names that it has changed, each with whether wholly.
+    changed: HashMap<&'a str, bool>,
+    inputs: Vec<InputId>,
+}
+
+fn unseen(what: impl Into<String>) -> NotReused {
+    Unseen::Other(what.into()).explained()
+}
+
+impl<'a> Rules<'a> {
+    /// For [`crate::records::Trial::seen`], of the last try of the test `id`.
+    pub fn seen_by(&mut self, id: &str) -> Result<Vec<SetId>, NotReused> {
+        let (parts, is_whole) = self.traces.parts_of(id);
+        let sets = self.sets_of_all(&parts)?;
+        if is_whole { Ok(sets) } else { Err(unseen("was not watched to its end")) }
+    }
+
+    /// For [`Maker::seen`].
+    pub fn seen_by_maker(&mut self, part: PartId) -> Option<Vec<SetId>> {
+        let of_all = &self.traces.watch(self.traces.parts[part].watch).of_all;
+        self.sets_of_all(&[of_all, &[part][..]].concat()).ok().filter(|_| !of_all.is_empty())
+    }
+
+    fn sets_of_all(&mut self, parts: &[PartId]) -> Result<Vec<SetId>, NotReused> {
+        let mut all = Vec::new();
+        for &part in parts {
+            all.extend(self.sets_of(part)?);
+            if let (Owner::Task { .. }, Some(earlier)) =
+                (self.traces.parts[part].owner, self.traces.parts[part].earlier)
+            {
+                all.extend(self.sets_of(earlier)?);
+            }
+        }
+        all.sort_unstable();
+        all.dedup();
+        Ok(all)
+    }
+
+    /// A worker's part is one set, which extends that of its earlier parts.
+    fn sets_of(&mut self, part: PartId) -> Result<Vec<SetId>, NotReused> {
+        let parts = &self.traces.parts;
+        let earlier = |&part: &PartId| parts[part].earlier.filter(|_| matches!(parts[part].owner, Owner::Worker(_)));
+        let new =
+            std::iter::successors(Some(part), earlier).take_while(|it| !self.known.sets_of_parts.contains_key(it));
+        for part in Vec::from_iter(new).into_iter().rev() {
+            let sets = self.inputs_of(part).and_then(|inputs| match parts[part].owner {
+                Owner::Worker(_) => {
+                    let before = earlier(&part).map(|it| self.known.sets_of_parts[&it].clone()).transpose()?;
+                    Ok(vec![self.table.extend(before.map(|sets| sets[0]), inputs.to_vec())])
+                }
+                _ => Ok(self.table.add_in_pieces(inputs.to_vec())),
+            });
+            self.known.sets_of_parts.insert(part, sets);
+        }
+        self.known.sets_of_parts[&part].clone()
+    }
+
+    fn inputs_of(&mut self, part: PartId) -> Inputs {
+        if let Some(known) = self.known.of_parts.get(&part) {
+            return known.clone().unwrap_or_else(|| Err(unseen("and another task use each other's products")));
+        }
+        self.known.of_parts.insert(part, None);
+        let traces = self.traces;
+        let change = |item: &'a Item| {
+            if let Item::Changed { name, is_whole, .. } = item { Some((&**name, *is_whole)) } else { None }
+        };
+        let changed = traces.items_of(part).filter_map(change).collect();
+        let mut reader = Reader { part, task: traces.task_of(part), changed, inputs: Vec::new() };
+        let read = traces.parts[part].items.iter().try_for_each(|&item| self.read(item, &mut reader));
+        reader.inputs.sort_unstable();
+        reader.inputs.dedup();
+        let inputs = read.map(|()| Rc::new(reader.inputs));
+        self.known.of_parts.insert(part, Some(inputs.clone()));
+        inputs
+    }
+
+    fn read(&mut self, id: ItemId, reader: &mut Reader<'a>) -> Result<(), NotReused> {
+        let traces = self.traces;
+        match traces.item(id) {
+            Item::Unseen(unseen) => return Err(unseen.explained()),
+            Item::Changed { .. } => {}
+            Item::Listed { name, entries, passing } => {
+                let is_left_out = |entry: &&String| {
+                    let name = Places::name_of_entry(name, entry);
+                    self.made.new.contains_key(&*name) || self.checkout.is_product(&name)
+                };
+                if let Some(entry) = passing.iter().find(|entry| !is_left_out(entry)) {
+                    return Err(Unseen::ChangedMeanwhile(Places::name_of_entry(name, entry)).explained());
+                }
+                let listing =
+                    || Input::new(Kind::Listing, name, digest_of(entries.iter().filter(|it| !is_left_out(it))));
+                reader.inputs.push(*self.known.as_found.entry(id).or_insert_with(|| self.table.id_of(listing())));
+            }
+            Item::Found { input, stamp, is_read, variables } => {
+                let stand_in = match stamp {
+                    None => self.stand_in_for_path(input, reader),
+                    Some(stamp) => self.stand_in_for_file(input, Presence::Other(*stamp), *is_read, reader)?,
+                };
+                if let Some(maker) = stand_in {
+                    reader.inputs.push(self.table.id_of(Input::new(Kind::Product, &input.name, maker)));
+                } else if self.checkout.is_of_unwatched(input) {
+                    return Err(Unseen::ChangedMeanwhile(input.name.clone()).explained());
+                } else {
+                    reader
+                        .inputs
+                        .push(*self.known.as_found.entry(id).or_insert_with(|| self.table.id_of(input.clone())));
+                }
+                let settings = traces.watch(traces.parts[reader.part].watch).settings.iter();
+                let named = settings.flat_map(|it| variables.iter().map(|name| it.variables.input(name)));
+                reader.inputs.extend(named.map(|variable| self.table.id_of(variable)));
+            }
+        }
+        Ok(())
+    }
+
+    /// Of what was absent or a directory: the state of the [`Kind::Product`] that takes its place, if one does.
+    fn stand_in_for_path(&self, input: &Input, reader: &Reader<'a>) -> Option<&'a str> {
+        let (name, part) = (&*input.name, &self.traces.parts[reader.part]);
+        let is_made_beside = reader.task.is_empty() && self.made.new.get(name) == Some(&part.watch);
+        let is_a_directory = self.made.versions.contains_key(&(name, Presence::Directory));
+        match &*input.state {
+            ABSENT if reader.changed.contains_key(name) || is_made_beside => Some(reader.task),
+            ABSENT if is_a_directory && self.checkout.is_product(name) => Some(ANY_MAKER),
+            DIRECTORY if self.checkout.is_product(name) => Some(ANY_MAKER),
+            DIRECTORY
+                if self.made.new.contains_key(name) && self.checkout.state_of(input).as_deref() == Some(ABSENT) =>
+            {
+                Some(ANY_MAKER)
+            }
+            _ => None,
+        }
+    }
+
+    /// The same of a file or a link. It adds to the reader what the product's maker depended on.
+    fn stand_in_for_file(
+        &mut self,
+        input: &'a Input,
+        presence: Presence,
+        is_read: bool,
+        reader: &mut Reader<'a>,
+    ) -> Result<Option<&'a str>, NotReused> {
+        let (name, made, earlier) = (&*input.name, self.made, self.earlier);
+        let is_unused = input.state == FILE || (!is_read && reader.changed.get(name) == Some(&true));
+        let can_stand = |product: &Product| product.is_new && product.is_whole;
+        if let Some(product) = made.versions.get(&(name, presence)).filter(|it| it.maker != reader.part) {
+            if is_unused && product.is_new {
+                return Ok(Some(ANY_MAKER));
+            }
+            let task = self.traces.task_of(product.maker);
+            let inherited = self.inputs_of_maker(product.maker, reader.part).map_err(|reason| NotReused {
+                why: format!("it uses {name}, whose maker is not recorded: {}", reason.why),
+                ..reason
+            })?;
+            self.inherit(inherited, task, reader)?;
+            return Ok(can_stand(product).then_some(task));
+        }
+        let Some(product) = earlier.files.get(name).filter(|it| it.presence == presence) else { return Ok(None) };
+        let maker = earlier.maker_of(product);
+        if is_unused && earlier.left_out(name).is_some() {
+            return Ok(Some(ANY_MAKER));
+        }
+        let (true, inputs) = (maker.stage == self.stage, earlier.inputs_of(maker)) else { return Ok(None) };
+        let Some(inputs) = inputs else {
+            // It runs in every build, and may write it anew after our check.
+            let is_another = maker.task != reader.task && self.tasks.contains_key(&maker.task);
+            return if is_another {
+                Err(unseen(format!("uses {name}, whose maker is not recorded")))
+            } else {
+                Ok(None)
+            };
+        };
+        let settings = self.traces.watch(self.traces.parts[reader.part].watch).settings.as_ref();
+        let stands = can_stand(product)
+            && (maker.task.is_empty() || self.tasks.get(&maker.task) == Some(&maker.state_of_task))
+            && settings.is_some_and(|it| self.checkout.still_holds(maker, &it.digest));
+        let checkout = self.checkout;
+        let as_it_is = |input: &Input| {
+            let is_a_source = input.is_relative() && input.kind != Kind::Product && !checkout.is_product(&input.name);
+            Some(Input { state: is_a_source.then(|| checkout.state_of(input))??, ..input.clone() })
+        };
+        let inputs: Vec<Input> = if stands { inputs.cloned().collect() } else { inputs.filter_map(as_it_is).collect() };
+        let inherited = inputs.into_iter().map(|input| self.table.id_of(input)).collect();
+        self.inherit(inherited, if stands { &maker.task } else { "" }, reader)?;
+        Ok(stands.then_some(&maker.task))
+    }
+
+    /// Without what all tasks of the `reader`'s own command have anyway.
+    fn inputs_of_maker(&mut self, maker: PartId, reader: PartId) -> Result<Vec<InputId>, NotReused> {
+        let traces = self.traces;
+        let of_all = &traces.watch(traces.parts[maker].watch).of_all;
+        if of_all.is_empty() {
+            return Err(unseen("was not watched to its end"));
+        }
+        let chain = std::iter::successors(Some(maker), |&part| traces.parts[part].earlier);
+        let is_shared =
+            |part: &PartId| traces.parts[*part].watch == traces.parts[reader].watch && of_all.contains(part);
+        let mut all = HashSet::new();
+        for part in chain.chain(of_all.iter().copied()).filter(|part| !is_shared(part) && *part != reader) {
+            all.extend(self.inputs_of(part)?.iter());
+        }
+        Ok(all.into_iter().collect())
+    }
+
+    fn inherit(&mut self, inputs: Vec<InputId>, maker: &str, reader: &mut Reader) -> Result<(), NotReused> {
+        self.known.inherited += inputs.len();
+        if self.known.inherited > MOST_INHERITED {
+            return Err(unseen("is one of too many tasks that use each other's products"));
+        }
+        reader.inputs.extend(inputs);
+        let state = self.tasks.get(maker).filter(|_| maker != reader.task);
+        reader.inputs.extend(state.map(|state| self.table.id_of(Input::new(Kind::Task, maker, state))));
+        Ok(())
+    }
+}

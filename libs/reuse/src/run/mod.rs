@@ -1,0 +1,145 @@
+//! Reuse in one run: `check` says which tasks need not run, `watching` takes in what the others do, and `ending` leaves
+//! their trials for `update`.
+
+mod check;
+mod ending;
+mod watching;
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
+use std::rc::Rc;
+use std::time::SystemTime;
+
+use common::Result;
+use plan::{Plan, Planned, Stage};
+use results::journal::{Finished, Run};
+use store::builds::BuildDir;
+
+use crate::declared::Declared;
+use crate::machine::{Environment, Machine};
+use crate::record_dir::{RecordDir, for_a_shard};
+use crate::records::{Record, SetId, Standing, Subject, Trial};
+use crate::rules::Traces;
+pub use crate::rules::WatchId;
+use crate::settings::{Given, Settings};
+
+pub struct Start<'a, 'r> {
+    pub build: &'a BuildDir,
+    pub plan: &'a Plan,
+    pub stage: &'a Stage,
+    pub run: &'r Run,
+    /// What every command of the run gets.
+    pub variables: &'r [(&'static str, OsString)],
+    /// Whether the runner is behind a wrapper, and starts its watcher itself.
+    pub is_inside: bool,
+}
+
+pub struct RunReuse<'a> {
+    build: &'a BuildDir,
+    stage: &'a Stage,
+    run: Run,
+    subjects: HashMap<&'a str, Subject<'a>>,
+    /// Its table holds the sets of this run too.
+    record: Record,
+    /// `None` with no root.
+    record_dir: Option<RecordDir>,
+    machine: Machine,
+    declared: Declared<'a>,
+    given: Given,
+    /// `None` behind a wrapper.
+    settings: Option<Rc<Settings>>,
+    /// What was asked there, and the last answers.
+    asked_inside: Vec<&'a str>,
+    standings_inside: Option<HashMap<&'a str, Standing>>,
+    fates: HashMap<&'a str, Fate>,
+    /// The groups and lone tests that run unwatched.
+    unwatched: HashSet<(bool, &'a str)>,
+    /// What each test has tried in this run that a watcher forbids.
+    hindered: HashMap<&'a str, String>,
+    traces: Traces,
+    /// On the clock of the checkout's file system.
+    began_here: Option<SystemTime>,
+}
+
+/// What the check has found of a test.
+struct Fate {
+    /// The error is a clause.
+    declared: Result<Vec<SetId>, String>,
+    standing: Standing,
+    /// The build that it could have been reused from.
+    audit: Option<String>,
+    /// The passes that hold, although it runs.
+    doubted: Vec<Trial>,
+}
+
+fn unit_of(test: &Planned) -> (bool, &str) {
+    test.group.as_deref().map_or((false, &test.id), |group| (true, group))
+}
+
+impl<'a> RunReuse<'a> {
+    /// `None` if the stage has no `reuse`, or nothing can be reused or recorded. The tests run all the same.
+    pub fn begin(start: Start<'a, '_>) -> Option<Self> {
+        let name = start.run.name();
+        Self::try_to_begin(start)
+            .inspect_err(|why| log::warn!("{why}; {name} reuses nothing, and records no pass"))
+            .ok()?
+    }
+
+    fn try_to_begin(Start { build, plan, stage, run, variables, is_inside }: Start<'a, '_>) -> Result<Option<Self>> {
+        let recipe = &stage.recipe;
+        let Some(rules) = &recipe.reuse else { return Ok(None) };
+        let Some((mut record, record_dir)) = for_a_shard(build, plan, stage) else { return Ok(None) };
+        let own = variables.iter().map(|(name, value)| (name.into(), value.clone()));
+        let environment =
+            Environment::with(stage.environment.iter().map(|(name, value)| (name.into(), value.into())).chain(own));
+        let needs = plan::config::all_needs(recipe, plan.stages.iter().map(|it| &it.recipe));
+        let mut machine = Machine::new(&environment, &rules.ignore, needs);
+        let subjects: HashMap<_, _> = Subject::of_planned(stage).into_iter().map(|it| (it.id, it)).collect();
+        machine.tasks = subjects.values().map(|it| (it.id.to_owned(), it.state())).collect();
+        let given = Given::of(recipe, run.command.as_deref(), &machine.places)?;
+        let here = || given.with(machine.variables.clone(), None, machine.places.place(), &mut record.table);
+        let settings = (!is_inside).then(here).map(Rc::new);
+        let is_unwatched = |test: &&Planned| !subjects[&*test.id].is_watched || record.is_hindered(&test.id);
+        let unwatched = stage.shards.iter().flat_map(|shard| &shard.tests).filter(is_unwatched).map(unit_of).collect();
+        Ok(Some(Self {
+            build,
+            stage,
+            run: run.clone(),
+            subjects,
+            record,
+            record_dir,
+            declared: Declared::new(recipe),
+            given,
+            settings,
+            asked_inside: Vec::new(),
+            standings_inside: None,
+            fates: HashMap::new(),
+            unwatched,
+            hindered: HashMap::new(),
+            traces: Traces::default(),
+            began_here: sys::clock::server_now(machine.places.here()).ok(),
+            machine,
+        }))
+    }
+
+    pub fn is_inside(&self) -> bool {
+        self.settings.is_none()
+    }
+
+    pub fn is_watched(&self, test: &Planned) -> bool {
+        !self.unwatched.contains(&unit_of(test))
+    }
+
+    /// From now on it runs unwatched, with its group. `what` it has tried is a clause.
+    pub fn hinder(&mut self, test: &'a Planned, what: &str) {
+        self.unwatched.insert(unit_of(test));
+        self.hindered.insert(&test.id, what.to_owned());
+    }
+
+    /// Says in a test's result why it has run.
+    pub fn add_to(&self, result: &mut Finished) {
+        if let Some(fate) = self.fates.get(&*result.id).filter(|_| result.reused.is_none()) {
+            (result.audit, result.not_reused) = (fate.audit.clone(), fate.standing.why_missed());
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! What a watcher writes, a line of JSON at a time.
+
+use results::journal::NotReused;
+use serde::{Deserialize, Serialize};
+
+use crate::input::Input;
+use crate::machine::Variables;
+use crate::records::Standing;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Line {
+    /// From behind a wrapper, before any task: what is there, and a standing for each task that may come.
+    Inside {
+        variables: Variables,
+        words: Input,
+        place: String,
+        standings: Vec<Standing>,
+    },
+    /// A task, or else a process that serves all, has tried what a watcher forbids. It comes before that call's result.
+    Hindered {
+        task: Option<usize>,
+        what: String,
+    },
+    Part {
+        owner: Owner,
+        items: Vec<Item>,
+    },
+}
+
+/// Whom the calls of a part count for.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Owner {
+    /// Every task of the command. It comes last, and without it no task is known whole.
+    All,
+    /// The tasks that this worker ends from now on.
+    Worker(u32),
+    Task {
+        number: usize,
+        worker: Option<u32>,
+    },
+}
+
+/// What the watched processes did with one path. Its name is as that of an [`Input`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Item {
+    /// How they found it, where that mattered to them.
+    Found {
+        input: Input,
+        /// As [`crate::machine::Found::stamp`].
+        stamp: Option<u64>,
+        /// Otherwise they only looked at it.
+        is_read: bool,
+        /// The ones that it names, among those that count only then.
+        variables: Vec<String>,
+    },
+    /// The entries are as [`crate::machine::Places::entries`] gives them. The `passing` came or went meanwhile.
+    Listed {
+        name: String,
+        entries: Vec<String>,
+        passing: Vec<String>,
+    },
+    /// They created, wrote or removed it. `is_whole` says that nothing of its earlier content is left.
+    Changed {
+        name: String,
+        before: Presence,
+        after: Presence,
+        is_whole: bool,
+    },
+    Unseen(Unseen),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Presence {
+    Absent,
+    Directory,
+    /// Anything else, with its stamp.
+    Other(u64),
+}
+
+/// Why a task cannot be recorded.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Unseen {
+    Host(std::net::SocketAddr),
+    Socket(String),
+    Device(String),
+    ChangedMeanwhile(String),
+    LeftOutside(String),
+    /// A clause that follows "it".
+    Other(String),
+}
+
+impl Unseen {
+    pub fn path(&self) -> Option<&str> {
+        match self {
+            Self::Socket(path) | Self::Device(path) | Self::ChangedMeanwhile(path) | Self::LeftOutside(path) => {
+                Some(path)
+            }
+            Self::Host(_) | Self::Other(_) => None,
+        }
+    }
+
+    pub fn explained(&self) -> NotReused {
+        let why = match self {
+            Self::Host(address) => format!("it talks to {address}"),
+            Self::Socket(path) => format!("it talks to the socket {path}, which it did not make"),
+            Self::Device(path) => format!("it uses the device or pipe {path}"),
+            Self::ChangedMeanwhile(path) => format!("{path} changed during the run"),
+            Self::LeftOutside(path) => format!("it leaves a change in {path}, outside the checkout"),
+            Self::Other(what) => format!("it {what}"),
+        };
+        let remedy = match self {
+            Self::Host(address) => Some(ignoring("hosts", &address.ip().to_string())),
+            _ => self.path().map(ignoring_path),
+        };
+        NotReused { why, remedy, is_unseen: true, tasks: 1 }
+    }
+}
+
+/// The key of a stage that ignores `value`.
+pub fn ignoring(list: &str, value: &str) -> String {
+    format!("ignore = {{ {list} = [{}] }}", serde_json::json!(value))
+}
+
+pub fn ignoring_path(name: &str) -> String {
+    ignoring("paths", &plan::glob::literal(name))
+}

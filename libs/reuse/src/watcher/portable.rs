@@ -1,0 +1,61 @@
+//! From what was seen on this machine to what holds on any: paths by their roles, and nothing that is harmless.
+
+use std::cell::LazyCell;
+use std::collections::HashSet;
+use std::path::Path;
+
+use super::Surroundings;
+use crate::input::{Input, Kind};
+use crate::machine::{HarmlessHosts, Zone};
+use crate::trace::{Item, Presence, Unseen};
+
+/// `climbed` are the paths that were reached by `..`, and so lie where they do for the sake of the checkout's place.
+pub fn items(items: Vec<Item>, climbed: &HashSet<String>, around: &Surroundings) -> Vec<Item> {
+    let (places, Some(orders)) = (&around.places, &around.orders) else { return of_job(items, around) };
+    let hosts = LazyCell::new(|| HarmlessHosts::new(&orders.ignore.hosts, &around.environment));
+    let named = |name: String| {
+        let path = Path::new(&name);
+        let is_beside = climbed.contains(&name) && matches!(places.zone_of(path), Zone::Outside | Zone::Temporary);
+        if is_beside { places.relative_name_of(path) } else { places.name_of(path) }.unwrap_or(name)
+    };
+    let portable = |item| {
+        Some(match item {
+            Item::Found { input: Input { kind, name, state }, stamp, is_read, variables } => {
+                let state = if kind == Kind::Type { places.text_without_places(&state) } else { state };
+                Item::Found { input: Input { kind, name: named(name), state }, stamp, is_read, variables }
+            }
+            Item::Listed { name, entries, passing } => Item::Listed { name: named(name), entries, passing },
+            Item::Changed { before: Presence::Directory, after: Presence::Directory, is_whole: false, .. } => {
+                return None;
+            }
+            Item::Changed { name, before, after, .. } if places.zone_of(name.as_ref()) == Zone::Outside => {
+                let is_lasting = before != after && !places.is_on_the_way(name.as_ref());
+                is_lasting.then(|| Item::Unseen(Unseen::LeftOutside(named(name))))?
+            }
+            Item::Changed { name, before, after, is_whole } => {
+                Item::Changed { name: named(name), before, after, is_whole }
+            }
+            Item::Unseen(Unseen::Host(address)) if hosts.has(address) => return None,
+            Item::Unseen(Unseen::Socket(name)) if name.starts_with('/') => Item::Unseen(Unseen::Socket(named(name))),
+            Item::Unseen(Unseen::Device(name)) => Item::Unseen(Unseen::Device(named(name))),
+            Item::Unseen(Unseen::ChangedMeanwhile(name)) => Item::Unseen(Unseen::ChangedMeanwhile(named(name))),
+            Item::Unseen(_) => item,
+        })
+    };
+    items.into_iter().filter_map(portable).collect()
+}
+
+/// Its submitter's watcher names and judges them, but knows nothing of the scratch directory that the job was given.
+fn of_job(mut items: Vec<Item>, around: &Surroundings) -> Vec<Item> {
+    let is_scratch =
+        |dir: &&Path| dir.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"shardyard-"));
+    let scratch = around.places.path_of("$TMPDIR");
+    let Some(scratch) = scratch.as_deref().filter(is_scratch) else { return items };
+    items.retain(|item| match item {
+        Item::Found { input: Input { name, .. }, .. } | Item::Listed { name, .. } | Item::Changed { name, .. } => {
+            !Path::new(name).starts_with(scratch)
+        }
+        Item::Unseen(_) => true,
+    });
+    items
+}
