@@ -1,6 +1,7 @@
 """The last 50 commits of verilog-axis, each a real build with reuse.
 
-A commit appends to the files that it changed. A test only notes that it ran, and counts with its real seconds.
+A commit appends to the files that it changed. Nothing is declared: a test opens its files, notes that it ran, and counts
+with its real seconds.
 """
 
 from __future__ import annotations
@@ -15,11 +16,12 @@ from .measure import Bench
 
 CONFIG = """runner = "each"
 collect = "cat tests.txt"
-command = "sh note-test"
+command = "sh scripts/$SHARDYARD_TEST.sh"
 [[stage]]
 name = "sim"
 reuse = true
 """
+MOST_TIME = 0.47
 
 
 def append(bench: Bench, name: str, text: str) -> None:
@@ -46,10 +48,13 @@ def build(bench: Bench, number: int, tests: int) -> list[str]:
 def replay(bench: Bench, project: dict[str, Any], more_config: str) -> list[list[str]]:
     """For each commit, the tests that ran."""
     tests, common = project["tests"], project["common_inputs"]
-    append(bench, "shardyard.toml", f"{CONFIG}inputs = {json.dumps(common)}\n{more_config}")
-    append(bench, "note-test", 'echo "$SHARDYARD_TEST" >>ran\n')
+    append(bench, "shardyard.toml", CONFIG + more_config)
+    bench.env["HOME"] = str(bench.scratch.parent)
     for name, test in tests.items():
-        append(bench, "tests.txt", json.dumps({"id": name, "inputs": test["inputs"]}) + "\n")
+        append(bench, "tests.txt", name + "\n")
+        places = " ".join(pattern.replace("/**", "") for pattern in test["inputs"] + common)
+        script = f'set -e\nfind {places} -type f -exec cat {{}} + >/dev/null\necho "$SHARDYARD_TEST" >>ran\n'
+        append(bench, f"scripts/{name}.sh", script)
         for pattern in test["inputs"] + common:
             append(bench, pattern.replace("**", "first"), "first\n")
     build(bench, 1, len(tests))
@@ -69,9 +74,12 @@ def touched_by(changed: list[str], project: dict[str, Any]) -> list[str]:
     )
 
 
-def share_of_time(builds: list[list[str]], project: dict[str, Any]) -> str:
+def shares_of_time(builds: list[list[str]], project: dict[str, Any]) -> list[float]:
     seconds = {name: test["seconds"] for name, test in project["tests"].items()}
-    shares = [sum(seconds[name] for name in ran) / sum(seconds.values()) for ran in builds]
+    return [sum(seconds[name] for name in ran) / sum(seconds.values()) for ran in builds]
+
+
+def described(shares: list[float]) -> str:
     return (
         f"{statistics.mean(shares):.1%} of the test time on average, {statistics.median(shares):.1%} at the median, "
         f"none in {shares.count(0)} builds"
@@ -89,11 +97,13 @@ def main(bench: Bench) -> None:
     ran = replay(bench.nested("exact"), project, "audit = 0\n")
     exact = sum(own == expected for own, expected in zip(ran, touched))
     bench.target(f"audit = 0: just the touched tests ran in {exact} of {len(ran)} builds", "all", ran == touched)
-    bench.note(f"audit = 0: {share_of_time(ran, project)}")
+    shares = shares_of_time(ran, project)
+    bench.target(f"audit = 0: {described(shares)}", f"{MOST_TIME:.0%} at most", statistics.mean(shares) <= MOST_TIME)
 
     ran = replay(bench.nested("audited"), project, "")
     whole = sum(set(own) >= set(expected) for own, expected in zip(ran, touched))
     bench.target(f"default audit: every touched test ran in {whole} of {len(ran)} builds", "all", whole == len(ran))
     needed = sum(map(len, touched))
     audited, reusable = sum(map(len, ran)) - needed, len(project["tests"]) * len(ran) - needed
-    bench.note(f"default audit: {share_of_time(ran, project)}; {audited} of {reusable} reusable tests were audited")
+    shares = shares_of_time(ran, project)
+    bench.note(f"default audit: {described(shares)}; {audited} of {reusable} reusable tests were audited")

@@ -40,7 +40,8 @@ const EDITOR: &str = r#"cd "$EDITOR_DIR"; mkfifo asks answers; exec 3<>asks 4<>a
 while read -r moment <&3 && [ "$moment" != end ]; do sh "$EDITOR_DIR/$moment" || true; echo >&4; done &
 trap 'echo end >&3; wait; rm "$EDITOR_DIR/asks" "$EDITOR_DIR/answers"' EXIT"#;
 
-const CONFIG: &str = "runner = 'each'\ncollect = 'ls tests'\ncommand = './one-test'\n[[stage]]\nname = 's'\nworkers = 1\n";
+const CONFIG: &str =
+    "runner = 'each'\ncollect = 'ls tests'\ncommand = './one-test'\n[[stage]]\nname = 's'\nworkers = 1\n";
 const MEND_ALL: &str = "rm -rf a b c d first ../tools/near/* ../variables/*; cp -r ../original/* .";
 
 struct Project {
@@ -151,7 +152,9 @@ impl Project {
             10 => format!("chmod +x {file} || true"),
             11 => format!("mkdir -p {directory}/below; echo {content} >{directory}/below/new.v"),
             12 => format!("echo {content} >{directory}/new{number}.v"),
-            13 => format!("mkdir -p first/{directory}; for it in 0 1 2; do echo {content} >first/{directory}/$it.v; done"),
+            13 => {
+                format!("mkdir -p first/{directory}; for it in 0 1 2; do echo {content} >first/{directory}/$it.v; done")
+            }
             14 => format!("printf '#!/bin/sh\\necho {word}{number}\\n' | install /dev/stdin ../tools/near/tool"),
             15 => format!("echo good{number} >../variables/SIM"),
             16 => format!("echo {word}{number} >../variables/BRANCH_NAME"),
