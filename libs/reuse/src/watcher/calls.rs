@@ -117,7 +117,10 @@ impl Session {
         if !may_lead_anywhere && self.around.places.zone_of(&as_spelled) == Zone::Harmless {
             return None;
         }
-        let resolved = self.resolver.resolve(by.tracee, spelled)?;
+        let mut resolved = self.resolver.resolve(by.tracee, spelled)?;
+        // A compiler's `/usr/lib/gcc/../x` has nothing to do with the checkout's place.
+        resolved.has_climbed &= (resolved.passed.iter())
+            .any(|(left, found)| *found == Found::Directory && self.around.places.zone_of(left) == Zone::Checkout);
         for (path, found) in &resolved.passed {
             self.see(by, path, found, need.max(Need::Type), false);
         }
