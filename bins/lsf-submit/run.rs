@@ -36,6 +36,10 @@ pub fn run(options: Options, words: Tail) -> Result<Exit> {
         return Ok(spec.spawn().map_err(|why| Error::spawn(&words[0], why))?.wait().into());
     }
     let is_watched = sys::watch::is_watched();
+    if is_watched {
+        // The job's host looks for the tool behind a shim before its watcher starts. Ours must see where it is not.
+        let _ = shim::behind(&words, std::env::var_os("PATH"), Path::new("."));
+    }
     sys::watch::mark("job", "");
     let (dir, dir_inode) = working_dir()?;
     let feed = as_file(io::stdin()).ok().filter(|_| !options.stdin).and_then(Feed::of);

@@ -3,6 +3,7 @@
 mod abort;
 mod faults;
 mod reaper;
+mod reuse;
 mod same;
 mod slurm_only;
 mod unknown_forms;
