@@ -7,9 +7,9 @@ use super::{counts, failure, report};
 use crate::harness::{Running, Sandbox, have, python, wait_until};
 
 /// The container has this machine's programs, but its own processes, and the working directory at another path.
-const IN_CONTAINER: &str = r#"exec podman --url "unix://$PWD/.store/socket" run --rm --network none \
+const IN_CONTAINER: &str = r#"exec podman --url "unix://$SANDBOX/.store/socket" run --rm --network none \
     --ulimit nofile=1024:1024 --ulimit nproc=4096:4096 \
-    $(cat volumes) --volume "$PWD:/project" --workdir /project --rootfs "$PWD/rootfs" $*"#;
+    $(cat "$SANDBOX/volumes") --volume "$PWD:${AT:=/project}" --workdir "$AT" --rootfs "$SANDBOX/rootfs" $*"#;
 
 const TESTS: &str = r#"import os, subprocess
 def test_hangs():
@@ -21,27 +21,57 @@ def test_is_inside():
     assert os.environ["SHARDYARD_BUILD"] == "7" and os.environ["SHARDYARD_TEST"].endswith("test_is_inside")
 "#;
 
-fn project(stage: &str) -> Option<(Sandbox, Running)> {
-    let python = python("SHARDYARD_TEST_PYTHON").filter(|_| have("podman") && have("runc"))?;
+/// Notes each test that runs in the image's own `/tmp/ran`.
+const NOTER: &str = "def pytest_runtest_call(item): open('/tmp/ran', 'a').write(item.name[5:] + '\\n')\n";
+
+/// A sandbox with Podman's service and an image, and the `command` that runs the pytest of the Python in `variable` there.
+/// The image's own programs are in `rootfs/tools`.
+fn with_podman(variable: &str) -> Option<(Sandbox, Running, String)> {
+    let python = python(variable).filter(|_| have("podman") && have("runc"))?;
     let ci = Sandbox::new().in_build("soc", "7").with("NOT_OURS", "1");
     let dir = ci.dir().display();
     let private = format!(r#"--root "{dir}/.store/root" --runroot "{dir}/.store/run" --tmpdir "{dir}/.store/tmp""#);
     // crun refuses a machine that has both versions of cgroups.
     let flags = "--storage-driver vfs --cgroup-manager cgroupfs --events-backend none --runtime runc";
     ci.script("bin/private-podman", &format!(r#"exec podman {private} {flags} "$@""#));
-    ci.script("bin/in-container", IN_CONTAINER);
-    ci.sh("mkdir -p rootfs/tmp; for it in bin lib lib64; do ln -s usr/$it rootfs; done").succeeds();
+    ci.script("bin/in-container", &format!("SANDBOX='{dir}'\n{IN_CONTAINER}"));
+    ci.sh("mkdir -p rootfs/tmp rootfs/tools; for it in bin lib lib64; do ln -s usr/$it rootfs; done").succeeds();
     let volumes = "import sys\nfor it in {'/usr', sys.prefix, sys.base_prefix}: print(f'--volume {it}:{it}:ro')";
     ci.write("volumes", ci.run(&[&python, "-c", volumes]).succeeds().stdout);
-    ci.write("test_it.py", TESTS);
-    let command =
-        format!("in-container env PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 PYTEST_PLUGINS=xdist.plugin {python} -m pytest");
-    let runner = format!("runner = 'pytest'\ntargets = ['test_it.py']\ncommand = '{command}'");
-    ci.write("shardyard.toml", format!("{runner}\n[[stage]]\nname = 'sim'\n{stage}"));
+    let path = format!("/tools:{}:/usr/bin", python.rsplit_once('/')?.0);
+    let plugins = "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 PYTEST_PLUGINS=xdist.plugin";
+    let command = format!("in-container env PATH={path} {plugins} {python} -m pytest");
     let service =
         ci.start_sh(r#"mkdir .store; exec private-podman system service --time 0 "unix://$PWD/.store/socket""#);
     ci.wait_for(".store/socket");
+    Some((ci, service, command))
+}
+
+fn project(stage: &str) -> Option<(Sandbox, Running)> {
+    let (ci, service, command) = with_podman("SHARDYARD_TEST_PYTHON")?;
+    ci.write("test_it.py", TESTS);
+    let runner = format!("runner = 'pytest'\ntargets = ['test_it.py']\ncommand = '{command}'");
+    ci.write("shardyard.toml", format!("{runner}\n[[stage]]\nname = 'sim'\n{stage}"));
     Some((ci, service))
+}
+
+/// Makes `first` a checkout whose stage has `reuse`, and these further keys.
+fn with_reuse(ci: &Sandbox, command: &str, keys: &str) {
+    let stage = format!("[[stage]]\nname = 'sim'\nreuse = true\naudit = 0\n{keys}");
+    ci.write("first/shardyard.toml", format!("name = 'soc'\nrunner = 'pytest'\ncommand = '{command}'\n{stage}"));
+    ci.write("first/conftest.py", NOTER);
+}
+
+/// A new build after the shell text `before`, which enters a checkout. It must run `tests`, and have the verdict `exit`.
+#[track_caller]
+fn builds(ci: &Sandbox, before: &str, tests: &str, exit: Exit) {
+    let ran = ci.sh(&format!(
+        "exec 2>&1; : >rootfs/tmp/ran; echo >>builds; export SHARDYARD_BUILD=$(wc -l <builds); {before}
+        shard-plan make; shard-plan run --all || :; timing-merge update; timing-merge report"
+    ));
+    let mut noted = ci.lines("rootfs/tmp/ran");
+    noted.sort();
+    assert_eq!((&*noted.join(" "), ran.code()), (tests, exit.code().into()), "{}", ran.stdout);
 }
 
 /// The hanging test's process holds a lock for as long as it lives.
@@ -74,6 +104,39 @@ fn a_shard_that_is_cancelled_or_killed_leaves_no_test_running() {
         wait_until("the container's end", || ci.sh("private-podman ps --all --quiet").succeeds().stdout.is_empty());
         assert_ne!(shard.wait().code(), 0);
     }
+}
+
+#[test]
+fn cocotb_is_watched_and_checked_inside_with_the_images_own_tools() {
+    let Some((ci, _service, command)) = with_podman("SHARDYARD_TEST_HDL_PYTHON").filter(|_| have("iverilog")) else {
+        return;
+    };
+    let example = crate::harness::project().join("tests/examples/cocotb");
+    ci.run(&["cp", "-r", example.to_str().unwrap(), "first"]).succeeds();
+    with_reuse(&ci, &command, "");
+    ci.script("rootfs/tools/vvp", r#"exec /usr/bin/vvp "$@""#);
+    builds(&ci, "cd first; echo one >README.md", "accumulator saturating_add", Exit::Done);
+    builds(&ci, "cd first; echo two >README.md", "", Exit::Done);
+    builds(&ci, "cd first; echo '# More.' >>tests/bench_saturating_add.py", "saturating_add", Exit::Done);
+    builds(&ci, "cd first; echo '// More.' >>rtl/accumulator.v", "accumulator", Exit::Done);
+    // The wrapper passes no variable on, so the new one is no input.
+    builds(&ci, "cp -r first second; cd second; export AT=/elsewhere/second", "", Exit::Done);
+    ci.script("rootfs/tools/vvp", "exit 1");
+    builds(&ci, "cd first", "accumulator saturating_add", Exit::No);
+}
+
+#[test]
+fn workers_inside_are_watched_but_a_test_that_traces_runs_again_unwatched() {
+    let Some((ci, _service, command)) = with_podman("SHARDYARD_TEST_PYTHON").filter(|_| have("strace")) else { return };
+    with_reuse(&ci, &command, "workers = 2");
+    let tests = "import subprocess
+def test_a(): subprocess.check_call(['grep', 'good', 'a.v'])
+def test_b(): subprocess.check_call(['grep', 'good', 'b.v'])
+def test_traces(): subprocess.check_call(['strace', '-o', '/dev/null', 'true'])
+";
+    ci.write("first/test_it.py", tests);
+    builds(&ci, "cd first; echo good | tee a.v >b.v", "a b traces traces", Exit::Done);
+    builds(&ci, "cd first; echo bad >b.v", "b traces", Exit::No);
 }
 
 #[test]
