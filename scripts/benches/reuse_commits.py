@@ -1,7 +1,7 @@
 """The last 50 commits of verilog-axis, each a real build with reuse.
 
-A commit appends to the files that it changed. Nothing is declared: a test opens its files, notes that it ran, and counts
-with its real seconds.
+A commit appends to the files that it changed. Nothing is declared: a test opens its files, notes that it ran, and
+counts with its real seconds.
 """
 
 from __future__ import annotations

@@ -66,8 +66,8 @@ def record(bench: Bench, tests: list[str]) -> str:
     write(bench, "tests.txt", "\n".join(tests))
     next_build(bench)
     bench.run(["shard-plan", "make"])
-    run, update = bench.cost(["shard-plan", "run", "--all"]), bench.cost(["timing-merge", "update"])
-    return ", ".join(f"{name} {it.seconds:.1f} s in {it.megabytes:.0f} MB" for name, it in [("run", run), ("update", update)])
+    costs = {"run": bench.cost(["shard-plan", "run", "--all"]), "update": bench.cost(["timing-merge", "update"])}
+    return ", ".join(f"{name} {it.seconds:.1f} s in {it.megabytes:.0f} MB" for name, it in costs.items())
 
 
 def main(outer: Bench, tests: int = TESTS) -> None:
@@ -102,8 +102,9 @@ def main(outer: Bench, tests: int = TESTS) -> None:
             peaks[name] = max(peaks[name], cost.megabytes)
     seconds = {name: statistics.median(own) for name, own in times.items()}
     outer.note(", ".join(f"{name}: {own:.2f} s" for name, own in seconds.items()))
+    peers = [seconds["git status"] + seconds[name] for name in ("make without reuse", "GNU make")]
     for name in ("make", "run"):
-        ratio, to_gnu = (seconds[name] / (seconds["git status"] + seconds[it]) for it in ("make without reuse", "GNU make"))
+        ratio, to_gnu = (seconds[name] / peer for peer in peers)
         outer.target(f"{name}: {ratio:.2f} times `git status` and our `make` without reuse", "under 2", ratio < 2)
         outer.note(f"{name}: {to_gnu:.2f} times `git status` and GNU make")
         outer.target(f"{name}: {peaks[name]:.0f} MB", "under 200", peaks[name] < 200)
