@@ -1,60 +1,63 @@
 //! Reuse in the cocotb example, with real Icarus. The recipe's page runs its nights.
 
-use common::Exit;
-use serde_json::Value;
-
 use super::{checkout, with_cocotb};
-use crate::harness::{Ran, Sandbox};
+use crate::harness::Sandbox;
+use crate::harness::builds::build_after;
 
 const ADDER: &str = "tests/test_rtl.py::test_saturating_add#1";
 const ACCUMULATOR: &str = "tests/test_rtl.py::test_accumulator#1";
+const NONE: [&str; 0] = [];
+const FIRST: &str = "first";
+const SECOND: &str = "other/second";
 
-/// A build by day in the checkout `dir`, which ends with its report.
-fn build(ci: &Sandbox, dir: &str, number: u32, audit: u32) -> Ran {
-    ci.sh(&format!(
-        "cd {dir}; export SHARDYARD_JOB=mixer SHARDYARD_BUILD={number}
-        sed -i -e '/^audit/d' -e 's/^seeds.*/seeds = 1/' -e 's/^workers.*/workers = 1/' shardyard.toml
-        echo 'audit = {audit}' >>shardyard.toml
-        {{ shard-plan make --seed 1; shard-plan run --all || :; timing-merge update; }} >&2
-        timing-merge report --format json"
-    ))
+/// Two checkouts, with one seed and no audit, in each of which the shell text `edit` has run.
+fn checkouts(edit: &str) -> Option<Sandbox> {
+    let ci = with_cocotb()?;
+    for dir in [FIRST, SECOND] {
+        checkout(&ci, "cocotb", dir);
+        let fewer = "sed -i -e 's/^seeds.*/seeds = 1/' -e 's/^retries.*/audit = 0/' shardyard.toml";
+        ci.sh(&format!("cd {dir}; {fewer}; echo 'A mixer.' >README.md; {edit}")).succeeds();
+    }
+    Some(ci)
 }
 
+/// In the next build, which must be green.
 #[track_caller]
-fn reused(build: Ran) -> Vec<String> {
-    let report = build.succeeds().json();
-    assert_eq!(report["passed"], 2, "{report:#}");
-    ids(&report["reused_tests"])
+fn reused_after(ci: &Sandbox, dir: &str, edit: &str) -> Vec<String> {
+    let build = build_after(ci, dir, edit);
+    assert!(build.failed.is_empty() && build.report["passed"] == 2, "{:#}", build.report);
+    build.reused
 }
 
-fn ids(tests: &Value) -> Vec<String> {
-    let mut ids =
-        Vec::from_iter(tests.as_array().into_iter().flatten().map(|it| it["id"].as_str().unwrap().to_owned()));
-    ids.sort();
-    ids
+fn an_edit_runs_just_what_uses_it(ci: &Sandbox) {
+    assert_eq!(reused_after(ci, FIRST, ""), NONE);
+    assert_eq!(reused_after(ci, FIRST, "echo >>README.md"), [ACCUMULATOR, ADDER]);
+    assert_eq!(reused_after(ci, SECOND, ""), [ACCUMULATOR, ADDER]);
+    assert_eq!(reused_after(ci, FIRST, "echo >>tests/bench_saturating_add.py"), [ACCUMULATOR]);
+    assert_eq!(reused_after(ci, FIRST, "echo >>rtl/accumulator.v"), [ADDER]);
+    let both = "echo | tee -a tests/bench_saturating_add.py rtl/accumulator.v";
+    assert_eq!(reused_after(ci, SECOND, both), [ACCUMULATOR, ADDER]);
 }
 
 #[test]
-fn a_header_runs_its_readers_a_second_checkout_reuses_and_the_audit_finds_an_undeclared_input() {
-    let Some(ci) = with_cocotb() else { return };
-    for dir in ["first", "other/second"] {
-        checkout(&ci, "cocotb", dir);
-        let bench = format!("{dir}/tests/bench_saturating_add.py");
-        ci.write(&bench, ci.read(&bench).replace("255)", "LARGEST)") + "\nfrom limits import LARGEST\n");
-        ci.write(&format!("{dir}/tests/limits.py"), "LARGEST = 255\n");
-    }
-    assert_eq!(reused(build(&ci, "first", 1, 0)), [""; 0]);
-    assert_eq!(reused(build(&ci, "other/second", 2, 0)), [ACCUMULATOR, ADDER]);
+fn an_edit_runs_just_what_uses_it_and_a_second_checkout_reuses() {
+    let Some(ci) = checkouts("") else { return };
+    an_edit_runs_just_what_uses_it(&ci);
+    let broken = build_after(&ci, FIRST, "sed -i s/0/1/ rtl/accumulator.vh");
+    assert_eq!([broken.failed, broken.reused], [[ACCUMULATOR], [ADDER]]);
+}
 
-    ci.sh("echo '// edited' >>first/rtl/accumulator.vh").succeeds();
-    assert_eq!(reused(build(&ci, "first", 3, 0)), [ADDER]);
+#[test]
+fn an_old_sim_build_neither_prevents_reuse_nor_hides_an_edit() {
+    let Some(ci) = checkouts(r#"sed -i 's|str(directory)|f"sim_build/{module}"|' tests/test_rtl.py"#) else { return };
+    an_edit_runs_just_what_uses_it(&ci);
+    assert!(ci.exists("first/sim_build/accumulator"));
 
-    // Only the simulator imports this, and nobody lists it.
-    ci.write("first/tests/limits.py", "LARGEST = 0\n");
-    assert_eq!(reused(build(&ci, "first", 4, 0)), [ACCUMULATOR, ADDER]);
-    let audited = build(&ci, "first", 5, 1).fails_with(Exit::No).stdout_has("undeclared input").json();
-    assert_eq!(ids(&audited["failures"]), [ADDER]);
-    let withdrawn = build(&ci, "first", 6, 0).fails_with(Exit::No).json();
-    assert_eq!(ids(&withdrawn["failures"]), [ADDER]);
-    assert_eq!(ids(&withdrawn["reused_tests"]), [ACCUMULATOR]);
+    // cocotb-test does not compile again for a header, so the old simulation passes. That says nothing of a new one.
+    let header = "sed -i s/0/1/ rtl/accumulator.vh";
+    assert_eq!(reused_after(&ci, FIRST, header), [ADDER]);
+    assert_eq!(build_after(&ci, SECOND, header).failed, [ACCUMULATOR]);
+
+    let broken = build_after(&ci, FIRST, "sed -i 's/assign sum = .*/assign sum = a + b;/' rtl/saturating_add.v");
+    assert!(broken.failed.contains(&ADDER.to_owned()), "{:#}", broken.report);
 }

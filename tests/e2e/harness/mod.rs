@@ -1,5 +1,6 @@
 //! A scratch directory, the real programs on PATH, and checks that print everything when they fail.
 
+pub mod builds;
 mod gtest;
 mod machine;
 mod process;
