@@ -46,6 +46,8 @@ STDOUT = sys.stdout.buffer
 COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 # Where the interfaces of VUnit's simulators note what post_run may merge.
 COVERAGE_SETS = ("_coverage_files", "_coverage_test_dirs")
+# What VUnit and we keep in the output directory, beside the simulator's libraries.
+OWN_OUTPUT = ("codecs", "compile.lock", "preprocessed", "project_database", "test_output")
 # For a file that VUnit compiles: the file that it was preprocessed from, and those that it includes.
 ORIGINS: dict[str, set[str]] = {}
 # The modes that the watcher has been told of, the present one last.
@@ -79,13 +81,22 @@ def parameters(function: Any, known: str) -> set[str]:
     return found
 
 
+def trust_output(project: Any) -> None:
+    """VUnit keeps its own output up to date by its sources' content, and those count in its place."""
+    top = Path(project._output_path)
+    own = {*OWN_OUTPUT, Path(project._simulator_output_path).name}
+    with in_mode("muted"):
+        has_others = top.is_dir() and not own.issuperset(os.listdir(top))
+    for path in [top / name for name in own] if has_others else [top]:
+        mark("ours", path)
+
+
 def share_output_directory(project: Any, clean: bool) -> None:
     """Replaces VUnit's preparation of that directory, which deletes what others' simulations still read."""
     project._printer = vunit.color_printer.NO_COLOR_PRINTER
     vars(project._args).update(list=False, files=False, compile=False, export_json=None)
     if IS_WATCHED:
-        # VUnit keeps what is there up to date by its sources' content, and those count in its place.
-        mark("ours", project._output_path)
+        trust_output(project)
     preprocessed = Path(project._preprocessed_path)
     preprocessed.mkdir(parents=True, exist_ok=True)
     if not hasattr(VUnit, "compile_lock"):
@@ -124,11 +135,11 @@ def note_origins() -> None:
 
 
 @contextlib.contextmanager
-def in_bulk() -> Iterator[None]:
-    """Meanwhile VUnit reads and compiles all sources. Each counts only for the tests that depend on it."""
-    MODES.append("bulk")
+def in_mode(mode: str) -> Iterator[None]:
+    """In "bulk" VUnit reads and compiles all sources, and each counts only for the tests that depend on it."""
+    MODES.append(mode)
     if IS_WATCHED:
-        mark("bulk")
+        mark(mode)
     try:
         yield
     finally:
@@ -309,7 +320,7 @@ def replacement_main(project: Any, post_run: Callable[..., None] | None) -> bool
         return True
     if MODE != "serve":
         project._args.seed = f"{int(os.environ['SHARDYARD_SEED']):016x}"
-    with in_bulk():
+    with in_mode("bulk"):
         simulator = project._create_simulator_if()
         suites = {name: suite for suite in project._create_tests(simulator) for name in suite.test_names}
         project._compile(simulator)
@@ -341,6 +352,6 @@ with noting_misfit():
     if IS_WATCHED:
         mark("strict")
         library = vunit.ui.library.Library
-        library.add_source_files = in_bulk()(library.add_source_files)
-        library.add_source_file = in_bulk()(library.add_source_file)
+        library.add_source_files = in_mode("bulk")(library.add_source_files)
+        library.add_source_file = in_mode("bulk")(library.add_source_file)
     runpy.run_path(PROJECT_COMMAND[0], run_name="__main__")

@@ -27,7 +27,8 @@ fn a_test_file_runs_its_own_tests_and_a_conftest_all(keys: &str) {
         ("tests/test_one.py", "def test_a(): pass\ndef test_b(): pass\n"),
         ("tests/test_two.py", "WIDTH = 8\ndef test_c(): pass\n"),
         ("tests/test_user.py", "from test_two import WIDTH\ndef test_d(): assert WIDTH == 8\n"),
-        ("tests/test_vectors.py", "import os\ndef test_e(): assert os.system('cat README.txt vectors; :') == 0\n"),
+        ("tests/test_vectors.py", "import os\ndef test_e(): assert os.system('cat vectors') == 0\n"),
+        ("vectors", ""),
     ];
     with_each_pytest(keys, &files, |ci| {
         make_second_checkout(&ci);
