@@ -35,8 +35,6 @@ fn an_edit_runs_just_what_uses_it(ci: &Sandbox) {
     assert_eq!(reused_after(ci, SECOND, ""), [ACCUMULATOR, ADDER]);
     assert_eq!(reused_after(ci, FIRST, "echo >>tests/bench_saturating_add.py"), [ACCUMULATOR]);
     assert_eq!(reused_after(ci, FIRST, "echo >>rtl/accumulator.v"), [ADDER]);
-    let both = "echo | tee -a tests/bench_saturating_add.py rtl/accumulator.v";
-    assert_eq!(reused_after(ci, SECOND, both), [ACCUMULATOR, ADDER]);
 }
 
 #[test]
@@ -52,6 +50,7 @@ fn an_old_sim_build_neither_prevents_reuse_nor_hides_an_edit() {
     let Some(ci) = checkouts(r#"sed -i 's|str(directory)|f"sim_build/{module}"|' tests/test_rtl.py"#) else { return };
     an_edit_runs_just_what_uses_it(&ci);
     assert!(ci.exists("first/sim_build/accumulator"));
+    assert_eq!(reused_after(&ci, SECOND, "echo >>rtl/accumulator.v"), [ACCUMULATOR, ADDER]);
 
     // cocotb-test does not compile again for a header, so the old simulation passes. That says nothing of a new one.
     let header = "sed -i s/0/1/ rtl/accumulator.vh";
