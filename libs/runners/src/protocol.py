@@ -69,7 +69,7 @@ def start_again(directory: Path, working_directory: str, changes: Dict[str, str]
             changes = {**ours, **changes, "SHARDYARD_WATCHED": directory.name, DEPS: f"{directory}/trace-0.deps"}
     words = [*front, sys.executable, *map(os.fsdecode, at_start("cmdline")[1:])]
     if changes and len(words) > len(front) + 1:
-        variables = dict(os.fsdecode(entry).partition("=")[::2] for entry in at_start("environ") if entry.find(b"=") > 0)
+        variables = dict(os.fsdecode(it).partition("=")[::2] for it in at_start("environ") if it.find(b"=") > 0)
         os.chdir(working_directory)
         os.execve(words[0], words, {**variables, **changes})
 

@@ -326,7 +326,8 @@ def replacement_main(project: Any, post_run: Callable[..., None] | None) -> bool
         project._compile(simulator)
         sources = sources_of(project, suites.values()) if IS_WATCHED else {}
     if IS_WATCHED:
-        for path in {path for name in read_json("guards.json") if name in suites for path in sources[suites[name].name]}:
+        guards = {suites[name].name for name in read_json("guards.json") if name in suites}
+        for path in {path for guard in guards for path in sources[guard]}:
             mark("apart", path)
     sys.stdout.flush()
     VUnit.compile_lock.close()

@@ -123,7 +123,7 @@ class Inputs:
 
 
 def declared_inputs(item: Any) -> Optional[List[str]]:
-    """The patterns of all its markers `shardyard`. One below the start is relative, since a container may mount that."""
+    """The patterns of all its markers `shardyard`. One below the start is relative, as a container may mount that."""
     patterns: Set[str] = set()
     start = os.path.join(str(item.config.invocation_params.dir), "")
     for marker in item.iter_markers("shardyard"):
