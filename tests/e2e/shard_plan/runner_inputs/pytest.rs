@@ -63,7 +63,8 @@ def test_installed():
     import soc
     assert soc.WIDTH == 8
 "#;
-    let files = [("tests/test_it.py", module), ("scripts/model.py", "WIDTH = 8\n"), ("src/soc/__init__.py", "WIDTH = 8\n")];
+    let files =
+        [("tests/test_it.py", module), ("scripts/model.py", "WIDTH = 8\n"), ("src/soc/__init__.py", "WIDTH = 8\n")];
     with_each_pytest("workers = 1", &files, |ci| {
         let site = ci.path("venv/site-packages");
         let ci = ci.with("PYTHONPATH", site.to_str().unwrap());
