@@ -159,8 +159,8 @@ impl Tracer<'_> {
     fn ended(&mut self, thread: u32) {
         let Some(process) = self.processes.remove(&thread) else { return };
         if let Some(call) = self.pending.remove(&thread) {
-            // It was killed in the call, which may have had its effect.
-            self.observer.returned(Tracee { process, thread }, &call, true);
+            // It was killed in the call, which may have had its effect. A server that waits to its end has taken nothing.
+            self.observer.returned(Tracee { process, thread }, &call, !matches!(call, Call::Accept));
         }
         if process == thread {
             self.observer.ended(process);
