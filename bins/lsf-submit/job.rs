@@ -17,7 +17,7 @@ use argh::{ArgsInfo, FromArgs};
 use common::{Error, Exit, IoContext, Result, settings, units};
 use lease::{Lease, Sign, Watcher};
 use scheduler::Scheduler;
-use store::jobs::{Command, CommandStatus, Job, JobRun, JobRunEnd, JobRunStart, Kind, Record, Stream};
+use store::jobs::{HAS_SCRATCH, Command, CommandStatus, Job, JobRun, JobRunEnd, JobRunStart, Kind, Record, Stream};
 use sys::process::{Identity, Life};
 use sys::{clock, host, signal};
 
@@ -182,11 +182,11 @@ fn execute(
     let mut spec = environment::restore(scheduler, shim::behind(&words, environment::restored_path(), dir)?);
     let watcher = store::planned::progress::shard_plan();
     if command.is_watched && watcher.is_absolute() {
-        spec = spec.behind(watcher, [sys::watch::FLAG.into(), run.trace()]);
+        spec = spec.behind(watcher, [sys::watch::FLAG.into(), run.trace()]).env_remove(HAS_SCRATCH);
     }
     if let Some(scratch) = &start.scratch {
         fs::DirBuilder::new().mode(0o700).create(scratch).on("create the scratch directory", scratch)?;
-        spec = spec.env("TMPDIR", scratch);
+        spec = spec.env("TMPDIR", scratch).env(HAS_SCRATCH, "1");
     }
     // Pipes, not the files themselves: a script's `> /dev/stderr` would empty a file, and a full disk must not go unseen.
     let store = |stream| {

@@ -22,6 +22,8 @@ pub enum Line {
         task: Option<usize>,
         what: String,
     },
+    /// From a job, before its part: the paths in that which were reached from the checkout by `..`.
+    Climbed(Vec<String>),
     Part {
         owner: Owner,
         items: Vec<Item>,

@@ -49,6 +49,14 @@ fn so_are_the_tool_behind_a_shim_and_the_places_where_it_was_not(farm: &dyn Clus
     builds(farm, enter, "a b", Exit::No);
 }
 
+/// Its `TMPDIR` holds the checkouts, and is named as a job's own would be.
+fn so_is_a_file_beside_the_checkout(farm: &dyn Cluster) {
+    project(farm, "[ $t = a ] || lsf-submit run -- grep good ../models/b.v");
+    farm.write("models/b.v", "good");
+    builds(farm, "export TMPDIR=$PWD; cd first", "a b", Exit::Done);
+    builds(farm, "export TMPDIR=$PWD; mkdir far; cp -r first far; cd far/first", "b", Exit::No);
+}
+
 fn a_job_that_traces_runs_again_unwatched(farm: &dyn Cluster) {
     if crate::harness::have("strace") {
         project(farm, "[ $t = a ] || lsf-submit run -- strace -o /dev/null true");
@@ -70,6 +78,7 @@ fn a_job_on_a_host_with_no_watcher_runs_every_time(farm: &dyn Cluster) {
 on_each_scheduler!(
     a_file_that_only_the_job_reads_is_an_input,
     so_are_the_tool_behind_a_shim_and_the_places_where_it_was_not,
+    so_is_a_file_beside_the_checkout,
     a_job_that_traces_runs_again_unwatched,
     a_job_on_a_host_with_no_watcher_runs_every_time,
 );

@@ -76,7 +76,7 @@ impl<'a> RunReuse<'a> {
                     self.standings_inside = Some(self.asked_inside.iter().copied().zip(standings).collect());
                 }
                 // It may have been any part.
-                Err(_) => {
+                Ok(Line::Climbed(_)) | Err(_) => {
                     let unseen = crate::trace::Unseen::Other("has a damaged trace".to_owned());
                     self.traces.add(watch, crate::trace::Owner::All, vec![crate::trace::Item::Unseen(unseen)]);
                 }

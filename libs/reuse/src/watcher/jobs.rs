@@ -11,10 +11,12 @@ use crate::trace::{Item, Line, Owner, Unseen};
 impl Session {
     pub fn adopt_job(&mut self, seat: Seat, trace: &Path) {
         let bytes = sys::dir::read_fresh(trace).ok().flatten().unwrap_or_default();
-        let mut is_whole = false;
-        for line in bytes.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()) {
+        let lines = bytes.split(|&byte| byte == b'\n').filter(|line| !line.is_empty());
+        let (lines, mut is_whole) = (lines.map(serde_json::from_slice).collect::<Result<Vec<_>, _>>(), false);
+        for line in lines.unwrap_or_default() {
             match line {
                 Line::Hindered { what, .. } => self.hinder(seat, &what),
+                Line::Climbed(names) => self.scope(seat).0.climbed.extend(names),
                 Line::Part { owner, mut items } => {
                     is_whole |= owner == Owner::All;
                     // What it found was there before its changes.

@@ -47,13 +47,11 @@ pub fn items(items: Vec<Item>, climbed: &HashSet<String>, around: &Surroundings)
 
 /// Its submitter's watcher names and judges them, but knows nothing of the scratch directory that the job was given.
 fn of_job(mut items: Vec<Item>, around: &Surroundings) -> Vec<Item> {
-    let is_scratch =
-        |dir: &&Path| dir.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"shardyard-"));
-    let scratch = around.places.path_of("$TMPDIR");
-    let Some(scratch) = scratch.as_deref().filter(is_scratch) else { return items };
+    let has_scratch = around.environment.get(store::jobs::HAS_SCRATCH).is_some();
+    let Some(scratch) = around.places.path_of("$TMPDIR").filter(|_| has_scratch) else { return items };
     items.retain(|item| match item {
         Item::Found { input: Input { name, .. }, .. } | Item::Listed { name, .. } | Item::Changed { name, .. } => {
-            !Path::new(name).starts_with(scratch)
+            !Path::new(name).starts_with(&scratch)
         }
         Item::Unseen(_) => true,
     });

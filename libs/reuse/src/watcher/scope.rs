@@ -86,6 +86,8 @@ pub struct Scope {
     listings: BTreeMap<PathBuf, Listing>,
     /// Those of jobs, and the reasons why it is not whole.
     other_items: HashSet<Item>,
+    /// The names among them that were reached by `..`.
+    pub climbed: HashSet<String>,
     size: usize,
 }
 
@@ -307,7 +309,7 @@ impl Scope {
 
     /// With absolute paths for names; and those of the names that were reached by `..`.
     pub fn into_items(self, apart: &HashSet<PathBuf>, around: &Surroundings) -> (Vec<Item>, HashSet<String>) {
-        let (mut items, mut climbed) = (Vec::from_iter(self.other_items), HashSet::new());
+        let (mut items, mut climbed) = (Vec::from_iter(self.other_items), self.climbed);
         let cannot = |what: String| Item::Unseen(Unseen::Other(what));
         if self.size > MOST_PATHS {
             items.push(cannot(format!("uses more than {MOST_PATHS} paths")));

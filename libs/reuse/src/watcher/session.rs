@@ -204,6 +204,9 @@ impl Session {
         // A client may try before its server listens.
         let is_to_itself = |item: &Item| matches!(item, Item::Unseen(Unseen::Host(it)) if is_own_port(it.port()) && super::network::is_of_this_host(*it));
         let items = items.into_iter().filter(|item| !is_to_itself(item)).collect();
+        if self.around.orders.is_none() {
+            super::write(&self.trace, &Line::Climbed(climbed.iter().cloned().collect()));
+        }
         super::write(&self.trace, &Line::Part { owner, items: portable::items(items, climbed, &self.around) });
     }
 

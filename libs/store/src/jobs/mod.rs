@@ -30,4 +30,4 @@ pub use input::InputMark;
 pub use job_record::{Job, Kind, Member, Reason, Record};
 pub use owned::Owned;
 pub use polls::Polls;
-pub use run::{Command, CommandStatus, JobRun, JobRunEnd, JobRunStart, Refusal, Scratch, Stream, Word};
+pub use run::{Command, CommandStatus, HAS_SCRATCH, JobRun, JobRunEnd, JobRunStart, Refusal, Scratch, Stream, Word};

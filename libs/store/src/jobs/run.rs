@@ -36,6 +36,9 @@ pub struct Command {
     pub is_watched: bool,
 }
 
+/// This variable tells a job's watcher that `TMPDIR` was made for the job.
+pub const HAS_SCRATCH: &str = "SHARDYARD_LSF_HAS_SCRATCH";
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Scratch {
     /// `None`: the host's own directory for temporary files.
