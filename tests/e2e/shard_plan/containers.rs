@@ -94,8 +94,9 @@ fn a_hanging_test_is_stopped_a_peak_is_measured_and_our_variables_arrive() {
 
 #[test]
 fn a_shard_that_is_cancelled_or_killed_leaves_no_test_running() {
-    for (signal, workers) in [("TERM", 1), ("KILL", 1), ("KILL", 2)] {
-        let Some((ci, _service)) = project(&format!("workers = {workers}")) else { return };
+    let stages = [("TERM", ""), ("KILL", ""), ("KILL", "workers = 2"), ("KILL", "reuse = true")];
+    for (signal, stage) in stages {
+        let Some((ci, _service)) = project(stage) else { return };
         let shard = ci.start_sh("shard-plan make; exec shard-plan run --all");
         ci.wait_for("started");
         assert!(hanging_test_lives(&ci));
@@ -148,6 +149,12 @@ fn where_our_program_cannot_run_tests_still_do_but_a_timeout_is_refused() {
     let config = "runner = 'pytest'\ncommand = 'foreign pytest'\n[[stage]]\nname = 'sim'\n";
     ci.write("shardyard.toml", config);
     ci.sh("shard-plan make; shard-plan run --all; timing-merge report; rm ran").succeeds();
+
+    ci.write("shardyard.toml", format!("{config}reuse = true\naudit = 0"));
+    for build in [5, 6] {
+        let steps = "shard-plan make; shard-plan run --all; timing-merge update; timing-merge report; rm ran";
+        ci.sh(&format!("export SHARDYARD_BUILD={build}; {steps}")).succeeds().stdout_has("cannot be recorded");
+    }
 
     ci.write("shardyard.toml", format!("{config}test_timeout = '1m'"));
     let ci = ci.in_build("soc", "8");
