@@ -17,7 +17,7 @@ use argh::{ArgsInfo, FromArgs};
 use common::{Error, Exit, IoContext, Result, settings, units};
 use lease::{Lease, Sign, Watcher};
 use scheduler::Scheduler;
-use store::jobs::{HAS_SCRATCH, Command, CommandStatus, Job, JobRun, JobRunEnd, JobRunStart, Kind, Record, Stream};
+use store::jobs::{Command, CommandStatus, HAS_SCRATCH, Job, JobRun, JobRunEnd, JobRunStart, Kind, Record, Stream};
 use sys::process::{Identity, Life};
 use sys::{clock, host, signal};
 
