@@ -178,8 +178,9 @@ impl<'a, 's> Execution<'a, 's> {
         self.gather()?;
         let (Task { build, plan, stage, .. }, watching) = (self.task, self.runner.watching(&self.program));
         let (run, variables, is_inside) = (&self.run, &self.live.variables, watching == Watching::Inside);
+        let premise = self.runner.premise(stage);
         (self.live.reuse, self.live.watching) =
-            (RunReuse::begin(Start { build, plan, stage, run, variables, is_inside }), watching);
+            (RunReuse::begin(Start { build, plan, stage, run, variables, is_inside, premise }), watching);
         // Tests live as long as the plan, and so must these.
         let mut again = Vec::from_iter(&*self.task.stage.tasks_of_step().leak());
         // A broken agent must not swallow the whole queue.

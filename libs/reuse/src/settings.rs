@@ -54,6 +54,11 @@ impl Given {
         Ok(Self { inputs, named, digest_of_keys: digest_of(keys_of(recipe, places).map(|key| key.state)) })
     }
 
+    pub fn presuming(mut self, premise: Option<(&str, String)>) -> Self {
+        self.inputs.extend(premise.map(|(name, state)| Input::setting(name, &[state.as_bytes()])));
+        self
+    }
+
     /// The name of one that is not as in `earlier`.
     pub fn changed_since(&self, earlier: &Self) -> Option<&str> {
         self.inputs.iter().find(|it| !earlier.inputs.contains(it)).map(|it| &*it.name)

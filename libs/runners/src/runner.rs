@@ -60,6 +60,11 @@ pub trait Runner: Sync {
         Watching::EachProcess
     }
 
+    /// What its tests' traces take for granted of the stage, as a name and a state. A pass holds only while that does.
+    fn premise(&self, _stage: &plan::Stage) -> Option<(&'static str, String)> {
+        None
+    }
+
     /// Runs the tests, records what it learns of them, and gives the runner's status.
     fn run<'a>(&self, call: Call<'a, '_>, run: &mut dyn RunContext<'a>) -> Result<Exit>;
 

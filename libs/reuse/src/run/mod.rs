@@ -32,6 +32,8 @@ pub struct Start<'a, 'r> {
     pub variables: &'r [(&'static str, OsString)],
     /// Whether the runner is behind a wrapper, and starts its watcher itself.
     pub is_inside: bool,
+    /// What the runner's traces take for granted: its name, and its state.
+    pub premise: Option<(&'static str, String)>,
 }
 
 pub struct RunReuse<'a> {
@@ -85,7 +87,8 @@ impl<'a> RunReuse<'a> {
             .ok()?
     }
 
-    fn try_to_begin(Start { build, plan, stage, run, variables, is_inside }: Start<'a, '_>) -> Result<Option<Self>> {
+    fn try_to_begin(start: Start<'a, '_>) -> Result<Option<Self>> {
+        let Start { build, plan, stage, run, variables, is_inside, premise } = start;
         let recipe = &stage.recipe;
         let Some(rules) = &recipe.reuse else { return Ok(None) };
         let Some((mut record, record_dir)) = for_a_shard(build, plan, stage) else { return Ok(None) };
@@ -96,7 +99,7 @@ impl<'a> RunReuse<'a> {
         let mut machine = Machine::new(&environment, &rules.ignore, needs);
         let subjects: HashMap<_, _> = Subject::of_planned(stage).into_iter().map(|it| (it.id, it)).collect();
         machine.tasks = subjects.values().map(|it| (it.id.to_owned(), it.state())).collect();
-        let given = Given::of(recipe, run.command.as_deref(), &machine.places)?;
+        let given = Given::of(recipe, run.command.as_deref(), &machine.places)?.presuming(premise);
         let here = || given.with(machine.variables.clone(), None, machine.places.place(), &mut record.table);
         let settings = (!is_inside).then(here).map(Rc::new);
         let is_unwatched = |test: &&Planned| !subjects[&*test.id].is_watched || record.is_hindered(&test.id);

@@ -1,7 +1,7 @@
 """Runs a project's run.py with VUnit's main step replaced: `driver.py list|define|serve|NUMBER RUN_PY [ARGUMENT...]`.
 
 list    writes inventory.jsonl.
-define  does so too, with a digest of the names of each test's sources.
+define  does so too, with a digest of the names of the sources that count for each test.
 serve   compiles, forks the workers, and runs the project's post_run when they have ended. A worker forks for each task,
         whose results go to NUMBER.result.
 NUMBER  runs the one task in NUMBER.task, for a run.py that must see its seed from its first line.
@@ -166,20 +166,27 @@ def sources_of(project: Any, suites: Iterable[Any]) -> dict[str, list[str]]:
     return {suite.name: of_suite(suite) for suite in suites}
 
 
-def definition_of(sources: list[str]) -> str:
-    """An edit to any file may make it one of a test's sources. A path outside may differ between machines."""
+def digest_of_names(sources: Iterable[str]) -> str:
+    """A path outside may differ between machines."""
     names = (os.path.relpath(it) if it.startswith(f"{FIRST_DIRECTORY}/") else os.path.basename(it) for it in sources)
     return hashlib.sha256(os.fsencode("\0".join(sorted(names)))).hexdigest()[:32]
 
 
+def definitions_of(project: Any, suites: list[Any]) -> dict[str, str]:
+    """An edit to any file may change which sources a test uses, or which no test uses. Those count for all."""
+    sources, files = sources_of(project, suites), project._project.get_source_files_in_order()
+    unused = digest_of_names({os.path.abspath(it.name) for it in files}.difference(*sources.values()))
+    return {name: digest_of_names(own) + unused for name, own in sources.items()}
+
+
 def write_inventory(project: Any) -> None:
     suites = list(project._create_tests(None))
-    sources = sources_of(project, suites) if MODE == "define" else {}
+    definitions = definitions_of(project, suites) if MODE == "define" else {}
     with open(HERE / "inventory.jsonl", "w", encoding="utf-8") as inventory:
         for suite in suites:
             configuration = getattr(suite, "_test_case", suite)._configuration
             group = None if hasattr(suite, "_test_case") else suite.name
-            definition = definition_of(sources[suite.name]) if sources else None
+            definition = definitions.get(suite.name)
             for name, test in suite.test_information.items():
                 tags = sorted({it[1:] for it in (*test.attribute_names, *configuration.attributes) if it[:1] == "."})
                 print(json.dumps({"id": name, "tags": tags, "group": group, "definition": definition}), file=inventory)

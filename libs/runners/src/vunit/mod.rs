@@ -4,6 +4,7 @@ mod misfit;
 mod outcome;
 mod simulations;
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::Path;
 
@@ -52,6 +53,12 @@ impl Runner for Vunit {
         program.watching_of_python()
     }
 
+    /// A source is no input of the other tests only while a guard is there to compile it.
+    fn premise(&self, stage: &plan::Stage) -> Option<(&'static str, String)> {
+        let testbenches: BTreeSet<&str> = simulations::guards(stage).into_iter().map(testbench_of).collect();
+        Some(("the list of testbenches", Vec::from_iter(testbenches).join("\n")))
+    }
+
     fn run<'a>(&self, call: Call<'a, '_>, run: &mut dyn RunContext<'a>) -> Result<Exit> {
         let (exchange, args) = install("serve", &call.stage.recipe.source)?;
         simulations::run(call.program.with(&args), &exchange, call, run)
@@ -77,6 +84,11 @@ fn script_and_options(source: &Source) -> (&str, &[String]) {
         Some((script, options)) if !script.starts_with('-') => (script, options),
         _ => ("run.py", &source.targets),
     }
+}
+
+/// A test's name begins with those of its library and its testbench.
+fn testbench_of(name: &str) -> &str {
+    name.match_indices('.').nth(1).map_or(name, |(at, _)| &name[..at])
 }
 
 /// The pattern of VUnit's command line that matches this name alone.

@@ -50,7 +50,7 @@ pub fn run<'a>(driver: Spec, exchange: &Exchange, call: Call<'a, '_>, run: &mut 
 
 /// The tests that make the build red if a source of theirs does not compile. Only such a source may count for them alone.
 /// None, unless the plan knows every test's sources.
-fn guards(stage: &plan::Stage) -> Vec<&str> {
+pub fn guards(stage: &plan::Stage) -> Vec<&str> {
     let tests = || stage.shards.iter().flat_map(|shard| &shard.tests);
     let are_defined = tests().all(|test| test.depends().definition.is_some());
     tests().filter(|test| are_defined && !stage.excusable.contains_key(&test.id)).map(Planned::test_id).collect()

@@ -43,8 +43,21 @@ fn the_script_and_a_source_that_no_test_uses_count_for_all() {
 }
 
 #[test]
-fn with_seeds_too_a_source_runs_just_the_testbenches_that_use_it() {
-    let Some(ci) = project("seeds = 1") else { return };
+fn a_testbench_that_does_not_compile_is_red_also_if_it_leaves_the_stage() {
+    let Some(ci) = project("") else { return };
+    ci.write("first/shardyard.toml", format!("exclude = ['slow']\n{}", ci.read("first/shardyard.toml")));
+    assert_eq!(ran_after(&ci, "cp tb_b.vhd $HOME"), "a b");
+    // VUnit finds no testbench in it now.
+    assert_eq!(failed_after(&ci, "sed -i 's/entity tb_b/entiy tb_b/' tb_b.vhd"), "lib.tb_a.a");
+    ran_after(&ci, "cp $HOME/tb_b.vhd .");
+    let leaves = "sed -i -e '/elsif run/a -- vunit: .slow' -e 's/end process/end wrong/' tb_b.vhd";
+    assert_eq!(failed_after(&ci, leaves), "lib.tb_a.a");
+}
+
+#[test]
+fn with_seeds_and_behind_a_wrapper_too_a_source_runs_just_the_testbenches_that_use_it() {
+    let Some(ci) = project("seeds = 1\ncommand = 'wrapper'") else { return };
+    ci.script("bin/wrapper", r#"env -i PATH="$PATH" NOTES="$NOTES" python3 "$@""#);
     make_second_checkout(&ci);
     assert_eq!(ran_after(&ci, ""), "a b");
     assert_eq!(ran_in(&ci, SECOND, ""), "");
