@@ -43,7 +43,7 @@ fn odd_suites_give_the_same() {
         ("add_test(b NOT_AVAILABLE)", Suite { name: "a test of another configuration", runs: "a", ..red }),
         (
             "shell_test(b false WILL_FAIL ON)\nshell_test(c \"exit 77\" SKIP_RETURN_CODE 77)",
-            Suite { name: "an expected failure and a skip", runs: "a b c", ..green },
+            Suite { name: "an expected failure and a skip", runs: "a b c", not_reused: "c", ..green },
         ),
         (
             "shell_test(b true PASS_REGULAR_EXPRESSION done)",

@@ -19,7 +19,7 @@ fn odd_suites_give_the_same() {
         _ => Suite { runs: "a b d", may_differ: "c", ..red },
     };
     let suites = [
-        Suite { name: "a skip", prelude: "export DO_a=skip", ..green },
+        Suite { name: "a skip", prelude: "export DO_a=skip", not_reused: "a", ..green },
         Suite { name: "a wrapper", config: "runner = 'gtest'\ntargets = ['cases']\ncommand = 'env A=b'", ..green },
         Suite { name: "a flake", prelude: "export DO_b=flake", retried: "b", flakes: true, ..red },
         Suite { name: "a crash", prelude: "export DO_a=abort", runs: "a", retried: "a", may_differ: "b c d", ..red },

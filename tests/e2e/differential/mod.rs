@@ -11,6 +11,7 @@ mod pytest;
 mod shape;
 mod suite;
 mod vunit;
+mod watched;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -38,6 +39,11 @@ fn counts<'a>(names: impl Iterator<Item = &'a str>) -> Counts {
 /// Suites with consecutive `place`s get different shapes, so that `16 / samples` of them cover all.
 #[track_caller]
 pub fn compare(ci: &Sandbox, suite: &Suite, place: usize, samples: usize) {
+    compare_in(ci, suite, Shape::sample(suite, place, samples));
+}
+
+#[track_caller]
+fn compare_in(ci: &Sandbox, suite: &Suite, shapes: Vec<Shape>) {
     let plain = observe(ci, suite, |run| run(suite.plain));
     assert!(
         (plain.is_red, &plain.notes) == (suite.is_red, &counts(suite.runs.split_whitespace())),
@@ -47,10 +53,20 @@ pub fn compare(ci: &Sandbox, suite: &Suite, place: usize, samples: usize) {
         plain.notes,
         plain.output
     );
-    for shape in Shape::sample(suite, place, samples) {
+    for shape in shapes {
+        if shape.twist == Some(Twist::Reuse) {
+            // An earlier suite in this sandbox may have had the same tests.
+            ci.sh("rm -rf root/reuse root/timings").succeeds();
+        }
         let (seen, faults) = through_shardyard(ci, suite, shape);
         let faults = [faults, differences(suite, shape, &plain, &seen)].concat();
         assert!(faults.is_empty(), "{} with {shape:?}:\n{}\n\n{}", suite.name, faults.join("\n"), seen.output);
+        if shape.twist == Some(Twist::Reuse) {
+            let (second, faults) = through_shardyard(ci, suite, shape);
+            let faults = [faults, differences_under_reuse(suite, &seen, &second)].concat().join("\n");
+            let output = [seen.output, second.output].concat();
+            assert!(faults.is_empty(), "{} with {shape:?}, in the second build:\n{faults}\n\n{output}", suite.name);
+        }
     }
 }
 
@@ -95,6 +111,7 @@ fn through_shardyard(ci: &Sandbox, suite: &Suite, shape: Shape) -> (Seen, Vec<St
         }
         let (has_failed, ran) = run(&shape.command());
         let (is_red, report) = run("timing-merge report");
+        let updated = if shape.twist == Some(Twist::Reuse) { run("timing-merge update").1 } else { String::new() };
         if has_failed && !is_red {
             faults.push("shard-plan failed, but the report is green".to_owned());
         }
@@ -104,9 +121,13 @@ fn through_shardyard(ci: &Sandbox, suite: &Suite, shape: Shape) -> (Seen, Vec<St
         if suite.flakes && shape.has_retries && !report.contains("flaky") {
             faults.push("the report calls no test flaky".to_owned());
         }
-        (is_red, [made, ran, report].concat())
+        (is_red, [made, ran, report, updated].concat())
     });
     (seen, faults)
+}
+
+fn lists(list: &str, name: &str) -> bool {
+    list.split_whitespace().any(|it| it == name)
 }
 
 /// Where a build departs from the plain run in a way that the suite does not state.
@@ -121,14 +142,34 @@ fn differences(suite: &Suite, shape: Shape, plain: &Seen, seen: &Seen) -> Vec<St
     if let Some(words) = suite.refused.filter(|words| !seen.output.contains(words)) {
         faults.push(format!("nothing says {words:?}"));
     }
-    let lists = |list: &str, name: &str| list.split_whitespace().any(|it| it == name);
     for name in plain.notes.keys().chain(seen.notes.keys().filter(|name| !plain.notes.contains_key(*name))) {
         let [plainly, here] = [plain, seen].map(|it| it.notes.get(name).copied().unwrap_or(0));
         let (least, most) =
             if lists(suite.may_differ, name) || lists(unseen, name) { (0, plainly.max(1)) } else { (plainly, plainly) };
         let tries = if shape.has_retries && lists(suite.retried, name) { 2 } else { 1 };
-        if !(least..=most * tries).contains(&here) {
+        let in_vain = usize::from(shape.twist == Some(Twist::Reuse) && lists(suite.hindered, name));
+        if !(least + in_vain..=most * tries + in_vain).contains(&here) {
             faults.push(format!("{name} ran {here} times, and plainly {plainly} times"));
+        }
+    }
+    faults
+}
+
+/// Where the `second` build with reuse departs from the `first`. It has the same verdict, and after a green suite it runs
+/// only what cannot be reused.
+fn differences_under_reuse(suite: &Suite, first: &Seen, second: &Seen) -> Vec<String> {
+    let verdict = format!("the build is {}", if second.is_red { "red" } else { "green" });
+    let mut faults = Vec::from_iter((second.is_red != first.is_red).then_some(verdict));
+    for name in first.notes.keys().chain(second.notes.keys().filter(|name| !first.notes.contains_key(*name))) {
+        let [before, here] = [first, second].map(|it| it.notes.get(name).copied().unwrap_or(0));
+        let times = match () {
+            () if lists(suite.hindered, name) => before - 1..=before - 1,
+            () if lists(suite.not_reused, name) => before..=before,
+            () if suite.is_red || first.is_red => 0..=before.max(usize::from(lists(suite.may_differ, name))),
+            () => 0..=0,
+        };
+        if !times.contains(&here) {
+            faults.push(format!("{name} ran {here} times, and in the first build {before} times"));
         }
     }
     faults
@@ -146,6 +187,8 @@ fn the_comparison_notices_a_false_green_a_lost_test_and_one_that_ran_twice() {
     assert_eq!(faults(true, false, "a b"), "the build is green");
     assert_eq!(faults(false, true, "a b b"), "b ran 2 times, and plainly 1 times");
     assert_eq!(faults(true, true, "b c"), "a ran 0 times, and plainly 1 times; c ran 1 times, and plainly 0 times");
+    let faults = differences_under_reuse(&suite, &seen(false, "a b"), &seen(true, "a"));
+    assert_eq!(faults, ["the build is red", "a ran 1 times, and in the first build 1 times"]);
 }
 
 #[test]

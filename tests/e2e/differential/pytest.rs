@@ -27,7 +27,7 @@ def is_first(name):
 "#;
 const IMPORTS: &str = "import os, sys, time, unittest, pytest\nfrom noter import is_first, note\n";
 
-const GREEN: Suite = Suite {
+pub const GREEN: Suite = Suite {
     name: "",
     prelude: "cd project",
     plain: "pytest",
@@ -41,13 +41,21 @@ const GREEN: Suite = Suite {
     refused: None,
     says: &[],
     only_on_agent: "",
+    hindered: "",
+    not_reused: "",
 };
 const RED: Suite = Suite { is_red: true, ..GREEN };
 
 /// Compares a project of `files`, in which each line `--- NAME` starts a file; the first is `test_it.py`.
 /// `place` picks its shape, and `plugins` are modules, separated by spaces.
 fn check(place: usize, plugins: &str, suite: Suite, files: &str) {
-    let Some(ci) = Sandbox::new().with_pytest("SHARDYARD_TEST_PYTHON") else { return };
+    let Some(ci) = project(plugins, files) else { return };
+    compare(&ci, &Suite { name: std::thread::current().name().unwrap_or_default(), ..suite }, place, 1);
+}
+
+/// As for [`check`]. It lies in `project`.
+pub fn project(plugins: &str, files: &str) -> Option<Sandbox> {
+    let ci = Sandbox::new().with_pytest("SHARDYARD_TEST_PYTHON")?;
     let plugins: Vec<&str> = ["noter"].into_iter().chain(plugins.split_whitespace()).collect();
     let library = ci.path("library");
     let ci = ci.with("PYTEST_PLUGINS", &plugins.join(",")).with("PYTHONPATH", library.to_str().unwrap());
@@ -59,5 +67,5 @@ fn check(place: usize, plugins: &str, suite: Suite, files: &str) {
         let (name, text) = file.split_once('\n').unwrap();
         ci.write(&format!("project/{name}"), format!("{}{text}\n", if name.ends_with(".py") { IMPORTS } else { "" }));
     }
-    compare(&ci, &Suite { name: std::thread::current().name().unwrap_or_default(), ..suite }, place, 1);
+    Some(ci)
 }

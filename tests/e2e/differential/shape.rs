@@ -1,5 +1,7 @@
 //! The ways in which a suite is run through shardyard: 16 of four choices, and some with a twist.
 
+use plan::rules::Feature;
+
 use super::suite::Suite;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,6 +22,8 @@ pub enum Twist {
     MatrixLeg(usize),
     /// `make` runs without `$ON_AGENT`, and with another time zone, locale and hash seed.
     OtherEnvironment,
+    /// The stage has `reuse`, so its tests are watched. A second build follows.
+    Reuse,
 }
 
 /// Each with its place in [`ORDER`].
@@ -27,6 +31,8 @@ const TWISTS: [(Twist, usize); 4] =
     [(Twist::Pipe, 2), (Twist::MatrixLeg(1), 1), (Twist::OtherEnvironment, 4), (Twist::MatrixLeg(2), 1)];
 /// One suite in so many gets a twist, unless all shapes are run.
 const SUITES_PER_TWIST: usize = 3;
+/// The same of [`Twist::Reuse`], which goes with any shape.
+const SUITES_PER_REUSE: usize = 6;
 
 /// The bits of each are the four choices. Each differs from its neighbour in a pair in all four.
 const ORDER: [usize; 16] = [15, 0, 9, 6, 3, 12, 5, 10, 14, 1, 8, 7, 2, 13, 4, 11];
@@ -43,6 +49,10 @@ impl Shape {
         }
     }
 
+    pub fn with_reuse(place: usize) -> Self {
+        Self { twist: Some(Twist::Reuse), ..Self::at(place) }
+    }
+
     /// The `count` shapes of the `suite` at `place`, and those that it needs besides.
     pub fn sample(suite: &Suite, place: usize, count: usize) -> Vec<Self> {
         let count = if std::env::var_os("SHARDYARD_ALL_SHAPES").is_some() { ORDER.len() } else { count };
@@ -57,6 +67,10 @@ impl Shape {
                 shapes.push(Self { twist: Some(twist), ..Self::at(base) });
             }
         }
+        let can_reuse = runners::table::of(&source_of(suite)).unwrap().honours().contains(&Feature::Reuse);
+        if can_reuse && (count == ORDER.len() || place % SUITES_PER_REUSE == 1) {
+            shapes.push(Self::with_reuse(place));
+        }
         shapes
     }
 
@@ -66,6 +80,7 @@ impl Shape {
             // Only with no stages does the number of shards come from CI.
             Some(Twist::MatrixLeg(_)) if suite.stage.is_empty() => String::new(),
             Some(Twist::Pipe) => format!("{}\ncommand = '''{}'''", self.stage(), piped_command(suite)),
+            Some(Twist::Reuse) => format!("{}\nreuse = true\naudit = 0", self.stage()),
             _ => self.stage(),
         };
         format!("{}\n{stage}\n{}\n", suite.config, suite.stage)
@@ -103,16 +118,23 @@ impl Shape {
     }
 }
 
+fn source_of(suite: &Suite) -> plan::config::Source {
+    plan::config::parse(suite.config, suite.name, &runners::table::known()).0.source
+}
+
 /// A runner's arguments are appended to its `command`, so a function has the pipe.
 fn piped_command(suite: &Suite) -> String {
-    let source = plan::config::parse(suite.config, suite.name, &runners::table::known()).0.source;
+    let source = source_of(suite);
     let usual = runners::table::of(&source).unwrap().usual_program().join(" ");
     format!(r#"piped() {{ {{ {} "$@"; }} | cat; }}; piped"#, source.command.unwrap_or(usual))
 }
 
 #[test]
 fn twelve_suites_of_two_samples_cover_every_shape() {
-    let shapes = (0..12).flat_map(|place| Shape::sample(&Suite::default(), place, 2));
-    let distinct: std::collections::HashSet<String> = shapes.map(|shape| format!("{shape:?}")).collect();
+    let suite = Suite { config: "runner = 'pytest'", ..Suite::default() };
+    let shapes = (0..12).flat_map(|place| Shape::sample(&suite, place, 2));
+    let (reusing, shapes): (Vec<_>, Vec<_>) = shapes.partition(|shape| shape.twist == Some(Twist::Reuse));
+    assert!(!reusing.is_empty());
+    let distinct: std::collections::HashSet<String> = shapes.iter().map(|shape| format!("{shape:?}")).collect();
     assert_eq!(distinct.len(), ORDER.len() + TWISTS.len());
 }

@@ -29,4 +29,8 @@ pub struct Suite<'a> {
     pub says: &'a [&'a str],
     /// The tests that exist only where `$ON_AGENT` is set. A build that was planned without it must be red.
     pub only_on_agent: &'a str,
+    /// The tests that a watcher hinders. Under `reuse` they run once more in the first build, and are never reused.
+    pub hindered: &'a str,
+    /// The other tests of a green suite that are not reused.
+    pub not_reused: &'a str,
 }

@@ -102,7 +102,7 @@ def test_a(): pass
 @pytest.mark.flaky(reruns=1)
 def test_flake(): assert not is_first("flake")
 "#;
-    check(3, "pytest_rerunfailures", Suite { runs: "a flake flake", ..GREEN }, files);
+    check(3, "pytest_rerunfailures", Suite { runs: "a flake flake", not_reused: "flake", ..GREEN }, files);
 }
 
 #[test]
@@ -134,7 +134,7 @@ fn a_rerun_of_a_subtest() {
 def test_a(subtests):
     with subtests.test(): assert not is_first("a")
 "#;
-    check(1, "pytest_rerunfailures", Suite { runs: "a a", ..GREEN }, files);
+    check(1, "pytest_rerunfailures", Suite { runs: "a a", not_reused: "a", ..GREEN }, files);
 }
 
 #[test]
@@ -182,7 +182,9 @@ def test_b(): pass
 [pytest]
 addopts = --cov=.
 "#;
-    check(12, "pytest_cov.plugin", Suite { runs: "a b", ..GREEN }, files);
+    // As the manual has it. Shards in one directory would combine, and remove, each other's data.
+    let config = "runner = 'pytest'\ncommand = 'COVERAGE_FILE=.coverage.$SHARDYARD_RUN pytest'";
+    check(12, "pytest_cov.plugin", Suite { config, runs: "a b", not_reused: "a b", ..GREEN }, files);
 }
 
 #[test]
