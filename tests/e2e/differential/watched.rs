@@ -70,7 +70,8 @@ def test_a(): pass
     let Some(ci) = pytest::project("", files).and_then(with_tools) else { return };
     let suite = Suite { name: "pytest", runs: "a clean debugs", hindered: "clean debugs", ..pytest::GREEN };
     compare_in(&ci, &suite, vec![Shape::with_reuse(1)]);
-    let wrapped = Suite { name: "pytest behind a wrapper", config: "runner = 'pytest'\ncommand = 'env pytest'", ..suite };
+    let wrapped =
+        Suite { name: "pytest behind a wrapper", config: "runner = 'pytest'\ncommand = 'env pytest'", ..suite };
     compare_in(&ci, &wrapped, vec![Shape::with_reuse(8)]);
 }
 
