@@ -61,6 +61,8 @@ impl Session {
             Call::Contact(addresses) => addresses.iter().for_each(|address| self.contact(&by, address)),
             Call::Offer(inode, address) => self.offer(&by, *inode, address.as_ref(), &mut pending),
             Call::Accept => return true,
+            Call::Ring if by.is_of_cmake() => {}
+            Call::Ring => self.cannot_see(seat, Unseen::Other("uses io_uring".to_owned())),
             Call::Unknown(what) => self.cannot_see(seat, Unseen::Other(what.clone())),
             Call::Mark(..) => {}
         }
@@ -346,6 +348,11 @@ impl Session {
 impl Caller {
     fn is_muted(&self) -> bool {
         matches!(self.member.mode, Mode::Muted | Mode::Submitting)
+    }
+
+    /// Its libuv sets up io_uring, but only to wait for pipes and processes.
+    fn is_of_cmake(&self) -> bool {
+        std::fs::read_link(self.tracee.dir().join("exe")).is_ok_and(|it| it.ends_with("cmake") || it.ends_with("ctest"))
     }
 
     /// Itself, if it is a worker that runs a task.

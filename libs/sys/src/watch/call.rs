@@ -62,6 +62,8 @@ pub enum Call {
     Accept,
     /// From [`super::mark`].
     Mark(String, OsString),
+    /// It sets up io_uring, through which it can use files with no call that we see.
+    Ring,
     /// It cannot work under a watcher. The text is a clause, such as "traces a process".
     Forbidden(&'static str),
     /// Its effect cannot be told. The text is such a clause.

@@ -120,7 +120,7 @@ pub(super) const WATCHED: &[Row] = &[
     row(OPEN_TREE, |_| unknown(MOUNTS)),
     row(MOVE_MOUNT, |_| unknown(MOUNTS)),
     row(FSOPEN, |_| unknown(MOUNTS)),
-    row(IO_URING_SETUP, |_| unknown("uses io_uring")),
+    row(IO_URING_SETUP, |_| Ok(Some(Call::Ring))),
     row(libc::SYS_open_by_handle_at, |_| unknown("opens a file by its handle")),
     row(PIDFD_GETFD, |_| unknown("takes a descriptor from another process")),
     row(libc::SYS_fanotify_init, |_| unknown("uses fanotify")),
