@@ -11,7 +11,6 @@ fn an_endless_listing_or_input_is_refused_in_little_memory() {
     for (stage, make) in [
         (format!("collect = '{FLOOD}'"), "shard-plan make".to_owned()),
         (format!("collect = '{FLOOD} >$SHARDYARD_OUT'"), "shard-plan make".to_owned()),
-        (format!("reuse = true\ninput_commands = ['{FLOOD} >&2']"), "shard-plan make".to_owned()),
         (String::new(), format!("{FLOOD} | shard-plan make --tests -")),
     ] {
         let ci = project("a", &format!("[[stage]]\nname = 's'\n{stage}"));

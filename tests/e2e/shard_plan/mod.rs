@@ -39,6 +39,7 @@ mod status;
 mod stopping;
 mod timeouts_and_patterns;
 mod vunit;
+mod watching;
 mod work;
 
 use common::Exit;
