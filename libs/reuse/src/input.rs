@@ -27,13 +27,20 @@ pub enum Kind {
     Listing,
     /// A path that the task, or the one that the state names, makes if it is absent. It may be, or be a product.
     Product,
+    /// A path at which the task that the state names leaves a file of its own, in place of any other.
+    Room,
     /// Another task of the stage, whose product this one has used. The state is of that task's own settings.
     Task,
 }
 
 impl Kind {
     pub fn is_of_a_path(self) -> bool {
-        matches!(self, Self::Content | Self::Size | Self::Type | Self::Listing | Self::Product)
+        self.is_of_a_product() || matches!(self, Self::Content | Self::Size | Self::Type | Self::Listing)
+    }
+
+    /// Its state names a task, and several states of the path will do.
+    pub fn is_of_a_product(self) -> bool {
+        matches!(self, Self::Product | Self::Room)
     }
 }
 
@@ -79,7 +86,7 @@ impl Input {
         let is_no_file = |it: &Self| it.kind == Kind::Type && it.state != FILE;
         let is_a_file = |it: &Self| matches!(it.kind, Kind::Content | Kind::Size);
         match self.kind == other.kind {
-            true => self.kind != Kind::Product && self.state != other.state,
+            true => !self.kind.is_of_a_product() && self.state != other.state,
             false => (is_no_file(self) && is_a_file(other)) || (is_a_file(self) && is_no_file(other)),
         }
     }

@@ -54,6 +54,16 @@ pub struct Products {
     /// The stages that the present one comes after. What they hand over counts as the user's own files do.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub needs: BTreeSet<String>,
+    #[serde(default)]
+    pub users: Users,
+}
+
+/// Who may use the products of the present stage, and so must find none of other inputs.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Users {
+    pub has_later_stage: bool,
+    /// The tasks whose products another of the stage has used.
+    pub of_tasks: BTreeSet<String>,
 }
 
 impl Format for Products {
@@ -84,6 +94,10 @@ impl Products {
     /// The product of that name, if listings leave it out.
     pub fn left_out(&self, name: &str) -> Option<&Product> {
         self.files.get(name).filter(|it| it.is_new && !self.needs.contains(&self.maker_of(it).stage))
+    }
+
+    pub fn may_be_used(&self, task: &str) -> bool {
+        self.users.has_later_stage || self.users.of_tasks.contains(task)
     }
 
     pub fn maker_of(&self, product: &Product) -> &Maker {

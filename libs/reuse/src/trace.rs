@@ -57,6 +57,8 @@ pub enum Item {
         is_read: bool,
         /// The ones that it names, among those that count only then.
         variables: Vec<String>,
+        /// They made or tried to make this directory, or one below it.
+        would_make: bool,
     },
     /// The entries are as [`crate::machine::Places::entries`] gives them. The `passing` came or went meanwhile.
     Listed {

@@ -235,7 +235,7 @@ fn prune_takes_a_record_that_is_not_used() {
     let ci = reusing("");
     build(&ci, "mkdir -p \"$SHARDYARD_ROOT\"/reuse/mine");
     let age = "find \"$SHARDYARD_ROOT\"/reuse -exec touch -d '40 days ago' {} +";
-    assert_eq!(build(&ci, &format!("{age}; shard-plan make --dry-run; prune")), "");
+    assert_eq!([build(&ci, age), build(&ci, "prune")], ["", ""]);
     assert_eq!(build(&ci, &format!("{age}; prune; test -d \"$SHARDYARD_ROOT\"/reuse/mine")), "a b c");
     assert_eq!(build(&ci, "prune --tree reuse --days 0"), "a b c");
 }

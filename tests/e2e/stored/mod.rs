@@ -108,8 +108,8 @@ fn a_build_of_version_2_goes_on_and_its_records_serve_the_next() {
     assert_eq!(ci.read("ran"), "b\nbroken\n");
 
     build(3, "SHARDYARD_BRANCH=topic shard-plan make").succeeds();
-    // Its pass was judged by laxer rules.
-    build(3, "shard-plan why same").succeeds().stdout_has("how it is judged");
+    // Its pass was not watched.
+    build(3, "shard-plan why same").succeeds().stdout_has("no pass of it is recorded");
     build(3, "shard-plan run unit-1").fails_with(Exit::No).never_says("excused");
     assert!(ci.read("root/builds/soc/3/plans/default.json").contains(r#""memory":3"#));
 }

@@ -11,6 +11,8 @@ use super::variables::Variables;
 use crate::input::{ABSENT, ANY_MAKER, Input, Kind, UNSET, digest_of};
 use crate::products::{Maker, Products};
 
+const LEFT_OVER: &str = "is left from another run";
+
 pub struct Now<'a> {
     pub places: &'a Places,
     pub contents: &'a Contents,
@@ -52,7 +54,8 @@ impl Now<'_> {
     pub fn difference(&self, input: &Input, place: &str) -> Option<&'static str> {
         let state = match input.kind {
             Kind::Setting => return None,
-            Kind::Product => return (!self.is_fit(input)).then_some("is left from another run"),
+            Kind::Product => return (!self.is_fit(input)).then_some(LEFT_OVER),
+            Kind::Room => return self.lack_of_room(input),
             Kind::Task => self.tasks.get(&input.name).cloned(),
             Kind::Variable => Some(self.variables.input(&input.name).state),
             _ => self.state_of(input),
@@ -123,6 +126,21 @@ impl Now<'_> {
             || (self.is_product(&input.name) && (input.state == ANY_MAKER || self.is_fresh(&input.name, &input.state)))
     }
 
+    fn lack_of_room(&self, Input { name, state: task, .. }: &Input) -> Option<&'static str> {
+        let found = Found::at(&self.places.path_of(name)?);
+        let product = self.products.files.get(name).filter(|it| it.presence == found.presence());
+        let is_up_to_date = |maker: &Maker| maker.task != *task || self.still_holds(maker, self.products);
+        match found {
+            Found::Absent => None,
+            Found::File(_) | Found::Link(_) if self.products.may_be_used(task) => {
+                (!product.is_some_and(|it| is_up_to_date(self.products.maker_of(it)))).then_some(LEFT_OVER)
+            }
+            Found::File(_) => None,
+            Found::Link(_) if product.is_some() => None,
+            _ => Some("is in its way"),
+        }
+    }
+
     /// A task that finds its own product of other inputs might use it as it is, unless it has been seen to replace one.
     fn is_fresh(&self, name: &str, task: &str) -> bool {
         let Some(product) = self.products.left_out(name) else { return false };
@@ -137,7 +155,7 @@ impl Now<'_> {
     pub fn still_holds(&self, maker: &Maker, products: &Products) -> bool {
         remembered(&self.known.makers, std::ptr::from_ref(maker).addr(), || {
             let Some(inputs) = products.inputs_of(maker) else { return false };
-            let mut near = inputs.filter(|input| input.is_relative() && input.kind != Kind::Product);
+            let mut near = inputs.filter(|input| input.is_relative() && !input.kind.is_of_a_product());
             self.settings.is_none_or(|settings| settings == maker.settings)
                 && near.all(|input| self.state_of(input).as_ref() == Some(&input.state))
         })

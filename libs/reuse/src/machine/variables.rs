@@ -149,6 +149,14 @@ impl Environment {
     }
 }
 
+/// Those of this process by which a task may fail. They count as variables do.
+fn limits() -> Vec<(OsString, OsString)> {
+    let table = fs::read_to_string("/proc/self/limits").unwrap_or_default();
+    let soft = |row: &str| table.lines().find_map(|line| line.strip_prefix(row)?.split_whitespace().next());
+    let rows = [('d', "Max data size"), ('n', "Max open files"), ('s', "Max stack size"), ('v', "Max address space")];
+    rows.iter().filter_map(|(flag, row)| Some((format!("ulimit -{flag}").into(), soft(row)?.into()))).collect()
+}
+
 /// By name, a digest of each value. The ignored are not among them.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Variables(BTreeMap<String, String>);
@@ -156,7 +164,9 @@ pub struct Variables(BTreeMap<String, String>);
 impl Variables {
     pub fn of(environment: &Environment, places: &Places, ignored: &[String]) -> Self {
         let ignored = Globs::for_names(ignored).ok();
-        let counted = environment.variables().filter(|(name, _)| !ignored.as_ref().is_some_and(|it| it.is_match(name)));
+        let limits = limits();
+        let all = environment.variables().chain(limits.iter().map(|(name, value)| (name, value)));
+        let counted = all.filter(|(name, _)| !ignored.as_ref().is_some_and(|it| it.is_match(name)));
         let state = |name: &OsStr, value: &OsStr| {
             digest_of([name.as_encoded_bytes(), &places.without_places(value.as_encoded_bytes())])
         };

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::input::Input;
+use crate::input::{Input, Kind};
 
 /// Within one table, equal inputs have equal ids, and so have equal sets.
 pub type InputId = u32;
@@ -85,6 +85,10 @@ impl Table {
 
     pub fn input(&self, id: InputId) -> &Input {
         &self.inputs[id as usize]
+    }
+
+    pub fn names_of(&self, kind: Kind) -> impl Iterator<Item = &String> {
+        self.inputs.iter().filter(move |input| input.kind == kind).map(|input| &input.name)
     }
 
     pub fn earlier_of(&self, id: SetId) -> Option<SetId> {

@@ -149,6 +149,12 @@ impl<'a> Rules<'a> {
         let traces = self.traces;
         match traces.item(id) {
             Item::Unseen(unseen) => return Err(unseen.explained()),
+            Item::Changed { name, before, after: Presence::Other(_), is_whole: true } => {
+                let room = Input::new(Kind::Room, name, reader.task);
+                if room.is_relative() && *before != Presence::Directory {
+                    reader.inputs.push(self.table.id_of(room));
+                }
+            }
             Item::Changed { .. } => {}
             Item::Listed { name, entries, passing } => {
                 let is_left_out = |entry: &&String| {
@@ -162,9 +168,9 @@ impl<'a> Rules<'a> {
                     || Input::new(Kind::Listing, name, digest_of(entries.iter().filter(|it| !is_left_out(it))));
                 reader.inputs.push(*self.known.as_found.entry(id).or_insert_with(|| self.table.id_of(listing())));
             }
-            Item::Found { input, stamp, is_read, variables } => {
+            Item::Found { input, stamp, is_read, variables, would_make } => {
                 let stand_in = match stamp {
-                    None => self.stand_in_for_path(input, reader),
+                    None => self.stand_in_for_path(input, *would_make, reader),
                     Some(stamp) => self.stand_in_for_file(input, Presence::Other(*stamp), *is_read, reader)?,
                 };
                 if let Some(maker) = stand_in {
@@ -185,13 +191,14 @@ impl<'a> Rules<'a> {
     }
 
     /// Of what was absent or a directory: the state of the [`Kind::Product`] that takes its place, if one does.
-    fn stand_in_for_path(&self, input: &Input, reader: &Reader<'a>) -> Option<&'a str> {
+    fn stand_in_for_path(&self, input: &Input, would_make: bool, reader: &Reader<'a>) -> Option<&'a str> {
         let (name, part) = (&*input.name, &self.traces.parts[reader.part]);
         let is_made_beside = reader.task.is_empty() && self.made.new.get(name) == Some(&part.watch);
         let is_a_directory = self.made.versions.contains_key(&(name, Presence::Directory));
         match &*input.state {
             ABSENT if reader.changed.contains_key(name) || is_made_beside => Some(reader.task),
             ABSENT if is_a_directory && self.checkout.is_product(name) => Some(ANY_MAKER),
+            DIRECTORY if !would_make && self.is_a_leftover(name, reader) => None,
             DIRECTORY if self.checkout.is_product(name) => Some(ANY_MAKER),
             DIRECTORY
                 if self.made.new.contains_key(name) && self.checkout.state_of(input).as_deref() == Some(ABSENT) =>
@@ -202,7 +209,22 @@ impl<'a> Rules<'a> {
         }
     }
 
-    /// The same of a file or a link. It adds to the reader what the product's maker depended on.
+    /// Whether the directory is from an earlier run, and nothing says that a fresh checkout would still get it.
+    fn is_a_leftover(&self, name: &str, reader: &Reader) -> bool {
+        let Some(product) = self.earlier.files.get(name).filter(|_| !self.made.new.contains_key(name)) else {
+            return false;
+        };
+        let maker = self.earlier.maker_of(product);
+        let is_of_another = maker.task != reader.task && self.tasks.contains_key(&maker.task);
+        !is_of_another && !self.still_holds(maker, reader)
+    }
+
+    fn still_holds(&self, maker: &Maker, reader: &Reader) -> bool {
+        let settings = self.traces.watch(self.traces.parts[reader.part].watch).settings.as_ref();
+        settings.is_some_and(|it| self.checkout.still_holds(maker, &it.digest))
+    }
+
+    /// As [`Rules::stand_in_for_path`], of a file or a link. It adds to the reader what the product's maker depended on.
     fn stand_in_for_file(
         &mut self,
         input: &'a Input,
@@ -240,13 +262,12 @@ impl<'a> Rules<'a> {
                 Ok(None)
             };
         };
-        let settings = self.traces.watch(self.traces.parts[reader.part].watch).settings.as_ref();
         let stands = can_stand(product)
             && (maker.task.is_empty() || self.tasks.get(&maker.task) == Some(&maker.state_of_task))
-            && settings.is_some_and(|it| self.checkout.still_holds(maker, &it.digest));
+            && self.still_holds(maker, reader);
         let checkout = self.checkout;
         let as_it_is = |input: &Input| {
-            let is_a_source = input.is_relative() && input.kind != Kind::Product && !checkout.is_product(&input.name);
+            let is_a_source = input.is_relative() && !input.kind.is_of_a_product() && !checkout.is_product(&input.name);
             Some(Input { state: is_a_source.then(|| checkout.state_of(input))??, ..input.clone() })
         };
         let inputs: Vec<Input> = if stands { inputs.cloned().collect() } else { inputs.filter_map(as_it_is).collect() };

@@ -99,7 +99,7 @@ impl<'a> RunReuse<'a> {
         let Standing::Holds(places) = standing else { return Err(standing.why_missed().unwrap_or_default()) };
         let refusal = match planned.off {
             Some(off) => off.reason(),
-            None if self.run.round > 0 => "`rerun` has asked for it",
+            None if self.asked_again.contains(&*test.id) => "`rerun` has asked for it",
             None if planned.failed_last.contains(&test.id) => plan::reuse::FAILED_LAST,
             None if !self.is_watched(test) => "it is not watched",
             None => {

@@ -12,11 +12,13 @@ use std::time::SystemTime;
 
 use common::Result;
 use plan::{Plan, Planned, Stage};
-use results::journal::{Finished, Run};
+use results::journal::{Finished, JournalEntry, Run};
 use store::builds::BuildDir;
 
 use crate::declared::Declared;
+use crate::input::Kind;
 use crate::machine::{Environment, Machine};
+use crate::products::Users;
 use crate::record_dir::{RecordDir, for_a_shard};
 use crate::records::{Record, SetId, Standing, Subject, Trial};
 use crate::rules::Traces;
@@ -54,6 +56,8 @@ pub struct RunReuse<'a> {
     asked_inside: Vec<&'a str>,
     standings_inside: Option<HashMap<&'a str, Standing>>,
     fates: HashMap<&'a str, Fate>,
+    /// The tests of which a `rerun` has found a result in this build.
+    asked_again: HashSet<String>,
     /// The groups and lone tests that run unwatched.
     unwatched: HashSet<(bool, &'a str)>,
     /// What each test has tried in this run that a watcher forbids.
@@ -78,6 +82,17 @@ fn unit_of(test: &Planned) -> (bool, &str) {
     test.group.as_deref().map_or((false, &test.id), |group| (true, group))
 }
 
+fn with_results(build: &BuildDir, stage: &Stage) -> Result<HashSet<String>> {
+    let mut ids = HashSet::new();
+    for name in stage.shards.iter().map(|shard| &*shard.name).chain([&*stage.recipe.name]) {
+        for run in build.records_of(name)? {
+            let entries = build.recorded(name, &run.id)?.map(|it| it.entries).unwrap_or_default();
+            ids.extend(entries.iter().filter_map(JournalEntry::finished).map(|result| result.id.to_string()));
+        }
+    }
+    Ok(ids)
+}
+
 impl<'a> RunReuse<'a> {
     /// `None` if the stage has no `reuse`, or nothing can be reused or recorded. The tests run all the same.
     pub fn begin(start: Start<'a, '_>) -> Option<Self> {
@@ -99,6 +114,10 @@ impl<'a> RunReuse<'a> {
         let mut machine = Machine::new(&environment, &rules.ignore, needs);
         let subjects: HashMap<_, _> = Subject::of_planned(stage).into_iter().map(|it| (it.id, it)).collect();
         machine.tasks = subjects.values().map(|it| (it.id.to_owned(), it.state())).collect();
+        machine.products.users = Users {
+            has_later_stage: plan.stages.iter().any(|it| it.recipe.needs.contains(&recipe.name)),
+            of_tasks: record.table.names_of(Kind::Task).cloned().collect(),
+        };
         let given = Given::of(recipe, run.command.as_deref(), &machine.places)?.presuming(premise);
         let here = || given.with(machine.variables.clone(), None, machine.places.place(), &mut record.table);
         let settings = (!is_inside).then(here).map(Rc::new);
@@ -117,6 +136,7 @@ impl<'a> RunReuse<'a> {
             asked_inside: Vec::new(),
             standings_inside: None,
             fates: HashMap::new(),
+            asked_again: if run.round > 0 { with_results(build, stage)? } else { HashSet::new() },
             unwatched,
             hindered: HashMap::new(),
             traces: Traces::default(),

@@ -44,8 +44,8 @@ impl Session {
             Call::Look(path) => _ = self.look(&by, path, Need::Looked),
             Call::List(dir) => self.list(&by, dir),
             Call::Open(path, opening) => self.open(&by, path, *opening, &mut pending),
-            Call::Create(path) => self.look_and_change(&by, path, Need::Room, true, &mut pending),
-            Call::Remove(path) => self.look_and_change(&by, path, Need::Type, true, &mut pending),
+            Call::Create(path) => self.create(&by, path, &mut pending),
+            Call::Remove(path) => self.remove(&by, path, &mut pending),
             Call::Alter(path) => self.look_and_change(&by, path, Need::Type, false, &mut pending),
             Call::Link { from, to } => {
                 // The link changes its inode, and may serve to change its content.
@@ -220,6 +220,23 @@ impl Session {
         }
     }
 
+    fn create(&mut self, by: &Caller, path: &Spelled, pending: &mut Pending) {
+        let Some(it) = self.look(by, path, Need::Room) else { return };
+        let made = it.path.clone();
+        self.change(by, it, true, pending);
+        for seat in [Some(by.member.seat), by.own_worker(self).map(Seat::Worker)].into_iter().flatten() {
+            self.scope(seat).0.would_make(&made);
+        }
+    }
+
+    fn remove(&mut self, by: &Caller, path: &Spelled, pending: &mut Pending) {
+        let Some(it) = self.look(by, path, Need::Type) else { return };
+        if it.found == Found::Directory {
+            self.list(by, &it.path);
+        }
+        self.change(by, it, true, pending);
+    }
+
     fn look_and_change(&mut self, by: &Caller, path: &Spelled, need: Need, is_whole: bool, pending: &mut Pending) {
         if let Some(it) = self.look(by, path, need) {
             self.change(by, it, is_whole, pending);
@@ -239,7 +256,7 @@ impl Session {
         if !counts {
             return;
         }
-        if let Some(dir) = it.path.parent().filter(|_| it.found == Found::Absent) {
+        if let Some(dir) = it.path.parent().filter(|_| is_whole || it.found == Found::Absent) {
             self.see(by, dir, &Found::at(dir), Need::Type, it.has_climbed);
         }
         let worker = self.worker_of(seat).filter(|&worker| seat != Seat::Worker(worker));

@@ -20,9 +20,9 @@ pub fn items(items: Vec<Item>, climbed: &HashSet<String>, around: &Surroundings)
     };
     let portable = |item| {
         Some(match item {
-            Item::Found { input: Input { kind, name, state }, stamp, is_read, variables } => {
+            Item::Found { input: Input { kind, name, state }, stamp, is_read, variables, would_make } => {
                 let state = if kind == Kind::Type { places.text_without_places(&state) } else { state };
-                Item::Found { input: Input { kind, name: named(name), state }, stamp, is_read, variables }
+                Item::Found { input: Input { kind, name: named(name), state }, stamp, is_read, variables, would_make }
             }
             Item::Listed { name, entries, passing } => Item::Listed { name: named(name), entries, passing },
             Item::Changed { before: Presence::Directory, after: Presence::Directory, is_whole: false, .. } => {

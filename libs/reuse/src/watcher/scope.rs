@@ -71,6 +71,8 @@ pub struct Note {
     has_appeared: bool,
     /// A task has changed it since it was made here.
     is_lent: bool,
+    /// As in [`Item::Found`].
+    would_make: bool,
 }
 
 struct Listing {
@@ -104,6 +106,7 @@ impl Note {
             has_moved: false,
             has_appeared: false,
             is_lent: false,
+            would_make: false,
         }
     }
 
@@ -214,6 +217,11 @@ impl Scope {
         }
     }
 
+    /// Whoever makes a directory is taken to make those above it too, as `mkdir -p` and `os.makedirs` do.
+    pub fn would_make(&mut self, dir: &Path) {
+        dir.ancestors().for_each(|dir| self.notes.get_mut(dir).into_iter().for_each(|it| it.would_make = true));
+    }
+
     pub fn forget(&mut self, path: &Path) {
         self.notes.remove(path);
     }
@@ -234,7 +242,9 @@ impl Scope {
 
     pub fn changed(&mut self, path: &Path, is_whole: bool) {
         let Some(note) = self.notes.get_mut(path) else { return };
-        let is_whole = is_whole || (note.found == Found::Absent && note.change == Change::None);
+        // Unless its absence is an input, another run may find a file there, and keep what that holds.
+        let is_new = note.found == Found::Absent && note.change == Change::None && note.need >= Need::Room;
+        let is_whole = is_whole || is_new;
         note.change = note.change.max(if is_whole { Change::Whole } else { Change::Part });
     }
 
@@ -343,16 +353,16 @@ fn items_of(path: &Path, name: String, mut note: Note, around: &Surroundings) ->
     let (before, after) = (note.before, now.presence());
     let was_passing = note.change >= Change::Part && (before, after) == (Presence::Absent, Presence::Absent);
     let is_temporary = || matches!(around.places.zone_of(path), Zone::Temporary | Zone::Scratch);
-    if note.need > Need::Room || (note.need == Need::Room && !was_passing) {
+    if note.need > Need::Nothing {
         note.meet(&now);
-        let (stamp, is_read) = (note.found.stamp(), note.need == Need::Read);
+        let (stamp, is_read, would_make) = (note.found.stamp(), note.need == Need::Read, note.would_make);
         items.push(match note.input(path, &name, around) {
-            Some((input, variables)) => Item::Found { input, stamp, is_read, variables },
+            Some((input, variables)) => Item::Found { input, stamp, is_read, variables, would_make },
             None => Item::Unseen(Unseen::ChangedMeanwhile(name.clone())),
         });
         if note.has_appeared {
             let input = Input::new(Kind::Type, &name, crate::input::DIRECTORY);
-            items.push(Item::Found { input, stamp: None, is_read, variables: Vec::new() });
+            items.push(Item::Found { input, stamp: None, is_read, variables: Vec::new(), would_make });
         }
     }
     if was_passing && is_temporary() {

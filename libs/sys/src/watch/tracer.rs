@@ -89,6 +89,11 @@ pub(super) fn follow(root: u32, observer: &mut dyn Observer) {
         // SAFETY: `waitid` fills in these two.
         let (thread, status) = unsafe { (news.si_pid() as u32, news.si_status()) };
         if matches!(news.si_code, libc::CLD_TRAPPED | libc::CLD_STOPPED) {
+            if status >> 8 == libc::PTRACE_EVENT_EXEC {
+                // A thread that has changed its number takes no request until its news is collected.
+                // SAFETY: as above.
+                unsafe { libc::waitid(libc::P_PID, thread, &mut news, libc::WSTOPPED | libc::WNOHANG | libc::__WALL) };
+            }
             let (request, signal) = tracer.stopped(thread, status >> 8, status & 0xff);
             // SAFETY: the data is a number. It fails only if the thread was killed meanwhile.
             let _ = unsafe { ptrace(request, thread, 0, signal as usize) };

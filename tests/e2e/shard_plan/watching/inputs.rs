@@ -82,6 +82,22 @@ fn a_file_that_it_moves_links_or_changes_counts_as_it_was() {
 }
 
 #[test]
+fn what_would_stay_in_a_file_that_it_makes_or_stand_in_its_way() {
+    sees("", "touch local.cfg; . ./local.cfg", "echo : >local.cfg");
+    sees("", "echo W=8 >>defs.sh; . ./defs.sh; rm defs.sh", "echo : >defs.sh");
+    sees("", "mkdir work; rmdir work", "mkdir work; touch work/keep");
+    sees("mkdir out; touch out/.gitkeep out/log", "echo 1 >out/log", "rm -r out");
+    sees("", "echo 1 >sim", "rm sim; mkdir sim");
+    sees("", "cp a.v new; mv new run", "rm run; mkdir run");
+    sees("mkdir d", "rmdir d; mkdir d", "touch d/x");
+}
+
+#[test]
+fn a_limit_of_the_shell() {
+    sees("", ":", "ulimit -s 1000");
+}
+
+#[test]
 fn a_variable_of_the_job_counts_only_where_it_is_named() {
     let ci = reusing("");
     ci.write("do.c", "echo \"$BUILD_NUMBER\"");

@@ -78,8 +78,31 @@ fn its_own_product_of_other_inputs_is_not_taken_for_granted() {
 }
 
 #[test]
+fn a_directory_that_it_no_longer_makes_counts_as_it_is() {
+    let ci = reusing("");
+    ci.write("do.c", "mkdir -p out; echo 1 >out/log");
+    assert_eq!([build(&ci, ""), build(&ci, "echo >>do.c"), build(&ci, "rm -r out")], ["a b c", "c", ""]);
+    assert_eq!(build(&ci, "echo >>do.c"), "c");
+    assert_eq!([build(&ci, "echo 'echo 1 >out/log' >do.c"), build(&ci, "rm -r out")], ["c", "c"]);
+}
+
+#[test]
+fn a_test_is_not_reused_over_its_product_of_other_inputs_if_another_may_use_that() {
+    let later_stage = "[[stage]]\nname = 'later'\nneeds = ['s']\nstep = 'cat prog'";
+    for (keys, user) in [(later_stage, ":"), ("", "cat prog")] {
+        let ci = reusing(keys);
+        ci.write("do.a", "cat a.v >prog");
+        ci.write("do.c", user);
+        for version in ["1", "2", "3", "1"] {
+            assert!(build(&ci, &format!("echo {version} >a.v")).starts_with('a'));
+        }
+        assert_eq!([ci.read("prog"), build(&ci, "")], ["1\n", ""]);
+    }
+}
+
+#[test]
 fn temporary_files_and_our_own_locks_and_cache_are_no_inputs() {
     let text = r#"dir=$(mktemp -d); cp inc/c.vh "$dir/a"; mv "$dir" "$dir.moved"; cat "$dir.moved"/*; rm -r "$dir.moved"
-        echo 1 >"$SHARDYARD_LOGS/log"; nfs-lock run ~/board -- cache-fetch get ip fetched -- sh -c 'echo 1 >"$SHARDYARD_OUT"'"#;
+        echo 1 >"$SHARDYARD_LOGS/log"; nfs-lock ~/board cache-fetch get ip fetched -- sh -c 'echo 1 >"$SHARDYARD_OUT"'"#;
     sees("", text, "echo >inc/c.vh");
 }
