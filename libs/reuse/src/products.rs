@@ -62,6 +62,8 @@ pub struct Products {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Users {
     pub has_later_stage: bool,
+    /// The products that a later stage has been seen to read.
+    pub wanted: BTreeSet<String>,
     /// The tasks whose products another of the stage has used.
     pub of_tasks: BTreeSet<String>,
 }

@@ -131,7 +131,7 @@ impl Now<'_> {
         let product = self.products.files.get(name).filter(|it| it.presence == found.presence());
         let is_up_to_date = |maker: &Maker| maker.task != *task || self.still_holds(maker, self.products);
         match found {
-            Found::Absent => None,
+            Found::Absent => self.products.users.wanted.contains(name).then_some("is gone, and a later stage reads it"),
             Found::File(_) | Found::Link(_) if self.products.may_be_used(task) => {
                 (!product.is_some_and(|it| is_up_to_date(self.products.maker_of(it)))).then_some(LEFT_OVER)
             }

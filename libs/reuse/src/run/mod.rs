@@ -82,6 +82,22 @@ fn unit_of(test: &Planned) -> (bool, &str) {
     test.group.as_deref().map_or((false, &test.id), |group| (true, group))
 }
 
+fn users_of(build: &BuildDir, plan: &Plan, stage: &Stage, record: &Record) -> Users {
+    let needs_it = |other: &&Stage| {
+        plan::config::all_needs(&other.recipe, plan.stages.iter().map(|it| &it.recipe)).contains(&*stage.recipe.name)
+    };
+    let (later, products) = (plan.stages.iter().filter(needs_it), HashSet::<_>::from_iter(record.table.names_of(Kind::Room)));
+    let watched = later.clone().filter(|it| it.recipe.reuse.is_some() && !products.is_empty());
+    let read_in = |(record, _): (Record, _)| {
+        Vec::from_iter(record.table.names_of(Kind::Content).filter(|name| products.contains(name)).cloned())
+    };
+    Users {
+        has_later_stage: later.count() > 0,
+        wanted: watched.filter_map(|it| for_a_shard(build, plan, it)).flat_map(read_in).collect(),
+        of_tasks: record.table.names_of(Kind::Task).cloned().collect(),
+    }
+}
+
 fn with_results(build: &BuildDir, stage: &Stage) -> Result<HashSet<String>> {
     let mut ids = HashSet::new();
     for name in stage.shards.iter().map(|shard| &*shard.name).chain([&*stage.recipe.name]) {
@@ -114,10 +130,7 @@ impl<'a> RunReuse<'a> {
         let mut machine = Machine::new(&environment, &rules.ignore, needs);
         let subjects: HashMap<_, _> = Subject::of_planned(stage).into_iter().map(|it| (it.id, it)).collect();
         machine.tasks = subjects.values().map(|it| (it.id.to_owned(), it.state())).collect();
-        machine.products.users = Users {
-            has_later_stage: plan.stages.iter().any(|it| it.recipe.needs.contains(&recipe.name)),
-            of_tasks: record.table.names_of(Kind::Task).cloned().collect(),
-        };
+        machine.products.users = users_of(build, plan, stage, &record);
         let given = Given::of(recipe, run.command.as_deref(), &machine.places)?.presuming(premise);
         let here = || given.with(machine.variables.clone(), None, machine.places.place(), &mut record.table);
         let settings = (!is_inside).then(here).map(Rc::new);
