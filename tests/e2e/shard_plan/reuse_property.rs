@@ -13,7 +13,7 @@ use crate::harness::{Random, Sandbox, have};
 const DIRECTORIES: [&str; 4] = ["a", "b", "c", "d"];
 const FILES_IN_A_DIRECTORY: u64 = 3;
 const TESTS: u64 = 12;
-const BUILDS: u64 = 12;
+const BUILDS: u64 = 8;
 
 /// A file holds a word, and the name of a file that it includes. At `pause`, somebody else may edit the project.
 const ONE_TEST: &str = r#"saw= verdict=0
@@ -40,9 +40,10 @@ const EDITOR: &str = r#"cd "$EDITOR_DIR"; mkfifo asks answers; exec 3<>asks 4<>a
 while read -r moment <&3 && [ "$moment" != end ]; do sh "$EDITOR_DIR/$moment" || true; echo >&4; done &
 trap 'echo end >&3; wait; rm "$EDITOR_DIR/asks" "$EDITOR_DIR/answers"' EXIT"#;
 
-const CONFIG: &str =
-    "runner = 'each'\ncollect = 'ls tests'\ncommand = './one-test'\n[[stage]]\nname = 's'\nworkers = 1\n";
-const MEND_ALL: &str = "rm -rf a b c d first ../tools/near/* ../variables/*; cp -r ../original/* .";
+const CONFIG: &str = "runner = 'each'\ncommand = './one-test'
+[[stage]]\nname = 'build'\ncollect = 'echo build'\nREUSE
+[[stage]]\nname = 'sim'\ncollect = 'ls tests | grep ^t'\nneeds = ['build']\nworkers = 1\nREUSE";
+const MEND_ALL: &str = "rm -rf a b c d first local.v ../tools/near/* ../variables/*; cp -r ../original/* .";
 
 struct Project {
     ci: Sandbox,
@@ -80,8 +81,8 @@ impl Project {
         let mut project = Self { ci, random: Random(seed), builds: 0, passes: BTreeSet::new(), story };
 
         let reuse = format!("reuse = true\naudit = 0\nignore = {{ paths = ['{editor}'] }}");
-        project.ci.write("project/shardyard.toml", CONFIG.to_owned() + &reuse);
-        project.ci.write("plain.toml", CONFIG);
+        project.ci.write("project/shardyard.toml", CONFIG.replace("REUSE", &reuse));
+        project.ci.write("plain.toml", CONFIG.replace("REUSE", ""));
         project.ci.script("project/one-test", ONE_TEST);
         project.ci.script("tools/far/tool", "echo good");
         for directory in DIRECTORIES {
@@ -95,6 +96,7 @@ impl Project {
         let recipe = "out/own out/shared out/linked:\n\tmkdir -p out; cut -c-5 $^ >$@\n.DELETE_ON_ERROR:\n";
         project.story += &rules;
         project.ci.write("project/Makefile", rules + recipe);
+        project.ci.write("project/tests/build", format!("cat {one} {two} >handed.v || true\n"));
         (0..TESTS).for_each(|number| project.add_test(number));
         project.edit(&format!("mkdir ../variables ../tools/near; ln -s a ip; {MEND_ALL}"));
         project
@@ -103,7 +105,7 @@ impl Project {
     fn add_test(&mut self, number: u64) {
         let place = if self.random.below(4) == 0 { "ip" } else { self.directory() };
         let file = format!("{place}/{}.v", self.random.below(FILES_IN_A_DIRECTORY));
-        let body = match if number < 10 { number } else { self.random.below(7) } {
+        let body = match number {
             0 => format!("look tests/../{file}"),
             1 => format!("look_below {place}"),
             2 => format!("for path in {place}/*.v; do look $path; done"),
@@ -111,8 +113,10 @@ impl Project {
             4 => "note tool $(tool)".to_owned(),
             5 => format!("note branch ${{BRANCH_NAME-none}}; include {file}"),
             6 => format!("rm -f t{number}.v; cp {file} t{number}.new; mv t{number}.new t{number}.v; look t{number}.v"),
-            7 => "built out/own".to_owned(),
-            8 => "built out/shared".to_owned(),
+            7 => "touch local.v; note local.v $(cut -c-5 local.v)".to_owned(),
+            8 => "look handed.v".to_owned(),
+            9 => "built out/own".to_owned(),
+            10 => "built out/shared".to_owned(),
             _ => "built out/linked".to_owned(),
         };
         self.story += &format!("t{number}: {body}\n");
@@ -141,7 +145,7 @@ impl Project {
         let (file, other, directory, number) = (self.file(), self.file(), self.directory(), self.builds);
         let word = if self.random.below(3) == 0 { "fail" } else { "good" };
         let content = self.content(word);
-        let text = match self.random.below(22) {
+        let text = match self.random.below(23) {
             0..=2 => format!("rm -f {file}; echo {content} >{file}"),
             3 | 4 => format!("touch -r {file} ../date && echo {content} >{file} && touch -r ../date {file} || true"),
             5 => format!("mv {file} {directory}/renamed.v || true"),
@@ -158,10 +162,11 @@ impl Project {
             14 => format!("printf '#!/bin/sh\\necho {word}{number}\\n' | install /dev/stdin ../tools/near/tool"),
             15 => format!("echo good{number} >../variables/SIM"),
             16 => format!("echo {word}{number} >../variables/BRANCH_NAME"),
-            17 => "rm -rf out".to_owned(),
+            17 => "rm -rf out ./*.v".to_owned(),
             18 => format!("mkdir -p out; echo {word} >out/{}", ["own", "shared"][self.random.below(2) as usize]),
             // As a CI system restores a saved workspace.
             19 => "cd ..; cp -a project saved; rm -r project; mv saved project".to_owned(),
+            20 => format!("echo {content} >{}.v", ["local", "t6", "handed"][self.random.below(3) as usize]),
             _ => MEND_ALL.to_owned(),
         };
         self.edit(&text);
@@ -225,7 +230,8 @@ impl Project {
         let (plain, all) = self.build(in_a_copy, &quiet);
         let (report, ran) = self.build_with_reuse("cd project", &quiet);
         let story = format!("{}without reuse: {all:#?}", self.story);
-        assert_eq!(all.len() as u64, TESTS, "{story}");
+        assert_eq!(all.len() as u64, TESTS + 1, "{story}");
+        assert!(ran.iter().all(|line| all.contains(line)), "a test has seen something else with reuse\n{story}");
         assert_eq!(verdict(&report), verdict(&plain), "{story}");
         let reused: Vec<&String> = all.iter().filter(|line| !ran.contains(line)).collect();
         for line in &reused {
@@ -260,7 +266,7 @@ fn the_verdict_with_reuse_is_the_verdict_without_it() {
                 project.compare(&mut totals);
                 project.edit(MEND_ALL);
             } else {
-                (0..=project.random.below(3)).for_each(|_| project.edit_at_random());
+                (0..2 + project.random.below(3)).for_each(|_| project.edit_at_random());
                 project.compare(&mut totals);
             }
         }
