@@ -45,7 +45,9 @@ fn ids(list: &Value) -> String {
 #[test]
 fn what_is_left_is_balanced_and_every_format_shows_the_rest() {
     let ci = passed_once(&stage("audit = 0\nshards = 2"));
-    ci.sh("echo 1 | tee a.v >b.v; shard-plan make").succeeds().stdout_has("sim: expects 2 of 4 tests reused, which saves");
+    ci.sh("echo 1 | tee a.v >b.v; shard-plan make")
+        .succeeds()
+        .stdout_has("sim: expects 2 of 4 tests reused, which saves");
     assert!(shards(&ci).iter().all(|tests| tests.iter().filter(|id| ["a", "b"].contains(&&***id)).count() == 1));
     ci.sh("shard-plan why a").succeeds().stdout_has("a.v changed");
     let why = ci.sh("shard-plan why c --json").succeeds().json();
@@ -105,8 +107,10 @@ fn a_shard_needs_no_root() {
     let ci = passed_once(&stage("audit = 0"));
     let build = |ci: &Sandbox, edit: &str| {
         let run = "env -u SHARDYARD_ROOT shard-plan run || true";
-        ci.sh(&format!("{edit}; export SHARDYARD_BUILD_DIR=$PWD/b$SHARDYARD_BUILD; shard-plan make; {run}; timing-merge update"))
-            .succeeds();
+        ci.sh(&format!(
+            "{edit}; export SHARDYARD_BUILD_DIR=$PWD/b$SHARDYARD_BUILD; shard-plan make; {run}; timing-merge update"
+        ))
+        .succeeds();
         take_ran(ci)
     };
     assert_eq!(build(&ci, "echo 1 >a.v"), "a");
@@ -178,7 +182,9 @@ fn nothing_is_reused_with_the_flag_or_with_no_root() {
 fn a_failed_audit_is_red_whatever_excuses_or_retries_it() {
     for run in ["run", "work"] {
         let ci = passed_once(&format!("quarantine = ['a']\n{}", stage("audit = 1\nretries = 1")));
-        ci.sh("(cd home/.Xilinx; touch fail.a once.b once.c); echo 1 >c.v; shard-plan make").succeeds().stdout_has("3 audited");
+        ci.sh("(cd home/.Xilinx; touch fail.a once.b once.c); echo 1 >c.v; shard-plan make")
+            .succeeds()
+            .stdout_has("3 audited");
         ci.sh("shard-plan why a").succeeds().stdout_has("it is audited");
         ci.sh(&format!("shard-plan {run}")).fails_with(Exit::No).stderr_has("b failed its audit");
         let failed = report(&ci, Exit::No);

@@ -10,7 +10,9 @@ pub fn reusing(keys: &str) -> Sandbox {
     let ci = project("a b c", &format!("[[stage]]\nname = 's'\nreuse = true\naudit = 0\n{keys}\n"));
     ci.script("bin/one-test", "set -e; t=$SHARDYARD_TEST; echo $t >>ran; [ ! -e do.$t ] || . ./do.$t");
     ["a.v", "rtl/b.v", "inc/c.vh", "ran"].iter().for_each(|name| ci.write(name, ""));
-    [("do.a", "cat a.v"), ("do.b", "cat rtl/*"), ("home/number", "0")].iter().for_each(|(name, text)| ci.write(name, text));
+    [("do.a", "cat a.v"), ("do.b", "cat rtl/*"), ("home/number", "0")]
+        .iter()
+        .for_each(|(name, text)| ci.write(name, text));
     ci
 }
 
@@ -159,7 +161,8 @@ fn a_run_that_is_killed_leaves_the_passes_that_it_was_to_test_in_doubt() {
     ci.write("home/.Xilinx/hold", "");
     ci.write("do.c", "touch ~/.Xilinx/began; while [ -e ~/.Xilinx/hold ]; do sleep 0.02; done");
     assert_eq!(build(&ci, "rm ~/.Xilinx/hold"), "c");
-    let mut run = ci.start_sh("cd ~/.Xilinx; rm began; touch hold; cd ../..; shard-plan make --no-reuse; exec shard-plan run");
+    let mut run =
+        ci.start_sh("cd ~/.Xilinx; rm began; touch hold; cd ../..; shard-plan make --no-reuse; exec shard-plan run");
     crate::harness::wait_until("c has begun", || ci.exists("home/.Xilinx/hold") && ci.exists("home/.Xilinx/began"));
     run.kill();
     take_ran(&ci);

@@ -86,7 +86,8 @@ fn users_of(build: &BuildDir, plan: &Plan, stage: &Stage, record: &Record) -> Us
     let needs_it = |other: &&Stage| {
         plan::config::all_needs(&other.recipe, plan.stages.iter().map(|it| &it.recipe)).contains(&*stage.recipe.name)
     };
-    let (later, products) = (plan.stages.iter().filter(needs_it), HashSet::<_>::from_iter(record.table.names_of(Kind::Room)));
+    let (later, products) =
+        (plan.stages.iter().filter(needs_it), HashSet::<_>::from_iter(record.table.names_of(Kind::Room)));
     let watched = later.clone().filter(|it| it.recipe.reuse.is_some() && !products.is_empty());
     let read_in = |(record, _): (Record, _)| {
         Vec::from_iter(record.table.names_of(Kind::Content).filter(|name| products.contains(name)).cloned())

@@ -64,7 +64,9 @@ fn threads_descriptors_and_programs_executed_by_a_thread() {
     if !have("python3") {
         return;
     }
-    let thread = |work: &str| format!("/usr/bin/python3 -c 'import os, threading; threading.Thread(target=lambda: {work}).start()'");
+    let thread = |work: &str| {
+        format!("/usr/bin/python3 -c 'import os, threading; threading.Thread(target=lambda: {work}).start()'")
+    };
     sees("", &thread(r#"os.open("c.vh", 0, dir_fd=os.open("inc", 0))"#), "echo >inc/c.vh");
     sees("", &thread(r#"os.execv("/bin/cat", ["cat", "inc/c.vh"])"#), "echo >inc/c.vh");
 }
@@ -154,7 +156,8 @@ fn a_large_tool_is_read_once_on_each_host() {
     let ci = reusing("");
     ci.write("do.c", "head -c 1 ~/tool");
     assert_eq!(build(&ci, "head -c 4M /dev/zero >~/tool; sleep 0.1"), "a b c");
-    let check = "shard-plan make; strace -f -y -e trace=read -o calls shard-plan run; grep -c 'home/tool>' calls || true";
+    let check =
+        "shard-plan make; strace -f -y -e trace=read -o calls shard-plan run; grep -c 'home/tool>' calls || true";
     ci.sh(check).succeeds().stderr_has("3 reused").stdout_has("\n0\n");
     assert_eq!(build(&ci, "printf x | dd of=home/tool bs=1 seek=100 conv=notrunc"), "c");
 }

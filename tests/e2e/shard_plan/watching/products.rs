@@ -59,7 +59,10 @@ fn a_product_of_a_test_that_is_not_watched_keeps_its_user_from_being_recorded() 
 fn a_file_that_a_need_rebuilds_counts_by_its_content() {
     let ci = reusing("needs = ['gen']\n[[stage]]\nname = 'gen'\nstep = 'head -1 source >inc/c.vh'");
     ci.write("do.c", "cat inc/c.vh");
-    assert_eq!([build(&ci, "echo 1 >source"), build(&ci, "echo 2 >>source"), build(&ci, "echo 2 >source")], ["a b c", "", "c"]);
+    assert_eq!(
+        [build(&ci, "echo 1 >source"), build(&ci, "echo 2 >>source"), build(&ci, "echo 2 >source")],
+        ["a b c", "", "c"]
+    );
 }
 
 #[test]

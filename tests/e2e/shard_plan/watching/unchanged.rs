@@ -64,7 +64,10 @@ fn an_ordinary_user_is_watched_and_a_setuid_program_still_works_for_one() {
 #[test]
 fn a_test_whose_watcher_is_killed_fails_and_is_not_recorded() {
     let ci = reusing("");
-    ci.write("do.c", "awk '/TracerPid/ { print $2 }' /proc/self/status >new; mv new watcher; while [ -e hold ]; do sleep 0.02; done");
+    ci.write(
+        "do.c",
+        "awk '/TracerPid/ { print $2 }' /proc/self/status >new; mv new watcher; while [ -e hold ]; do sleep 0.02; done",
+    );
     let run = ci.start_sh("touch hold; shard-plan make; exec shard-plan run");
     ci.wait_for("watcher");
     send_signal("KILL", ci.read("watcher").trim().parse().ok().filter(|&pid| pid > 1).unwrap());
@@ -76,7 +79,10 @@ fn a_test_whose_watcher_is_killed_fails_and_is_not_recorded() {
 #[test]
 fn a_build_inside_a_watched_test_is_watched_too() {
     let ci = reusing("");
-    ci.write("inner/shardyard.toml", "runner = 'each'\ncollect = 'echo t'\ncommand = 'cat data'\n[[stage]]\nname = 'i'\nreuse = true\naudit = 0");
+    ci.write(
+        "inner/shardyard.toml",
+        "runner = 'each'\ncollect = 'echo t'\ncommand = 'cat data'\n[[stage]]\nname = 'i'\nreuse = true\naudit = 0",
+    );
     let inner = "export SHARDYARD_ROOT=$(mktemp -d); unset SHARDYARD_BUILD_DIR; cd inner
         for n in 1 2; do export SHARDYARD_BUILD=$n; shard-plan make; shard-plan run; timing-merge update; done
         timing-merge report >../said; rm -r $SHARDYARD_ROOT";

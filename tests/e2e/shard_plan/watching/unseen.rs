@@ -25,7 +25,10 @@ fn is_unseen(ci: &Sandbox, reason: &str) -> String {
     let in_build = |command: &str| ci.sh(&format!("SHARDYARD_BUILD=$(cat ~/number) {command}")).succeeds();
     assert!(in_build("shard-plan why c --json").json()["unseen"].as_str().unwrap().contains(reason));
     in_build("timing-merge report").stdout_has("1 task cannot be recorded").stdout_has(reason);
-    in_build("timing-merge report --format json").json()["not_reused"][0]["remedy"].as_str().unwrap_or_default().to_owned()
+    in_build("timing-merge report --format json").json()["not_reused"][0]["remedy"]
+        .as_str()
+        .unwrap_or_default()
+        .to_owned()
 }
 
 #[track_caller]
@@ -84,14 +87,17 @@ os.remove("own")'"#
 #[test]
 fn a_change_outside_the_checkout_but_for_what_tools_are_known_to_leave() {
     is_unseen_until_ignored(&with_test("date >>~/journal"), "it leaves a change in ~/journal");
-    let ci = with_test("mkdir -p ~/.Xilinx/Vivado; date >>~/.yosys_history; cat ~/.Xilinx/Vivado/Vivado_init.tcl || :; touch ~/lock; rm ~/lock");
+    let ci = with_test(
+        "mkdir -p ~/.Xilinx/Vivado; date >>~/.yosys_history; cat ~/.Xilinx/Vivado/Vivado_init.tcl || :; touch ~/lock; rm ~/lock",
+    );
     assert_eq!([build(&ci, ""), build(&ci, ""), build(&ci, "touch ~/.Xilinx/Vivado/Vivado_init.tcl")], ["c", "", "c"]);
 }
 
 #[test]
 fn a_call_that_the_watcher_does_not_know() {
     if have("python3") {
-        let call = |number: u32| with_test(&format!("{PYTHON} 'import ctypes; ctypes.CDLL(None).syscall({number}, 0, 0)'"));
+        let call =
+            |number: u32| with_test(&format!("{PYTHON} 'import ctypes; ctypes.CDLL(None).syscall({number}, 0, 0)'"));
         is_unseen(&call(425), "it uses io_uring");
         is_unseen(&call(999), "the system call 999");
     }
