@@ -1,7 +1,7 @@
 //! ctest.
 
 use super::{SECOND, failed_after, make_second_checkout, ran_after, ran_in, with_stage};
-use crate::harness::{Sandbox, have};
+use crate::harness::{Sandbox, have, python};
 
 const CONFIGURE: &str = "cmake -B build";
 
@@ -16,12 +16,14 @@ fn project(tests: &str, scripts: &[(&str, &str)]) -> Option<Sandbox> {
     Some(ci)
 }
 
-#[test]
-fn a_program_a_command_line_or_a_property_runs_only_its_test_wherever_the_checkout_lies() {
+/// `before_path` is put in front of PATH.
+fn an_edit_runs_only_its_test_wherever_the_checkout_lies(before_path: &str) {
     let tests = "add_test(NAME a COMMAND ${S}/a.sh 8)\nadd_test(NAME b COMMAND sh ../b.sh)
         set_tests_properties(b PROPERTIES ENVIRONMENT WIDTH=16)
         add_test(NAME c COMMAND ${CMAKE_COMMAND} -DPROGRAM=${S}/c.sh -P ${S}/run.cmake)";
     let Some(ci) = project(tests, &[("a", ""), ("b", ""), ("c", "")]) else { return };
+    let path = format!("{before_path}{}", ci.var("PATH"));
+    let ci = ci.with("PATH", &path);
     ci.write("first/run.cmake", "execute_process(COMMAND ${PROGRAM} COMMAND_ERROR_IS_FATAL ANY)\n");
     make_second_checkout(&ci);
     let after = |edit| ran_after(&ci, &format!("{edit}\n{CONFIGURE}"));
@@ -34,6 +36,17 @@ fn a_program_a_command_line_or_a_property_runs_only_its_test_wherever_the_checko
     assert_eq!(after("echo >>run.cmake"), "c");
     assert_eq!(after("echo 'add_test(NAME d COMMAND ${S}/a.sh 1)' >>CMakeLists.txt"), "a");
     assert_eq!(failed_after(&ci, "echo false >>c.sh"), "c");
+}
+
+#[test]
+fn a_program_a_command_line_or_a_property_runs_only_its_test() {
+    an_edit_runs_only_its_test_wherever_the_checkout_lies("");
+}
+
+#[test]
+fn so_it_is_with_a_new_cmake_which_sets_up_io_uring() {
+    let Some(ctest) = python("SHARDYARD_TEST_NEW_CTEST") else { return };
+    an_edit_runs_only_its_test_wherever_the_checkout_lies(&format!("{}:", ctest.trim_end_matches("/ctest")));
 }
 
 #[test]
