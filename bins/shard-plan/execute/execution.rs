@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 
 use common::storage::persist;
 use common::{Exit, Result, output, settings, units};
+use exec::Watching;
 use exec::memory::{self, RunMemory};
 use exec::patterns::Matcher;
 use exec::process::supervise;
 use exec::relay::Relay;
-use exec::watch::Watching;
 use exec::{Call, Program, RunContext, Stop};
 use lease::Held;
 use plan::Planned;

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use common::storage::persist;
 use common::{Exit, IoContext, Result};
+use exec::Watching;
 use exec::memory::RunMemory;
-use exec::watch::Watching;
 use exec::{CallPaths, RunContext, Stop};
 use plan::Planned;
 use results::admission::Room;

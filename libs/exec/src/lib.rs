@@ -15,6 +15,8 @@ pub mod program;
 pub mod relay;
 pub mod test_output;
 pub mod watch;
+mod watching;
 
 pub use context::{Call, CallPaths, RunContext, Stop};
 pub use program::Program;
+pub use watching::Watching;

@@ -13,7 +13,7 @@ use plan::inventory::LARGEST_FILE;
 use sys::child::Spec;
 
 use crate::exchange::Exchange;
-use crate::watch::Watching;
+use crate::watching::Watching;
 use results::ledger::describe;
 
 /// Of each stream of a listing that has failed.

@@ -14,19 +14,6 @@ use crate::exchange::Tail;
 
 pub const DEPS: &str = "SHARDYARD_DEPS";
 
-/// How a runner's tests are watched.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Watching {
-    /// One process may be watched, and the next not.
-    EachProcess,
-    /// A call is watched whole, or not at all.
-    WholeCalls,
-    /// The same, and the runner asks for the check itself, once it knows its tests' definitions.
-    WholeCallsOnceDefined,
-    /// The same, but the runner starts its own watcher, behind a wrapper. That also makes the check.
-    Inside,
-}
-
 pub struct Watch<'a> {
     id: WatchId,
     trace: PathBuf,
@@ -76,7 +63,7 @@ impl<'a> Watch<'a> {
         let Some(watch) = watch.filter(|watch| !watch.is_inside) else { return spec };
         // This name leads to our program even if that is replaced meanwhile.
         let spec = spec.behind("/proc/self/exe", [OsStr::new(sys::watch::FLAG), watch.trace.as_os_str()]);
-        spec.env(DEPS, reuse::watcher::deps_of(&watch.trace))
+        spec.env(DEPS, reuse::deps_of(&watch.trace))
     }
 
     /// Says that the command's task `number`, or else the whole of it, runs `tests`.
@@ -113,7 +100,7 @@ impl<'a> Watch<'a> {
         if let Some(reuse) = run.reuse().filter(|_| self.is_inside) {
             reuse.take_back_equipment(sys::dir::parent(&self.trace));
         }
-        for file in [reuse::watcher::deps_of(&self.trace), self.trace] {
+        for file in [reuse::deps_of(&self.trace), self.trace] {
             let _ = std::fs::remove_file(file);
         }
         self.is_hindered

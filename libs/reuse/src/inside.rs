@@ -14,8 +14,8 @@ use crate::machine::{Now, Variables};
 use crate::products::Products;
 use crate::records::{self, Question, Record};
 use crate::settings::Given;
+use crate::surroundings::Surroundings;
 use crate::trace::Line;
-use crate::watcher::Surroundings;
 
 pub const FILE: &str = "check.json";
 

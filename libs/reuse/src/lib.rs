@@ -13,9 +13,11 @@ mod prediction;
 mod products;
 mod record_dir;
 mod records;
+mod remedy;
 mod rules;
 mod run;
 mod settings;
+mod surroundings;
 mod trace;
 pub mod watcher;
 
@@ -23,6 +25,7 @@ pub use explain::{Explanation, explain};
 pub use learn::{forget, learn};
 pub use prediction::{Prediction, predict};
 pub use run::{RunReuse, Start, WatchId};
+pub use surroundings::deps_of;
 
 /// `text` with a fixed word in place of the checkout's path, and of the home's.
 pub fn without_places(text: &str) -> String {

@@ -1,11 +1,16 @@
 //! What a watcher writes, a line of JSON at a time.
 
+use std::fs::OpenOptions;
+use std::io::Write;
+use std::path::Path;
+
 use results::journal::NotReused;
 use serde::{Deserialize, Serialize};
 
 use crate::input::Input;
 use crate::machine::Variables;
 use crate::records::Standing;
+use crate::remedy::{ignoring, ignoring_path};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -125,11 +130,9 @@ impl Unseen {
     }
 }
 
-/// The key of a stage that ignores `value`.
-pub fn ignoring(list: &str, value: &str) -> String {
-    format!("ignore = {{ {list} = [{}] }}", serde_json::json!(value))
-}
-
-pub fn ignoring_path(name: &str) -> String {
-    ignoring("paths", &plan::glob::literal(name))
+/// One write to a file that is closed at once. A line that is lost leaves its tasks without a record.
+pub fn write(trace: &Path, line: &Line) {
+    let mut bytes = serde_json::to_vec(line).expect("a line is JSON");
+    bytes.push(b'\n');
+    let _ = OpenOptions::new().create(true).append(true).open(trace).and_then(|mut file| file.write_all(&bytes));
 }

@@ -7,7 +7,7 @@ use plan::inventory::{Inventory, NumberedLine};
 use plan::rules::Feature;
 
 use exec::Call;
-use exec::watch::Watching;
+use exec::Watching;
 use exec::{Program, RunContext};
 use results::weigh;
 

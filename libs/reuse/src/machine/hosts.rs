@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 
-use super::variables::Environment;
+use super::environment::Environment;
 
 /// The ends of the names of FlexLM's and RLM's variables, and of the vendors' own.
 const LICENCE_VARIABLES: &[&str] = &["_LICENSE_FILE", "_LICENSE_SERVER", "_LICENSE", "_LIC_FILE"];

@@ -1,6 +1,7 @@
 //! This machine as a task meets it: its places, its variables, its files, and what earlier tasks made.
 
 mod contents;
+mod environment;
 mod found;
 mod harmless;
 mod hosts;
@@ -9,11 +10,12 @@ mod places;
 mod variables;
 
 pub use contents::{Content, Contents, memory_dir};
+pub use environment::Environment;
 pub use found::{Found, Version};
 pub use hosts::HarmlessHosts;
 pub use now::Now;
 pub use places::{Places, Zone};
-pub use variables::{Environment, Variables, names_in};
+pub use variables::{Variables, names_in};
 
 use std::collections::BTreeMap;
 

@@ -8,8 +8,8 @@ use std::path::{Component, Path, PathBuf};
 use plan::glob::Globs;
 use store::layout;
 
+use super::environment::Environment;
 use super::harmless;
-use super::variables::Environment;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Zone {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::record::{Record, Trial};
 use super::table::{InputId, SetId};
 use crate::input::{Input, Kind};
-use crate::trace::{ignoring, ignoring_path};
+use crate::remedy::{ignoring, ignoring_path};
 
 /// A task, with its [`Trial::declared`] as it is now, in the record's table.
 #[derive(Clone, Serialize, Deserialize)]

@@ -12,8 +12,8 @@ use sys::atomic::{self, Access};
 use super::{RunReuse, WatchId};
 use crate::inside::{self, Check};
 use crate::machine::memory_dir;
+use crate::surroundings::{DIGESTS, ORDERS, Orders};
 use crate::trace::Line;
-use crate::watcher::{DIGESTS, ORDERS, Orders};
 
 /// A container forgets its own memory of digests, so the host keeps one for it.
 fn digests_behind_wrappers() -> Option<PathBuf> {

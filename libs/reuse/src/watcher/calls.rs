@@ -7,7 +7,7 @@ use sys::watch::{self, Address, Call, Opening, Spelled, Tracee};
 use super::network::Socket;
 use super::resolve::Resolved;
 use super::scope::{Access, Need};
-use super::session::{Member, Mode, Seat, Session};
+use super::session::{Member, Mode, Pending, Seat, Session};
 use super::{bytecode, interpreter};
 use crate::machine::{Found, HarmlessHosts, Zone};
 use crate::trace::Unseen;
@@ -16,15 +16,6 @@ use crate::trace::Unseen;
 const MOST_INTERPRETERS: usize = 6;
 /// A scope holds no more.
 const MOST_MOVED: usize = 200_000;
-
-/// What a call will have done if it succeeds.
-#[derive(Default)]
-pub struct Pending {
-    /// Each with whether nothing of its content stays.
-    changes: Vec<(Resolved, bool)>,
-    /// We found it absent, so the call should fail.
-    absent: Option<PathBuf>,
-}
 
 /// The process that makes a call.
 struct Caller {

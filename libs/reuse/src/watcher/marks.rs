@@ -107,7 +107,7 @@ impl Session {
 
     /// Adds what is listed in the `$SHARDYARD_DEPS` whose name has this end.
     pub fn add_listed(&mut self, seat: Seat, end: &str) {
-        let mut file = super::deps_of(&self.trace).into_os_string();
+        let mut file = crate::surroundings::deps_of(&self.trace).into_os_string();
         file.push(end);
         let (file, here) = (PathBuf::from(file), self.around.places.here().to_owned());
         let paths = match sys::dir::open_fresh(&file) {

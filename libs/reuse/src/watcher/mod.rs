@@ -1,5 +1,5 @@
 //! Our own program in front of a watched command: `PROGRAM __watch TRACE COMMAND...`. It executes the command, and leaves
-//! a watcher, which adds [`Line`]s to the file TRACE. Its [`Orders`] lie beside that file. With none, the command is a
+//! a watcher, which adds [`Line`]s to the file TRACE. Its orders lie beside that file. With none, the command is a
 //! scheduler's job, whose trace its submitter's watcher adopts.
 //!
 //! Under a watcher of ours no second one can work, so that one then follows the command for both.
@@ -17,59 +17,17 @@ mod scope;
 mod session;
 
 use std::ffi::OsString;
-use std::fs::OpenOptions;
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use common::Error;
-use plan::rules::Ignore;
-use serde::{Deserialize, Serialize};
 use sys::watch::{self, Call, Observer, Tracee};
 
 use self::session::Session;
-use crate::machine::{Contents, Environment, Places};
-use crate::trace::{Item, Line, Owner, Unseen};
-
-/// The names of files beside the trace.
-pub const ORDERS: &str = "watch.json";
-/// If it is there, it stands for the host's memory of digests.
-pub const DIGESTS: &str = "digests";
-
-#[derive(Default, Serialize, Deserialize)]
-pub struct Orders {
-    pub ignore: Ignore,
-    /// A child of ctest that executes one of these is the task of that number.
-    pub commands: Vec<Vec<String>>,
-}
-
-/// The `$SHARDYARD_DEPS` of the command whose trace this is. A worker adds `-N` for its task N, and then `-shared` for
-/// what serves later tasks too.
-pub fn deps_of(trace: &Path) -> PathBuf {
-    trace.with_extension("deps")
-}
-
-/// What a watched command is measured against.
-pub(crate) struct Surroundings {
-    pub environment: Environment,
-    pub places: Places,
-    pub contents: Contents,
-    /// `None` for a job.
-    pub orders: Option<Orders>,
-}
-
-impl Surroundings {
-    fn of(process: u32, trace: &Path) -> io::Result<Self> {
-        let orders = sys::dir::read_fresh(&trace.with_file_name(ORDERS))?;
-        let orders: Option<Orders> = orders.map(|bytes| serde_json::from_slice(&bytes)).transpose()?;
-        let environment = Environment::of_process(process)?;
-        let places = Places::new(&environment, orders.as_ref().map_or(&[], |it| &it.ignore.paths));
-        let digests = Some(trace.with_file_name(DIGESTS)).filter(|file| file.exists());
-        let contents = if digests.is_some() { Contents::new(digests) } else { Contents::of_this_host() };
-        Ok(Self { environment, places, contents, orders })
-    }
-}
+use crate::surroundings::Surroundings;
+use crate::trace::{Item, Line, Owner, Unseen, write};
 
 /// `None` unless this process was started to watch a command.
 pub fn main() -> Option<ExitCode> {
@@ -97,13 +55,6 @@ fn begin(trace: &Path, command: &[OsString]) -> io::Result<()> {
         return Ok(());
     }
     watch::start(|root| Watcher { sessions: vec![Session::new(root, trace, around)] })
-}
-
-/// One write to a file that is closed at once. A line that is lost leaves its tasks without a record.
-fn write(trace: &Path, line: &Line) {
-    let mut bytes = serde_json::to_vec(line).expect("a line is JSON");
-    bytes.push(b'\n');
-    let _ = OpenOptions::new().create(true).append(true).open(trace).and_then(|mut file| file.write_all(&bytes));
 }
 
 struct Watcher {

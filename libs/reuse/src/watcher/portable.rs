@@ -4,9 +4,9 @@ use std::cell::LazyCell;
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::Surroundings;
 use crate::input::{Input, Kind};
 use crate::machine::{HarmlessHosts, Zone};
+use crate::surroundings::Surroundings;
 use crate::trace::{Item, Presence, Unseen};
 
 /// `climbed` are the paths that were reached by `..`, and so lie where they do for the sake of the checkout's place.

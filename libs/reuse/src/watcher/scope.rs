@@ -6,9 +6,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::Surroundings;
 use crate::input::{Input, Kind};
 use crate::machine::{Content, Found, Places, Zone};
+use crate::surroundings::Surroundings;
 use crate::trace::{Item, Presence, Unseen};
 
 /// Paths, and names in listings.

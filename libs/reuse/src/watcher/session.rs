@@ -7,11 +7,11 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::calls::Pending;
 use super::network::Network;
-use super::resolve::Resolver;
+use super::portable;
+use super::resolve::{Resolved, Resolver};
 use super::scope::Scope;
-use super::{Surroundings, portable};
+use crate::surroundings::Surroundings;
 use crate::trace::{Item, Line, Owner, Unseen};
 
 /// Whom a process counts for. A task and a worker are known by the process that began them.
@@ -64,6 +64,15 @@ pub struct Worker {
     pub made: HashSet<PathBuf>,
 }
 
+/// What a call will have done if it succeeds.
+#[derive(Default)]
+pub struct Pending {
+    /// Each with whether nothing of its content stays.
+    pub changes: Vec<(Resolved, bool)>,
+    /// We found it absent, so the call should fail.
+    pub absent: Option<PathBuf>,
+}
+
 pub struct Session {
     root: u32,
     pub trace: PathBuf,
@@ -78,7 +87,7 @@ pub struct Session {
     pub resolver: Resolver,
     /// By thread.
     pub pending: HashMap<u32, Pending>,
-    /// The numbers of [`super::Orders::commands`].
+    /// The numbers of [`crate::surroundings::Orders::commands`].
     pub commands: HashMap<Vec<String>, usize>,
     hindered: HashSet<Option<usize>>,
 }
@@ -153,7 +162,7 @@ impl Session {
     pub fn hinder(&mut self, seat: Seat, what: &str) {
         let task = if let Seat::Task(first) = seat { self.tasks.get(&first).map(|it| it.number) } else { None };
         if self.hindered.insert(task) {
-            super::write(&self.trace, &Line::Hindered { task, what: what.to_owned() });
+            crate::trace::write(&self.trace, &Line::Hindered { task, what: what.to_owned() });
         }
         self.cannot_see(seat, Unseen::Other(what.to_owned()));
     }
@@ -205,9 +214,9 @@ impl Session {
         let is_to_itself = |item: &Item| matches!(item, Item::Unseen(Unseen::Host(it)) if is_own_port(it.port()) && super::network::is_of_this_host(*it));
         let items = items.into_iter().filter(|item| !is_to_itself(item)).collect();
         if self.around.orders.is_none() {
-            super::write(&self.trace, &Line::Climbed(climbed.iter().cloned().collect()));
+            crate::trace::write(&self.trace, &Line::Climbed(climbed.iter().cloned().collect()));
         }
-        super::write(&self.trace, &Line::Part { owner, items: portable::items(items, climbed, &self.around) });
+        crate::trace::write(&self.trace, &Line::Part { owner, items: portable::items(items, climbed, &self.around) });
     }
 
     fn worker_of_owner(&self, owner: Owner) -> Option<u32> {

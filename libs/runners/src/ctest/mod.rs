@@ -27,13 +27,14 @@ use self::transcript::Transcript;
 use crate::runner::Runner;
 use exec::Call;
 use exec::RunContext;
+use exec::Watching;
 use exec::exchange::Exchange;
 use exec::follower;
 use exec::patterns::Patterns;
 use exec::process::supervise;
 use exec::program::{self, Program};
 use exec::relay::{Relay, lock};
-use exec::watch::{Watch, Watching};
+use exec::watch::Watch;
 
 const PROGRAM: &[&str] = &["ctest"];
 /// ctest looks through all its waiting tests each time that one ends.

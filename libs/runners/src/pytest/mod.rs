@@ -24,10 +24,11 @@ use self::results::{COCOTB_SEEDS, Plugin};
 use crate::runner::Runner;
 use exec::Call;
 use exec::RunContext;
+use exec::Watching;
 use exec::crew::{self, Crew};
 use exec::exchange::Exchange;
 use exec::program::{Program, as_arguments, listing};
-use exec::watch::{Watch, Watching};
+use exec::watch::Watch;
 
 const PROGRAM: &[&str] = &["pytest"];
 const HASH_SEED: &str = "PYTHONHASHSEED";

@@ -18,9 +18,9 @@ use plan::rules::Feature;
 use crate::runner::Runner;
 use exec::Call;
 use exec::RunContext;
+use exec::Watching;
 use exec::exchange::Exchange;
 use exec::program::{Program, listing};
-use exec::watch::Watching;
 
 const PROGRAM: &[&str] = &["python3"];
 const IMPORT_OF_PROTOCOL: &str =

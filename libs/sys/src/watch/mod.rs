@@ -8,6 +8,7 @@
 mod call;
 mod filter;
 mod marks;
+mod observer;
 mod table;
 mod tracee;
 mod tracer;
@@ -25,27 +26,11 @@ use nix::unistd::{self, ForkResult};
 
 pub use call::{Address, Call, Opening, Spelled};
 pub use marks::{FLAG, is_watched, mark};
+pub use observer::Observer;
 pub use tracee::{Tracee, gains_privilege};
 
 /// The first kernel on which the stop for a filter comes before the stop for the call's result.
 const OLDEST_KERNEL: [u32; 2] = [4, 8];
-
-/// Is told all that happens, while the process in question stands still.
-pub trait Observer {
-    /// `parent` may be unknown to the observer, if it has ended meanwhile.
-    fn born(&mut self, process: u32, parent: u32);
-
-    /// Before the kernel acts on the call. Says whether to be told how it went.
-    fn asks(&mut self, caller: Tracee, call: &Call) -> bool;
-
-    fn returned(&mut self, caller: Tracee, call: &Call, has_succeeded: bool);
-
-    /// It has become another program.
-    fn executed(&mut self, caller: Tracee);
-
-    /// Its parent learns of it only afterwards.
-    fn ended(&mut self, process: u32);
-}
 
 /// From now on this process and its descendants are watched. It must have only one thread. `observer` is called in the
 /// watcher, with our pid. After an error the process works as before.

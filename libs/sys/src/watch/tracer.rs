@@ -7,8 +7,9 @@ use nix::errno::Errno;
 use nix::libc::{self, c_int, c_long};
 
 use super::call::Call;
+use super::observer::Observer;
 use super::tracee::{Arguments, Tracee};
-use super::{Observer, filter, table};
+use super::{filter, table};
 
 /// The C libraries disagree about the type of these.
 const CONT: c_long = libc::PTRACE_CONT as c_long;
