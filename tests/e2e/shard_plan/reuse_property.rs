@@ -26,7 +26,7 @@ look() {
 }
 look_below() { for path in "$1"/*; do if [ -d "$path" ]; then look_below "$path"; else look "$path"; fi; done; }
 include() { if [ -e "first/$1" ]; then look "first/$1"; else look "$1"; fi; }
-built() { if make -s "$1"; then note "$1" "$(tr '\n' , <"$1")"; else note "$1" absent; fi; }
+built() { if make -rs "$1"; then note "$1" "$(tr '\n' , <"$1")"; else note "$1" absent; fi; }
 pause() { [ ! -p "$EDITOR_DIR/asks" ] || { echo "$1" >"$EDITOR_DIR/asks"; read -r _ <"$EDITOR_DIR/answers"; }; }
 pause before
 note SIM "${SIM-unset}"
