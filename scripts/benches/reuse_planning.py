@@ -108,5 +108,7 @@ def main(outer: Bench, tests: int = TESTS) -> None:
         outer.target(f"{name}: {ratio:.2f} times `git status` and our `make` without reuse", "under 2", ratio < 2)
         outer.note(f"{name}: {to_gnu:.2f} times `git status` and GNU make")
         outer.target(f"{name}: {peaks[name]:.0f} MB", "under 200", peaks[name] < 200)
-    reused, every = bench.json(["timing-merge", "report", "--format", "json"])["reused"], tests + LIBRARIES
-    outer.target(f"{reused} tasks were reused", str(every), reused == every)
+    report, every = bench.json(["timing-merge", "report", "--format", "json"]), tests + LIBRARIES
+    outer.target(f"{report['reused']} tasks were reused", str(every), report["reused"] == every)
+    for reason in report["not_reused"]:
+        outer.note(f"not reused: {reason['why']}")

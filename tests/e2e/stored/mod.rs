@@ -101,7 +101,7 @@ fn a_build_of_version_2_goes_on_and_its_records_serve_the_next() {
     let build =
         |number: u32, text: &str| ci.sh(&format!("export SHARDYARD_BUILD={number} SHARDYARD_COMMIT=c{number}; {text}"));
     build(2, "bitstream-handoff publish --board a; shard-plan run sim-2").succeeds();
-    build(2, "timing-merge report").fails_with(Exit::No).stdout_has("must run again");
+    build(2, "timing-merge report").fails_with(Exit::No).stdout_has("must run again").stdout_has("1 reused");
     build(2, "shard-plan run combine-1; cat combined; shard-plan run unit-1 >&2")
         .fails_with(Exit::No)
         .stdout_is("a\nb\n");
