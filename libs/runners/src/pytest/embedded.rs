@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 /// The plug-in's modules, each after those that it imports.
-const MODULES: [&str; 15] = [
+const MODULES: [&str; 16] = [
     crate::PROTOCOL,
     include_str!("plugin/job.py"),
     include_str!("plugin/seeds.py"),
@@ -18,6 +18,7 @@ const MODULES: [&str; 15] = [
     include_str!("plugin/output.py"),
     include_str!("plugin/worker.py"),
     include_str!("plugin/controller.py"),
+    include_str!("plugin/unmeasured.py"),
     include_str!("plugin/hooks.py"),
 ];
 

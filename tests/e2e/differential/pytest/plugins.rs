@@ -1,6 +1,6 @@
 //! Suites that use pytest's plug-ins.
 
-use super::{GREEN, RED, Suite, check};
+use super::{GREEN, RED, Suite, check, project};
 
 #[test]
 fn dependencies_by_name_class_and_session() {
@@ -185,6 +185,38 @@ addopts = --cov=.
     // As the manual has it. Shards in one directory would combine, and remove, each other's data.
     let config = "runner = 'pytest'\ncommand = 'COVERAGE_FILE=.coverage.$SHARDYARD_RUN pytest'";
     check(12, "pytest_cov.plugin", Suite { config, runs: "a b", not_reused: "a b", ..GREEN }, files);
+}
+
+#[test]
+fn coverage_measures_the_same_as_under_plain_pytest() {
+    let files = r#"
+def test_a(): import half
+def test_b(): pass
+--- half.py
+def f():
+    return 1
+--- unused.py
+x = 1
+--- searching.ini
+[run]
+branch = true
+relative_files = true
+[report]
+include_namespace_packages = true
+"#;
+    let Some(ci) = project("pytest_cov.plugin", files) else { return };
+    let ci = ci.with("NOTES", "../notes");
+    for (command, workers) in [
+        ("pytest --cov=.", 1),
+        ("env -u PYTHONHASHSEED pytest --cov=. --cov-config=searching.ini", 2),
+        ("coverage run -m pytest", 1),
+    ] {
+        let report_after = |run: &str| ci.sh(&format!("cd project; rm -f .coverage; {run} >&2 && coverage report -m"));
+        let plain = report_after(command).succeeds().stdout_has("half.py");
+        ci.write("project/shardyard.toml", format!("runner = 'pytest'\ncommand = '{command}'"));
+        ci.sh(&format!("cd project; rm -rf .shardyard; shard-plan make --shards 1 --workers {workers}")).succeeds();
+        report_after("shard-plan run --all").succeeds().stdout_is(&plain.stdout);
+    }
 }
 
 #[test]

@@ -11,6 +11,7 @@ from .job import HERE, IS_EMBEDDED, Job, embedded_job, find_job
 from .listing import Lister
 from .problems import Problems
 from .seeds import settle_options, start_as_planned
+from .unmeasured import hide_from_coverage
 from .worker import Worker
 
 
@@ -21,6 +22,12 @@ def require_xdist(pluginmanager: Any, job: Job) -> None:
 
 def without_ours(config: Any, args: List[str]) -> List[str]:
     return [arg for arg in args if (config.invocation_params.dir / arg).name != HERE.name]
+
+
+def pytest_plugin_registered() -> None:
+    # For each plug-in, since a conftest that is loaded after us may be the first to import coverage.py.
+    if IS_EMBEDDED:
+        hide_from_coverage()
 
 
 def pytest_addoption(parser: Any, pluginmanager: Any) -> None:
