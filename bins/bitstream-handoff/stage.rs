@@ -34,19 +34,11 @@ pub fn run(args: Args) -> Result<Exit> {
     }
     let (root, id, slot) = (Root::open()?, origin::build()?, store::packages::Slot::new(args.kind, args.board));
     let sources = Sources::find(&args.sources, args.follow_links)?;
-    let run = run_of_shard();
-    let is_run_known = run.is_some();
     let writer = Writer::open(&root, &id, origin::branch(&id, &BuildDir::current(None)?)?)?;
-    let dropped = writer.stage(&slot, stager(run, &args.sources), &sources)?;
+    writer.stage(&slot, stager(&args.sources), &sources)?;
 
     let (files, size) = (output::count(sources.files(), "file"), units::show_size(sources.bytes()));
     log::info!("staged {files} ({size}) for {slot} of {id}");
-    if let Some(first) = dropped.first().filter(|_| !is_run_known) {
-        let files = output::count(dropped.len(), "file");
-        log::warn!(
-            "this is taken for a new run of the shard, and drops {files}, such as {first:?}; calls with one SHARDYARD_RUN add up"
-        );
-    }
     Ok(Exit::Done)
 }
 
@@ -56,15 +48,15 @@ fn run_of_shard() -> Option<String> {
     settings::var("SHARDYARD_RUN").or_else(|| Some(digest::of(of_ci()?.as_bytes())))
 }
 
-fn stager(run: Option<String>, sources: &[PathBuf]) -> Stager {
+fn stager(sources: &[PathBuf]) -> Stager {
     let revision = checkout::revision().clone();
     if let Some(shard) = settings::var("SHARDYARD_SHARD") {
         let planned = settings::var("SHARDYARD_RUN").is_some() && settings::var("SHARDYARD_BUILD_DIR").is_some();
-        return Stager { shard, run: run.unwrap_or_else(host::random_id), planned, revision };
+        return Stager { shard, run: run_of_shard(), planned, revision };
     }
     // Agents often share a workspace's path, and jobs one after another an agent. With nothing to tell a rerun from
     // another job, all calls count as one run, so that none drops another's files.
     let shown = |source| std::path::absolute(source).unwrap_or_default().display().to_string();
     let shard = format!("{}:{}", host::name(), sources.iter().map(shown).collect::<Vec<_>>().join(","));
-    Stager { shard, run: String::new(), planned: false, revision }
+    Stager { shard, run: Some(String::new()), planned: false, revision }
 }

@@ -106,14 +106,25 @@ fn calls_of_one_run_add_up_and_a_rerun_replaces_them() {
         ci.sh(&format!("SHARDYARD_SHARD={shard} SHARDYARD_RUN={run} bitstream-handoff stage --board U250 {file}"))
             .succeeds()
     };
-    stage("s2", "", "a");
-    stage("s2", "", "other").stderr_has("drops 1 file");
+    stage("s2", "", "other");
     stage("s1", "first", "a b");
     ci.write("b", "2");
     stage("s1", "second", "b");
-    stage("s1", "second", "c").never_says("drops");
+    stage("s1", "second", "c");
     ci.sh("bitstream-handoff publish; bitstream-handoff fetch --board U250 got").succeeds();
     assert_eq!((files_in(&ci.path("got")).join(" "), ci.read("got/b")), ("b c other".into(), "2".into()));
+}
+
+#[test]
+fn a_call_that_may_be_a_retry_or_not_is_refused_if_it_would_drop_a_file() {
+    let ci = sandbox().with("SHARDYARD_SHARD", "s");
+    ci.sh("echo 1 > a; echo 1 > b; bitstream-handoff stage --board U250 a").succeeds();
+    let before = files_in(&ci.path(RUNS));
+    let refused = ci.sh("bitstream-handoff stage --board U250 b").fails_with(Exit::Usage);
+    refused.stderr_has(r#"has staged "a""#).stderr_has("SHARDYARD_RUN");
+    assert_eq!(files_in(&ci.path(RUNS)), before);
+    ci.sh("echo 2 > a; bitstream-handoff stage --board U250 a b; bitstream-handoff publish").succeeds();
+    ci.sh("bitstream-handoff fetch --board U250 got >&2; cat got/a got/b").succeeds().stdout_is("2\n1\n");
 }
 
 #[test]

@@ -113,6 +113,13 @@ pub fn current<'a>(parts: &'a [Part], counted: &Counted) -> Vec<&'a Part> {
     parts
 }
 
+/// A file of `shard` that would no longer count after a new run with only `entries`.
+pub fn first_dropped<'a>(parts: &'a [Part], shard: &str, entries: &PackageMembers) -> Option<&'a String> {
+    let own = current(parts, &Counted::default()).into_iter().filter(|part| part.shard == shard);
+    let mut staged = own.flat_map(|part| &part.entries);
+    staged.find(|(path, entry)| !entry.is_directory() && !entries.contains_key(*path)).map(|(path, _)| path)
+}
+
 /// Each path of the package, with the part that gives it.
 pub type Joined<'a> = BTreeMap<&'a str, (&'a PackageMember, &'a Part)>;
 

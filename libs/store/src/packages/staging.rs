@@ -26,8 +26,8 @@ pub struct Writer {
 /// Who stages a part.
 pub struct Stager {
     pub shard: String,
-    /// Parts of one run of a shard add up; a later run replaces them all.
-    pub run: String,
+    /// Parts of one run of a shard add up; a later run replaces them all. `None` if nothing tells which this is.
+    pub run: Option<String>,
     /// Whether `shard-plan run` named the shard and the run, so that a plan knows if they passed.
     pub planned: bool,
     pub revision: Revision,
@@ -107,8 +107,8 @@ impl Writer {
         Ok(parts)
     }
 
-    /// Adds `sources` to a package. Gives the paths that the shard had staged before and that no longer count.
-    pub fn stage(&self, slot: &Slot, stager: Stager, sources: &Sources) -> Result<Vec<String>> {
+    /// Adds `sources` to a package.
+    pub fn stage(&self, slot: &Slot, stager: Stager, sources: &Sources) -> Result<()> {
         let dir = self.root.create_dir(self.staged_dir(slot))?;
         self.touch()?;
         let earlier = self.parts(slot)?;
@@ -117,18 +117,26 @@ impl Writer {
         let zip = dir.join(format!("{id}.zip"));
         let entries = archive::write_part(sources, draft.file(), &zip)?;
         self.check_not_published(slot, &entries)?;
+        let Stager { shard, run, planned, revision } = stager;
+        let is_run_known = run.is_some();
+        if !is_run_known && let Some(path) = contents::first_dropped(&earlier, &shard, &entries) {
+            return Err(unknown_run(format!("{shard:?} has staged {path:?} for {slot}, and this call does not")));
+        }
         let (_, sha256) = archive::measure(draft.file(), &zip)?;
         draft.open_to(sources.readers).and_then(|()| draft.replace(&zip)).on("write", &zip)?;
 
         let sequence = earlier.iter().map(|part| part.sequence.saturating_add(1)).max().unwrap_or(1);
-        let Stager { shard, run, planned, revision } = stager;
+        let run = run.unwrap_or_else(host::random_id);
         let part = Part { id, sequence, shard, run, planned, revision, sha256, entries };
         record::write(&zip.with_extension("json"), &part)?;
 
-        let replaced = contents::current(&earlier, &Default::default());
-        let replaced = replaced.iter().filter(|old| old.shard == part.shard && old.run != part.run);
-        let files = replaced.flat_map(|old| &old.entries).filter(|(_, entry)| !entry.is_directory());
-        Ok(files.map(|(path, _)| path).filter(|path| !part.entries.contains_key(*path)).cloned().collect())
+        // Of two calls that overlap, at least one sees the other now.
+        let overlaps =
+            |other: &Part| other.shard == part.shard && !earlier.iter().chain([&part]).any(|it| it.id == other.id);
+        if !is_run_known && self.parts(slot)?.iter().any(overlaps) {
+            return Err(unknown_run(format!("two calls of {:?} staged for {slot} at once", part.shard)));
+        }
+        Ok(())
     }
 
     /// Files that would never reach the board must not seem to have been handed over.
@@ -140,4 +148,9 @@ impl Writer {
             entries.iter().find(|(name, entry)| !published.get(*name).is_some_and(|it| it.has_content_of(entry)));
         differing.map_or(Ok(()), |(name, _)| Err(contents::already_published(slot, name)))
     }
+}
+
+fn unknown_run(what: String) -> Error {
+    Error::usage(format!("{what}; nothing tells a further call from a retry"))
+        .hint("set SHARDYARD_RUN: calls with one value add up, and a new value replaces their files")
 }
