@@ -1,12 +1,12 @@
 //! Which stage takes which test, and why the others are left out.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use common::names::{self, Name};
 use common::{Error, Result, output};
 
 use crate::census::{self, Census, Rival};
-use crate::config::{self, Config, Narrowing, StageConfig, suggest};
+use crate::config::{self, Config, Narrowing, Recipe, StageConfig, suggest};
 use crate::glob::Globs;
 use crate::inventory::{self, Inclusion, Test};
 use crate::{boards, variants};
@@ -192,6 +192,24 @@ pub fn select(config: &Config, choice: &Choice, pool: &Pool) -> Result<Selection
     }
 
     let known_tags: BTreeSet<&str> = tests.iter().flat_map(|test| &test.traits().tags).map(String::as_str).collect();
+    // A test that the stage would take if it had a tag that no test has, and that no other stage runs in its place.
+    let lost_to_unknown_tag = |stage: usize| {
+        let own = &matchers[stage];
+        let (filter, recipe) = (&own.stage.tags.as_ref()?.0, &own.stage.recipe);
+        let stands_in = |other: usize| {
+            other == stage || (!recipe.repeat && matchers[other].stage.recipe.platform == recipe.platform)
+        };
+        let is_lost = |at: usize, test: &Test, tag: &str| {
+            own.sees.is_some_and(|sees| sees[at])
+                && own.fits_by_path(test)
+                && !test.traits().is_stand_in
+                && excluded_by(at).is_none()
+                && !selected.iter().any(|&other| stands_in(other) && matchers[other].matches(at, test))
+                && filter.matches(&[&test.traits().tags[..], &[tag.to_owned()]].concat())
+        };
+        let mut unknown = filter.tags().into_iter().filter(|tag| !known_tags.contains(tag));
+        unknown.find_map(|tag| Some((tag, &tests.iter().enumerate().find(|(at, test)| is_lost(*at, test, tag))?.1.id)))
+    };
     let mut errors = Vec::new();
     for (at, Matcher { stage, sees, .. }) in matchers.iter().enumerate().filter(|&(at, _)| choice.planned[at]) {
         let own = selection.taken[at].iter().map(|&at| &tests[at as usize]);
@@ -207,12 +225,26 @@ pub fn select(config: &Config, choice: &Choice, pool: &Pool) -> Result<Selection
             errors.push(
                 config.error_in(stage, message).hint(format!("{remedy}; allow_empty = true accepts an empty stage")),
             );
+        } else if let Some((tag, lost)) = (!may_be_empty).then(|| lost_to_unknown_tag(at)).flatten() {
+            let message = format!("has a filter in which {}, and it leaves out {lost}", no_test_has(tag, &known_tags));
+            errors.push(config.error_in(stage, message).hint("mend or remove the tag; allow_empty = true accepts it"));
         } else if let Some(typo) = typo.filter(|_| !may_be_empty) {
             selection.warnings.push(config.error_in(stage, format_args!("has a filter in which {typo}")).message);
         }
     }
     errors.extend(orphan_error(config, orphans));
-    selection.warnings.extend(split_groups(config, tests, &selection.taken));
+    let named_after_tests: BTreeSet<&str> = tests.iter().filter_map(group_named_after).collect();
+    for (group, [first, second]) in split_groups(config, tests, &selection.taken) {
+        let message = format!("the group {group} is split between the stages {} and {}", first.name, second.name);
+        // A test that misses what an earlier one of its chain leaves may skip itself. Groups that a runner has inferred
+        // are often no chains, and it minds the dependencies that it knows.
+        if second.source.runner.as_deref() != Some("each") && named_after_tests.contains(group) {
+            selection.warnings.push(message);
+        } else {
+            let hint = "give its tests one stage, or each part a group of its own if neither needs the other";
+            errors.push(Error::bad_input(format!("{}: {message}", config.file)).hint(hint));
+        }
+    }
     selection.censuses = (0..matchers.len()).map(|at| census_of(config, choice, pool, &selection.taken, at)).collect();
     if errors.is_empty() { Ok(selection) } else { Err(errors) }
 }
@@ -258,8 +290,12 @@ fn census_of(config: &Config, choice: &Choice, pool: &Pool, taken: &[Vec<u32>], 
 
 fn unknown_tag(stage: &StageConfig, known: &BTreeSet<&str>) -> Option<String> {
     let tag = stage.tags.as_ref()?.0.tags().into_iter().find(|tag| !known.contains(tag))?;
+    Some(no_test_has(tag, known))
+}
+
+fn no_test_has(tag: &str, known: &BTreeSet<&str>) -> String {
     let meant = names::nearest(tag, known.iter().copied()).map(|meant| format!(" (did you mean {meant}?)"));
-    Some(format!("no test has the tag {tag}{}", meant.unwrap_or_default()))
+    format!("no test has the tag {tag}{}", meant.unwrap_or_default())
 }
 
 fn orphan_error(config: &Config, mut orphans: Vec<&str>) -> Option<Error> {
@@ -274,18 +310,24 @@ fn orphan_error(config: &Config, mut orphans: Vec<&str>) -> Option<Error> {
         .then(|| Error::bad_input(message).hint("widen a stage, or name their tag in `exclude` or `unstaged`"))
 }
 
-/// A chain that two stages share cannot stay on one worker.
-fn split_groups(config: &Config, tests: &[Test], taken: &[Vec<u32>]) -> BTreeSet<String> {
-    let mut first_stage = HashMap::new();
-    let mut warnings = BTreeSet::new();
+/// A runner calls a group that it infers after a member, or after that one's file, class or testbench.
+fn group_named_after(test: &Test) -> Option<&str> {
+    let group = test.traits().group.as_deref()?;
+    let rest = test.id.strip_prefix(group)?;
+    (rest.is_empty() || rest.starts_with("::") || rest.starts_with('.')).then_some(group)
+}
+
+/// The groups that cannot stay on one worker, each with two stages that share it.
+fn split_groups<'a>(config: &'a Config, tests: &'a [Test], taken: &[Vec<u32>]) -> BTreeMap<&'a str, [&'a Recipe; 2]> {
+    let (mut first_stage, mut split) = (HashMap::new(), BTreeMap::new());
     for (stage, taken) in config.stages.iter().zip(taken).filter(|(stage, _)| !stage.recipe.repeat) {
-        let (name, platform) = (&stage.recipe.name, &stage.recipe.platform);
-        for group in taken.iter().filter_map(|&at| tests[at as usize].traits().group.as_ref()) {
-            let first = *first_stage.entry((platform, group)).or_insert(name);
-            if first != name {
-                warnings.insert(format!("the group {group} is split between the stages {first} and {name}"));
+        let recipe = &stage.recipe;
+        for group in taken.iter().filter_map(|&at| tests[at as usize].traits().group.as_deref()) {
+            let first = *first_stage.entry((&recipe.platform, group)).or_insert(recipe);
+            if first.name != recipe.name {
+                split.entry(group).or_insert([first, recipe]);
             }
         }
     }
-    warnings
+    split
 }

@@ -115,6 +115,29 @@ fn a_mistake_gives_its_line_and_no_plan() {
 }
 
 #[test]
+fn a_mistyped_tag_is_refused_if_it_may_keep_a_test_from_running() {
+    let config =
+        "[[stage]]\nname = 'quick'\nsets = ['pr']\ntags = 'unit or smoek'\n[[stage]]\nname = 'rest'\nsets = ['full']";
+    let ci = project(&tagged("a:unit b:smoke"), config);
+    let refused = ci.sh("shard-plan make --set pr").fails_with(Exit::BadInput);
+    refused.stderr_has("did you mean smoke").stderr_has("leaves out b");
+    ci.sh("shard-plan make").succeeds().stderr_has("no test has the tag smoek");
+    assert_eq!(shards(&ci), [["a"], ["b"]]);
+}
+
+#[test]
+fn two_stages_may_share_a_group_only_if_a_runner_has_inferred_it() {
+    let make = |group: &str| {
+        let line = |id: &str| format!("{}\n", json!({ "id": id, "group": group }));
+        let config = "[[stage]]\nname = 'a'\npaths = ['*synth']\n[[stage]]\nname = 'b'";
+        let ci = project(&(line("t.py::synth") + &line("t.py::deploy")), config);
+        ci.sh("sed -i s/each/pytest/ shardyard.toml; shard-plan make --tests tests.txt")
+    };
+    make("flow").fails_with(Exit::BadInput).stderr_has("the group flow is split between the stages a and b");
+    make("t.py").succeeds();
+}
+
+#[test]
 fn pytest_s_own_listing_is_read_with_a_warning_unless_tags_are_needed() {
     let listing = "t.py::a\nt.py::b\n\n2 tests collected in 0.01s\n";
     let ci = project(listing, "");
