@@ -4,12 +4,14 @@ use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs::File;
 use std::hash::{DefaultHasher, Hasher};
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Component, Path, PathBuf};
 
 use common::{IoContext, secrets};
-use sys::atomic::{self, Access};
+use store::builds::RESTRICTED_LOGS;
+use sys::atomic::{Access, Draft};
+use sys::readers::Readers;
 
 use super::written::{self, Pattern, Stamp};
 
@@ -50,9 +52,8 @@ impl ToolLogs {
             log::warn!("keeping the newest {MOST_FILES} of {} logs", found.len());
         }
         for (path, stamp) in found.iter().take(MOST_FILES) {
-            let target =
-                to.join(path.components().filter(|part| matches!(part, Component::Normal(_))).collect::<PathBuf>());
-            let copied = File::open(path).and_then(|log| copy(&log, self.old_part(path, &log, *stamp), to, &target));
+            let name: PathBuf = path.components().filter(|part| matches!(part, Component::Normal(_))).collect();
+            let copied = File::open(path).and_then(|log| copy(&log, self.old_part(path, &log, *stamp), to, &name));
             if let Err(error) = copied.on("keep the log", path) {
                 log::warn!("{error}");
             }
@@ -84,7 +85,9 @@ fn digest_of_ends(log: &File, length: u64) -> Option<u64> {
     Some(hasher.finish())
 }
 
-fn copy(mut log: &File, start: u64, base: &Path, target: &Path) -> io::Result<()> {
+fn copy(mut log: &File, start: u64, base: &Path, name: &Path) -> io::Result<()> {
+    let readers = Readers::of(&log.metadata()?);
+    let target = &if readers == Readers::All { base.join(name) } else { base.join(RESTRICTED_LOGS).join(name) };
     log.seek(SeekFrom::Start(start))?;
     sys::dir::create_below(base, sys::dir::parent(target))?;
     let mut kept = Vec::new();
@@ -94,5 +97,8 @@ fn copy(mut log: &File, start: u64, base: &Path, target: &Path) -> io::Result<()
         log.seek(SeekFrom::End(-(LARGEST as i64) / 2))?;
     }
     log.take(LARGEST).read_to_end(&mut kept)?;
-    atomic::write(target, &secrets::here().hidden(kept), Access::Shared)
+    let mut draft = Draft::new(sys::dir::parent(target), Access::Mode(0o600))?;
+    draft.write_all(&secrets::here().hidden(kept))?;
+    draft.open_to(readers)?;
+    draft.replace(target)
 }

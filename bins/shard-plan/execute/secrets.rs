@@ -1,16 +1,14 @@
 //! A CI system hides its secrets in its log, but not in our files and reports.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Read, Seek};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use common::{IoContext, secrets};
 use results::journal::JournalEntry;
-use sys::atomic::{self, Access};
+use sys::atomic::{Access, Draft};
 use walkdir::WalkDir;
-
-/// A larger file is left as it is.
-const LARGEST: u64 = 256 << 20;
 
 pub fn hide_in_entry(entry: &mut JournalEntry) {
     let texts = match entry {
@@ -36,15 +34,14 @@ pub fn hide_in_files(run_dir: &Path) {
 }
 
 fn hide_in_file(path: &Path) -> io::Result<()> {
-    let found = path.metadata()?;
-    if found.len() > LARGEST {
+    let mut file = File::open(path)?;
+    let found = file.metadata()?;
+    // Most files have none, and are not written again. One that something still adds to must not hold us for ever.
+    if !secrets::here().copy_hidden((&file).take(found.len()), io::sink())? {
         return Ok(());
     }
-    let bytes = std::fs::read(path)?;
-    let hidden = secrets::here().hidden(bytes.clone());
-    if hidden == bytes {
-        Ok(())
-    } else {
-        atomic::write(path, &hidden, Access::Mode(found.permissions().mode() & 0o777))
-    }
+    file.rewind()?;
+    let mut draft = Draft::new(sys::dir::parent(path), Access::Mode(found.permissions().mode() & 0o777))?;
+    secrets::here().copy_hidden(file.take(found.len()), &mut draft)?;
+    draft.replace(path)
 }

@@ -3,6 +3,7 @@
 //! Nothing marks a variable as secret, so its name has to tell, or a password in the address that it holds.
 
 use std::ffi::OsString;
+use std::io::{self, Read, Write};
 use std::path::Path;
 use std::sync::OnceLock;
 
@@ -10,6 +11,8 @@ use crate::escape;
 
 /// A shorter value would be found in innocent text.
 const SHORTEST: usize = 6;
+/// A stream is read in pieces of this size.
+const PIECE: u64 = 256 << 10;
 /// A word of a name that ends in one of these says that the value is secret.
 const SURE_ENDINGS: [&str; 9] =
     ["TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "PSW", "APIKEY", "CREDENTIAL", "CREDENTIALS"];
@@ -61,14 +64,27 @@ impl Secrets {
 
     /// The same, for a file's content.
     pub fn hidden(&self, bytes: Vec<u8>) -> Vec<u8> {
-        self.known.iter().fold(bytes, |bytes, (name, value)| {
-            let (mut hidden, mut from) = (Vec::new(), 0);
-            for at in memchr::memmem::find_iter(&bytes, value) {
-                hidden.extend([&bytes[from..at], b"$", name.as_bytes()].concat());
-                from = at + value.len();
+        self.known.iter().fold(bytes, |mut bytes, (name, value)| take_hidden(&mut bytes, name, value, 0).0)
+    }
+
+    /// The same, for a stream of any length, in bounded memory. Says whether anything was hidden.
+    pub fn copy_hidden(&self, mut from: impl Read, mut to: impl Write) -> io::Result<bool> {
+        // For each secret, the bytes that may be the start of its value.
+        let (mut undecided, mut has_hidden) = (vec![Vec::new(); self.known.len()], false);
+        loop {
+            let mut piece = Vec::with_capacity(PIECE as usize);
+            let is_last = from.by_ref().take(PIECE).read_to_end(&mut piece)? < PIECE as usize;
+            for ((name, value), bytes) in self.known.iter().zip(&mut undecided) {
+                bytes.append(&mut piece);
+                let (hidden, was_found) = take_hidden(bytes, name, value, if is_last { 0 } else { value.len() - 1 });
+                piece = hidden;
+                has_hidden |= was_found;
             }
-            if from == 0 { bytes } else { [&hidden, &bytes[from..]].concat() }
-        })
+            to.write_all(&piece)?;
+            if is_last {
+                return Ok(has_hidden);
+            }
+        }
     }
 
     /// `words` as shell text, which runs the same command where the variables are set. The value of an option such as
@@ -110,6 +126,18 @@ impl Secrets {
             None => escape::shell(word).into_owned(),
         }
     }
+}
+
+/// Takes all but at most the last `left` of `bytes`, with `$name` for each `value`. Says whether there was one.
+fn take_hidden(bytes: &mut Vec<u8>, name: &str, value: &str, left: usize) -> (Vec<u8>, bool) {
+    let (mut hidden, mut from) = (Vec::new(), 0);
+    for at in memchr::memmem::find_iter(bytes, value) {
+        hidden.extend([&bytes[from..at], b"$", name.as_bytes()].concat());
+        from = at + value.len();
+    }
+    let rest = bytes.split_off(bytes.len().saturating_sub(left).max(from));
+    let taken = std::mem::replace(bytes, rest);
+    if from == 0 { (taken, false) } else { ([&hidden, &taken[from..]].concat(), true) }
 }
 
 fn is_secret(name: &str, value: &str) -> bool {
@@ -167,6 +195,20 @@ mod tests {
         ] {
             assert_eq!(secrets().command(&Vec::from_iter(words.split(' ').map(OsString::from))), shown);
         }
+    }
+
+    #[test]
+    fn a_stream_loses_a_secret_wherever_its_pieces_meet() {
+        let copy = |text: &str| {
+            let mut to = Vec::new();
+            (secrets().copy_hidden(text.as_bytes(), &mut to).unwrap(), String::from_utf8(to).unwrap())
+        };
+        for before in 0..40 {
+            let start = ".".repeat(PIECE as usize - before);
+            let hidden = format!("{start}$AWS_SECRET_ACCESS_KEY$API_TOKEN hunter");
+            assert!(copy(&format!("{start}wJalr/K7MDENG+xhunter2 hunter")) == (true, hidden), "{before}");
+        }
+        assert_eq!(copy("hunter"), (false, "hunter".to_owned()));
     }
 
     #[test]

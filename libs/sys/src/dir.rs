@@ -178,8 +178,8 @@ pub fn share_future_content(dir: &Path) {
 /// follows no link, enters no other file system, and leaves alone a file that has another name elsewhere.
 ///
 /// The directories that root's programs made go to the owner of `dir`. Files never do, since that owner could have moved
-/// one of root's there. The entry `left_alone` of `dir` keeps its modes.
-pub fn share_tree(dir: &Path, left_alone: &str) {
+/// one of root's there. The paths `left_alone`, relative to `dir`, keep their modes.
+pub fn share_tree(dir: &Path, left_alone: &[&Path]) {
     let Ok((file, top)) = open_dir(dir).and_then(|file| file.metadata().map(|top| (file, top))) else { return };
     let is_no_link = || fs::symlink_metadata(dir).is_ok_and(|it| (it.dev(), it.ino()) == (top.dev(), top.ino()));
     let new_owner = (is_root_in_users_dir(&top) && is_no_link()).then_some(top.uid());
@@ -193,13 +193,13 @@ pub(crate) fn path_of(file: &File) -> PathBuf {
     PathBuf::from(format!("/proc/self/fd/{}", file.as_raw_fd()))
 }
 
-fn share_below(dir: &Path, top: &Metadata, new_owner: Option<u32>, depth: usize, left_alone: &str) {
+fn share_below(dir: &Path, top: &Metadata, new_owner: Option<u32>, depth: usize, left_alone: &[&Path]) {
     const DEEPEST: usize = 200;
     let rights = rights_of_writers(top.mode());
-    for name in list(dir).unwrap_or_default().into_iter().filter(|name| name != left_alone) {
+    for name in list(dir).unwrap_or_default().into_iter().filter(|name| !left_alone.contains(&Path::new(name))) {
         // Every change goes through the descriptor, so a link that is swapped in meanwhile leads nowhere.
         let flags = (OFlag::O_PATH | OFlag::O_NOFOLLOW).bits();
-        let Ok(file) = OpenOptions::new().read(true).custom_flags(flags).open(dir.join(name)) else { continue };
+        let Ok(file) = OpenOptions::new().read(true).custom_flags(flags).open(dir.join(&name)) else { continue };
         let (found, wanted) = match file.metadata() {
             Ok(found) if found.dev() != top.dev() => continue,
             Ok(found) if found.is_dir() => (found, 0o700 | rights),
@@ -217,7 +217,8 @@ fn share_below(dir: &Path, top: &Metadata, new_owner: Option<u32>, depth: usize,
             let _ = std::os::unix::fs::chown(&handle, new_owner, None);
         }
         if found.is_dir() && depth < DEEPEST {
-            share_below(&handle, top, new_owner, depth + 1, "");
+            let left_alone: Vec<_> = left_alone.iter().filter_map(|path| path.strip_prefix(&name).ok()).collect();
+            share_below(&handle, top, new_owner, depth + 1, &left_alone);
         }
     }
 }

@@ -33,3 +33,22 @@ fn an_output_is_no_more_widely_readable_than_its_source() {
     ci.sh("chmod 2775 root; shard-plan make; shard-plan run").succeeds();
     ci.sh("cd root/builds/soc/7/results/*/*/outputs; find * -perm -040").stdout_is("bit\n");
 }
+
+#[test]
+fn a_kept_log_is_no_more_widely_readable_than_its_source() {
+    let step =
+        "touch key.log sim.log; chmod 600 key.log; chmod 644 sim.log; umask 077; touch $SHARDYARD_LOGS/own.log; false";
+    let ci = project("", &format!("[[stage]]\nname = 's'\nstep = '{step}'\nlogs = ['*.log']"));
+    ci.sh("chmod 2775 root; shard-plan make; shard-plan run").fails_with(Exit::No);
+    let logs = |test| ci.sh(&format!("find root -path '*/logs/*' -name '*.log' {test} -printf '%f\\n' | sort"));
+    logs("! -perm /044").stdout_is("key.log\n");
+    logs("-perm -040").stdout_is("own.log\nsim.log\n");
+}
+
+#[test]
+fn a_log_that_is_larger_than_our_memory_loses_its_secrets() {
+    let ci = project("", "[[stage]]\nname = 's'\nstep = 'sim'").with("API_TOKEN", "s3cr3t-value");
+    ci.script("bin/sim", r#"cd "$SHARDYARD_LOGS"; truncate -s 257M big.log; echo "$API_TOKEN" >>big.log"#);
+    ci.sh("shard-plan make; ulimit -d 200000; shard-plan run").succeeds();
+    ci.sh("tail -c +$((257 * 1024 * 1024 + 1)) root/builds/soc/7/results/*/*/logs/big.log").stdout_is("$API_TOKEN\n");
+}

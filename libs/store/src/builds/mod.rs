@@ -39,5 +39,5 @@ pub use liveness::WhenInDoubt;
 pub use needs::NeedsWatch;
 pub use queue::{Owner, QueueDir};
 pub use queue_view::QueueView;
-pub use runs::{Journal, RunDir};
+pub use runs::{Journal, RESTRICTED_LOGS, RunDir};
 pub use view::BuildView;

@@ -15,6 +15,8 @@ use super::dir::BuildDir;
 use crate::record::{self, visible_names};
 
 pub(super) const RECORD: &str = "run.json";
+/// Among a run's logs, the directory for copies of files that not everyone may read. They keep their modes.
+pub const RESTRICTED_LOGS: &str = "restricted";
 pub(super) const OUTPUTS: &str = "outputs";
 /// Holds the name of the need that has overtaken the run.
 pub(super) const OVERTAKEN: &str = "overtaken";
@@ -121,7 +123,7 @@ impl RunDir {
     /// Lets the root's other users read and prune what commands have written here, and lets it travel as an artifact.
     pub fn share(&self) {
         super::portable::rename_below(&self.path);
-        sys::dir::share_tree(&self.path, OUTPUTS);
+        sys::dir::share_tree(&self.path, &[Path::new(OUTPUTS), &Path::new("logs").join(RESTRICTED_LOGS)]);
     }
 
     /// Starts a journal, which is read after all the earlier ones.
