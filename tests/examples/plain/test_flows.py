@@ -2,6 +2,7 @@ import pytest
 
 
 @pytest.mark.util
+@pytest.mark.transform
 @pytest.mark.parametrize("width", [1, 2, 4, 8])
 def test_mask(width):
     assert bin((1 << width) - 1).count("1") == width
