@@ -1,10 +1,9 @@
 //! Which of a key's entries is meant, when the caller names no source or knows the digest.
 
 use common::Result;
+use store::cache::locks::{self, Patience};
+use store::cache::tiers::Tier;
 use store::cache::{CacheEntry, Key, Kind};
-
-use crate::locks::{self, Patience};
-use crate::tiers::Tier;
 
 /// The key's entries of every source, newest first, and those of the shared tier before the others.
 fn all<'a>(tiers: &'a [Tier], key: &'a Key) -> impl Iterator<Item = (&'a Tier, Key)> {

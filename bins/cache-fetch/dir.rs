@@ -9,11 +9,10 @@ use common::cli::Tail;
 use common::{Error, Exit, IoContext, Result, output, settings, units};
 use lease::Held;
 use store::Root;
+use store::cache::locks::{self, Patience};
+use store::cache::tiers;
 use store::cache::{CacheEntry, Key, Tree};
 use sys::child::Spec;
-
-use crate::locks::{self, Patience};
-use crate::tiers;
 
 /// Print this agent's lasting directory for a tool's own cache (pip, ccache), or run the command after -- with it in
 /// $SHARDYARD_CACHE.

@@ -10,9 +10,8 @@ use std::time::Duration;
 
 use common::progress::Progress;
 use common::{Error, Exit, Result, settings};
+use store::cache::archive;
 use sys::child::Spec;
-
-use crate::archive;
 
 /// An engine answers nothing while it loads another job's image.
 const ANSWER_WITHIN: Duration = Duration::from_secs(30 * 60);

@@ -9,16 +9,17 @@ use std::time::Duration;
 use argh::{ArgsInfo, FromArgs};
 use common::cli::Tail;
 use common::{Error, Exit, IoContext, Result, units};
+use store::cache::locks::Patience;
+use store::cache::obtain::{Goal, Obtained, obtain};
+use store::cache::tiers::Tier;
 use store::cache::{Key, Kind, Record};
+use store::cache::{archive, tiers};
 use sys::place::Staged;
 use sys::readers::Readers;
 
 use crate::download::Download;
 use crate::key::KeyFiles;
-use crate::locks::Patience;
-use crate::obtain::{Goal, Obtained, obtain};
-use crate::tiers::Tier;
-use crate::{archive, choose, command, key, tiers};
+use crate::{choose, command, key};
 
 /// Copy a cached file or tree to DEST. On a miss one caller downloads --url, or runs the command after --, which
 /// writes $SHARDYARD_OUT; the others wait for it.
@@ -89,7 +90,7 @@ pub fn run(args: Args, words: Tail) -> Result<Exit> {
         (None, Source::Command(words)) => key::of_command(&key, words),
     };
     let mut goal = Get { key: &key, tiers: &tiers, dest: &args.dest, staged, source, sha256: args.sha256 };
-    match obtain(&tiers, &key, &files, patience, &mut goal)? {
+    match obtain(&tiers, &key, &|| files.changed(), patience, &mut goal)? {
         Obtained::Hit => log::debug!("{:?} is cached", key.label()),
         Obtained::Stored => log::info!("{:?} is cached now", key.label()),
         Obtained::Unstored(_) => log::warn!("{:?} was made, but could not be cached", key.label()),

@@ -11,16 +11,17 @@ use std::time::Duration;
 use argh::{ArgsInfo, FromArgs};
 use common::cli::Tail;
 use common::{Error, Exit, IoContext, Result, output, units};
+use store::cache::locks::Patience;
+use store::cache::obtain::{Goal, Obtained, obtain};
+use store::cache::tiers;
+use store::cache::tiers::Tier;
 use store::cache::{CacheEntry, Key, Kind, Record, repository};
 use sys::place::Staged;
 use sys::readers::Readers;
 
 use crate::engine::{Engine, Id, Identity};
 use crate::key::KeyFiles;
-use crate::locks::{self, Patience};
-use crate::obtain::{Goal, Obtained, obtain};
-use crate::tiers::Tier;
-use crate::{choose, command, kept, key, tiers};
+use crate::{choose, command, kept, key};
 
 /// Put a container image in the local engine, and print its id. On a miss one caller runs the command after --, which
 /// builds or pulls TAG; the others wait and load it.
@@ -107,8 +108,8 @@ fn id_in(record: &Record) -> Option<Id> {
 
 impl Image<'_> {
     fn bring(mut self, files: &KeyFiles) -> Result<Id> {
-        let _turn = locks::tag(self.tiers, self.tag, &self.identity, self.patience)?;
-        match obtain(self.tiers, self.key, files, self.patience, &mut self)? {
+        let _turn = crate::tag_locks::tag(self.tiers, self.tag, &self.identity, self.patience)?;
+        match obtain(self.tiers, self.key, &|| files.changed(), self.patience, &mut self)? {
             Obtained::Hit => {}
             // Whatever was loaded came from a damaged entry.
             Obtained::Miss => self.found = None,
@@ -119,7 +120,7 @@ impl Image<'_> {
         let found = self.found.take().ok_or_else(|| Error::new(Exit::No, format!("{} is not cached", self.tag)))?;
         self.keep(&found.in_engine, Some(&found.in_cache));
         if self.engine.find(self.tag)?.as_ref() != Some(&found.in_engine) {
-            let _moving = locks::tag_move(self.tiers, self.tag, &self.identity, self.patience)?;
+            let _moving = crate::tag_locks::tag_move(self.tiers, self.tag, &self.identity, self.patience)?;
             self.keep_what_is_tagged()?;
             self.engine.tag(&found.in_engine, self.tag)?;
         }
@@ -197,7 +198,7 @@ impl Goal for Image<'_> {
     }
 
     fn make(&mut self) -> Result<()> {
-        let mut moving = locks::tag_move(self.tiers, self.tag, &self.identity, self.patience)?;
+        let mut moving = crate::tag_locks::tag_move(self.tiers, self.tag, &self.identity, self.patience)?;
         if let Some(error) = moving.failure.take() {
             return Err(
                 error.hint("without a lock, another's build could be taken for ours; make HOME or the root writable")

@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 
 use common::digest::{self, Hasher};
 use common::{Error, IoContext, Result};
+use store::cache::archive::walk;
 use store::cache::{Key, Tree};
 
-use crate::archive::walk;
 use crate::url;
 
 /// The key of a file or a tree.
@@ -63,11 +63,11 @@ impl KeyFiles {
     }
 
     /// One that is no longer as it was. A pipe can be read only once, and so cannot have changed.
-    pub fn changed(&self) -> Option<&Path> {
+    pub fn changed(&self) -> Option<PathBuf> {
         let is_pipe = |path: &Path| fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir());
         let is_as =
             |path: &Path, before: &Reading| is_pipe(path) || read(path).is_ok_and(|now| now.stamp == before.stamp);
-        self.0.iter().find(|(path, before)| !is_as(path, before)).map(|(path, _)| path.as_path())
+        self.0.iter().find(|(path, before)| !is_as(path, before)).map(|(path, _)| path.clone())
     }
 }
 

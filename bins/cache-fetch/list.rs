@@ -5,9 +5,8 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use argh::{ArgsInfo, FromArgs};
 use common::{Exit, Result, output, units};
 use serde::Serialize;
+use store::cache::tiers::{self, Tier};
 use store::cache::{self, Fault, Item, Kind, Tree};
-
-use crate::tiers::{self, Tier};
 
 /// List the entries of every tier.
 #[derive(FromArgs, ArgsInfo)]

@@ -8,9 +8,8 @@ use std::path::{Path, PathBuf};
 
 use common::digest::{self, Hasher};
 use common::{IoContext, Result};
+use store::cache::archive::{special, walk};
 use tar::EntryType;
-
-use crate::archive::{special, walk};
 
 /// What each name in a tree holds. Times and most permissions are left out, since they differ between two checkouts.
 pub type Listing = BTreeMap<PathBuf, Listed>;

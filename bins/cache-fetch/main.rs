@@ -1,6 +1,5 @@
 //! cache-fetch: build or download once, for every machine.
 
-mod archive;
 mod choose;
 mod command;
 mod dir;
@@ -12,10 +11,8 @@ mod kept;
 mod key;
 mod list;
 mod listing;
-mod locks;
-mod obtain;
 mod put;
-mod tiers;
+mod tag_locks;
 mod url;
 mod verify;
 

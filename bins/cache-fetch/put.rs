@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use argh::{ArgsInfo, FromArgs};
 use common::{Error, Exit, IoContext, Result, units};
+use store::cache::locks::Patience;
+use store::cache::obtain::{Goal, Obtained, obtain};
 use store::cache::{CacheEntry, Key, Kind, Record};
+use store::cache::{archive, tiers};
 use sys::readers::Readers;
 
 use crate::key::KeyFiles;
-use crate::locks::Patience;
-use crate::obtain::{Goal, Obtained, obtain};
-use crate::{archive, key, listing, tiers};
+use crate::{key, listing};
 
 /// Store a file or a directory tree. Other content than was put under the key before is refused.
 #[derive(FromArgs, ArgsInfo)]
@@ -45,7 +46,7 @@ pub fn run(args: Args) -> Result<Exit> {
         return Err(Error::usage(format!("cannot store {:?}: the cache itself lies in it", args.source)));
     }
     let mut put = Put { key: &key, source: &source, is_stored: false };
-    match obtain(&tiers, &key, &files, patience, &mut put)? {
+    match obtain(&tiers, &key, &|| files.changed(), patience, &mut put)? {
         Obtained::Hit if !put.is_stored => {
             return Err(Error::bad_input(format!(
                 "{:?} holds other content than {:?}, and keeps it",

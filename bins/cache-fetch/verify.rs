@@ -3,11 +3,11 @@
 use argh::{ArgsInfo, FromArgs};
 use common::progress::Progress;
 use common::{Exit, Result, output};
+use store::cache::locks::Patience;
 use store::cache::{self, CacheEntry, Fault, Tree};
+use store::cache::{obtain, tiers};
 
 use crate::list::{Listing, Row, Status};
-use crate::locks::Patience;
-use crate::{obtain, tiers};
 
 /// Check every entry against its digest, and set the damaged ones aside, so that they are made again.
 #[derive(FromArgs, ArgsInfo)]

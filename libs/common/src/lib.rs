@@ -7,6 +7,7 @@ pub mod delays;
 pub mod digest;
 mod error;
 pub mod escape;
+pub mod exchange;
 mod exit;
 pub mod names;
 pub mod output;

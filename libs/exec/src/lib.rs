@@ -4,7 +4,6 @@ pub mod captured;
 pub mod context;
 pub mod crew;
 mod dispatcher;
-pub mod exchange;
 pub mod follower;
 pub mod limits;
 pub mod memory;

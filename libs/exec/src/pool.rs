@@ -9,6 +9,7 @@ use std::process::Stdio;
 use std::sync::{Arc, Mutex, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
+use common::exchange::Exchange;
 use common::{Error, Exit, Result};
 use plan::Planned;
 use plan::rules::TestRules;
@@ -20,7 +21,6 @@ use crate::captured::Captured;
 use crate::context::Call;
 use crate::context::{RunContext, Stop};
 use crate::dispatcher::Dispatcher;
-use crate::exchange::Exchange;
 use crate::follower::{self, Follower, SharedFollower};
 use crate::limits::{Limits, Timer};
 use crate::patterns::{Matcher, Patterns};

@@ -7,12 +7,12 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
+use common::exchange::Exchange;
 use common::{Error, Exit, IoContext, Result, escape, secrets, shell, text, units};
 use plan::config::{Recipe, Source};
 use plan::inventory::LARGEST_FILE;
 use sys::child::Spec;
 
-use crate::exchange::Exchange;
 use crate::watching::Watching;
 use results::ledger::describe;
 

@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+use common::exchange::Tail;
 use common::{IoContext, Result};
 use plan::Planned;
 use reuse::WatchId;
 use sys::child::Spec;
 
 use crate::context::{Call, RunContext};
-use crate::exchange::Tail;
 
 pub const DEPS: &str = "SHARDYARD_DEPS";
 

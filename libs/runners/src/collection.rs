@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::Path;
 
+use common::exchange::Exchange;
 use common::{Error, IoContext, Result, text};
 use plan::Listing;
 use plan::config::{Config, Source};
@@ -11,7 +12,6 @@ use plan::inventory::{self, Inventory, Test};
 use plan::select::{Choice, Pool};
 
 use crate::table::{self, RUNNERS};
-use exec::exchange::Exchange;
 use exec::program::{Program, listing};
 
 pub struct Collected {

@@ -22,6 +22,7 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
+use common::exchange::Tail;
 use common::{Error, IoContext, Result};
 use plan::Planned;
 use sys::bell::Bell;
@@ -31,7 +32,6 @@ pub use self::handler::{Answer, Crew, CrewHandler, Ending};
 use self::messages::{BELL, EVENTS, STOP};
 use self::roster::Roster;
 use crate::context::{Call, RunContext};
-use crate::exchange::Tail;
 use crate::process::halt;
 use crate::watch::Watch;
 

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use common::Result;
+use common::exchange::Exchange;
 use plan::config::Source;
 use serde_json::Value;
 
 use super::spelling::{PROGRAM, option, plain};
-use exec::exchange::Exchange;
 use exec::program::{Program, listing};
 
 const TESTS_ONLY: &str = "--build_tests_only";

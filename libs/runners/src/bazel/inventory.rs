@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use common::exchange::Exchange;
 use common::{Error, Result};
 use plan::config::Source;
 use plan::inventory::{Inclusion, Inventory, Test, Traits};
@@ -10,7 +11,6 @@ use serde::Deserialize;
 
 use super::choice::{self, Choice};
 use super::spelling::{MANUAL, ONLY_BUILT, PROGRAM, option, plain};
-use exec::exchange::Exchange;
 use exec::program::{Program, listing};
 
 /// Kinds of rule that build nothing of their own.

@@ -7,6 +7,7 @@ mod spelling;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
+use common::exchange::{Exchange, Tail};
 use common::{Exit, Result};
 use plan::Planned;
 use plan::config::{Config, Source};
@@ -21,7 +22,6 @@ use crate::runner::Runner;
 use exec::Call;
 use exec::RunContext;
 use exec::captured::Captured;
-use exec::exchange::{Exchange, Tail};
 use exec::limits;
 use exec::patterns::Matcher;
 use exec::process::supervise;

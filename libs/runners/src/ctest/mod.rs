@@ -15,6 +15,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use common::escape::shell;
+use common::exchange::Exchange;
 use common::{Error, Exit, Result};
 use plan::Planned;
 use plan::config::{Config, Source};
@@ -28,7 +29,6 @@ use crate::runner::Runner;
 use exec::Call;
 use exec::RunContext;
 use exec::Watching;
-use exec::exchange::Exchange;
 use exec::follower;
 use exec::patterns::Patterns;
 use exec::process::supervise;

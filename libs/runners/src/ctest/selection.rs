@@ -4,10 +4,10 @@
 use std::collections::HashSet;
 use std::ffi::OsString;
 
+use common::exchange::Exchange;
 use common::{IoContext, Result};
 
 use super::listing::{self, Described};
-use exec::exchange::Exchange;
 
 /// Without `-FA`, a listing has tests that `-I` does not count.
 pub const LIST_NAMES: &[&str] = &["-N", "-FA", ".*"];

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use common::Result;
-use exec::exchange::Exchange;
+use common::exchange::Exchange;
 use exec::watch::Watch;
 use exec::{Call, RunContext};
 use plan::Planned;

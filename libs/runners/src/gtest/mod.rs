@@ -11,6 +11,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use common::escape::shell;
+use common::exchange::Exchange;
 use common::{Error, Exit, IoContext, Result};
 use plan::Planned;
 use plan::config::{Config, Source};
@@ -22,7 +23,6 @@ use self::transcript::Transcript;
 use crate::runner::Runner;
 use exec::Call;
 use exec::RunContext;
-use exec::exchange::Exchange;
 use exec::follower::Follower;
 use exec::limits::Limits;
 use exec::patterns::Patterns;

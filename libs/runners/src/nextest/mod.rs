@@ -9,6 +9,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use common::escape::shell;
+use common::exchange::Exchange;
 use common::{Error, Exit, IoContext, Result};
 use plan::Planned;
 use plan::config::{Config, Source};
@@ -21,7 +22,6 @@ use crate::recording;
 use crate::runner::Runner;
 use exec::Call;
 use exec::RunContext;
-use exec::exchange::Exchange;
 use exec::limits;
 use exec::process::supervise;
 use exec::program::{Program, listing};

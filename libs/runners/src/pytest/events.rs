@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use common::Exit;
+use common::exchange::Tail;
 use exec::RunContext;
 use exec::crew::Crew;
-use exec::exchange::Tail;
 use results::journal::JournalEntry;
 use results::ledger::describe;
 use serde::Deserialize;

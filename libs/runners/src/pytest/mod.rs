@@ -11,6 +11,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use common::digest::Hasher;
+use common::exchange::Exchange;
 use common::{Error, Exit, IoContext, Result, settings, text};
 use plan::Planned;
 use plan::config::{Config, Source};
@@ -26,7 +27,6 @@ use exec::Call;
 use exec::RunContext;
 use exec::Watching;
 use exec::crew::{self, Crew};
-use exec::exchange::Exchange;
 use exec::program::{Program, as_arguments, listing};
 use exec::watch::Watch;
 

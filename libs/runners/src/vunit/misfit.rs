@@ -1,8 +1,7 @@
 //! A VUnit that the driver cannot drive.
 
+use common::exchange::Exchange;
 use common::{Error, Exit};
-
-use exec::exchange::Exchange;
 
 const KNOWN_VERSIONS: &str = "4.7 and 5.0.0.dev15";
 

@@ -9,6 +9,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use common::escape::shell;
+use common::exchange::Exchange;
 use common::{Error, Exit, Result, text};
 use plan::Planned;
 use plan::config::{Config, Source};
@@ -19,7 +20,6 @@ use crate::runner::Runner;
 use exec::Call;
 use exec::RunContext;
 use exec::Watching;
-use exec::exchange::Exchange;
 use exec::program::{Program, listing};
 
 const PROGRAM: &[&str] = &["python3"];

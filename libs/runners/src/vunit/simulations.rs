@@ -3,9 +3,9 @@
 use std::cell::Cell;
 use std::process::Stdio;
 
+use common::exchange::Exchange;
 use common::{Exit, Result};
 use exec::crew::{self, Answer, Crew, CrewHandler};
-use exec::exchange::Exchange;
 use exec::patterns::Matcher;
 use exec::relay::Relay;
 use exec::watch::Watch;

@@ -11,11 +11,15 @@
 //! without any lock. A filler that lost its lock can at worst publish a record whose content is gone: that is damage,
 //! and the next caller repairs it.
 
+pub mod archive;
 mod checked;
 mod entry;
 mod inventory;
 mod key;
+pub mod locks;
+pub mod obtain;
 mod record;
+pub mod tiers;
 
 pub use checked::Fault;
 pub use entry::{CacheEntry, Writer};

@@ -3,7 +3,8 @@
 use std::fs;
 
 use common::{IoContext, Result, settings};
-use store::Root;
+
+use crate::Root;
 
 pub struct Tier {
     /// `shared` or `local`.

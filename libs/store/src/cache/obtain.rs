@@ -5,15 +5,18 @@
 //! fails is left out with a warning; with none left, the thing is still made.
 
 use std::io::{BufRead, Write};
+use std::path::PathBuf;
 
 use common::{Error, Exit, IoContext, Result};
-use store::cache::{CacheEntry, Fault, Key, Kind, Record};
 use sys::readers::Readers;
 
-use crate::archive;
-use crate::key::KeyFiles;
-use crate::locks::{self, Patience};
-use crate::tiers::Tier;
+use super::archive;
+use super::checked::Fault;
+use super::entry::CacheEntry;
+use super::key::Key;
+use super::locks::{self, Patience};
+use super::record::{Kind, Record};
+use super::tiers::Tier;
 
 /// How often a tier may send us round again: only a disk that reads differently each time gets near.
 const MOST_ROUNDS: usize = 8;
@@ -29,6 +32,9 @@ pub trait Goal {
     /// Writes what `make` made, as an entry stores it, and says who may read it.
     fn pack(&mut self, out: &mut dyn Write) -> Result<(Kind, Readers)>;
 }
+
+/// Gives one that is no longer as it was when the key was made.
+pub type ChangedKeyFile<'a> = &'a dyn Fn() -> Option<PathBuf>;
 
 pub enum Obtained {
     Hit,
@@ -57,13 +63,13 @@ fn unusable(side: Side) -> impl Fn(Error) -> Trouble {
 pub fn obtain(
     tiers: &[Tier],
     key: &Key,
-    files: &KeyFiles,
+    changed_key_file: ChangedKeyFile<'_>,
     patience: Patience,
     goal: &mut dyn Goal,
 ) -> Result<Obtained> {
     let entries = tiers.iter().map(|tier| CacheEntry::at(&tier.root, key.relative())).collect();
     let would_make = goal.can_make();
-    let obtained = Attempt { entries, key, files, patience, goal, failure: None }.run()?;
+    let obtained = Attempt { entries, key, changed_key_file, patience, goal, failure: None }.run()?;
     if would_make && matches!(obtained, Obtained::Hit) {
         common::delays::note_cache_hit();
     }
@@ -74,7 +80,7 @@ struct Attempt<'a> {
     /// The origin, then any mirror.
     entries: Vec<CacheEntry<'a>>,
     key: &'a Key,
-    files: &'a KeyFiles,
+    changed_key_file: ChangedKeyFile<'a>,
     patience: Patience,
     goal: &'a mut dyn Goal,
     /// Why the last tier was left out.
@@ -178,7 +184,7 @@ impl Attempt<'_> {
         }
         self.entries[0].create().map_err(unusable(Trouble::Origin))?;
         self.goal.make().map_err(Trouble::Goal)?;
-        if let Some(file) = self.files.changed() {
+        if let Some(file) = (self.changed_key_file)() {
             log::warn!("the key file {file:?} has changed meanwhile, so nothing is stored");
             return Ok(Some(Obtained::Unstored(Exit::BadInput)));
         }

@@ -4,8 +4,9 @@ use std::fs;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-use common::{IoContext, Result};
 use sys::process::{Identity, Life};
+
+use crate::error::{IoContext, Result};
 
 const PARENT: &str = ".shardyard-run";
 const OWNER: &str = "owner.json";

@@ -10,12 +10,13 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use common::progress::Progress;
 use common::{Error, IoContext, Result};
-use store::cache::Kind;
-use store::sparse::Sparse;
-use store::unpack::{Attributes, Failure, Links, Unpacker};
 use sys::readers::Readers;
 use tar::{Builder, EntryType, Header};
 use walkdir::WalkDir;
+
+use super::record::Kind;
+use crate::sparse::Sparse;
+use crate::unpack::{Attributes, Failure, Links, Unpacker};
 
 const BUFFER: usize = 256 << 10;
 /// More threads than this outrun any network, and each needs about 10 MB.
@@ -66,20 +67,32 @@ pub fn walk(top: &Path) -> impl Iterator<Item = Result<(PathBuf, Metadata)>> {
 /// Writes the file or the tree at `source` as an entry stores it, and says who may read all of it.
 pub fn pack(source: &Path, label: &str, out: &mut dyn Write) -> Result<(Kind, Readers)> {
     let found = fs::metadata(source).on("read", source)?;
-    let mut readers = Readers::of(&found);
-    let mut progress = Progress::bytes(format!("storing {label:?}"), found.is_file().then_some(found.len()));
-    if found.is_file() {
-        let stored = Unchanged::open(source, &found).and_then(|file| pour(&mut buffered(progress.reader(file)), out));
-        return stored.map(|_| (Kind::File { mode: found.mode() & 0o777 }, readers)).on("store", source);
+    if found.is_dir() {
+        let members = walk(source).map(|it| it.map(|(name, found)| Member { path: source.join(&name), name, found }));
+        return pack_tree(members, label, out).map(|readers| (Kind::Tree, readers));
     }
-    if !found.is_dir() {
+    if !found.is_file() {
         return Err(special(source));
     }
-    let mut archive = Builder::new(compressor(out).on("store", source)?);
-    let mut first_names = HashMap::new();
-    for found in walk(source) {
-        let (name, found) = found?;
-        let path = source.join(&name);
+    let mut progress = Progress::bytes(format!("storing {label:?}"), Some(found.len()));
+    let stored = Unchanged::open(source, &found).and_then(|file| pour(&mut buffered(progress.reader(file)), out));
+    stored.map(|_| (Kind::File { mode: found.mode() & 0o777 }, Readers::of(&found))).on("store", source)
+}
+
+/// What lies at `path`, to be stored as `name`.
+pub struct Member {
+    pub path: PathBuf,
+    pub name: PathBuf,
+    pub found: Metadata,
+}
+
+/// Writes the content of a [`Kind::Tree`], and says who may read all of it.
+pub fn pack_tree(members: impl Iterator<Item = Result<Member>>, label: &str, out: &mut dyn Write) -> Result<Readers> {
+    let (mut progress, whole) = (Progress::bytes(format!("storing {label:?}"), None), Path::new(label));
+    let mut archive = Builder::new(compressor(out).on("store", whole)?);
+    let (mut first_names, mut readers) = (HashMap::new(), Readers::All);
+    for member in members {
+        let Member { path, name, found } = member?;
         if !(found.is_file() || found.is_dir() || found.is_symlink()) {
             return Err(special(&path));
         }
@@ -89,7 +102,7 @@ pub fn pack(source: &Path, label: &str, out: &mut dyn Write) -> Result<(Kind, Re
         let first = first.filter(|first| *first != name);
         append(&mut archive, &path, &name, &found, first, &mut progress).on("store", &path)?;
     }
-    archive.into_inner().and_then(|encoder| encoder.finish()).map(|_| (Kind::Tree, readers)).on("store", source)
+    archive.into_inner().and_then(|encoder| encoder.finish()).map(|_| readers).on("store", whole)
 }
 
 pub fn special(path: &Path) -> Error {
