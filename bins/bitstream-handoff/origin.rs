@@ -1,10 +1,7 @@
 //! Where a package comes from: this build, and its branch.
 
-use std::path::Path;
-
 use common::settings::{self, BuildId};
-use common::{Error, Result, checkout, text};
-use plan::config;
+use common::{Error, Result, checkout};
 use store::builds::BuildDir;
 use store::packages::{Branch, BuildBranch, is_job_of};
 use store::planned::heads;
@@ -20,20 +17,10 @@ pub fn build() -> Result<BuildId> {
 pub fn branch(id: &BuildId, dir: &BuildDir) -> Result<BuildBranch> {
     let (planned, trunk) = match heads::branch(dir.path(), Some(id))? {
         Some(planned) => planned,
-        None => (Branch::default(), trunk()?),
+        None => (Branch::default(), store::history::trunk()?),
     };
     let branch = if planned == Branch::default() { Branch::of(checkout::revision()) } else { planned };
     Ok(BuildBranch::new(branch, trunk.as_deref(), has_own_job(id)))
-}
-
-/// The key `trunk` of the configuration in the working directory. Its mistakes are for `shard-plan` to report.
-fn trunk() -> Result<Option<String>> {
-    let path = Path::new(config::FILE_NAME);
-    if !path.exists() {
-        return Ok(None);
-    }
-    let text = text::read("the configuration", path, config::LARGEST_FILE)?;
-    Ok(config::Identity::parse(&text, config::FILE_NAME).0.trunk)
 }
 
 /// A multibranch project of Jenkins's has a job for each branch, so whoever names that job has chosen the branch.

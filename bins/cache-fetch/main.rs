@@ -12,6 +12,7 @@ mod key;
 mod list;
 mod listing;
 mod put;
+mod run;
 mod tag_locks;
 mod url;
 mod verify;
@@ -32,6 +33,7 @@ struct Args {
 #[derive(FromArgs, ArgsInfo)]
 #[argh(subcommand)]
 enum Action {
+    Run(run::Args),
     Get(get::Args),
     Put(put::Args),
     Image(image::Args),
@@ -41,11 +43,13 @@ enum Action {
 }
 
 fn main() -> ExitCode {
-    cli::main("cache-fetch", Command::AfterDashes(&["get", "image", "dir"]), run)
+    reuse::watcher::main()
+        .unwrap_or_else(|| cli::main("cache-fetch", Command::AfterDashes(&["run", "get", "image", "dir"]), run))
 }
 
 fn run(args: Args, command: Tail) -> Result<Exit> {
     let outcome = match args.action {
+        Action::Run(args) => return run::run(args, command),
         Action::Get(args) => get::run(args, command),
         Action::Put(args) => put::run(args),
         Action::Image(args) => image::run(args, command),

@@ -219,13 +219,19 @@ fn make(args: &Args) -> Result<(Vec<Plan>, reuse::Prediction)> {
         tests.iter().map(|test| precedents.where_failed_last(&test.id).is_some()).collect()
     };
     // A fixed --seed must not fix the audit too.
-    let mut prediction = reuse::predict(&request, args.no_reuse, usual_seed(), &have_failed_last)?;
+    let mut prediction = reuse::predict(
+        &request,
+        args.no_reuse,
+        reuse::Seeds { of_tests: seed, of_audit: usual_seed() },
+        &have_failed_last,
+    )?;
     request.reuse = std::mem::take(&mut prediction.of_stages);
     let mut plans = plan::make(&request)?;
+    plans.iter_mut().for_each(|plan| plan.reuses_nothing = args.no_reuse);
     plans.iter_mut().try_for_each(|plan| history::precedents::allow_excuses(plan, &config.excuses, &outcomes))?;
     for stage in plans.iter_mut().flat_map(|plan| &mut plan.stages) {
         history::peaks::expect(&history, stage);
-        plan::seeds::draw_for_step(stage, seed);
+        stage.step_seeds = plan::seeds::of_step(&stage.recipe, seed);
     }
     // Freeing the inventory takes time, but makes room for reading an earlier plan.
     std::thread::spawn(move || drop(collected));

@@ -63,6 +63,13 @@ fn saving(stage: &Stage) -> Option<String> {
     if let Some(off) = reuse.off {
         return Some(format!("{name}: nothing is reused, since {}.\n", off.reason()));
     }
+    if stage.recipe.step.is_some() {
+        let (first, saved) = (stage.tasks_of_step().swap_remove(0), time(reuse.saved()));
+        return Some(match reuse.expected.contains_key(&first.id) {
+            true => format!("{name}: expects the step reused, which saves {saved}.\n"),
+            false => format!("{name}: {}.\n", reuse.expectation(&first.id)?),
+        });
+    }
     let tests = || stage.shards.iter().flat_map(|shard| &shard.tests);
     let running: Micros = tests().filter(|test| !reuse.expected.contains_key(&test.id)).map(|test| test.micros).sum();
     let (reused, tests) = (reuse.expected.len(), output::count(tests().count(), "test"));

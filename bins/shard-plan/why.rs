@@ -64,9 +64,12 @@ pub fn run(args: Args) -> Result<Exit> {
     for (plan, stage) in plan::stages_of(plans) {
         reused.extend(stage.reuse.reused.get(id).map(|it| (&stage.recipe.name, &*it.build)));
         let runs = || facts.runs.iter().filter(|it| it.run.stage == stage.recipe.name);
-        let tests = stage.shards.iter().flat_map(|shard| shard.tests.iter().map(move |test| (shard, test)));
-        for (shard, test) in tests.filter(|(_, test)| *test.id == *id) {
-            let result = runs().flat_map(|it| &it.entries).filter_map(JournalEntry::finished).rfind(|it| it.id == id);
+        let tasks_of_step = &*stage.tasks_of_step().leak();
+        let tasks = stage.shards.iter().flat_map(|it| it.tests.iter().chain(tasks_of_step).map(move |test| (it, test)));
+        for (shard, test) in tasks.filter(|(_, test)| *test.id == *id) {
+            let of_step = runs().flat_map(|it| &it.run.end).flat_map(|end| &end.results_of_step);
+            let results = runs().flat_map(|it| &it.entries).filter_map(JournalEntry::finished);
+            let result = results.chain(of_step).rfind(|it| it.id == id);
             let explanation = reuse::explain(&build, plan, stage, runs().map(|it| &it.run), id);
             places.push(place(stage, &shard.name, test, result, explanation.unseen.as_deref()));
             let expected = stage.reuse.expected.get(id).map(|it| &*it.build);
@@ -120,7 +123,8 @@ fn place<'a>(
 ) -> Place<'a> {
     let reuse = about_reuse(stage, &test.id, result);
     let unseen = unseen.filter(|why| !reuse.as_ref().is_some_and(|said| said.contains(why)));
-    let micros = stage.reuse.expected.get(&test.id).map_or(test.micros, |it| it.micros);
+    let planned = if stage.recipe.step.is_some() { stage.bound } else { test.micros };
+    let micros = stage.reuse.expected.get(&test.id).map_or(planned, |it| it.micros);
     let (recipe, seconds) = (&stage.recipe, plan::seconds(micros));
     let (group, setup) = (test.group.as_deref(), test.setup.as_deref());
     let clauses = [

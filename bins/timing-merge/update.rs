@@ -207,8 +207,9 @@ fn teach<'a>(shard: &ShardVerdict<'a>, ripe: &HashSet<&str>, measured_runs: &mut
         let seconds = times.iter().map(|own| own.seconds).sum::<f64>() / times.len() as f64;
         add(run, id, outcome, Some(OwnTime { seconds, is_spared: times.iter().any(|own| own.is_spared) }), None);
     }
-    if let Some(recorded) = shard.runs.last().filter(|_| shard.recipe.step.is_some() && shard.status == Status::Passed)
-    {
+    let has_run_whole = |run: &Run| run.end.iter().flat_map(|end| &end.results_of_step).all(|it| it.reused.is_none());
+    let of_step = shard.runs.last().filter(|_| shard.recipe.step.is_some() && shard.status == Status::Passed);
+    if let Some(recorded) = of_step.filter(|it| has_run_whole(&it.run)) {
         add(
             &recorded.run,
             &shard.recipe.name,

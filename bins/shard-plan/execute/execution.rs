@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use common::storage::persist;
 use common::{Exit, Result, output, settings, units};
 use exec::Watching;
+use exec::captured::Captured;
 use exec::memory::{self, RunMemory};
-use exec::patterns::Matcher;
 use exec::process::supervise;
 use exec::relay::Relay;
 use exec::{Call, Program, RunContext, Stop};
@@ -179,10 +179,11 @@ impl<'a, 's> Execution<'a, 's> {
         let (Task { build, plan, stage, .. }, watching) = (self.task, self.runner.watching(&self.program));
         let (run, variables, is_inside) = (&self.run, &self.live.variables, watching == Watching::Inside);
         let premise = self.runner.premise(stage);
-        (self.live.reuse, self.live.watching) =
-            (RunReuse::begin(Start { build, plan, stage, run, variables, is_inside, premise }), watching);
         // Tests live as long as the plan, and so must these.
-        let mut again = Vec::from_iter(&*self.task.stage.tasks_of_step().leak());
+        let (tasks_of_step, outputs) = (&*stage.tasks_of_step().leak(), self.outputs.bases());
+        let start = Start { build, plan, stage, tasks_of_step, run, outputs, variables, is_inside, premise };
+        (self.live.reuse, self.live.watching) = (RunReuse::begin(start), watching);
+        let mut again = self.live.without_reusable(&Vec::from_iter(tasks_of_step));
         // A broken agent must not swallow the whole queue.
         while self.live.must_stop().is_none()
             && (!again.is_empty() || (self.failure.breakdown.is_none() && recipe.step.is_none()))
@@ -220,6 +221,8 @@ impl<'a, 's> Execution<'a, 's> {
         }
         match &recipe.after {
             Some(after) if self.live.must_stop().is_none() && self.live.recorder.ledger.has_passed() => {
+                self.live.recorder.seal()?;
+                self.live.reuse.iter_mut().for_each(|reuse| reuse.conclude(&self.live.recorder.results_of_step));
                 self.run_after(after)
             }
             _ => self.settle_timeout(),
@@ -276,7 +279,7 @@ impl<'a, 's> Execution<'a, 's> {
     fn run_after(&mut self, text: &str) -> Result<()> {
         let paths = self.live.paths(&[])?;
         let spec = self.live.with_run_environment(common::shell::strict(text), &paths);
-        let (spec, relay) = Relay::capturing(spec, Matcher::default())?;
+        let (spec, relay) = Relay::capturing(spec, Captured::default())?;
         let exit = supervise(&mut self.live, spec, Duration::from_millis(100), |_| Ok(()))?;
         let output = relay.finish(|| self.live.is_stopped() || sys::signal::received().is_some()).text();
         if exit != Exit::Done && !self.live.is_stopped() {
@@ -295,7 +298,10 @@ impl<'a, 's> Execution<'a, 's> {
         } else if cancelled.is_none() || self.live.failures.is_to_blame {
             self.tool_logs.keep(&self.logs);
         }
-        let not_reused = self.live.reuse.take().map(|reuse| reuse.end(conclusion.stop.is_some())).unwrap_or_default();
+        let mut results_of_step = std::mem::take(&mut self.live.recorder.results_of_step);
+        results_of_step.retain(|_| self.live.reuse.is_some());
+        let reuse = self.live.reuse.take();
+        let not_reused = reuse.map(|it| it.end(&results_of_step, conclusion.stop.is_some())).unwrap_or_default();
         let _ = sys::remove::tree(&self.logs.with_file_name(GATHERED));
         self.share_files();
         let seconds = self.began.elapsed().as_secs_f64();
@@ -307,6 +313,7 @@ impl<'a, 's> Execution<'a, 's> {
             coordination_seconds: self.live.supply.coordination(),
             peak_bytes: self.live.recorder.peak_of_step,
             not_reused,
+            results_of_step,
         });
         let ended = persist(|| self.task.build.overtake_runs_ahead_of(&self.run.stage))
             .and_then(|()| persist(|| self.live.recorder.dir.save(&self.run)))

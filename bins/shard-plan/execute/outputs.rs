@@ -33,6 +33,10 @@ impl Outputs {
         Self { patterns, before }
     }
 
+    pub fn bases(&self) -> Vec<PathBuf> {
+        self.patterns.iter().map(|pattern| pattern.base().0).collect()
+    }
+
     /// The files that have been written since, by name. What an absolute pattern finds is named from the last directory
     /// that it names before its wildcard or its end, which differs between machines.
     ///

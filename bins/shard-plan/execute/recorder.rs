@@ -22,6 +22,8 @@ pub struct Recorder<'a> {
     /// A step's tasks are not tests of the plan, so only their last failures go into the journal, as problems.
     failures_of_step: Option<BTreeMap<String, Finished>>,
     pub peak_of_step: Option<u64>,
+    /// Each try, without its output.
+    pub results_of_step: Vec<Finished>,
 }
 
 impl<'a> Recorder<'a> {
@@ -35,6 +37,7 @@ impl<'a> Recorder<'a> {
             is_linked: false,
             failures_of_step,
             peak_of_step: None,
+            results_of_step: Vec::new(),
         }
     }
 
@@ -58,6 +61,7 @@ impl<'a> Recorder<'a> {
                 (None, _) | (Some(JournalEntry::Start(_)), Some(_)) => {}
                 (Some(JournalEntry::Result(result)), Some(failures)) => {
                     self.peak_of_step = self.peak_of_step.max(result.peak_bytes);
+                    self.results_of_step.push(Finished { detail: String::new(), fingerprint: None, ..result.clone() });
                     match result.outcome {
                         Outcome::Failed => failures.insert(result.id.clone(), result),
                         _ => failures.remove(&result.id),

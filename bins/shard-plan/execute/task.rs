@@ -50,6 +50,7 @@ impl Task<'_> {
             (exec::watch::DEPS, dir.join("unread-deps").into()),
         ];
         variables.extend((!recipe.needs.is_empty()).then(|| ("SHARDYARD_INPUTS", dir.join(GATHERED).into())));
+        variables.extend(self.plan.reuses_nothing.then(|| (reuse::command::NO_REUSE, "1".into())));
         variables
     }
 

@@ -44,6 +44,7 @@ pub fn fill(summary: &mut Summary, facts: &Facts, verdict: &Verdict, record: &Ou
             changes::note(summary, precedents, &test);
         }
         let counts = add_tests(summary, shard, &facts.runs);
+        summary.reused.extend(reused_step(shard));
         if let bytes @ Some(_) = shard.runs.last().and_then(|it| it.run.end.as_ref()?.peak_bytes) {
             let (id, shard) = (shard.recipe.name.to_string(), shard.name.to_owned());
             summary.peaks.push(Peak { id, shard, bytes, out_of_memory: false });
@@ -104,12 +105,21 @@ fn not_reused(verdict: &Verdict) -> Vec<(String, NotReused)> {
         reasons.sort_by_key(|it| std::cmp::Reverse(it.tasks));
         let tests = || shards.iter().flat_map(|it| &it.tests);
         let reused = tests().filter(|it| it.last.is_some_and(|last| last.reused.is_some())).count();
-        let is_little = reused * 2 < tests().count() && shards[0].stage.reuse.off.is_none();
+        let is_little =
+            (reused * 2 < tests().count() || shards[0].recipe.step.is_some()) && shards[0].stage.reuse.off.is_none();
         let (unseen, missed): (Vec<_>, Vec<_>) = reasons.into_iter().partition(|it| it.is_unseen);
         let shown = missed.into_iter().take(is_little.into()).chain(unseen.into_iter().take(MOST_UNSEEN));
         all.extend(shown.map(|reason| (shards[0].recipe.name.to_string(), reason)));
     }
     all
+}
+
+fn reused_step(shard: &ShardVerdict) -> Option<Reused> {
+    let build = shard.runs.last()?.run.end.as_ref()?.step_reused_from()?.to_owned();
+    let (stage, expected) = (shard.recipe.name.to_string(), &shard.stage.reuse.expected);
+    let seconds = if expected.is_empty() { shard.predicted } else { plan::seconds(shard.stage.reuse.saved()) };
+    let platform = shard.recipe.platform.to_string();
+    Some(Reused { id: stage.clone(), build, stage, platform, seconds, is_in_a_shard: true, is_step: true })
 }
 
 fn add_reused(summary: &mut Summary, stage: &plan::Stage, precedents: &Precedents) {
@@ -124,6 +134,7 @@ fn add_reused(summary: &mut Summary, stage: &plan::Stage, precedents: &Precedent
             platform: platform.to_string(),
             seconds: plan::seconds(it.micros),
             is_in_a_shard: false,
+            is_step: false,
         });
     }
 }
@@ -225,6 +236,7 @@ fn add_tests<'a>(summary: &mut Summary, shard: &ShardVerdict<'a>, runs: &'a [Rec
                 platform,
                 seconds,
                 is_in_a_shard: true,
+                is_step: false,
             });
             continue;
         }

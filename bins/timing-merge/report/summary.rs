@@ -125,7 +125,7 @@ pub struct Mention {
     pub message: String,
 }
 
-/// A test that did not run, since it passed on the same inputs in `build`.
+/// A test or a step that did not run, since it passed on the same inputs in `build`.
 #[derive(Serialize)]
 pub struct Reused {
     pub id: String,
@@ -137,6 +137,9 @@ pub struct Reused {
     /// Otherwise a plan of version 2 has reused it, and no shard counts it.
     #[serde(skip)]
     pub is_in_a_shard: bool,
+    /// It then has its stage's name, and is not counted among the tests.
+    #[serde(skip)]
+    pub is_step: bool,
 }
 
 /// What a test's last try did with memory.

@@ -14,10 +14,15 @@ const GIT_LIMIT: Duration = Duration::from_secs(20);
 /// As it was when this process first asked.
 pub fn revision() -> &'static Revision {
     static FOUND: OnceLock<Revision> = OnceLock::new();
-    FOUND.get_or_init(look)
+    FOUND.get_or_init(|| look(settings::build().is_some()))
 }
 
-fn look() -> Revision {
+/// Sooner known, since it never says that there are edits.
+pub fn revision_whatever_its_edits() -> Revision {
+    look(false)
+}
+
+fn look(seeks_edits: bool) -> Revision {
     let printed = git(&["rev-parse", "HEAD", "HEAD^{tree}", "--symbolic-full-name", "HEAD"]).unwrap_or_default();
     let mut lines = printed.lines().map(str::to_owned);
     let (head, tree) = (lines.next(), lines.next());
@@ -34,7 +39,7 @@ fn look() -> Revision {
         (None, kind) => (ci.branch.or(checked_out), kind),
     };
     Revision {
-        has_edits: head.is_some() && settings::build().is_some() && has_edits_besides(&[]),
+        has_edits: head.is_some() && seeks_edits && has_edits_besides(&[]),
         edits: None,
         is_stated: stated.is_some(),
         commit: stated.or(head).or(ci.commit),

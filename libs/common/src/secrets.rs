@@ -50,6 +50,11 @@ impl Secrets {
         !self.known.is_empty()
     }
 
+    /// Each one's name and value.
+    pub fn all(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.known.iter().map(|(name, value)| (&**name, &**value))
+    }
+
     /// The name of a secret whose value is in `text`.
     pub fn first_in(&self, text: &str) -> Option<&str> {
         self.known.iter().find(|(_, value)| text.contains(value)).map(|(name, _)| &**name)

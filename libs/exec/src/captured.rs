@@ -9,6 +9,7 @@ use std::sync::LazyLock;
 use plan::expression::Expression;
 use reports::cause::{Findings, GAP};
 use reports::fingerprint::{Fingerprint, MACHINE, Printed};
+use sys::child::Stream;
 
 use crate::patterns::Matcher;
 use crate::patterns::plain_text::PlainText;
@@ -32,6 +33,8 @@ static ERROR_WORDS: LazyLock<Expression> = LazyLock::new(|| {
 #[derive(Clone, Default)]
 pub struct Captured {
     pub matcher: Matcher,
+    /// All of it, for a task that is remembered.
+    pub whole: Option<reuse::Printed>,
     findings: Option<Findings>,
     close_looks: usize,
     tail: Vec<u8>,
@@ -53,11 +56,13 @@ impl Captured {
 
     /// Takes standard output, or the only stream.
     pub fn push(&mut self, block: Block) {
+        self.whole.iter_mut().for_each(|whole| whole.push(Stream::Out, block.lines));
         self.stdout.push(block.lines, &MACHINE);
         self.look_at(block);
     }
 
     pub fn push_stderr(&mut self, block: Block) {
+        self.whole.iter_mut().for_each(|whole| whole.push(Stream::Err, block.lines));
         self.stderr.push(block.lines, &MACHINE);
         self.look_at(block);
     }

@@ -23,7 +23,7 @@ use crate::context::{RunContext, Stop};
 use crate::dispatcher::Dispatcher;
 use crate::follower::{self, Follower, SharedFollower};
 use crate::limits::{Limits, Timer};
-use crate::patterns::{Matcher, Patterns};
+use crate::patterns::Patterns;
 use crate::process::halt;
 use crate::relay::{Relay, lock};
 use crate::watch::Watch;
@@ -254,9 +254,12 @@ fn keep_workers_busy<'a: 's, 's>(
             if follower.is_none() {
                 run.record(process.tests.iter().map(|test| JournalEntry::Start(test.id.to_string())).collect());
             }
-            let (sender, limits, matcher) = (sender.clone(), handler.limits(rules, &process), patterns.matcher());
+            let (sender, limits) = (sender.clone(), handler.limits(rules, &process));
+            let mut captured = Captured::new(patterns.matcher());
+            captured.whole =
+                run.reuse().filter(|reuse| reuse.remembers() && watch.is_some()).map(|_| Default::default());
             scope.spawn(move || {
-                drop(sender.send((process, run_process(spec, worker, limits, matcher, follower, stop))))
+                drop(sender.send((process, run_process(spec, worker, limits, captured, follower, stop))))
             });
         }
         if !workers.iter().any(|it| it.is_busy) {
@@ -272,8 +275,12 @@ fn keep_workers_busy<'a: 's, 's>(
             }
         }
         for (process, ended) in endings.recv_timeout(PAUSE).into_iter().chain(endings.try_iter()) {
-            let (ended, slot) = (ended?, &mut workers[process.worker]);
+            let (mut ended, slot) = (ended?, &mut workers[process.worker]);
             slot.is_busy = false;
+            slot.watch
+                .iter()
+                .zip(ended.output.whole.take())
+                .for_each(|(watch, printed)| watch.note_printed(printed, run));
             if slot.watch.take().is_some_and(|watch| watch.end(run)) {
                 (slot.follower, slot.held) = (None, Vec::new());
                 let _ = sys::remove::tree(&process.results);
@@ -314,7 +321,7 @@ fn run_process(
     spec: Spec,
     worker: usize,
     limits: Limits,
-    matcher: Matcher,
+    captured: Captured,
     follower: Option<SharedFollower>,
     stop: &OnceLock<Stop>,
 ) -> Result<Ended> {
@@ -322,7 +329,7 @@ fn run_process(
     let (started, began) = (sys::clock::wall().as_secs_f64(), Instant::now());
     let (spec, relay) = match follower.clone() {
         Some(follower) => Relay::follow(spec, move |line| lock(&follower).line(line))?,
-        None => Relay::capturing(spec, matcher)?,
+        None => Relay::capturing(spec, captured)?,
     };
     let mut timed_since = None;
     let mut child = spec.spawn().map_err(|why| Error::spawn(program, why))?;

@@ -9,7 +9,6 @@ use common::{Error, Exit, Result};
 use sys::child::Spec;
 
 use crate::captured::{Block, Captured, read_blocks};
-use crate::patterns::Matcher;
 
 /// A write of at most this much to a pipe is not mixed with another's.
 const ATOMIC_WRITE: usize = 4096;
@@ -45,8 +44,8 @@ impl Relay {
         Self::start(spec, prefix, None)
     }
 
-    pub fn capturing(spec: Spec, matcher: Matcher) -> Result<(Spec, Self)> {
-        Self::start(spec, "", Some(Arc::new(Mutex::new(Captured::new(matcher)))))
+    pub fn capturing(spec: Spec, into: Captured) -> Result<(Spec, Self)> {
+        Self::start(spec, "", Some(Arc::new(Mutex::new(into))))
     }
 
     /// Gives each line to `take`, and captures nothing. Both streams become our standard output, which keeps their order.

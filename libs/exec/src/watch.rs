@@ -89,6 +89,12 @@ impl<'a> Watch<'a> {
         }
     }
 
+    pub fn note_printed(&self, printed: reuse::Printed, run: &mut dyn RunContext<'a>) {
+        if let Some(reuse) = run.reuse() {
+            reuse.note_printed(self.id, printed);
+        }
+    }
+
     /// Whether nothing that the command says counts any more.
     pub fn is_hindered(&self) -> bool {
         self.is_hindered

@@ -14,7 +14,7 @@ use crate::census::Census;
 use crate::config::{Handoff, Recipe};
 use crate::excuses::Excusable;
 use crate::inventory::LeftOut;
-use crate::reuse::{Off, Reuse};
+use crate::reuse::Reuse;
 use crate::rules::TestRules;
 
 /// One platform's share of a build. It never changes once it is written.
@@ -43,6 +43,9 @@ pub struct Plan {
     /// The stages of the selected sets that feed a package, even if `--platform` or `--stage` left them out.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub feeders: Vec<Feeder>,
+    /// `make` was given --no-reuse, which holds for remembered commands too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reuses_nothing: bool,
 }
 
 /// A stage without which its packages are not whole.
@@ -217,8 +220,8 @@ impl Plan {
         let Some(first) = earlier.iter().find(|other| other.platform == self.platform) else { return Ok(()) };
         let (old, new) = (first.contents(), self.contents());
         if old == new {
-            let refuses_reuse = self.stages.iter().any(|it| it.reuse.off == Some(Off::ByFlag));
-            if refuses_reuse && first.stages.iter().any(|it| it.recipe.reuse.is_some() && it.reuse.off.is_none()) {
+            if self.reuses_nothing && first.stages.iter().any(|it| it.recipe.reuse.is_some() && it.reuse.off.is_none())
+            {
                 let message = format!("this build has a plan for the platform {} that reuses tests", self.platform);
                 return Err(Error::bad_input(message)
                     .hint("give --no-reuse to every `make` of the build; for a new plan, use a new SHARDYARD_BUILD"));
@@ -299,18 +302,22 @@ impl Stage {
 
     /// What its step runs as: one task, or one for each seed. None if it has tests.
     pub fn tasks_of_step(&self) -> Vec<Planned> {
-        let name = &self.recipe.name;
-        let task = |id: String, seed| Planned { id: id.into(), seed, memory: self.step_memory, ..Planned::default() };
-        match (&self.recipe.step, &self.step_seeds[..]) {
-            (None, _) => Vec::new(),
-            (Some(_), []) => vec![task(name.to_string(), None)],
-            (Some(_), seeds) => (1..).zip(seeds).map(|(at, &seed)| task(format!("{name}#{at}"), Some(seed))).collect(),
-        }
+        tasks_of_step(&self.recipe, &self.step_seeds, self.step_memory)
     }
 
     /// Whether `shard` has anything to run.
     pub fn has_work(&self, shard: &Shard) -> bool {
         self.recipe.step.is_some() || !shard.tests.is_empty()
+    }
+}
+
+/// As [`Stage::tasks_of_step`], before there is a plan.
+pub fn tasks_of_step(recipe: &Recipe, seeds: &[u32], memory: Option<u64>) -> Vec<Planned> {
+    let (name, task) = (&recipe.name, |id: String, seed| Planned { id: id.into(), seed, memory, ..Planned::default() });
+    match (&recipe.step, seeds) {
+        (None, _) => Vec::new(),
+        (Some(_), []) => vec![task(name.to_string(), None)],
+        (Some(_), seeds) => (1..).zip(seeds).map(|(at, &seed)| task(format!("{name}#{at}"), Some(seed))).collect(),
     }
 }
 

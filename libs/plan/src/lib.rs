@@ -20,7 +20,9 @@ pub mod tags;
 mod time;
 pub mod variants;
 
-pub use file::{Depends, Feeder, Plan, Planned, Rerun, Round, Shard, Stage, stages_of, units_of, unplanned_feeders};
+pub use file::{
+    Depends, Feeder, Plan, Planned, Rerun, Round, Shard, Stage, stages_of, tasks_of_step, units_of, unplanned_feeders,
+};
 pub use inventory::LeftOut;
 pub use make::{Estimates, Listing, Request, Risks, make};
 pub use time::{Micros, micros, seconds};

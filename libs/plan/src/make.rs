@@ -96,6 +96,7 @@ pub fn make(request: &Request) -> Result<Vec<Plan>> {
             stages,
             left_out: left_out.clone(),
             feeders: feeders(config, choice),
+            reuses_nothing: false,
         });
     }
     Ok(plans)
@@ -157,6 +158,9 @@ impl<'a> Work<'a> {
         let (mut times, mut risks) =
             (request.estimates[at].clone(), request.risks.get(at).cloned().unwrap_or_default());
         if let Some(reuse) = reuse {
+            if stage.recipe.step.is_some() {
+                times[0] = reuse.weight_of_step(times[0]);
+            }
             times.iter_mut().zip(&tests).for_each(|(time, test)| *time = reuse.weight_of(&test.id, *time));
             risks
                 .iter_mut()
@@ -328,7 +332,9 @@ impl<'a> Work<'a> {
         let paths =
             (!self.stage.paths.is_empty()).then(|| format!("whose ids match `{}`", self.stage.paths.join("` or `")));
         let filters: Vec<String> = tags.into_iter().chain(paths).collect();
-        if filters.is_empty() {
+        if self.stage.recipe.step.is_some() {
+            "no tests, since it is a step".to_owned()
+        } else if filters.is_empty() {
             "every test that is left".to_owned()
         } else {
             format!("tests {}", filters.join(" and "))

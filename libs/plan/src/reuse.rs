@@ -42,8 +42,15 @@ pub struct Reused {
     pub build: String,
     /// What it would take.
     pub micros: Micros,
+    /// What it takes to put back its files.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub restoring: Micros,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seed: Option<u32>,
+}
+
+fn is_zero(micros: &Micros) -> bool {
+    *micros == 0
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -67,6 +74,7 @@ pub struct Candidate<'a> {
     pub id: &'a str,
     pub group: Option<&'a str>,
     pub micros: Micros,
+    pub restoring: Micros,
     pub seed: Option<u32>,
     /// The build that it passed in on these inputs, or else why it must run.
     pub pass: Result<String, String>,
@@ -98,7 +106,17 @@ impl Reuse {
         }
         let expected = reusable.into_iter().flatten().filter(|it| !reuse.to_audit.contains(it.id));
         reuse.expected = expected
-            .map(|it| (it.id.into(), Reused { build: it.pass.unwrap_or_default(), micros: it.micros, seed: it.seed }))
+            .map(|it| {
+                (
+                    it.id.into(),
+                    Reused {
+                        build: it.pass.unwrap_or_default(),
+                        micros: it.micros,
+                        restoring: it.restoring,
+                        seed: it.seed,
+                    },
+                )
+            })
             .collect();
         reuse
     }
@@ -109,7 +127,12 @@ impl Reuse {
 
     /// What the balance counts for a test that takes `micros` if it runs.
     pub(crate) fn weight_of(&self, id: &str, micros: Micros) -> Micros {
-        if self.expected.contains_key(id) { micros.div_ceil(WEIGHT_OF_REUSED) } else { micros }
+        self.expected.get(id).map_or(micros, |it| micros.div_ceil(WEIGHT_OF_REUSED).max(it.restoring))
+    }
+
+    /// The same of a step, whose tasks take `micros` together.
+    pub(crate) fn weight_of_step(&self, micros: Micros) -> Micros {
+        micros.saturating_sub(self.saved()) + self.expected.values().map(|it| it.restoring).sum::<Micros>()
     }
 
     /// The test time that is expected not to be spent.
@@ -153,8 +176,15 @@ mod tests {
     use super::*;
 
     fn audited(ids: &[String], audit: f64, lot: u64) -> Vec<Box<str>> {
-        let candidate =
-            |id| Candidate { id, group: None, micros: 1, seed: None, pass: Ok("b".to_owned()), has_failed_last: false };
+        let candidate = |id| Candidate {
+            id,
+            group: None,
+            micros: 1,
+            restoring: 0,
+            seed: None,
+            pass: Ok("b".to_owned()),
+            has_failed_last: false,
+        };
         let reuse = Reuse::predict(ids.iter().map(|id| vec![candidate(id)]).collect(), audit, lot);
         assert_eq!(reuse.expected.len() + reuse.to_audit.len(), ids.len());
         reuse.to_audit.into_iter().collect()

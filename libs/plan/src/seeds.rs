@@ -84,8 +84,8 @@ fn seed_of(id: &str, base_seed: u64) -> u32 {
     (1 + number_of(&format!("{base_seed} {id}")) % HIGHEST_SEED) as u32
 }
 
-/// Gives a step with `seeds` its own.
-pub fn draw_for_step(stage: &mut crate::file::Stage, base_seed: u64) {
-    let count = stage.recipe.rules.seeds.filter(|_| stage.recipe.step.is_some()).unwrap_or(0);
-    stage.step_seeds = (1..=count).map(|at| seed_of(&format!("{}#{at}", stage.recipe.name), base_seed)).collect();
+/// Those of a step with `seeds`.
+pub fn of_step(recipe: &crate::config::Recipe, base_seed: u64) -> Vec<u32> {
+    let count = recipe.rules.seeds.filter(|_| recipe.step.is_some()).unwrap_or(0);
+    (1..=count).map(|at| seed_of(&format!("{}#{at}", recipe.name), base_seed)).collect()
 }

@@ -83,6 +83,16 @@ pub struct End {
     /// The commonest reasons, in a stage with `reuse`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub not_reused: Vec<NotReused>,
+    /// Of a step with `reuse`: each try of its tasks.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub results_of_step: Vec<Finished>,
+}
+
+impl End {
+    /// The build that a step is reused from, if none of its tasks has run.
+    pub fn step_reused_from(&self) -> Option<&str> {
+        self.results_of_step.iter().map(|it| it.reused.as_deref()).collect::<Option<Vec<_>>>()?.pop()
+    }
 }
 
 /// Why some tasks had to run.

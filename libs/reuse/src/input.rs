@@ -18,6 +18,8 @@ pub enum Kind {
     Variable,
     /// The name is what a sentence calls it.
     Setting,
+    /// All that standard input holds.
+    Stream,
     /// A file's bytes, and whether it is executable.
     Content,
     Size,

@@ -1,12 +1,15 @@
 //! Reuse. `make` calls [`predict`], a run keeps its [`RunReuse`], and `update` calls [`learn`].
 //!
 //! A [`watcher`] writes a `trace`. The `rules` turn that into inputs, which `records` keep. `machine` says what state an
-//! input has now.
+//! input has now. `kept` stores what a remembered task has left, and puts it back; a lone [`command`] is such a task.
 
+pub mod command;
+mod conclusion;
 mod declared;
 mod explain;
 mod input;
 mod inside;
+mod kept;
 mod learn;
 mod machine;
 mod prediction;
@@ -22,8 +25,9 @@ mod trace;
 pub mod watcher;
 
 pub use explain::{Explanation, explain};
+pub use kept::Printed;
 pub use learn::{forget, learn};
-pub use prediction::{Prediction, predict};
+pub use prediction::{Prediction, Seeds, predict};
 pub use run::{RunReuse, Start, WatchId};
 pub use surroundings::deps_of;
 

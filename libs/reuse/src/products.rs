@@ -56,6 +56,12 @@ pub struct Products {
     pub needs: BTreeSet<String>,
     #[serde(default)]
     pub users: Users,
+    /// What the present tasks leave is put back, over any product.
+    #[serde(default)]
+    pub is_remembering: bool,
+    /// Set for a lone command, to its name as a stage. The products of all others count as the user's own files do.
+    #[serde(skip)]
+    pub only_stage: Option<String>,
 }
 
 /// Who may use the products of the present stage, and so must find none of other inputs.
@@ -83,6 +89,12 @@ impl Products {
         Self { needs, ..file_of(places).map(|file| Self::read(&file)).unwrap_or_default() }
     }
 
+    /// Another run in this checkout may have ended meanwhile.
+    pub fn reload(&mut self, places: &Places) {
+        let Self { table, makers, files, .. } = Self::load(places, BTreeSet::new());
+        (self.table, self.makers, self.files) = (table, makers, files);
+    }
+
     fn read(file: &Path) -> Self {
         record::read::<Self>(file).ok().flatten().filter(Self::is_sound).unwrap_or_default()
     }
@@ -95,7 +107,8 @@ impl Products {
 
     /// The product of that name, if listings leave it out.
     pub fn left_out(&self, name: &str) -> Option<&Product> {
-        self.files.get(name).filter(|it| it.is_new && !self.needs.contains(&self.maker_of(it).stage))
+        let is_ours = |stage: &String| self.only_stage.as_ref().map_or(!self.needs.contains(stage), |it| it == stage);
+        self.files.get(name).filter(|it| it.is_new && is_ours(&self.maker_of(it).stage))
     }
 
     pub fn may_be_used(&self, task: &str) -> bool {

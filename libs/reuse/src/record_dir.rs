@@ -65,6 +65,26 @@ impl RecordDir {
         Self { root: root.clone(), relative: layout::passes_dir(history, &recipe.platform, &recipe.name) }
     }
 
+    pub fn of_command(root: &Root, program: &str, digest: &str) -> Self {
+        Self { root: root.clone(), relative: layout::runs_dir(program, digest) }
+    }
+
+    pub fn root(&self) -> &Root {
+        &self.root
+    }
+
+    /// Differs after anything has been added.
+    pub fn edition(&self) -> Vec<std::ffi::OsString> {
+        dir::list(&self.path()).unwrap_or_default().into_iter().filter(|name| !atomic::is_temp(name)).collect()
+    }
+
+    /// For a command, whose failures withdraw nothing. A root that cannot be written will do.
+    pub fn read(&self) -> Result<Record> {
+        let mut record = self.look()?.record;
+        record.read_at = clock::wall().as_micros() as u64;
+        Ok(record)
+    }
+
     pub fn path(&self) -> PathBuf {
         self.root.path().join(&self.relative)
     }

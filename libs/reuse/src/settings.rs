@@ -54,6 +54,12 @@ impl Given {
         Ok(Self { inputs, named, digest_of_keys: digest_of(keys_of(recipe, places).map(|key| key.state)) })
     }
 
+    /// Of a lone command. `digest` is of all that tells it from another.
+    pub fn of_command(words: &[String], digest: &str) -> Self {
+        let named = words.iter().flat_map(|word| names_in(word.as_bytes())).collect();
+        Self { inputs: Vec::new(), named, digest_of_keys: digest.to_owned() }
+    }
+
     pub fn presuming(mut self, premise: Option<(&str, String)>) -> Self {
         self.inputs.extend(premise.map(|(name, state)| Input::setting(name, &[state.as_bytes()])));
         self

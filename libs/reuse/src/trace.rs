@@ -58,8 +58,7 @@ pub enum Item {
         input: Input,
         /// As [`crate::machine::Found::stamp`].
         stamp: Option<u64>,
-        /// Otherwise they only looked at it.
-        is_read: bool,
+        need: Need,
         /// The ones that it names, among those that count only then.
         variables: Vec<String>,
         /// They made or tried to make this directory, or one below it.
@@ -77,8 +76,30 @@ pub enum Item {
         before: Presence,
         after: Presence,
         is_whole: bool,
+        /// As a state of [`crate::input::Kind::Content`], where that is known.
+        found: Option<String>,
     },
     Unseen(Unseen),
+}
+
+impl Item {
+    /// Of what is not a file.
+    pub fn read(input: Input) -> Self {
+        Self::Found { input, stamp: None, need: Need::Read, variables: Vec::new(), would_make: false }
+    }
+}
+
+/// How much of what is at a path has mattered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Need {
+    Nothing,
+    /// It was created by a call that fails if the name is taken.
+    Room,
+    Type,
+    /// A file's date may stand in for its content, as for `make`.
+    Looked,
+    Read,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -128,6 +149,15 @@ impl Unseen {
         };
         NotReused { why, remedy, is_unseen: true, tasks: 1 }
     }
+}
+
+/// The whole lines of a trace. One that is damaged may have been any part.
+pub fn lines(bytes: &[u8]) -> impl Iterator<Item = Line> {
+    bytes.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()).map(|line| {
+        let damaged = || vec![Item::Unseen(Unseen::Other("has a damaged trace".to_owned()))];
+        let line = serde_json::from_slice(line).ok().filter(|line| !matches!(line, Line::Climbed(_)));
+        line.unwrap_or_else(|| Line::Part { owner: Owner::All, items: damaged() })
+    })
 }
 
 /// One write to a file that is closed at once. A line that is lost leaves its tasks without a record.

@@ -142,3 +142,13 @@ impl Place {
         .hint("name the history with --timings, and the reports after it")
     }
 }
+
+/// The key `trunk` of the checkout's nearest configuration. Its mistakes are for `shard-plan` to report.
+pub fn trunk() -> Result<Option<String>> {
+    use plan::config::{FILE_NAME, Identity, LARGEST_FILE};
+    let here = std::env::current_dir().unwrap_or_default();
+    let top = common::checkout::top_of(&here);
+    let mut files = here.ancestors().take_while(|dir| dir.starts_with(top)).map(|dir| dir.join(FILE_NAME));
+    let Some(path) = files.find(|path| path.exists()) else { return Ok(None) };
+    Ok(Identity::parse(&common::text::read("the configuration", &path, LARGEST_FILE)?, FILE_NAME).0.trunk)
+}

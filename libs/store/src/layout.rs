@@ -5,7 +5,7 @@
 //! artifacts/ci_runs/<job>/<build>/   packages for boards
 //! cache/, images/, agents/           a directory for each entry
 //! timings/                           histories of times, and records of outcomes
-//! reuse/<name>+<digest>/             the inputs that a stage's tests passed and failed on
+//! reuse/<name>+<digest>/             the inputs that a stage's tasks, or a command, passed and failed on
 //! watching/<host>/                   in a user's own root: the digests of large files, and what tasks have made
 //! jobs/                              the records of a scheduler's jobs
 //! locks/<path>.lease                 who uses what lies at <path>
@@ -34,7 +34,7 @@ pub const ENDED_BUILDS: &str = "ended-builds.json";
 pub const RETENTION_POLICY: &str = "retention.toml";
 
 /// What a task does with these, through our own programs, is none of its inputs.
-pub const UNWATCHED: [&str; 4] = [CACHE, IMAGES, JOBS, LOCKS];
+pub const UNWATCHED: [&str; 5] = [CACHE, IMAGES, JOBS, LOCKS, REUSE];
 
 /// Where a build's directory keeps its own locks and leases.
 pub const LOCKS_IN_A_BUILD: &str = ".locks";
@@ -143,6 +143,16 @@ pub fn build_dir(job: &str, build: &str) -> PathBuf {
 pub fn passes_dir(history: &str, platform: &str, stage: &str) -> PathBuf {
     let digest = common::digest::of([history, platform, stage].join("\0").as_bytes());
     Path::new(REUSE).join(format!("{:.60}.{stage:.60}+{digest:.16}", names::component(history)))
+}
+
+/// The same of a remembered command. `digest` tells it from all others.
+pub fn runs_dir(program: &str, digest: &str) -> PathBuf {
+    Path::new(REUSE).join(format!("run.{:.60}+{digest:.16}", names::component(program)))
+}
+
+/// What the lock is of at which the callers of a remembered command take turns.
+pub fn turn_at_a_command(digest: &str) -> PathBuf {
+    Path::new("commands").join(digest)
 }
 
 pub fn watching_dir(host: &str) -> PathBuf {

@@ -6,6 +6,7 @@ mod dest;
 mod docker;
 mod download;
 mod image;
+mod run;
 mod server;
 mod sources;
 mod storage;

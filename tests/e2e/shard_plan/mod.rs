@@ -23,6 +23,7 @@ mod pytest;
 mod pytest_inventory;
 mod pytest_rules;
 mod pytest_workers;
+mod remembering;
 mod reuse_builds;
 mod reuse_property;
 mod reuse_records;

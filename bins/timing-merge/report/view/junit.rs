@@ -80,7 +80,8 @@ pub fn junit(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
         }
     }
 
-    let reused: Vec<_> = summary.reused.iter().map(|it| (it, spelling::class_and_name(&it.id))).collect();
+    let reused: Vec<_> =
+        summary.reused.iter().filter(|it| !it.is_step).map(|it| (it, spelling::class_and_name(&it.id))).collect();
     let stages = reused.chunk_by(|a, b| a.0.stage == b.0.stage);
     let names: Vec<String> = stages.clone().map(|tests| format!("{} (reused)", tests[0].0.stage)).collect();
     for (tests, name) in stages.zip(&names) {

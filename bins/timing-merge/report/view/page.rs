@@ -97,6 +97,9 @@ pub fn headline(summary: &Summary) -> String {
         Some(format!("{build}{}", tally(summary.counts()))),
         reason_outside_tests(summary).map(|reason| clipped(&reason, 200)),
         (!summary.failed_audits.is_empty()).then(|| count(summary.failed_audits.len(), "failed audit")),
+        Some(summary.reused.iter().filter(|it| it.is_step).count())
+            .filter(|&steps| steps > 0)
+            .map(|steps| format!("{} reused", count(steps, "step"))),
         (!summary.unlisted.is_empty()).then(|| format!("{} not planned", summary.unlisted.len())),
         Some(source).filter(|source| !source.is_empty()),
     ];
@@ -281,10 +284,10 @@ impl Page<'_> {
         if !reused.is_empty() {
             self.blocks.push(Block::Heading("Reused: passed before, on the same inputs".to_owned()));
             let saved = show_seconds(reused.iter().map(|it| it.seconds).sum());
-            let (tests, audited) = (count(reused.len(), "test"), self.summary.counts().audited);
-            self.say(&format!(
-                "{tests} did not run, which saved about {saved} of test time; {audited} more ran as an audit."
-            ));
+            let (steps, audited) = (reused.iter().filter(|it| it.is_step).count(), self.summary.counts().audited);
+            let kinds = [(reused.len() - steps, "test"), (steps, "step")].into_iter().filter(|it| it.0 > 0);
+            let tests = Vec::from_iter(kinds.map(|(number, kind)| count(number, kind))).join(" and ");
+            self.say(&format!("{tests} did not run, which saved about {saved}; {audited} more ran as an audit."));
             let row = |it: &Reused| vec![text(&it.id), text(&it.stage), text(&it.build)];
             self.table(vec!["test", "stage", "passed in"], reused.iter().take(most).map(row).collect());
             self.say_left_out(reused.len(), most, "test");

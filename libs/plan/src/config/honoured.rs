@@ -6,9 +6,15 @@ use super::{Config, KnownRunner, StageConfig};
 use crate::inventory::Test;
 use crate::rules::Feature;
 
-/// A step has no tests to put in order or to reuse.
-const OF_A_STEP: &[Feature] =
-    &[Feature::TestTimeout, Feature::SilenceTimeout, Feature::Patterns, Feature::Seeds, Feature::Memory];
+/// A step has no tests to put in order.
+const OF_A_STEP: &[Feature] = &[
+    Feature::TestTimeout,
+    Feature::SilenceTimeout,
+    Feature::Patterns,
+    Feature::Seeds,
+    Feature::Memory,
+    Feature::Reuse,
+];
 /// A command with no runner is given its list in order.
 const OF_A_COMMAND: &[Feature] = &[Feature::Order];
 

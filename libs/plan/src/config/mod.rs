@@ -218,6 +218,12 @@ impl Recipe {
         if self.always { &self.needs } else { &self.gathers_from }
     }
 
+    /// Whether what its reused tasks have left is put back.
+    pub fn remembers(&self) -> bool {
+        let hands_on = !self.outputs.is_empty() || self.after.is_some() || self.handoff.is_some();
+        self.reuse.is_some() && (hands_on || self.step.is_some())
+    }
+
     pub fn gathers(&self) -> bool {
         !self.gathered_needs().is_empty()
     }

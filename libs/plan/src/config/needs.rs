@@ -15,10 +15,6 @@ pub fn link(stages: &mut [StageConfig], problems: &Problems) {
     for stage in stages {
         let recipe = &mut stage.recipe;
         recipe.gathers_from = recipe.needs.iter().filter(|need| with_outputs.contains(need)).cloned().collect();
-        if let Some(need) = stage.recipe.gathers_from.first().filter(|_| stage.recipe.reuse.is_some()) {
-            let message = format_args!("reuse: this stage cannot reuse, since the outputs of {need} are new each time");
-            problems.add(stage.line_of("reuse"), message, Some("remove reuse".to_owned()));
-        }
         if stage.recipe.always && stage.recipe.needs.is_empty() {
             let hint = "name the stages that it follows in needs, or remove always";
             problems.add(stage.line_of("always"), "always: this stage has no needs", Some(hint.to_owned()));

@@ -85,12 +85,6 @@ const TEST_KEYS: &[&str] = &[
     "setups",
     "order",
     "max_failures",
-    "reuse",
-    "inputs",
-    "input_commands",
-    "input_env",
-    "audit",
-    "ignore",
 ];
 const MOST_STAGES: usize = 1_000;
 /// For a tag filter or a pattern, which a message may have to show whole.
@@ -224,11 +218,6 @@ fn read_stage(value: &Value, top: &Source, runners: &[KnownRunner], problems: &P
     if recipe.step.is_some() && recipe.feeds_by_tag() {
         let hint = "remove by_tag, or give each board a stage";
         problems.add(table.line_of("handoff")?, "handoff: a step has no tests, so it has no tags", Some(hint.into()));
-    }
-    for key in ["after", "handoff", "outputs"].into_iter().filter(|key| recipe.reuse.is_some() && table.has(key)) {
-        let message =
-            format_args!("reuse: a stage with {key} cannot reuse, since a test that does not run leaves no files");
-        problems.add(table.line_of("reuse")?, message, Some(format!("remove reuse or {key}")));
     }
     if recipe.timeout_seconds == Some(0.0) {
         problems.add(table.line_of("timeout")?, "timeout: it is zero; leave the key out for no limit", None);

@@ -41,6 +41,11 @@ pub fn memory_dir() -> Option<PathBuf> {
     Root::local().ok()?.create_dir(store::layout::watching_dir(&sys::host::name())).ok()
 }
 
+/// For files of ours that no task should meet.
+pub fn scratch_dir() -> PathBuf {
+    memory_dir().unwrap_or_else(std::env::temp_dir)
+}
+
 impl Contents {
     pub fn new(memory: Option<PathBuf>) -> Self {
         Self { memory, remembered: OnceLock::new(), read: Mutex::default() }

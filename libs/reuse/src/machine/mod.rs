@@ -7,14 +7,15 @@ mod harmless;
 mod hosts;
 mod now;
 mod places;
+pub mod streams;
 mod variables;
 
-pub use contents::{Content, Contents, memory_dir};
+pub use contents::{Content, Contents, memory_dir, scratch_dir};
 pub use environment::Environment;
 pub use found::{Found, Version};
 pub use hosts::HarmlessHosts;
 pub use now::Now;
-pub use places::{Places, Zone};
+pub use places::{Places, Zone, physical};
 pub use variables::{Variables, names_in};
 
 use std::collections::BTreeMap;
@@ -38,6 +39,12 @@ impl Machine {
         let places = Places::new(environment, &ignore.paths);
         let (variables, products) = (Variables::of(environment, &places, &ignore.env), Products::load(&places, needs));
         Self { places, contents: Contents::of_this_host(), variables, products, tasks: BTreeMap::new() }
+    }
+
+    /// Takes in `new` products, and has this host remember them.
+    pub fn learn_of(&mut self, new: &Products) {
+        self.products.merge(new, |_, _| true);
+        new.remember(&self.places).unwrap_or_else(|why| log::debug!("{why}"));
     }
 
     /// `settings` is as [`Now::settings`].

@@ -55,6 +55,7 @@ impl Now<'_> {
         let state = match input.kind {
             Kind::Setting => return None,
             Kind::Product => return (!self.is_fit(input)).then_some(LEFT_OVER),
+            Kind::Stream => super::streams::standard_input("/proc/self".as_ref(), 0).map(|it| it.state),
             Kind::Room => return self.lack_of_room(input),
             Kind::Task => self.tasks.get(&input.name).cloned(),
             Kind::Variable => Some(self.variables.input(&input.name).state),
@@ -83,7 +84,7 @@ impl Now<'_> {
         self.state_at(input.kind, &self.places.path_of(&input.name)?)
     }
 
-    fn state_at(&self, kind: Kind, path: &Path) -> Option<String> {
+    pub fn state_at(&self, kind: Kind, path: &Path) -> Option<String> {
         match (kind, Found::at(path)) {
             (Kind::Content, Found::File(_)) => {
                 Some(self.contents.of(path, self.places.may_name_variables(path)).ok()?.1.state)
@@ -121,9 +122,9 @@ impl Now<'_> {
 
     /// Of a [`Kind::Product`].
     fn is_fit(&self, input: &Input) -> bool {
+        let takes_any = input.state == ANY_MAKER || self.products.is_remembering;
         let is_absent = self.places.path_of(&input.name).is_none_or(|path| Found::at(&path) == Found::Absent);
-        is_absent
-            || (self.is_product(&input.name) && (input.state == ANY_MAKER || self.is_fresh(&input.name, &input.state)))
+        is_absent || (self.is_product(&input.name) && (takes_any || self.is_fresh(&input.name, &input.state)))
     }
 
     fn lack_of_room(&self, Input { name, state: task, .. }: &Input) -> Option<&'static str> {

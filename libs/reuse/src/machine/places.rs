@@ -39,7 +39,7 @@ pub struct Places {
     marked: Vec<PathBuf>,
 }
 
-fn physical(path: &Path) -> PathBuf {
+pub fn physical(path: &Path) -> PathBuf {
     let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
     let resolved = |above: &Path| Some(above.canonicalize().ok()?.join(absolute.strip_prefix(above).ok()?));
     absolute.ancestors().find_map(resolved).map_or_else(|| absolute.clone(), |path| path.components().collect())
@@ -101,9 +101,10 @@ impl Places {
         }
         let home = given("HOME").map(|dir| physical(&dir));
         let cache = given("XDG_CACHE_HOME").or_else(|| Some(home.as_ref()?.join(".cache")));
-        let root = given("SHARDYARD_ROOT");
+        let (root, own_root) = (given("SHARDYARD_ROOT"), cache.map(|dir| dir.join("shardyard")));
         let in_root = root.iter().flat_map(|root| layout::UNWATCHED.map(|dir| root.join(dir)));
-        let ours = in_root.chain(given("SHARDYARD_LOCAL_CACHE")).chain(cache.map(|dir| dir.join("shardyard")));
+        let ours = in_root.chain(given("SHARDYARD_LOCAL_CACHE")).chain(own_root.clone());
+        zones.extend(own_root.map(|dir| (physical(&dir.join(layout::PACKAGES)), Zone::Outside)));
         zones.extend(ours.map(|dir| (physical(&dir), Zone::Harmless)));
         zones.extend(harmless::ON_THE_MACHINE.iter().map(|path| (path.into(), Zone::Harmless)));
         zones.extend(harmless::TEMPORARY.iter().map(|dir| (physical(dir.as_ref()), Zone::Temporary)));
@@ -160,6 +161,25 @@ impl Places {
         below(&self.here, path).is_some()
             || self.roles.iter().any(|(dir, _)| below(dir, path).is_some())
             || in_the_home.is_some_and(|rest| harmless::IN_THE_HOME.iter().any(|own| Path::new(own).starts_with(rest)))
+    }
+
+    /// `outputs` are as [`crate::surroundings::Orders::outputs`].
+    pub fn may_hold_output(&self, path: &Path, outputs: &[PathBuf]) -> bool {
+        match self.zone_of(path) {
+            Zone::Checkout => true,
+            Zone::Outside | Zone::Temporary => outputs.iter().any(|dir| path.starts_with(dir) || dir.starts_with(path)),
+            Zone::Build | Zone::Scratch | Zone::Harmless => false,
+        }
+    }
+
+    /// The checkout's path, as the kernel and as the shell spell it.
+    pub fn spellings_of_checkout(&self) -> BTreeSet<String> {
+        let own = self.spellings.iter().filter(|(_, role)| role.is_empty());
+        own.map(|(dir, _)| dir.to_string_lossy().into_owned()).collect()
+    }
+
+    pub fn top(&self) -> &Path {
+        &self.top
     }
 
     /// Whether it is one of the project's own files, in which a variable's name is meant. Installed packages name all.

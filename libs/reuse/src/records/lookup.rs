@@ -173,7 +173,7 @@ fn reason(input: &Input, how: &str) -> NotReused {
     let name = &input.name;
     let (why, remedy) = match input.kind {
         Kind::Variable => (format!("the variable {name} {how}"), Some(ignoring("env", name))),
-        Kind::Setting => (format!("{name} {how}"), None),
+        Kind::Setting | Kind::Stream => (format!("{name} {how}"), None),
         Kind::Task => (format!("{name}, whose product it uses, {how}"), None),
         Kind::Listing => (format!("the list of files in {name} {how}"), None),
         _ => (format!("{name} {how}"), Some(ignoring_path(name))),

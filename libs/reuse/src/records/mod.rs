@@ -1,5 +1,6 @@
 //! The inputs that tasks have passed and failed on, and whether a pass still holds. Pure.
 
+mod left;
 mod lookup;
 mod record;
 mod subject;
@@ -7,6 +8,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 
+pub use left::{Left, LeftPath};
 pub use lookup::{Question, Standing, standings};
 pub use record::{Record, Trial, Unrecorded};
 pub use subject::{Subject, keys_of};

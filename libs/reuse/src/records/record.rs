@@ -8,6 +8,7 @@ use common::versioned::Format;
 use results::journal::NotReused;
 use serde::{Deserialize, Serialize};
 
+use super::left::Left;
 use super::table::{Copied, SetId, Table};
 use crate::input::Input;
 
@@ -40,6 +41,9 @@ pub struct Trial {
     #[serde(default, skip_serializing_if = "is_zero")]
     pub cleared: u64,
     pub build: Option<BuildId>,
+    /// Of a pass that is remembered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub left: Option<Box<Left>>,
 }
 
 fn is_zero(time: &u64) -> bool {
@@ -50,6 +54,7 @@ impl Trial {
     fn is_alike(&self, other: &Self) -> bool {
         (self.has_passed, &self.declared, self.settings, &self.seen, &self.place)
             == (other.has_passed, &other.declared, other.settings, &other.seen, &other.place)
+            && self.left.as_ref().zip(other.left.as_ref()).is_none_or(|(own, other)| own.is_alike(other))
     }
 
     pub fn name_of_build(&self) -> String {
@@ -134,6 +139,12 @@ impl Record {
     /// Newest first.
     pub fn trials(&self, id: &str) -> &[Trial] {
         self.tasks.get(id).map_or(&[], |task| &task.trials)
+    }
+
+    /// Each remembered pass, with its task.
+    pub fn remembered(&self) -> impl Iterator<Item = (&str, &Trial, &Left)> {
+        let trials = self.tasks.iter().flat_map(|(id, task)| task.trials.iter().map(move |trial| (&**id, trial)));
+        trials.filter_map(|(id, trial)| Some((id, trial, trial.left.as_deref()?)))
     }
 
     /// Unless a later run was recorded.

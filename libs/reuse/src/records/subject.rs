@@ -17,12 +17,12 @@ pub struct Subject<'a> {
     /// Patterns.
     pub inputs: &'a [String],
     pub is_watched: bool,
-    seed: Option<u32>,
+    pub seed: Option<u32>,
     timeout_seconds: Option<f64>,
     pub definition: Option<String>,
     setup: Option<&'a str>,
     /// Its group's name, and then a digest of the members' ids.
-    group: Option<String>,
+    pub group: Option<String>,
 }
 
 impl<'a> Subject<'a> {
@@ -43,7 +43,7 @@ impl<'a> Subject<'a> {
         with_groups(tests.iter().map(subject).collect())
     }
 
-    pub fn of_planned(stage: &'a plan::Stage) -> Vec<Self> {
+    pub fn of_planned(tasks: impl Iterator<Item = &'a Planned>) -> Vec<Self> {
         let subject = |test: &'a Planned| Self {
             id: &test.id,
             inputs: &test.depends().inputs,
@@ -54,7 +54,7 @@ impl<'a> Subject<'a> {
             setup: test.setup.as_deref(),
             group: test.group.as_deref().map(str::to_owned),
         };
-        with_groups(stage.shards.iter().flat_map(|shard| &shard.tests).map(subject).collect())
+        with_groups(tasks.map(subject).collect())
     }
 
     pub fn settings(&self) -> impl Iterator<Item = Input> {
@@ -105,6 +105,8 @@ pub fn keys_of(recipe: &Recipe, places: &Places) -> impl Iterator<Item = Input> 
         ("`runner`", source.runner.clone()),
         ("`targets`", list(&source.targets).as_deref().map(portable)),
         ("the command", source.command.as_deref().map(portable)),
+        ("the step", recipe.step.as_deref().map(portable)),
+        ("what is kept of it", recipe.remembers().then(|| portable(&recipe.outputs.join("\0\0")))),
         ("`ignore`", recipe.reuse.as_ref().map(|rules| format!("{:?}", rules.ignore))),
         ("`test_timeout`", rules.timeout_seconds.map(|seconds| seconds.to_string())),
         ("`silence_timeout`", rules.silence_seconds.map(|seconds| seconds.to_string())),

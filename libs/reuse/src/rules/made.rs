@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::traces::{PartId, Traces, WatchId};
 use crate::products::{Product, Products};
-use crate::trace::{Item, Presence};
+use crate::trace::{Item, Need, Presence};
 
 #[derive(Default)]
 pub struct Made<'t> {
@@ -20,7 +20,7 @@ impl<'t> Made<'t> {
         let mut made = Self::default();
         let changes_of = |part: PartId| {
             traces.items_of(part).filter_map(|item| match item {
-                Item::Changed { name, before, after, is_whole } => Some((&**name, *before, *after, *is_whole)),
+                Item::Changed { name, before, after, is_whole, .. } => Some((&**name, *before, *after, *is_whole)),
                 _ => None,
             })
         };
@@ -44,6 +44,7 @@ impl<'t> Made<'t> {
 }
 
 fn names_read(traces: &Traces, part: PartId) -> HashSet<&str> {
-    let name = |item| if let &Item::Found { ref input, is_read: true, .. } = item { Some(&*input.name) } else { None };
+    let name =
+        |item| if let &Item::Found { ref input, need: Need::Read, .. } = item { Some(&*input.name) } else { None };
     traces.items_of(part).filter_map(name).collect()
 }

@@ -7,6 +7,8 @@
 //! - A product of its own stage that it used stands for the inputs of its maker. If those are no longer as they were, it
 //!   counts by its content, and they as they are now.
 //! - A listing leaves products out.
+//!
+//! A task that is remembered must also leave what a run would, so its own earlier products stand for nothing.
 
 mod made;
 mod traces;
@@ -17,13 +19,13 @@ use std::rc::Rc;
 use results::journal::NotReused;
 
 pub use self::made::Made;
-use self::traces::{ItemId, PartId};
-pub use self::traces::{Traces, WatchId};
+use self::traces::ItemId;
+pub use self::traces::{PartId, Traces, WatchId};
 use crate::input::{ABSENT, ANY_MAKER, DIRECTORY, FILE, Input, Kind, digest_of};
 use crate::machine::Places;
 use crate::products::{Maker, Product, Products};
 use crate::records::{InputId, SetId, Table};
-use crate::trace::{Item, Owner, Presence, Unseen};
+use crate::trace::{Item, Need, Owner, Presence, Unseen};
 
 /// Over all tasks of a run. Where each uses the product of the one before, they grow with the square of their number.
 const MOST_INHERITED: usize = 20_000_000;
@@ -149,9 +151,9 @@ impl<'a> Rules<'a> {
         let traces = self.traces;
         match traces.item(id) {
             Item::Unseen(unseen) => return Err(unseen.explained()),
-            Item::Changed { name, before, after: Presence::Other(_), is_whole: true } => {
+            Item::Changed { name, before, after: Presence::Other(_), is_whole: true, .. } => {
                 let room = Input::new(Kind::Room, name, reader.task);
-                if room.is_relative() && *before != Presence::Directory {
+                if room.is_relative() && *before != Presence::Directory && !self.earlier.is_remembering {
                     reader.inputs.push(self.table.id_of(room));
                 }
             }
@@ -164,14 +166,29 @@ impl<'a> Rules<'a> {
                 if let Some(entry) = passing.iter().find(|entry| !is_left_out(entry)) {
                     return Err(Unseen::ChangedMeanwhile(Places::name_of_entry(name, entry)).explained());
                 }
+                let names =
+                    entries.iter().filter(|_| self.earlier.is_remembering).map(|it| Places::name_of_entry(name, it));
+                for name in Vec::from_iter(names.filter(|name| self.is_own_leftover(name, reader))) {
+                    let input = Input::new(Kind::Type, name, "");
+                    let state = self.checkout.state_of(&input).unwrap_or_default();
+                    reader.inputs.push(self.table.id_of(Input { state, ..input }));
+                }
                 let listing =
                     || Input::new(Kind::Listing, name, digest_of(entries.iter().filter(|it| !is_left_out(it))));
                 reader.inputs.push(*self.known.as_found.entry(id).or_insert_with(|| self.table.id_of(listing())));
             }
-            Item::Found { input, stamp, is_read, variables, would_make } => {
+            Item::Found { input, need: Need::Room, .. } if self.needs_only_a_directory(input, reader) => {}
+            Item::Found { input, stamp, need, .. } if self.only_replaces(input, *stamp, *need, reader) => {
+                reader.inputs.push(self.table.id_of(Input::new(Kind::Type, &input.name, FILE)));
+            }
+            Item::Found { input, stamp, need, variables, would_make } => {
                 let stand_in = match stamp {
+                    // What it would have read there might decide what it leaves.
+                    None if self.earlier.is_remembering && *need == Need::Read && input.state == ABSENT => None,
                     None => self.stand_in_for_path(input, *would_make, reader),
-                    Some(stamp) => self.stand_in_for_file(input, Presence::Other(*stamp), *is_read, reader)?,
+                    Some(stamp) => {
+                        self.stand_in_for_file(input, Presence::Other(*stamp), *need == Need::Read, reader)?
+                    }
                 };
                 if let Some(maker) = stand_in {
                     reader.inputs.push(self.table.id_of(Input::new(Kind::Product, &input.name, maker)));
@@ -188,6 +205,28 @@ impl<'a> Rules<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Of a remembered task that has made a directory without asking whether there is one, as `mkdir -p` does.
+    fn needs_only_a_directory(&self, input: &Input, reader: &Reader) -> bool {
+        let is_made = reader.changed.contains_key(&*input.name);
+        self.earlier.is_remembering && is_made && self.made.versions.contains_key(&(&input.name, Presence::Directory))
+    }
+
+    /// Of a remembered task that has looked at a file which is no product, and replaced it unread.
+    fn only_replaces(&self, input: &Input, stamp: Option<u64>, need: Need, reader: &Reader) -> bool {
+        let (name, presence) = (&*input.name, stamp.map(Presence::Other));
+        let is_a_product = self.earlier.left_out(name).is_some_and(|it| Some(it.presence) == presence)
+            || presence.is_some_and(|presence| self.made.versions.contains_key(&(name, presence)));
+        let is_replaced = input.kind == Kind::Content && need < Need::Read && reader.changed.get(name) == Some(&true);
+        self.earlier.is_remembering && is_replaced && !is_a_product
+    }
+
+    /// Whether an earlier run of the same task has made it, and this one has left it alone. A hit would not put it back.
+    fn is_own_leftover(&self, name: &str, reader: &Reader) -> bool {
+        let maker = self.earlier.left_out(name).map(|product| self.earlier.maker_of(product));
+        maker.is_some_and(|it| it.stage == self.stage && (it.task == reader.task || it.task.is_empty()))
+            && !self.made.new.contains_key(name)
     }
 
     /// Of what was absent or a directory: the state of the [`Kind::Product`] that takes its place, if one does.
@@ -249,6 +288,9 @@ impl<'a> Rules<'a> {
         }
         let Some(product) = earlier.files.get(name).filter(|it| it.presence == presence) else { return Ok(None) };
         let maker = earlier.maker_of(product);
+        if earlier.is_remembering && self.is_own_leftover(name, reader) {
+            return Ok(None);
+        }
         if is_unused && earlier.left_out(name).is_some() {
             return Ok(Some(ANY_MAKER));
         }
@@ -263,6 +305,7 @@ impl<'a> Rules<'a> {
             };
         };
         let stands = can_stand(product)
+            && !(earlier.is_remembering && reader.changed.contains_key(name))
             && (maker.task.is_empty() || self.tasks.get(&maker.task) == Some(&maker.state_of_task))
             && self.still_holds(maker, reader);
         let checkout = self.checkout;

@@ -9,7 +9,7 @@ use crate::trace::{Item, Owner};
 pub type ItemId = u32;
 pub type PartId = usize;
 /// One watched command of a run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct WatchId(usize);
 
 pub struct Part {
@@ -24,7 +24,7 @@ pub struct Part {
 pub struct Watch {
     /// Behind a wrapper, they are known only once its watcher has told them.
     pub settings: Option<Rc<Settings>>,
-    parts: Vec<PartId>,
+    pub parts: Vec<PartId>,
     pub of_all: Vec<PartId>,
     of_tasks: HashMap<usize, Vec<PartId>>,
     last_of_workers: HashMap<u32, PartId>,
@@ -106,6 +106,10 @@ impl Traces {
             Owner::Task { number, .. } => Some(number),
         };
         self.watch(*watch).names.get(&number).map_or("", String::as_str)
+    }
+
+    pub fn id_of_watch_of(&self, id: &str) -> Option<WatchId> {
+        self.tasks_of_tests.get(id).map(|(watch, _)| *watch)
     }
 
     pub fn watch_of(&self, id: &str) -> Option<&Watch> {

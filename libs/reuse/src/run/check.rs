@@ -27,13 +27,21 @@ impl<'a> RunReuse<'a> {
     }
 
     /// Gives the results of those of `tests` that are reused. Their groups must be whole. A test is checked only once.
+    /// One fails if only some of its files could be put back.
     pub fn sort_out(&mut self, tests: &[&'a Planned]) -> Vec<Finished> {
         let tests: Vec<&Planned> = tests.iter().copied().filter(|test| !self.fates.contains_key(&*test.id)).collect();
         self.find_standings(&tests);
-        let (mut reused, mut doubted) = (Vec::new(), Vec::new());
-        for unit in plan::units_of(tests, |test| test.group.as_deref()) {
+        let units = plan::units_of(tests, |test| test.group.as_deref());
+        let to_audit = &self.stage.reuse.to_audit;
+        let is_audit = |unit: &[&Planned]| unit.iter().any(|test| to_audit.contains(&test.id));
+        let holds = |unit: &&Vec<&Planned>| unit.iter().all(|test| self.build_of_pass(test).is_ok());
+        let with_passes = Vec::from_iter(units.iter().filter(holds).map(|unit| (unit, is_audit(unit))));
+        let tests = with_passes.iter().flat_map(|(unit, is_audit)| unit.iter().map(|test| (&*test.id, *is_audit)));
+        let (mut reused, mut doubted) = (self.put_back_files(&Vec::from_iter(tests)), Vec::new());
+        let has_failed = std::collections::HashSet::<String>::from_iter(reused.iter().map(|it| it.id.clone()));
+        for unit in units.iter().filter(|unit| !unit.iter().all(|test| has_failed.contains(&*test.id))) {
             let builds: Result<Vec<String>, String> = unit.iter().map(|test| self.build_of_pass(test)).collect();
-            let is_audit = unit.iter().any(|test| self.stage.reuse.to_audit.contains(&test.id));
+            let is_audit = is_audit(unit);
             for (place, test) in unit.iter().enumerate() {
                 let build = builds.as_ref().map(|builds| builds[place].clone());
                 if let (Ok(build), false) = (&build, is_audit) {
@@ -88,7 +96,13 @@ impl<'a> RunReuse<'a> {
                 Ok(_) => standings.next().expect("each question has an answer"),
                 Err(why) => Standing::missed(why),
             };
-            let fate = Fate { declared: asked.map(|it| it.declared), standing, audit: None, doubted: Vec::new() };
+            let fate = Fate {
+                declared: asked.map(|it| it.declared),
+                standing,
+                audit: None,
+                doubted: Vec::new(),
+                refusal: None,
+            };
             self.fates.insert(&test.id, fate);
         }
     }
@@ -97,6 +111,7 @@ impl<'a> RunReuse<'a> {
     fn build_of_pass(&self, test: &Planned) -> Result<String, String> {
         let (standing, planned) = (&self.fates[&*test.id].standing, &self.stage.reuse);
         let Standing::Holds(places) = standing else { return Err(standing.why_missed().unwrap_or_default()) };
+        self.fates[&*test.id].refusal.clone().map_or(Ok(()), Err)?;
         let refusal = match planned.off {
             Some(off) => off.reason(),
             None if self.asked_again.contains(&*test.id) => "`rerun` has asked for it",

@@ -5,16 +5,13 @@ use std::time::UNIX_EPOCH;
 
 use common::{Result, output};
 use results::Outcome;
-use results::journal::{JournalEntry, NotReused};
+use results::journal::{Finished, JournalEntry, NotReused};
 use store::record;
 
-use super::RunReuse;
+use super::{Concluded, RunReuse};
+use crate::conclusion::Ended;
 use crate::declared::Declared;
-use crate::input::{Input, Kind};
-use crate::machine::{Found, Machine, Now};
-use crate::products::{Maker, Product, Products};
 use crate::records::{Copied, Record, SetId, Standing, Trial, Unrecorded};
-use crate::rules::{Checkout, Made, Rules};
 use crate::settings::Given;
 use crate::trace::Unseen;
 
@@ -28,14 +25,20 @@ struct Tries {
     was_skipped: bool,
 }
 
-type Seen = Result<Vec<SetId>, NotReused>;
+/// What a run's journals say.
+struct Journals<'a> {
+    tried: BTreeMap<&'a str, Tries>,
+    has_problem: bool,
+    is_cut_short: bool,
+}
 
 impl<'a> RunReuse<'a> {
-    /// Call it once the run's journals are whole. Gives the commonest reasons why its tests are not reused.
-    pub fn end(mut self, is_stopped: bool) -> Vec<NotReused> {
+    /// Call it once the run's journals are whole. Gives the commonest reasons why its tests are not reused. `of_step` are
+    /// the results of a step's tasks, which no journal has.
+    pub fn end(mut self, of_step: &[Finished], is_stopped: bool) -> Vec<NotReused> {
         let name = self.run.name();
         let reasons = self
-            .record_trials(is_stopped)
+            .record_trials(of_step, is_stopped)
             .inspect_err(|why| log::warn!("{why}; the passes of {name} will not be reused"));
         let mut counted = BTreeMap::<String, NotReused>::new();
         for reason in reasons.unwrap_or_default() {
@@ -57,27 +60,60 @@ impl<'a> RunReuse<'a> {
             .collect()
     }
 
-    /// Gives a reason for each test that has run.
-    fn record_trials(&mut self, is_stopped: bool) -> Result<Vec<NotReused>> {
+    /// Call it when no task is to come, and before anything else changes the checkout.
+    pub fn conclude(&mut self, of_step: &[Finished]) {
+        if let Ok(journals) = self.journals(of_step, false) {
+            self.concluded = Some(self.conclusions(&journals));
+        }
+    }
+
+    fn journals(&self, of_step: &[Finished], is_stopped: bool) -> Result<Journals<'a>> {
         let recorded = self.build.recorded(self.run.shard.as_deref().unwrap_or(&self.run.stage), &self.run.id)?;
-        let Some(entries) = recorded.map(|it| it.entries) else { return Ok(Vec::new()) };
+        let entries = recorded.map(|it| it.entries).unwrap_or_default();
         // What fails outside the tests, such as their common teardown, would not fail again if they did not run.
         let has_problem = entries.iter().any(|entry| matches!(entry, JournalEntry::Problem(_)));
         let is_cut_short = is_stopped || entries.iter().any(|entry| matches!(entry, JournalEntry::Cut(_)));
         let mut tried = BTreeMap::<&'a str, Tries>::new();
-        for result in entries.iter().filter_map(JournalEntry::finished).filter(|it| it.reused.is_none()) {
+        for result in entries.iter().filter_map(JournalEntry::finished).chain(of_step).filter(|it| it.reused.is_none())
+        {
             let Some((id, _)) = self.subjects.get_key_value(&*result.id) else { continue };
             let tries = tried.entry(id).or_default();
             tries.has_failed |= has_problem || result.outcome == Outcome::Failed;
             tries.was_skipped |= result.outcome == Outcome::Skipped;
         }
+        Ok(Journals { tried, has_problem, is_cut_short })
+    }
+
+    fn conclusions(&mut self, Journals { tried, is_cut_short, .. }: &Journals<'a>) -> HashMap<&'a str, Concluded> {
         // After a signal there is no time for more than the failures.
-        let has_time = sys::signal::received().is_none();
-        let mut seen = if has_time { self.seen_by(tried.keys().copied()) } else { HashMap::new() };
+        if sys::signal::received().is_some() {
+            return HashMap::new();
+        }
+        let ids = Vec::from_iter(tried.keys().copied());
+        let mut spoiled = self.changed_beforehand(&ids);
+        let is_unwatched = |id: &&str| self.traces.watch_of(id).is_none() || self.hindered.contains_key(id);
+        let since = self.began_here.filter(|_| !self.is_inside() && ids.iter().any(is_unwatched));
+        let since = since.and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        let unwatched_since = since.map(|it| (it.as_secs() as i64, i64::from(it.subsec_nanos())));
+        let ended = Ended { traces: &self.traces, stage: &self.stage.recipe.name, unwatched_since };
+        let seen = ended.seen_by(&ids, &mut self.machine, &mut self.record.table).into_iter();
+        let mut concluded =
+            seen.map(|(id, seen)| (id, Concluded { seen: spoiled.remove(id).map_or(seen, Err), left: None })).collect();
+        let has_passed = |id: &&str| !(*is_cut_short || tried[id].has_failed || tried[id].was_skipped);
+        let passed = ids.into_iter().filter(has_passed).filter(|id| self.unrecorded(id, None).is_none()).collect();
+        self.keep_files(&mut concluded, &passed);
+        concluded
+    }
+
+    /// Gives a reason for each test that has run.
+    fn record_trials(&mut self, of_step: &[Finished], is_stopped: bool) -> Result<Vec<NotReused>> {
+        let journals = self.journals(of_step, is_stopped)?;
+        let mut concluded = self.concluded.take().unwrap_or_else(|| self.conclusions(&journals));
+        let Journals { tried, has_problem, is_cut_short } = journals;
         let ended = self.record_dir.as_ref().and_then(|dir| dir.now().ok()).unwrap_or(u64::MAX);
         let (mut trials, mut copied, mut reasons) = (Record::default(), Copied::default(), Vec::new());
         for (id, tries) in &tried {
-            let seen = seen.remove(id);
+            let (seen, left) = concluded.remove(id).map(|it| (it.seen, it.left)).unzip();
             let why_missed = self.fates.get(id).and_then(|fate| match &fate.standing {
                 Standing::Missed(reason, _) => Some(NotReused { is_unseen: false, ..reason.clone() }),
                 Standing::Holds(_) => None,
@@ -89,7 +125,7 @@ impl<'a> RunReuse<'a> {
                     Some(self.trial(id, false, seen.and_then(Result::ok).unwrap_or_default(), ended))
                 }
                 Some(Ok(seen)) if unrecorded.is_none() && !is_cut_short && !tries.was_skipped => {
-                    Some(self.trial(id, true, seen, self.record.read_at))
+                    Some(Trial { left: left.flatten(), ..self.trial(id, true, seen, self.record.read_at) })
                 }
                 _ => None,
             };
@@ -155,65 +191,6 @@ impl<'a> RunReuse<'a> {
         }
     }
 
-    /// It also brings this host's memory of products up to date.
-    fn seen_by(&mut self, ids: impl Iterator<Item = &'a str>) -> HashMap<&'a str, Seen> {
-        let ids = Vec::from_iter(ids);
-        let mut spoiled = self.changed_beforehand(&ids);
-        // Another shard in this checkout may have ended meanwhile.
-        self.machine.products = Products::load(&self.machine.places, std::mem::take(&mut self.machine.products.needs));
-        let (traces, machine, stage) = (&self.traces, &self.machine, self.stage);
-        let (made, stage) = (Made::by(traces, &machine.products), &*stage.recipe.name);
-        let (mut own, parts) = self.products_of(&made);
-        let mut all = machine.products.clone();
-        all.merge(&own, |_, _| true);
-        let has_unwatched =
-            !self.is_inside() && ids.iter().any(|id| traces.watch_of(id).is_none() || self.hindered.contains_key(id));
-        let since = self.began_here.filter(|_| has_unwatched).and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-        let since = since.map(|it| (it.as_secs() as i64, i64::from(it.subsec_nanos())));
-        let checkout = &After { now: Now { products: &all, ..machine.now(None) }, machine, since };
-        let (earlier, tasks, table) = (&machine.products, &machine.tasks, &mut self.record.table);
-        let mut rules =
-            Rules { traces, made: &made, earlier, stage, tasks, checkout, table, known: Default::default() };
-        let seen = ids.into_iter().map(|id| (id, spoiled.remove(id).map_or_else(|| rules.seen_by(id), Err))).collect();
-        let of_makers: Vec<_> = parts.iter().map(|&part| rules.seen_by_maker(part)).collect();
-        let mut copied = Copied::default();
-        for (maker, sets) in own.makers.iter_mut().zip(of_makers) {
-            maker.seen = sets.map(|sets| own.table.copy_all(rules.table, &sets, &mut copied));
-        }
-        own.remember(&machine.places).unwrap_or_else(|why| log::debug!("{why}"));
-        seen
-    }
-
-    /// What the run has left, with no maker's inputs yet; and each maker's part.
-    fn products_of(&self, made: &Made) -> (Products, Vec<usize>) {
-        let (mut products, mut parts, mut places) = (Products::default(), Vec::new(), HashMap::new());
-        for ((name, presence), product) in &made.versions {
-            if self.machine.places.path_of(name).is_none_or(|path| Found::at(&path).presence() != *presence) {
-                continue;
-            }
-            let maker = *places.entry(product.maker).or_insert_with(|| {
-                let (task, watch) = (self.traces.task_of(product.maker), self.traces.parts[product.maker].watch);
-                parts.push(product.maker);
-                products.makers.push(Maker {
-                    stage: self.stage.recipe.name.to_string(),
-                    task: task.to_owned(),
-                    state_of_task: self.machine.tasks.get(task).cloned().unwrap_or_default(),
-                    settings: self
-                        .traces
-                        .watch(watch)
-                        .settings
-                        .as_ref()
-                        .map(|it| it.digest.clone())
-                        .unwrap_or_default(),
-                    seen: None,
-                });
-                parts.len() - 1
-            });
-            products.files.insert((*name).to_owned(), Product { maker, ..product.clone() });
-        }
-        (products, parts)
-    }
-
     /// The tests of which something that was measured before they ran is otherwise now, or could not be measured.
     fn changed_beforehand(&mut self, ids: &[&'a str]) -> HashMap<&'a str, NotReused> {
         let (recipe, mut spoiled) = (&self.stage.recipe, HashMap::new());
@@ -237,35 +214,5 @@ impl<'a> RunReuse<'a> {
             spoiled.extend(reason.map(|reason| (id, reason)));
         }
         spoiled
-    }
-}
-
-struct After<'a> {
-    machine: &'a Machine,
-    /// It knows this run's products too.
-    now: Now<'a>,
-    /// When the run began, if it had a task that was not watched.
-    since: Option<(i64, i64)>,
-}
-
-impl Checkout for After<'_> {
-    fn is_product(&self, name: &str) -> bool {
-        self.now.is_product(name)
-    }
-
-    fn still_holds(&self, maker: &Maker, settings: &str) -> bool {
-        maker.settings == settings && self.now.still_holds(maker, &self.machine.products)
-    }
-
-    fn state_of(&self, input: &Input) -> Option<String> {
-        self.now.state_of(input)
-    }
-
-    fn is_of_unwatched(&self, input: &Input) -> bool {
-        let Some(since) = self.since.filter(|_| input.kind == Kind::Content && input.is_relative()) else {
-            return false;
-        };
-        let found = self.machine.places.path_of(&input.name).map(|path| Found::at(&path));
-        matches!(found, Some(Found::File(version)) if version.changed > since)
     }
 }

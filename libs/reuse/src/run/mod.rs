@@ -1,12 +1,14 @@
 //! Reuse in one run: `check` says which tasks need not run, `watching` takes in what the others do, and `ending` leaves
-//! their trials for `update`.
+//! their trials for `update`. `remembering` keeps and puts back the files of a stage that hands them on.
 
 mod check;
 mod ending;
+mod remembering;
 mod watching;
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::SystemTime;
 
@@ -15,12 +17,14 @@ use plan::{Plan, Planned, Stage};
 use results::journal::{Finished, JournalEntry, Run};
 use store::builds::BuildDir;
 
+use crate::conclusion::Seen;
 use crate::declared::Declared;
 use crate::input::Kind;
+use crate::kept::{Keeper, Printed};
 use crate::machine::{Environment, Machine};
 use crate::products::Users;
 use crate::record_dir::{RecordDir, for_a_shard};
-use crate::records::{Record, SetId, Standing, Subject, Trial};
+use crate::records::{Left, Record, SetId, Standing, Subject, Trial};
 use crate::rules::Traces;
 pub use crate::rules::WatchId;
 use crate::settings::{Given, Settings};
@@ -29,7 +33,11 @@ pub struct Start<'a, 'r> {
     pub build: &'a BuildDir,
     pub plan: &'a Plan,
     pub stage: &'a Stage,
+    /// As [`Stage::tasks_of_step`].
+    pub tasks_of_step: &'a [Planned],
     pub run: &'r Run,
+    /// The directories and files that its `outputs` name before their wildcards.
+    pub outputs: Vec<PathBuf>,
     /// What every command of the run gets.
     pub variables: &'r [(&'static str, OsString)],
     /// Whether the runner is behind a wrapper, and starts its watcher itself.
@@ -63,6 +71,13 @@ pub struct RunReuse<'a> {
     /// What each test has tried in this run that a watcher forbids.
     hindered: HashMap<&'a str, String>,
     traces: Traces,
+    /// Set if the stage is remembered.
+    keeper: Option<Keeper>,
+    printed: HashMap<WatchId, Printed>,
+    /// The names of the files that have been put back.
+    put_back: HashSet<String>,
+    /// Set once no task is to come.
+    concluded: Option<HashMap<&'a str, Concluded>>,
     /// On the clock of the checkout's file system.
     began_here: Option<SystemTime>,
 }
@@ -76,6 +91,14 @@ struct Fate {
     audit: Option<String>,
     /// The passes that hold, although it runs.
     doubted: Vec<Trial>,
+    /// Why what it left is not put back, as a clause.
+    refusal: Option<String>,
+}
+
+/// What a test that has run is recorded with.
+struct Concluded {
+    seen: Seen,
+    left: Option<Box<Left>>,
 }
 
 fn unit_of(test: &Planned) -> (bool, &str) {
@@ -120,7 +143,7 @@ impl<'a> RunReuse<'a> {
     }
 
     fn try_to_begin(start: Start<'a, '_>) -> Result<Option<Self>> {
-        let Start { build, plan, stage, run, variables, is_inside, premise } = start;
+        let Start { build, plan, stage, tasks_of_step, run, outputs, variables, is_inside, premise } = start;
         let recipe = &stage.recipe;
         let Some(rules) = &recipe.reuse else { return Ok(None) };
         let Some((mut record, record_dir)) = for_a_shard(build, plan, stage) else { return Ok(None) };
@@ -129,14 +152,18 @@ impl<'a> RunReuse<'a> {
             Environment::with(stage.environment.iter().map(|(name, value)| (name.into(), value.into())).chain(own));
         let needs = plan::config::all_needs(recipe, plan.stages.iter().map(|it| &it.recipe));
         let mut machine = Machine::new(&environment, &rules.ignore, needs);
-        let subjects: HashMap<_, _> = Subject::of_planned(stage).into_iter().map(|it| (it.id, it)).collect();
+        let tasks = || stage.shards.iter().flat_map(|shard| &shard.tests).chain(tasks_of_step);
+        let subjects: HashMap<_, _> = Subject::of_planned(tasks()).into_iter().map(|it| (it.id, it)).collect();
         machine.tasks = subjects.values().map(|it| (it.id.to_owned(), it.state())).collect();
         machine.products.users = users_of(build, plan, stage, &record);
+        machine.products.is_remembering = recipe.remembers();
+        let keeper = recipe.remembers().then(|| remembering::keeper(plan, recipe, &outputs)).transpose()?;
+        keeper.iter().for_each(|keeper| keeper.adopt_what_runs_have_left(&record, &mut machine));
         let given = Given::of(recipe, run.command.as_deref(), &machine.places)?.presuming(premise);
         let here = || given.with(machine.variables.clone(), None, machine.places.place(), &mut record.table);
         let settings = (!is_inside).then(here).map(Rc::new);
         let is_unwatched = |test: &&Planned| !subjects[&*test.id].is_watched || record.is_hindered(&test.id);
-        let unwatched = stage.shards.iter().flat_map(|shard| &shard.tests).filter(is_unwatched).map(unit_of).collect();
+        let unwatched = tasks().filter(is_unwatched).map(unit_of).collect();
         Ok(Some(Self {
             build,
             stage,
@@ -154,6 +181,10 @@ impl<'a> RunReuse<'a> {
             unwatched,
             hindered: HashMap::new(),
             traces: Traces::default(),
+            keeper,
+            printed: HashMap::new(),
+            put_back: HashSet::new(),
+            concluded: None,
             began_here: sys::clock::server_now(machine.places.here()).ok(),
             machine,
         }))

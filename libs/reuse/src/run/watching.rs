@@ -11,9 +11,10 @@ use sys::atomic::{self, Access};
 
 use super::{RunReuse, WatchId};
 use crate::inside::{self, Check};
+use crate::kept::Printed;
 use crate::machine::memory_dir;
 use crate::surroundings::{DIGESTS, ORDERS, Orders};
-use crate::trace::Line;
+use crate::trace::{self, Line};
 
 /// A container forgets its own memory of digests, so the host keeps one for it.
 fn digests_behind_wrappers() -> Option<PathBuf> {
@@ -26,7 +27,9 @@ impl<'a> RunReuse<'a> {
     pub fn equip(&mut self, dir: &Path, tests: &[&'a Planned], commands: Vec<Vec<String>>) -> Result<()> {
         let write = |name: &str, bytes: &[u8]| fs::write(dir.join(name), bytes).on("write", &dir.join(name));
         let ignore = self.stage.recipe.reuse.as_ref().map(|rules| rules.ignore.clone()).unwrap_or_default();
-        write(ORDERS, &serde_json::to_vec(&Orders { ignore, commands }).expect("orders are JSON"))?;
+        let outputs = self.keeper.as_ref().map(|keeper| keeper.outputs.clone());
+        let orders = Orders { ignore, commands, outputs, has_our_streams: self.stage.recipe.step.is_some() };
+        write(ORDERS, &serde_json::to_vec(&orders).expect("orders are JSON"))?;
         if !self.is_inside() {
             return Ok(());
         }
@@ -63,23 +66,28 @@ impl<'a> RunReuse<'a> {
         self.traces.assign(watch, number, &test.id);
     }
 
+    /// Whether what the tasks print is kept, with what they leave.
+    pub fn remembers(&self) -> bool {
+        self.keeper.is_some()
+    }
+
+    pub fn note_printed(&mut self, watch: WatchId, printed: Printed) {
+        self.printed.insert(watch, printed);
+    }
+
     /// Takes in whole lines of a trace. Gives the tasks that were hindered, each with what it tried.
     pub fn take_in(&mut self, watch: WatchId, lines: &[u8]) -> Vec<(Option<usize>, String)> {
         let mut hindered = Vec::new();
-        for line in lines.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()) {
-            match serde_json::from_slice(line) {
-                Ok(Line::Hindered { task, what }) => hindered.push((task, what)),
-                Ok(Line::Part { owner, items }) => self.traces.add(watch, owner, items),
-                Ok(Line::Inside { variables, words, place, standings }) => {
+        for line in trace::lines(lines) {
+            match line {
+                Line::Hindered { task, what } => hindered.push((task, what)),
+                Line::Part { owner, items } => self.traces.add(watch, owner, items),
+                Line::Inside { variables, words, place, standings } => {
                     self.traces
                         .settle(watch, Rc::new(self.given.with(variables, Some(words), place, &mut self.record.table)));
                     self.standings_inside = Some(self.asked_inside.iter().copied().zip(standings).collect());
                 }
-                // It may have been any part.
-                Ok(Line::Climbed(_)) | Err(_) => {
-                    let unseen = crate::trace::Unseen::Other("has a damaged trace".to_owned());
-                    self.traces.add(watch, crate::trace::Owner::All, vec![crate::trace::Item::Unseen(unseen)]);
-                }
+                Line::Climbed(_) => {}
             }
         }
         hindered

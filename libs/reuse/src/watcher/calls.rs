@@ -1,16 +1,17 @@
 //! What each call of a watched process means for its scope.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
 use sys::watch::{self, Address, Call, Opening, Spelled, Tracee};
 
 use super::network::Socket;
 use super::resolve::Resolved;
-use super::scope::{Access, Need};
+use super::scope::Access;
 use super::session::{Member, Mode, Pending, Seat, Session};
 use super::{bytecode, interpreter};
 use crate::machine::{Found, HarmlessHosts, Zone};
-use crate::trace::Unseen;
+use crate::trace::{Need, Unseen};
 
 /// As Linux has it.
 const MOST_INTERPRETERS: usize = 6;
@@ -31,6 +32,8 @@ impl Session {
         match call {
             Call::Forbidden(what) => self.hinder(seat, what),
             Call::Execute(program, words) => self.execute(&mut by, program, *words),
+            // A submitter passes its input on to the job.
+            Call::Use(descriptor) if !by.member.is_aside => self.use_descriptor(seat, tracee, *descriptor),
             _ if by.is_muted() => {}
             Call::Look(path) => _ = self.look(&by, path, Need::Looked),
             Call::List(dir) => self.list(&by, dir),
@@ -55,7 +58,7 @@ impl Session {
             Call::Ring if by.is_of_cmake() => {}
             Call::Ring => self.cannot_see(seat, Unseen::Other("uses io_uring".to_owned())),
             Call::Unknown(what) => self.cannot_see(seat, Unseen::Other(what.clone())),
-            Call::Mark(..) => {}
+            Call::Mark(..) | Call::Use(_) => {}
         }
         let has_effect = !pending.changes.is_empty() || pending.absent.is_some();
         if has_effect {
@@ -197,6 +200,7 @@ impl Session {
             () if creates => Need::Nothing,
             () => Need::Type,
         };
+        self.use_descriptor_at(by.member.seat, by.tracee, path);
         let Some(it) = self.look(by, path, need) else { return };
         let is_device =
             it.found == Found::Special || (it.path.starts_with("/sys") && matches!(it.found, Found::File(_)));
@@ -205,9 +209,20 @@ impl Session {
                 self.cannot_see(by.member.seat, Unseen::Device(it.path.to_string_lossy().into_owned()));
             }
         } else if writes || empties || (creates && it.found == Found::Absent) {
+            self.refuse_other_names(by, &it);
             self.change(by, it, empties, pending);
         } else if it.found == Found::Absent {
             pending.absent = Some(it.path);
+        }
+    }
+
+    /// To write a file that has another name changes that too, and we may not know it.
+    fn refuse_other_names(&mut self, by: &Caller, it: &Resolved) {
+        let is_linked = || it.path.metadata().is_ok_and(|found| found.is_file() && found.nlink() > 1);
+        let is_remembered = self.around.orders.is_some() && self.around.may_put_back(&it.path);
+        if is_remembered && !self.scope(by.member.seat).0.has_changed(&it.path) && is_linked() {
+            let name = self.around.places.name_of(&it.path).unwrap_or_default();
+            self.cannot_see(by.member.seat, Unseen::Other(format!("writes {name}, which has another name too")));
         }
     }
 
@@ -355,7 +370,7 @@ impl Session {
 
 impl Caller {
     fn is_muted(&self) -> bool {
-        matches!(self.member.mode, Mode::Muted | Mode::Submitting)
+        self.member.is_muted()
     }
 
     /// Its libuv sets up io_uring, but only to wait for pipes and processes.

@@ -3,10 +3,9 @@
 use std::path::Path;
 
 use super::bytecode;
-use super::scope::Need;
 use super::session::{Mode, Seat, Session};
 use crate::machine::{Found, Zone};
-use crate::trace::{Item, Line, Owner, Unseen};
+use crate::trace::{Item, Line, Need, Owner, Unseen};
 
 impl Session {
     pub fn adopt_job(&mut self, seat: Seat, trace: &Path) {
@@ -44,7 +43,9 @@ impl Session {
             return;
         }
         match item {
-            Item::Changed { before, is_whole, .. } => self.scope(seat).0.changed_by_job(path, before, is_whole),
+            Item::Changed { before, is_whole, ref found, .. } => {
+                self.scope(seat).0.changed_by_job(path, before, found.clone(), is_whole)
+            }
             Item::Found { .. } if self.is_own(seat, path) => {}
             Item::Found { .. } if self.scope(seat).0.has_changed(path) => {
                 self.see_for(seat, path, &Found::at(path), Need::Read.into());

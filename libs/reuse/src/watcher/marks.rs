@@ -11,9 +11,10 @@
 //! ours DIR              a lock keeps its state there, or VUnit its libraries
 //! job, adopt TRACE      it submits a job, and here is what that did
 //! deputy                it and its children are ours
+//! aside, back           they are meanwhile
 //! ```
 //!
-//! The last four hold for every command that the process is part of, and the others for the innermost.
+//! The last five hold for every command that the process is part of, and the others for the innermost.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -21,10 +22,9 @@ use std::path::{Path, PathBuf};
 use sys::watch::{Spelled, Tracee};
 
 use super::resolve::Resolved;
-use super::scope::Need;
 use super::session::{Mode, Seat, Session};
 use crate::machine::Found;
-use crate::trace::Unseen;
+use crate::trace::{Need, Unseen};
 
 const LARGEST_LIST: u64 = 16 << 20;
 
@@ -48,6 +48,9 @@ impl Session {
                 Mode::Muted
             }
             "deputy" => Mode::Muted,
+            "aside" | "back" => {
+                return self.members.get_mut(&process).into_iter().for_each(|it| it.is_aside = verb == "aside");
+            }
             _ if !is_innermost => return,
             "usual" => Mode::Usual,
             "strict" => Mode::Strict,

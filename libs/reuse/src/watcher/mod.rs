@@ -15,6 +15,7 @@ mod portable;
 mod resolve;
 mod scope;
 mod session;
+mod streams;
 
 use std::ffi::OsString;
 use std::io;
@@ -50,11 +51,13 @@ fn begin(trace: &Path, command: &[OsString]) -> io::Result<()> {
     if let Some(answer) = crate::inside::answer(trace, command, &around)? {
         write(trace, &answer);
     }
+    let descriptors = around.streams.descriptors();
     if watch::is_watched() {
         watch::mark("watch", trace);
-        return Ok(());
+    } else {
+        watch::start(|root| Watcher { sessions: vec![Session::new(root, trace, around)] })?;
     }
-    watch::start(|root| Watcher { sessions: vec![Session::new(root, trace, around)] })
+    if descriptors.is_empty() { Ok(()) } else { watch::follow_descriptors(&descriptors) }
 }
 
 struct Watcher {

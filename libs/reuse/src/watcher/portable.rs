@@ -20,20 +20,25 @@ pub fn items(items: Vec<Item>, climbed: &HashSet<String>, around: &Surroundings)
     };
     let portable = |item| {
         Some(match item {
-            Item::Found { input: Input { kind, name, state }, stamp, is_read, variables, would_make } => {
+            Item::Found { input: Input { kind, name, state }, stamp, need, variables, would_make } => {
                 let state = if kind == Kind::Type { places.text_without_places(&state) } else { state };
-                Item::Found { input: Input { kind, name: named(name), state }, stamp, is_read, variables, would_make }
+                Item::Found { input: Input { kind, name: named(name), state }, stamp, need, variables, would_make }
             }
             Item::Listed { name, entries, passing } => Item::Listed { name: named(name), entries, passing },
-            Item::Changed { before: Presence::Directory, after: Presence::Directory, is_whole: false, .. } => {
+            Item::Changed {
+                name, before: Presence::Directory, after: Presence::Directory, is_whole: false, ..
+            } if !around.may_put_back(name.as_ref()) || places.is_on_the_way(name.as_ref()) => {
                 return None;
             }
-            Item::Changed { name, before, after, .. } if places.zone_of(name.as_ref()) == Zone::Outside => {
+            Item::Changed { name, before, after, .. }
+                if places.zone_of(name.as_ref()) == Zone::Outside && !around.may_put_back(name.as_ref()) =>
+            {
                 let is_lasting = before != after && !places.is_on_the_way(name.as_ref());
                 is_lasting.then(|| Item::Unseen(Unseen::LeftOutside(named(name))))?
             }
-            Item::Changed { name, before, after, is_whole } => {
-                Item::Changed { name: named(name), before, after, is_whole }
+            Item::Changed { name, before, after, is_whole, found } => {
+                let found = found.map(|state| places.text_without_places(&state));
+                Item::Changed { name: named(name), before, after, is_whole, found }
             }
             Item::Unseen(Unseen::Host(address)) if hosts.has(address) => return None,
             Item::Unseen(Unseen::Socket(name)) if name.starts_with('/') => Item::Unseen(Unseen::Socket(named(name))),

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use crate::input::{Input, Kind};
 use crate::machine::{Content, Found, Places, Zone};
 use crate::surroundings::Surroundings;
-use crate::trace::{Item, Presence, Unseen};
+use crate::trace::{Item, Need, Presence, Unseen};
 
 /// Paths, and names in listings.
 const MOST_PATHS: usize = 200_000;
@@ -17,18 +17,6 @@ const MOST_PATHS: usize = 200_000;
 const LARGEST_LOOKED_AT: u64 = 1 << 20;
 /// A larger one that is only added to is not read beforehand, in case they read it later.
 const LARGEST_ADDED_TO: u64 = 16 << 20;
-
-/// How much of what is at a path has mattered.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Need {
-    Nothing,
-    /// It was created by a call that fails if the name is taken.
-    Room,
-    Type,
-    /// A file's date may stand in for its content, as for `make`.
-    Looked,
-    Read,
-}
 
 #[derive(Clone, Copy)]
 pub struct Access {
@@ -235,7 +223,7 @@ impl Scope {
     pub fn prepare_change(&mut self, path: &Path, found: &Found, keeps: bool, around: &Surroundings) {
         let Some(note) = self.note_of(path, found) else { return };
         let may_be_read = keeps && matches!(found, Found::File(it) if it.size <= LARGEST_ADDED_TO);
-        if may_be_read || note.kind(path, &around.places) == Kind::Content {
+        if may_be_read || around.may_put_back(path) || note.kind(path, &around.places) == Kind::Content {
             note.keep_content(path, around);
         }
     }
@@ -257,14 +245,15 @@ impl Scope {
         }
     }
 
-    pub fn changed_by_job(&mut self, path: &Path, before: Presence, is_whole: bool) {
+    pub fn changed_by_job(&mut self, path: &Path, before: Presence, state: Option<String>, is_whole: bool) {
         if !self.notes.contains_key(path) && self.has_room(1) {
             let found = match before {
                 Presence::Absent => Found::Absent,
                 Presence::Directory => Found::Directory,
                 Presence::Other(_) => Found::Unknown,
             };
-            self.notes.insert(path.to_owned(), Note { before, ..Note::of(&found) });
+            let content = state.map(|state| Content { state, variables: Vec::new() });
+            self.notes.insert(path.to_owned(), Note { before, content, ..Note::of(&found) });
         }
         self.changed(path, is_whole);
     }
@@ -355,21 +344,23 @@ fn items_of(path: &Path, name: String, mut note: Note, around: &Surroundings) ->
     let is_temporary = || matches!(around.places.zone_of(path), Zone::Temporary | Zone::Scratch);
     if note.need > Need::Nothing {
         note.meet(&now);
-        let (stamp, is_read, would_make) = (note.found.stamp(), note.need == Need::Read, note.would_make);
+        let (stamp, need, would_make) = (note.found.stamp(), note.need, note.would_make);
         items.push(match note.input(path, &name, around) {
-            Some((input, variables)) => Item::Found { input, stamp, is_read, variables, would_make },
+            Some((input, variables)) => Item::Found { input, stamp, need, variables, would_make },
             None => Item::Unseen(Unseen::ChangedMeanwhile(name.clone())),
         });
         if note.has_appeared {
             let input = Input::new(Kind::Type, &name, crate::input::DIRECTORY);
-            items.push(Item::Found { input, stamp: None, is_read, variables: Vec::new(), would_make });
+            items.push(Item::Found { input, stamp: None, need, variables: Vec::new(), would_make });
         }
     }
     if was_passing && is_temporary() {
         return Vec::new();
     }
     if note.change >= Change::Part {
-        items.push(Item::Changed { name, before, after, is_whole: note.change == Change::Whole });
+        let unread = || note.found.state().filter(|_| !matches!(note.found, Found::File(_)));
+        let found = note.content.clone().map(|it| it.state).or_else(unread);
+        items.push(Item::Changed { name, before, after, is_whole: note.change == Change::Whole, found });
     }
     items
 }

@@ -48,6 +48,18 @@ pub struct Member {
     pub seat: Seat,
     pub mode: Mode,
     pub is_launched: bool,
+    /// Meanwhile it does our own work, and nothing counts.
+    pub is_aside: bool,
+}
+
+impl Member {
+    fn of_all(mode: Mode) -> Self {
+        Self { seat: Seat::All, mode, is_launched: false, is_aside: false }
+    }
+
+    pub fn is_muted(&self) -> bool {
+        self.is_aside || matches!(self.mode, Mode::Muted | Mode::Submitting)
+    }
 }
 
 pub struct Task {
@@ -89,6 +101,7 @@ pub struct Session {
     pub pending: HashMap<u32, Pending>,
     /// The numbers of [`crate::surroundings::Orders::commands`].
     pub commands: HashMap<Vec<String>, usize>,
+    pub used_streams: HashSet<u32>,
     hindered: HashSet<Option<usize>>,
 }
 
@@ -99,7 +112,7 @@ impl Session {
             trace: trace.to_owned(),
             commands: around.orders.iter().flat_map(|it| it.commands.iter().cloned()).zip(0..).collect(),
             around,
-            members: [(root, Member { seat: Seat::All, mode: Mode::Usual, is_launched: false })].into(),
+            members: [(root, Member::of_all(Mode::Usual))].into(),
             all: Scope::default(),
             workers: HashMap::new(),
             tasks: HashMap::new(),
@@ -107,6 +120,7 @@ impl Session {
             network: Network::default(),
             resolver: Resolver::default(),
             pending: HashMap::new(),
+            used_streams: HashSet::new(),
             hindered: HashSet::new(),
         }
     }
@@ -122,11 +136,11 @@ impl Session {
             Mode::Muted | Mode::Submitting => Mode::Muted,
             _ => Mode::Usual,
         };
-        self.members.insert(process, Member { seat: parent.seat, mode, is_launched: parent.mode == Mode::Launcher });
+        self.members.insert(process, Member { mode, is_launched: parent.mode == Mode::Launcher, ..*parent });
     }
 
     pub fn adopt_orphan(&mut self, process: u32) {
-        self.members.entry(process).or_insert(Member { seat: Seat::All, mode: Mode::Strict, is_launched: false });
+        self.members.entry(process).or_insert(Member::of_all(Mode::Strict));
     }
 
     /// The scope of `seat`, and what it is measured against.
@@ -246,6 +260,10 @@ impl Session {
     }
 
     fn finish(&mut self) {
+        let is_whole_command = self.around.orders.as_ref().is_some_and(|it| it.has_our_streams);
+        if is_whole_command && self.members.iter().any(|(&process, it)| process != self.root && !it.is_muted()) {
+            self.cannot_see(Seat::All, Unseen::Other("leaves a process running".to_owned()));
+        }
         Vec::from_iter(self.members.keys().copied()).into_iter().for_each(|process| self.give_up_job_of(process));
         Vec::from_iter(self.tasks.keys().copied()).into_iter().for_each(|first| self.end_task(first));
         // What ctest has started in a way that we did not know has counted for all.

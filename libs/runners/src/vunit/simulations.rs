@@ -6,7 +6,6 @@ use std::process::Stdio;
 use common::exchange::Exchange;
 use common::{Exit, Result};
 use exec::crew::{self, Answer, Crew, CrewHandler};
-use exec::patterns::Matcher;
 use exec::relay::Relay;
 use exec::watch::Watch;
 use exec::{Call, RunContext};
@@ -26,7 +25,7 @@ pub fn run<'a>(driver: Spec, exchange: &Exchange, call: Call<'a, '_>, run: &mut 
         exchange.write("guards.json", serde_json::json!(guards(call.stage)).to_string())?;
     }
     let driver = Watch::around(watch.as_ref(), run.with_run_environment(driver, &paths)).stdin(Stdio::null());
-    let (driver, relay) = Relay::capturing(driver, Matcher::default())?;
+    let (driver, relay) = Relay::capturing(driver, Default::default())?;
     let handler = Simulations { has_failure: Cell::new(false) };
     let ending = Crew { dir: exchange.dir(), workers: call.workers(), may_claim: true, handler: &handler }
         .run(driver, watch, call, run)?;

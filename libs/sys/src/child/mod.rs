@@ -201,14 +201,23 @@ impl Spec {
 
     /// As [`Spec::capture_with_stdin`], but `take` gets the output as it comes. After [`MOST_OUTPUT`] the command is
     /// killed, and the error is `FileTooLarge`.
-    pub fn copy_output(self, limit: Duration, mut take: impl FnMut(Stream, &[u8])) -> io::Result<ExitStatus> {
+    pub fn copy_output(self, limit: Duration, take: impl FnMut(Stream, &[u8])) -> io::Result<ExitStatus> {
+        self.despite_signals().take_output(limit, MOST_OUTPUT, take)
+    }
+
+    /// Runs a command of any length, whose output goes to `take` as it comes.
+    pub fn pass_output(self, take: impl FnMut(Stream, &[u8])) -> io::Result<ExitStatus> {
+        self.take_output(Duration::MAX, u64::MAX, take)
+    }
+
+    fn take_output(self, limit: Duration, most: u64, mut take: impl FnMut(Stream, &[u8])) -> io::Result<ExitStatus> {
         let end = clock::monotonic().saturating_add(limit);
         let ((out, to_out), (err, to_err)) = (io::pipe()?, io::pipe()?);
         let (mut open, mut bytes, mut total) = (vec![(Stream::Out, out), (Stream::Err, err)], Vec::new(), 0);
         for (_, pipe) in &open {
             fcntl(pipe, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         }
-        let mut child = self.stdout(to_out).stderr(to_err).despite_signals().spawn()?;
+        let mut child = self.stdout(to_out).stderr(to_err).spawn()?;
         loop {
             // A daemon may keep the pipes open, so the command's end counts, not theirs.
             let status = child.wait_for(Duration::ZERO);
@@ -221,7 +230,7 @@ impl Spec {
                 !matches!(read, Ok(0))
             });
             let refusal = match (status, end.checked_sub(clock::monotonic())) {
-                _ if total > MOST_OUTPUT => {
+                _ if total > most => {
                     io::Error::new(io::ErrorKind::FileTooLarge, "it printed more than the limit of 1G")
                 }
                 (Some(status), _) => return Ok(status),

@@ -60,6 +60,8 @@ pub enum Call {
     /// It gives the socket with this inode an address, or lets it listen.
     Offer(u64, Option<Address>),
     Accept,
+    /// It reads, writes or copies one of the descriptors of [`super::follow_descriptors`].
+    Use(u32),
     /// From [`super::mark`].
     Mark(String, OsString),
     /// It sets up io_uring, through which it can use files with no call that we see.

@@ -5,12 +5,18 @@ use std::io;
 use nix::errno::Errno;
 use nix::libc::{self, sock_filter};
 
+use super::descriptors;
 use super::table::{self, Row, When};
 
 /// What the filter tells the watcher of a call that is in no row: that it is another architecture's, or a new one.
 pub(super) const FOREIGN: u32 = 1;
 pub(super) const NEW: u32 = 2;
 pub(super) const IN_A_ROW: u32 = 3;
+/// With the place of the descriptor added.
+pub(super) const DESCRIPTOR: u32 = 16;
+
+/// A filter has at most 4,096 instructions.
+const MOST_DESCRIPTORS: usize = 64;
 
 /// Places in `seccomp_data`.
 const NUMBER: u32 = 0;
@@ -65,8 +71,34 @@ fn program(rows: &[Row]) -> Vec<sock_filter> {
     program
 }
 
-pub(super) fn install(rows: &[Row]) -> io::Result<()> {
-    let mut program = program(rows);
+/// It comes on top of the filter of the table, which stops at another architecture's calls.
+fn program_for_descriptors(descriptors: &[u32]) -> Vec<sock_filter> {
+    let allow = answer(libc::SECCOMP_RET_ALLOW);
+    let mut program = vec![load(ARCHITECTURE), jump(libc::BPF_JEQ, table::ARCHITECTURE, (1, 0)), allow];
+    for &(number, place) in descriptors::USES {
+        let stop = answer(libc::SECCOMP_RET_TRACE | (DESCRIPTOR + place as u32));
+        let tests = Vec::from_iter(descriptors.iter().flat_map(|&it| [jump(libc::BPF_JEQ, it, (0, 1)), stop]));
+        let is_the_call = jump(libc::BPF_JEQ, number as u32, (0, tests.len() as u8 + 1));
+        program.extend([load(NUMBER), is_the_call, load(low_half_of(place))]);
+        program.extend(tests);
+    }
+    program.push(allow);
+    program
+}
+
+/// From now on the watcher, which this process must have, is told when one of these is used.
+pub fn follow_descriptors(descriptors: &[u32]) -> io::Result<()> {
+    if descriptors.len() > MOST_DESCRIPTORS {
+        return Err(io::Error::other(format!("it was given more than {MOST_DESCRIPTORS} descriptors")));
+    }
+    install(program_for_descriptors(descriptors))
+}
+
+pub(super) fn follow_calls(rows: &[Row]) -> io::Result<()> {
+    install(program(rows))
+}
+
+fn install(mut program: Vec<sock_filter>) -> io::Result<()> {
     let program = libc::sock_fprog { len: program.len() as u16, filter: program.as_mut_ptr() };
     let with = |flags: libc::c_ulong| {
         // SAFETY: `program` and its instructions outlive the call, which copies them.

@@ -6,6 +6,7 @@
 //! would fail. If it is killed, so are they.
 
 mod call;
+mod descriptors;
 mod filter;
 mod marks;
 mod observer;
@@ -25,6 +26,7 @@ use nix::sys::wait::waitpid;
 use nix::unistd::{self, ForkResult};
 
 pub use call::{Address, Call, Opening, Spelled};
+pub use filter::follow_descriptors;
 pub use marks::{FLAG, is_watched, mark};
 pub use observer::Observer;
 pub use tracee::{Tracee, gains_privilege};
@@ -54,7 +56,7 @@ pub fn start<O: Observer>(observer: impl FnOnce(u32) -> O) -> io::Result<()> {
     unsafe { libc::prctl(libc::PR_SET_PTRACER, watcher as libc::c_ulong, 0, 0, 0) };
     ours.write_all(&[0])?;
     match receive(&mut ours)? {
-        0 => filter::install(table::WATCHED),
+        0 => filter::follow_calls(table::WATCHED),
         errno => Err(io::Error::from_raw_os_error(errno)),
     }
 }

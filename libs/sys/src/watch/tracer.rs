@@ -9,7 +9,7 @@ use nix::libc::{self, c_int, c_long};
 use super::call::Call;
 use super::observer::Observer;
 use super::tracee::{Arguments, Tracee};
-use super::{filter, table};
+use super::{descriptors, filter, table};
 
 /// The C libraries disagree about the type of these.
 const CONT: c_long = libc::PTRACE_CONT as c_long;
@@ -176,6 +176,9 @@ impl Tracer<'_> {
 
 fn decode(caller: Tracee) -> Option<Call> {
     let (why, registers) = (message_of(caller.thread).ok()?, registers_of(caller.thread).ok()?);
+    if let Some(place) = why.checked_sub(filter::DESCRIPTOR) {
+        return descriptors::decode(registers.number as c_long, registers.arguments, place as usize);
+    }
     let row = table::WATCHED.iter().find(|row| row.number as u64 == registers.number);
     let Some(row) = row.filter(|_| why == filter::IN_A_ROW) else {
         return Some(Call::Unknown(match why {

@@ -1,0 +1,59 @@
+//! Who keeps and puts back files, and by which rules.
+
+use std::path::PathBuf;
+
+use common::revision::RefKind;
+use history::outcomes::Branch;
+use store::cache::locks::Patience;
+use store::cache::tiers::Tier;
+
+use crate::machine::Places;
+use crate::records::{Left, Trial};
+
+pub struct Keeper {
+    pub tiers: Vec<Tier>,
+    pub patience: Patience,
+    /// The stage's name, or the command's program.
+    pub label: String,
+    /// As [`crate::products::Maker::stage`].
+    pub stage: String,
+    /// As [`crate::surroundings::Orders::outputs`].
+    pub outputs: Vec<PathBuf>,
+    pub trust: Trust,
+    /// The words of a lone command. What it prints is a result too, and all that it leaves may matter to its caller.
+    pub command: Option<Vec<String>>,
+}
+
+/// Whose files a build takes, and whose it makes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Trust {
+    Trunk,
+    Tag,
+    Other,
+}
+
+impl Trust {
+    /// `trunk` is the configuration's key.
+    pub fn of(branch: &Branch, trunk: Option<&str>) -> Self {
+        match branch.kind {
+            _ if branch.is_trunk(trunk) => Self::Trunk,
+            RefKind::Tag => Self::Tag,
+            _ => Self::Other,
+        }
+    }
+
+    /// Whether a build in this checkout may take `left` at all. What a lone command printed counts as a file. The error
+    /// is a clause.
+    pub fn admits(self, left: &Left, is_a_command: bool, places: &Places) -> Result<(), String> {
+        if self != Self::Other && !left.is_trunks && (is_a_command || !left.paths.is_empty()) {
+            return Err("the trunk and tags take only files that the trunk made".to_owned());
+        }
+        match left.places.difference(&places.spellings_of_checkout()).next() {
+            Some(place) => Err(format!("what it left holds the path {place}, and is put back only there")),
+            None => Ok(()),
+        }
+    }
+}
+
+/// The passes of the tasks that have left one entry, each with its task. The first has the paths.
+pub type Passes<'p> = [(&'p str, &'p Trial)];
