@@ -2,6 +2,8 @@
 
 use std::fs::{self, File};
 
+use results::journal::NotReused;
+
 use super::remembered::{Command, NO_REUSE, TASK};
 use crate::input::{Input, Kind};
 use crate::kept::Refusal;
@@ -43,6 +45,9 @@ impl Command {
             records::standings(&self.record, Some(self.settings.set), &[question], &|it| now.differences(it));
         let places = match &standings[0] {
             Standing::Holds(places) => places,
+            Standing::Missed(NotReused { why, remedy: Some(remedy), .. }, 0) if remedy.contains("{ env =") => {
+                return Err(Refusal::Miss(as_an_option(&format!("{why}; if that is harmless, add {remedy}"))));
+            }
             missed => return Err(Refusal::Miss(as_an_option(&missed.why_missed().unwrap_or_default()))),
         };
         let mut first_refusal = None;

@@ -4,10 +4,12 @@ use std::path::PathBuf;
 
 use common::revision::RefKind;
 use history::outcomes::Branch;
+use plan::Plan;
+use plan::config::Recipe;
 use store::cache::locks::Patience;
-use store::cache::tiers::Tier;
+use store::cache::tiers::{self, Tier};
 
-use crate::machine::Places;
+use crate::machine::{Places, physical};
 use crate::records::{Left, Trial};
 
 pub struct Keeper {
@@ -22,6 +24,21 @@ pub struct Keeper {
     pub trust: Trust,
     /// The words of a lone command. What it prints is a result too, and all that it leaves may matter to its caller.
     pub command: Option<Vec<String>>,
+}
+
+impl Keeper {
+    /// `outputs` are what the stage's patterns name before their wildcards.
+    pub fn of_stage(plan: &Plan, recipe: &Recipe, outputs: &[PathBuf]) -> common::Result<Self> {
+        Ok(Self {
+            tiers: tiers::available(),
+            patience: Patience::new(None, None)?,
+            label: recipe.name.to_string(),
+            stage: recipe.name.to_string(),
+            outputs: outputs.iter().filter(|base| base.is_absolute()).map(|base| physical(base)).collect(),
+            trust: Trust::of(&Branch::of(&plan.revision), plan.trunk.as_deref()),
+            command: None,
+        })
+    }
 }
 
 /// Whose files a build takes, and whose it makes.

@@ -99,16 +99,16 @@ impl Keeper {
 
     /// Of a change in a temporary directory, or in our own.
     fn allow_to_lose(&self, name: &str, path: &Path, change: Change, places: &Places) -> Result<(), NotReused> {
-        let is_named = |words: &Vec<String>| words.iter().any(|word| word.contains(&*path.to_string_lossy()));
+        // An argument names an output. Shell text may also name a log, to which it adds.
+        let text = path.to_string_lossy();
+        let names = |word: &String| word.contains(&*text) && (change.is_whole || !word.contains(char::is_whitespace));
         let may_matter = match places.zone_of(path) {
             Zone::Build => name.starts_with("$SHARDYARD_BUILD_DIR"),
             Zone::Scratch if name.starts_with("$SHARDYARD_RUN") => {
                 self.command.is_some() && !name.contains(common::delays::FILE_PREFIX)
             }
             Zone::Temporary | Zone::Scratch => {
-                change.is_whole
-                    && matches!(change.after, Presence::Other(_))
-                    && self.command.as_ref().is_some_and(is_named)
+                matches!(change.after, Presence::Other(_)) && self.command.iter().flatten().any(names)
             }
             _ => false,
         };

@@ -1,36 +1,16 @@
 //! The files of a step, or of a stage that hands them on: kept when its tasks have run, and put back when they are reused.
 
 use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
 
-use common::Result;
-use history::outcomes::Branch;
-use plan::Plan;
-use plan::config::Recipe;
 use results::journal::{Finished, NotReused};
-use store::cache::locks::Patience;
-use store::cache::tiers;
 
 use super::{Concluded, RunReuse};
 use crate::input::DIRECTORY;
-use crate::kept::{self, Keeper, Refusal, Trust};
-use crate::machine::physical;
+use crate::kept::{self, Refusal};
 use crate::records::{Left, Standing, Trial};
 use crate::trace::Unseen;
 
 const NOT_ALL: &str = "it shares files with a task that must run, or that is in another shard";
-
-pub fn keeper(plan: &Plan, recipe: &Recipe, outputs: &[PathBuf]) -> Result<Keeper> {
-    Ok(Keeper {
-        tiers: tiers::available(),
-        patience: Patience::new(None, None)?,
-        label: recipe.name.to_string(),
-        stage: recipe.name.to_string(),
-        outputs: outputs.iter().filter(|base| base.is_absolute()).map(|base| physical(base)).collect(),
-        trust: Trust::of(&Branch::of(&plan.revision), plan.trunk.as_deref()),
-        command: None,
-    })
-}
 
 impl<'a> RunReuse<'a> {
     /// `tests` have passes that hold, and come with whether they are audited. Notes in each one's fate which pass it is

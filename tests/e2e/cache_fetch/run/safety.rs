@@ -3,7 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 
 use super::{FIRST, RUN, checkouts, run};
-use crate::cache_fetch::{damage, find, nothing_is_left_over, the_one};
+use crate::cache_fetch::{damage, find, the_one};
 use crate::harness::have;
 
 #[test]
@@ -48,7 +48,7 @@ fn a_damaged_or_pruned_entry_or_record_is_a_miss_and_the_command_runs() {
         assert_ne!(run(&ci, "a", &format!("rm out; {loss}")), "hit", "{loss}");
         assert_eq!((run(&ci, "a", "rm out"), ci.read("a/out")), ("hit".to_owned(), "1\n".to_owned()));
     }
-    nothing_is_left_over(&ci);
+    ci.sh("ls -A a").stdout_is("build.sh\nout\nsrc\n");
 }
 
 #[test]
