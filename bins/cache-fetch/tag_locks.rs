@@ -1,13 +1,12 @@
 //! The locks at an image's tag. They come before those of its entry.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
-use common::{Error, Result, names};
+use common::{Error, Result};
 use lease::{Held, Lock, Mode};
 use store::cache::locks::{Patience, is_final};
 use store::cache::tiers::{self, Tier};
-use store::{Root, in_use};
+use store::{Root, in_use, layout};
 
 use crate::engine::Identity;
 
@@ -53,7 +52,7 @@ fn at_tag(tiers: &[Tier], tag: &str, places: &[String], mode: &Mode, patience: P
     roots.dedup_by(|a, b| tiers::is_same(a, b));
     let (mut turn, mut failure) = (Turn::default(), None);
     for (root, place) in roots.iter().flat_map(|root| places.iter().map(move |place| (root, place))) {
-        let relative = Path::new("tags").join(names::component(&format!("{short} on {place}")));
+        let relative = layout::turn_at_a_tag(&format!("{short} on {place}"));
         let lock = in_use::prepared(root, &relative).map(|lock| lock.named(format!("the tag {tag} on {place}")));
         match lock.and_then(|lock| Ok((patience.take(lock.clone().mode(mode.clone()))?, lock))) {
             Ok(taken) => turn.held.push(taken),

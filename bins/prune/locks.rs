@@ -53,12 +53,32 @@ pub fn guard(scan: &mut Findings, trees: &[Tree]) -> Result<()> {
         let own = layout::lock_state_of(path);
         let is_idle = trees.contains(tree) && !guards.contains_key(&**path);
         if is_idle && (matches!(inspect::stamp(root, path), Ok(None)) || has_lease()) && scan.is_own(&own) {
-            let modified = inspect::stamp(root, &own).ok().flatten().unwrap_or(std::time::UNIX_EPOCH);
-            scan.items
-                .push(Item { modified, ..inspect::bare(Some(*tree), &own, What::Leftover(Leftover::Lock), None) });
+            add_dead_lock(scan, Some(*tree), &own);
         }
     }
     Ok(())
+}
+
+/// Adds the locks at which callers took turns, and which nobody holds or awaits any more.
+pub fn abandoned_turns(scan: &mut Findings) -> Result<()> {
+    let (root, mut turns) = (scan.root, Vec::new());
+    for top in layout::TURNS.map(|name| layout::lock_of(Path::new(name))) {
+        // A directory that we may not read is somebody else's.
+        let states = dir::list(&root.path().join(&top)).unwrap_or_default().into_iter().map(|name| top.join(name));
+        turns.extend(states.filter_map(|state| layout::locked_by(&state)).filter(|path| layout::is_turn(path)));
+    }
+    turns.retain(|path| scan.is_own(&layout::lock_state_of(path)));
+    let locks: Vec<Lock> = turns.iter().map(|path| in_use::lock(root, path)).collect();
+    Lock::watch_all(&locks)?;
+    for (path, _) in turns.iter().zip(&locks).filter(|(_, lock)| guard_of(lock).is_none()) {
+        add_dead_lock(scan, None, &layout::lock_state_of(path));
+    }
+    Ok(())
+}
+
+fn add_dead_lock(scan: &mut Findings, tree: Option<Tree>, state: &Path) {
+    let modified = inspect::stamp(scan.root, state).ok().flatten().unwrap_or(std::time::UNIX_EPOCH);
+    scan.items.push(Item { modified, ..inspect::bare(tree, state, What::Leftover(Leftover::Lock), None) });
 }
 
 /// Who holds or awaits a lock that lies in `item`.

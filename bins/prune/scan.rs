@@ -23,6 +23,7 @@ pub fn scan(root: &Root, trees: &[Tree], all_else: bool, now: SystemTime) -> Res
     if all_else {
         leftovers::outside_the_trees(&mut scan);
         leftovers::job_records(&mut scan, now);
+        locks::abandoned_turns(&mut scan)?;
     }
     locks::guard(&mut scan, trees)?;
     Ok((scan.items, scan.errors))

@@ -30,6 +30,10 @@ pub const HISTORIES: &str = "timings";
 pub const REUSE: &str = "reuse";
 pub const JOBS: &str = "jobs";
 const LOCKS: &str = "locks";
+const TURNS_AT_COMMANDS: &str = "commands";
+const TURNS_AT_TAGS: &str = "tags";
+/// Below `locks/`, the directories of the locks that guard no path. The last caller to leave removes each.
+pub const TURNS: [&str; 2] = [TURNS_AT_COMMANDS, TURNS_AT_TAGS];
 pub const ENDED_BUILDS: &str = "ended-builds.json";
 pub const RETENTION_POLICY: &str = "retention.toml";
 
@@ -152,7 +156,19 @@ pub fn runs_dir(program: &str, digest: &str) -> PathBuf {
 
 /// What the lock is of at which the callers of a remembered command take turns.
 pub fn turn_at_a_command(digest: &str) -> PathBuf {
-    Path::new("commands").join(digest)
+    Path::new(TURNS_AT_COMMANDS).join(digest)
+}
+
+/// The same, for those who build or move an image's tag. `name` says which tag, and on which engine.
+pub fn turn_at_a_tag(name: &str) -> PathBuf {
+    Path::new(TURNS_AT_TAGS).join(names::component(name))
+}
+
+/// Whether one of those two can give `path`.
+pub fn is_turn(path: &Path) -> bool {
+    let name_in = |dir| path.strip_prefix(dir).ok().and_then(Path::to_str);
+    let is_digest = |name: &str| name.len() == 32 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
+    name_in(TURNS_AT_COMMANDS).is_some_and(is_digest) || name_in(TURNS_AT_TAGS).is_some_and(names::is_component)
 }
 
 pub fn watching_dir(host: &str) -> PathBuf {

@@ -129,6 +129,37 @@ fn users_locks_and_the_timing_history_stay() {
 }
 
 #[test]
+fn the_turns_of_killed_callers_go_and_those_of_the_living_stay() {
+    let ci = Sandbox::new();
+    let call = |name: &str| {
+        let waits = format!("touch ../{name}.began; until [ -e ../go ]; do sleep 0.05; done");
+        ci.start_sh(&format!(
+            "mkdir {name}; cd {name}; echo $$ >../{name}.pid; exec cache-fetch run -- sh -c '{waits}'"
+        ))
+    };
+    let turns = || ci.sh("cd root/locks; ls -d commands/* tags/* 2>/dev/null || :").stdout;
+    ci.sh("mkdir -p root/locks/commands; nfs-lock root/locks/commands/mine true").succeeds();
+    let users_own = turns();
+    let living = call("living");
+    ci.wait_for("living.began");
+    let kept = turns();
+    let killed = call("killed");
+    ci.wait_for("killed.began");
+    ci.sh("kill -9 $(cat killed.pid); mkdir root/locks/tags; nfs-lock root/locks/tags/soc true").succeeds();
+    assert_eq!(turns().lines().count(), 4, "{}", turns());
+    prune(&ci, "--tree cache");
+    assert_eq!(turns().lines().count(), 4);
+    crate::harness::wait_until("the killed caller's turn is cleared", || {
+        assert!(prune(&ci, "").values().all(|it| it.starts_with("keep") || it == "remove dead-lock"));
+        turns() == kept
+    });
+    ci.write("go", "");
+    living.wait().succeeds();
+    drop(killed.wait());
+    assert_eq!(turns(), users_own);
+}
+
+#[test]
 fn an_unfinished_build_stays_for_thirty_days() {
     let ci = bitstream_handoff::sandbox();
     let paths = [("1", 31.0), ("2", 29.0)].map(|(build, days)| {
