@@ -89,6 +89,9 @@ with_run_options! {
     /// Write scripts that send tools to the cluster. Put their directory first on PATH.
     #[argh(subcommand, name = "shim")]
     ShimArgs {
+        /// call each tool through `cache-fetch run`, so that a call which is remembered submits no job
+        #[argh(switch)]
+        pub remember: bool,
         /// where to write the scripts
         #[argh(positional)]
         pub dir: PathBuf,

@@ -136,6 +136,7 @@ fn input(is_wanted: bool) -> io::Result<Option<Vec<u8>>> {
     if start.is_none() && !is_wanted {
         return Ok(None);
     }
+    sys::watch::mark("input", "");
     let mut bytes = Vec::new();
     let read = (&source).take(MOST_INPUT + 1).read_to_end(&mut bytes);
     if let Some(start) = start {

@@ -26,6 +26,16 @@ pub fn path_on_cluster() -> Result<String> {
     settings::var("SHARDYARD_LSF_PROGRAM").map_or_else(own_path, Ok)
 }
 
+/// The one beside this program, so that it is of the same release.
+fn path_of_cache_fetch() -> Result<String> {
+    let path = Path::new(&own_path()?).with_file_name("cache-fetch");
+    if !path.is_file() {
+        return Err(Error::unavailable(format!("--remember needs {path:?}, which is not there"))
+            .hint("put cache-fetch, of the same release, beside this program"));
+    }
+    text_of(&path)
+}
+
 /// A path that goes into a line of shell text.
 pub fn text_of(path: &Path) -> Result<String> {
     let text = path.to_str().filter(|text| !text.contains('\n')).map(str::to_owned);
@@ -41,9 +51,11 @@ pub fn write(args: &ShimArgs) -> Result<Exit> {
         return Err(Error::usage("name at least one tool").hint("lsf-submit shim DIR vivado xsim"));
     }
     let shims = args.tool.iter().map(|tool| plan(&args.dir, tool)).collect::<Result<Vec<_>>>()?;
+    let cache_fetch = args.remember.then(path_of_cache_fetch).transpose()?;
     fs::create_dir_all(&args.dir).on("create", &args.dir)?;
     for (path, tool) in shims {
-        let text = script(&own_path()?, scheduler.description().key, is_local, &flags.words(), &tool);
+        let mode = (!is_local).then_some(scheduler.description().key);
+        let text = script(&own_path()?, cache_fetch.as_deref(), mode, &flags.words(), &tool);
         atomic::write(&path, text.as_bytes(), Access::Mode(0o755)).on("write the shim", &path)?;
     }
     if is_local && !scheduler.is_installed() {
@@ -71,17 +83,15 @@ fn plan(dir: &Path, tool: &str) -> Result<(PathBuf, String)> {
     Ok((path, if tool.contains('/') { absolute()? } else { tool.to_owned() }))
 }
 
-/// It sets no variable, since that could replace one that the tool inherits.
-fn script(program: &str, mode: &str, is_local: bool, options: &[String], tool: &str) -> String {
+/// With no `mode`, the tool runs here. It sets no variable, since that could replace one that the tool inherits.
+fn script(program: &str, cache_fetch: Option<&str>, mode: Option<&str>, options: &[String], tool: &str) -> String {
     let (program, tool) = (escape::shell(program), escape::shell(tool));
-    let local = format!("exec {program} run --mode=local -- {tool} \"$@\"");
-    if is_local {
-        return format!("{HEADER}{local}\n");
-    }
+    let remember = cache_fetch.map(|path| format!("{} run -- ", escape::shell(path))).unwrap_or_default();
+    let local = format!("{program} run --mode=local -- {tool} \"$@\"");
+    let Some(mode) = mode else { return format!("{HEADER}exec {remember}{local}\n") };
     let options: String = options.iter().map(|word| format!(" {}", escape::shell(word))).collect();
-    format!(
-        "{HEADER}[ -z \"${{{INSIDE}-}}\" ] || {local}\nexec {program} run --mode={mode}{options} -- {tool} \"$@\"\n"
-    )
+    let submit = format!("{program} run --mode={mode}{options} -- {tool} \"$@\"");
+    format!("{HEADER}[ -z \"${{{INSIDE}-}}\" ] || exec {local}\nexec {remember}{submit}\n")
 }
 
 fn is_shim(path: &Path) -> bool {

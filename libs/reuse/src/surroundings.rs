@@ -49,9 +49,11 @@ impl Surroundings {
         let places = Places::new(&environment, orders.as_ref().map_or(&[], |it| &it.ignore.paths));
         let digests = Some(trace.with_file_name(DIGESTS)).filter(|file| file.exists());
         let contents = if digests.is_some() { Contents::new(digests) } else { Contents::of_this_host() };
-        let streams = match orders.as_ref().is_some_and(|it| it.has_our_streams) {
-            true => Streams::of(format!("/proc/{process}").as_ref(), &environment),
-            false => Streams::default(),
+        let in_proc = PathBuf::from(format!("/proc/{process}"));
+        let streams = match orders.as_ref().map(|it| it.has_our_streams) {
+            Some(true) => Streams::of(&in_proc, &environment),
+            Some(false) => Streams::default(),
+            None => Streams::only_input(&in_proc),
         };
         Ok(Self { environment, places, contents, streams, orders })
     }

@@ -3,6 +3,7 @@
 mod abort;
 mod faults;
 mod reaper;
+mod remembered;
 mod reuse;
 mod same;
 mod slurm_only;

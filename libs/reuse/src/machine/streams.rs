@@ -32,6 +32,10 @@ impl Streams {
         Self(numbers.filter_map(|number| Some((number, target_of(process, number)?))).collect())
     }
 
+    pub fn only_input(process: &Path) -> Self {
+        Self(Vec::from_iter(target_of(process, 0).map(|target| (0, target))))
+    }
+
     pub fn descriptors(&self) -> Vec<u32> {
         self.0.iter().map(|(descriptor, _)| *descriptor).collect()
     }
@@ -56,6 +60,11 @@ pub fn standard_input(process: &Path, descriptor: u32) -> Option<Input> {
         _ => common::digest::of_file(&path).ok()?,
     };
     Some(Input::new(Kind::Stream, NAME, state))
+}
+
+/// Says that a job has read its standard input. What that means is for its submitter's watcher to find out.
+pub fn input_of_a_job() -> Input {
+    Input::new(Kind::Stream, NAME, "the submitter's")
 }
 
 fn own_input() -> Option<fs::File> {

@@ -32,7 +32,8 @@ impl Session {
         match call {
             Call::Forbidden(what) => self.hinder(seat, what),
             Call::Execute(program, words) => self.execute(&mut by, program, *words),
-            // A submitter passes its input on to the job.
+            // A submitter only offers its input. Its job's trace says whether that was read.
+            Call::Use(_) if by.member.mode == Mode::Submitting => {}
             Call::Use(descriptor) if !by.member.is_aside => self.use_descriptor(seat, tracee, *descriptor),
             _ if by.is_muted() => {}
             Call::Look(path) => _ = self.look(&by, path, Need::Looked),

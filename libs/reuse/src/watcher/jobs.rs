@@ -2,13 +2,16 @@
 
 use std::path::Path;
 
+use sys::watch::Tracee;
+
 use super::bytecode;
 use super::session::{Mode, Seat, Session};
+use crate::input::Kind;
 use crate::machine::{Found, Zone};
 use crate::trace::{Item, Line, Need, Owner, Unseen};
 
 impl Session {
-    pub fn adopt_job(&mut self, seat: Seat, trace: &Path) {
+    pub fn adopt_job(&mut self, seat: Seat, submitter: Tracee, trace: &Path) {
         let bytes = sys::dir::read_fresh(trace).ok().flatten().unwrap_or_default();
         let lines = bytes.split(|&byte| byte == b'\n').filter(|line| !line.is_empty());
         let (lines, mut is_whole) = (lines.map(serde_json::from_slice).collect::<Result<Vec<_>, _>>(), false);
@@ -20,7 +23,14 @@ impl Session {
                     is_whole |= owner == Owner::All;
                     // What it found was there before its changes.
                     items.sort_by_key(|item| matches!(item, Item::Changed { .. }));
-                    items.into_iter().for_each(|item| self.adopt_item(seat, item));
+                    for item in items {
+                        match item {
+                            Item::Found { input, .. } if input.kind == Kind::Stream => {
+                                self.use_descriptor(seat, submitter, 0)
+                            }
+                            item => self.adopt_item(seat, item),
+                        }
+                    }
                 }
                 Line::Inside { .. } => {}
             }

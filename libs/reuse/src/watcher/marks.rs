@@ -10,11 +10,12 @@
 //!
 //! ours DIR              a lock keeps its state there, or VUnit its libraries
 //! job, adopt TRACE      it submits a job, and here is what that did
+//! input                 it takes in its standard input for that job, whether the job reads it or not
 //! deputy                it and its children are ours
 //! aside, back           they are meanwhile
 //! ```
 //!
-//! The last five hold for every command that the process is part of, and the others for the innermost.
+//! The last six hold for every command that the process is part of, and the others for the innermost.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -44,9 +45,10 @@ impl Session {
                 Mode::Submitting
             }
             "adopt" => {
-                self.adopt_job(seat, path);
+                self.adopt_job(seat, caller, path);
                 Mode::Muted
             }
+            "input" => return self.use_descriptor(seat, caller, 0),
             "deputy" => Mode::Muted,
             "aside" | "back" => {
                 return self.members.get_mut(&process).into_iter().for_each(|it| it.is_aside = verb == "aside");

@@ -17,6 +17,9 @@ impl Session {
         if !self.used_streams.insert(given) {
             return;
         }
+        if self.around.orders.is_none() {
+            return self.scope(seat).0.add(Item::read(streams::input_of_a_job()));
+        }
         let item = match (given == 0).then(|| streams::standard_input(&caller.dir(), descriptor)) {
             Some(Some(input)) => Item::read(input),
             Some(None) => Item::Unseen(Unseen::Other(UNKNOWN_INPUT.to_owned())),
