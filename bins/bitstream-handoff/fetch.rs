@@ -8,7 +8,7 @@ use store::packages::{self, Resolved, Slot};
 use store::{Root, in_use};
 use sys::place::{self, Staged};
 
-use crate::list::Row;
+use crate::found::Found;
 use crate::wanted::Wanted;
 
 /// How often we look again because the package was pruned under us.
@@ -65,8 +65,10 @@ pub fn run(args: Args) -> Result<Exit> {
         }
     };
     log::info!("fetched {} of {} into {:?}", wanted.slot, found.build.id(), args.dest);
+    let shown = Found::new(&wanted.slot, &found);
+    shown.tell_of_reused_files();
     if args.json {
-        output::json(&Row::resolved(&wanted.slot, &found))?;
+        output::json(&shown)?;
     }
     Ok(wanted.verdict(&found, args.allow_older))
 }

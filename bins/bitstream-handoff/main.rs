@@ -1,6 +1,7 @@
 //! Hands a board's package from the build that made it to the job that tests it on hardware.
 
 mod fetch;
+mod found;
 mod list;
 mod origin;
 mod publish;

@@ -4,7 +4,7 @@ use common::{Exit, Result, output};
 use store::Root;
 use store::packages::Slot;
 
-use crate::list::Row;
+use crate::found::Found;
 use crate::wanted::Wanted;
 
 /// Print the path of a board's newest ready package.
@@ -41,8 +41,10 @@ pub fn run(args: Args) -> Result<Exit> {
     let (slot, job, build) = (Slot::new(args.kind, args.board), args.job, args.build);
     let wanted = Wanted { slot, job, build, branch: args.branch, commit: args.commit };
     let found = wanted.find(&Root::open()?)?;
+    let shown = Found::new(&wanted.slot, &found);
+    shown.tell_of_reused_files();
     match args.json {
-        true => output::json(&Row::resolved(&wanted.slot, &found))?,
+        true => output::json(&shown)?,
         false => output::print(&format!("{}\n", found.package.path.display()))?,
     }
     Ok(wanted.verdict(&found, args.allow_older))

@@ -6,6 +6,7 @@ use common::{Error, Exit, Result, checkout, digest, output, settings, units};
 use store::Root;
 use store::builds::BuildDir;
 use store::packages::{Sources, Stager, Writer};
+use store::planned::makers::Makers;
 use sys::host;
 
 use crate::origin;
@@ -34,8 +35,10 @@ pub fn run(args: Args) -> Result<Exit> {
     }
     let (root, id, slot) = (Root::open()?, origin::build()?, store::packages::Slot::new(args.kind, args.board));
     let sources = Sources::find(&args.sources, args.follow_links)?;
-    let writer = Writer::open(&root, &id, origin::branch(&id, &BuildDir::current(None)?)?)?;
-    writer.stage(&slot, stager(&args.sources), &sources)?;
+    let build_dir = BuildDir::current(None)?;
+    let makers = Makers::of_build(build_dir.path())?;
+    let writer = Writer::open(&root, &id, origin::branch(&id, &build_dir)?)?;
+    writer.stage(&slot, stager(&args.sources, makers), &sources)?;
 
     let (files, size) = (output::count(sources.files(), "file"), units::show_size(sources.bytes()));
     log::info!("staged {files} ({size}) for {slot} of {id}");
@@ -48,15 +51,15 @@ fn run_of_shard() -> Option<String> {
     settings::var("SHARDYARD_RUN").or_else(|| Some(digest::of(of_ci()?.as_bytes())))
 }
 
-fn stager(sources: &[PathBuf]) -> Stager {
+fn stager(sources: &[PathBuf], makers: Makers) -> Stager {
     let revision = checkout::revision().clone();
     if let Some(shard) = settings::var("SHARDYARD_SHARD") {
         let planned = settings::var("SHARDYARD_RUN").is_some() && settings::var("SHARDYARD_BUILD_DIR").is_some();
-        return Stager { shard, run: run_of_shard(), planned, revision };
+        return Stager { shard, run: run_of_shard(), planned, revision, makers };
     }
     // Agents often share a workspace's path, and jobs one after another an agent. With nothing to tell a rerun from
     // another job, all calls count as one run, so that none drops another's files.
     let shown = |source| std::path::absolute(source).unwrap_or_default().display().to_string();
     let shard = format!("{}:{}", host::name(), sources.iter().map(shown).collect::<Vec<_>>().join(","));
-    Stager { shard, run: Some(String::new()), planned: false, revision }
+    Stager { shard, run: Some(String::new()), planned: false, revision, makers }
 }

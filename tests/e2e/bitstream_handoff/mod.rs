@@ -6,6 +6,7 @@ mod crashes;
 mod planned;
 mod publishing;
 mod resolving;
+mod reused;
 
 use std::fs;
 use std::path::Path;

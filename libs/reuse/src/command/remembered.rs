@@ -57,7 +57,9 @@ impl Command {
         let trust = Trust::of(&Branch::of(&revision), store::history::trunk()?.as_deref());
         let (given, mut record) = (Given::of_command(&texts, &digest), Record::default());
         let settings = Rc::new(given.with(machine.variables.clone(), None, places.place(), &mut record.table));
-        let keeper = Keeper { tiers, patience, label, stage, outputs: Vec::new(), trust, command: Some(texts) };
+        let run_dir = settings::path(common::delays::VARIABLE);
+        let keeper =
+            Keeper { tiers, patience, label, stage, outputs: Vec::new(), trust, command: Some(texts), run_dir };
         Ok(Self { words, ignore, revision, machine, keeper, record_dir, record, settings, given })
     }
 

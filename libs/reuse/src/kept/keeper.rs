@@ -24,11 +24,13 @@ pub struct Keeper {
     pub trust: Trust,
     /// The words of a lone command. What it prints is a result too, and all that it leaves may matter to its caller.
     pub command: Option<Vec<String>>,
+    /// The directory of the run that this is part of.
+    pub run_dir: Option<PathBuf>,
 }
 
 impl Keeper {
     /// `outputs` are what the stage's patterns name before their wildcards.
-    pub fn of_stage(plan: &Plan, recipe: &Recipe, outputs: &[PathBuf]) -> common::Result<Self> {
+    pub fn of_stage(plan: &Plan, recipe: &Recipe, outputs: &[PathBuf], run_dir: PathBuf) -> common::Result<Self> {
         Ok(Self {
             tiers: tiers::available(),
             patience: Patience::new(None, None)?,
@@ -37,6 +39,7 @@ impl Keeper {
             outputs: outputs.iter().filter(|base| base.is_absolute()).map(|base| physical(base)).collect(),
             trust: Trust::of(&Branch::of(&plan.revision), plan.trunk.as_deref()),
             command: None,
+            run_dir: Some(run_dir),
         })
     }
 }

@@ -5,6 +5,7 @@ mod bundles;
 mod entry;
 mod fit;
 mod keeper;
+mod makers;
 mod printed;
 mod putting_back;
 mod storing;

@@ -77,6 +77,7 @@ impl Keeper {
         }));
         moves.sort_by_key(|it| it.path);
         let files = dated(&moves, &staged).on("date the files in", &staged)?;
+        self.note_makers(passes[0].1, left).map_err(|why| Refusal::Miss(why.message))?;
         before_any_change();
         apply(&moves, &files).map_err(Refusal::Halfway)?;
         if passes.iter().flat_map(|(_, pass)| record.table.inputs_of(&pass.seen)).any(|it| it.kind == Kind::Stream) {

@@ -67,11 +67,12 @@ impl Keeper {
             Ok(Input::new(Kind::Content, it.name, state))
         };
         let inputs = partly_kept.map(input).collect::<Result<_, NotReused>>()?;
+        let earlier_makers = self.earlier_makers(&paths).map_err(cannot_store)?;
         let entry = self.pack(&lasting, &printed.encode(spellings.iter().rev()))?;
         let bytes = lasting.iter().map(|it| if let Found::File(version) = it.now { version.size } else { 0 }).sum();
         let (tasks, is_of_whole_shard, is_trunks) =
             (bundle.tasks.len(), bundle.is_of_whole_shard, self.trust == Trust::Trunk);
-        Ok((Left { entry, tasks, is_of_whole_shard, paths, bytes, is_trunks, places }, inputs))
+        Ok((Left { entry, tasks, is_of_whole_shard, paths, bytes, is_trunks, places, earlier_makers }, inputs))
     }
 
     fn lasting<'t>(&self, bundle: &Bundle<'t>, places: &Places) -> Result<Vec<Lasting<'t>>, NotReused> {

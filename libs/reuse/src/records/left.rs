@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
+use store::planned::makers::Makers;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Left {
@@ -18,6 +19,9 @@ pub struct Left {
     pub is_trunks: bool,
     /// The spellings of the checkout's path that it holds.
     pub places: BTreeSet<String>,
+    /// Of the files that its own run had put back.
+    #[serde(default, skip_serializing_if = "Makers::is_empty")]
+    pub earlier_makers: Makers,
 }
 
 /// The states are those of [`crate::input::Kind::Content`].

@@ -126,8 +126,9 @@ impl<'a> RunReuse<'a> {
                     (Ok(seen), Ok((left, inputs))) => {
                         seen.push(*inputs);
                         let paths = std::mem::take(&mut left.paths);
-                        own.left =
-                            Some(Box::new(Left { paths, bytes: std::mem::take(&mut left.bytes), ..left.clone() }));
+                        let (bytes, earlier_makers) =
+                            (std::mem::take(&mut left.bytes), std::mem::take(&mut left.earlier_makers));
+                        own.left = Some(Box::new(Left { paths, bytes, earlier_makers, ..left.clone() }));
                     }
                 }
             }

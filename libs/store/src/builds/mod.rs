@@ -5,7 +5,7 @@
 //! plans/<platform>.json             written once
 //! shards/<shard>.txt                the tests in running order, for people and scripts
 //! reruns/<stage>.<round>.json
-//! results/<shard or stage>/<run>/   run.json, journals, logs/, outputs.json, outputs/, overtaken
+//! results/<shard or stage>/<run>/   run.json, journals, logs/, outputs.json, outputs/, put-back.<id>.json, overtaken
 //! cancel/<id>.json, <id>.lifted
 //! queue/<stage>/<round>/            owners/<shard>.json, events/<number>.json
 //! queue/<stage>/failures/           an empty file for each failure that counts towards `max_failures`

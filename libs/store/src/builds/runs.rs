@@ -58,7 +58,7 @@ impl BuildDir {
         self.dir_of(run).join("inputs.json")
     }
 
-    pub(super) fn dir_of(&self, run: &Run) -> PathBuf {
+    pub fn dir_of(&self, run: &Run) -> PathBuf {
         self.path.join("results").join(run.shard.as_deref().unwrap_or(&run.stage)).join(&run.id)
     }
 

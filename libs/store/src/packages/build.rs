@@ -71,6 +71,12 @@ impl Package {
         own.is_some_and(|own| !stated(own).differs_from(&stated(commit)))
     }
 
+    /// As its manifest says. `None` for a zip that another tool made.
+    pub fn reused(&self) -> Result<Option<super::Reused>> {
+        let zip = fs::File::open(&self.path).on("open", &self.path)?;
+        Ok(super::archive::read_manifest(&zip, &self.path)?.map(|manifest| manifest.reused))
+    }
+
     /// Reads it all, and fails unless it has its marker's digest. An empty marker has none to compare.
     pub fn verify(&self) -> Result<()> {
         let Some(marker) = &self.marker else { return Ok(()) };

@@ -4,11 +4,13 @@ use std::collections::btree_map::Entry as Place;
 use std::collections::{BTreeMap, BTreeSet};
 
 use common::revision::Revision;
+use common::settings::BuildId;
 use common::versioned::Format;
 use common::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::slot::Slot;
+use crate::planned::makers::{MadeBy, Makers};
 
 /// The manifest's name in the zip.
 pub const MANIFEST: &str = "shardyard-manifest.json";
@@ -52,6 +54,18 @@ impl PackageMember {
 /// By path. Every directory above an entry is an entry too.
 pub type PackageMembers = BTreeMap<String, PackageMember>;
 
+/// By path, the files that the package's own build did not make, but put back.
+pub type Reused = BTreeMap<String, MadeBy>;
+
+/// An empty file says nothing of where it came from.
+pub fn reused(entries: &PackageMembers, makers: &Makers, own: &BuildId) -> Reused {
+    let made_by = |entry: &PackageMember| match entry {
+        PackageMember::File { size: 1.., sha256, .. } => makers.get(sha256).filter(|it| it.as_ref() != Some(own)),
+        _ => None,
+    };
+    entries.iter().filter_map(|(path, entry)| Some((path.clone(), made_by(entry)?.clone()))).collect()
+}
+
 /// It names no machine, shard or time, so the same files of the same build give the same zip.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Manifest {
@@ -61,6 +75,8 @@ pub struct Manifest {
     pub kind: String,
     pub board: String,
     pub entries: PackageMembers,
+    #[serde(default, skip_serializing_if = "Reused::is_empty")]
+    pub reused: Reused,
 }
 
 impl Format for Manifest {
@@ -85,6 +101,8 @@ pub struct Part {
     /// Of the part's zip.
     pub sha256: String,
     pub entries: PackageMembers,
+    #[serde(default, skip_serializing_if = "Reused::is_empty")]
+    pub reused: Reused,
 }
 
 impl Format for Part {
@@ -184,6 +202,7 @@ mod tests {
             revision: Revision::default(),
             sha256: String::new(),
             entries,
+            reused: Reused::new(),
         }
     }
 

@@ -28,6 +28,7 @@ mod staging;
 pub use archive::unpack;
 pub use branches::{Branch, BuildBranch, Choice, describe, is_job_of};
 pub use build::{Build, Marker, Package};
+pub use contents::Reused;
 pub use feeders::Progress;
 pub use job::{Job, Resolved};
 pub use order::{Rank, newest_first};

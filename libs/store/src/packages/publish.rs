@@ -67,6 +67,10 @@ impl Writer {
             kind: slot.kind.to_string(),
             board: slot.board.to_string(),
             entries: joined.iter().map(|(&path, &(entry, _))| (path.to_owned(), entry.clone())).collect(),
+            reused: joined
+                .iter()
+                .filter_map(|(&path, (_, part))| Some((path.to_owned(), part.reused.get(path)?.clone())))
+                .collect(),
         };
 
         let path = self.build.zip_path(slot);

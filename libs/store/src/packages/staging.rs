@@ -13,6 +13,7 @@ use super::build::{ORIGIN, Origin, names_in};
 use super::contents::{self, PackageMembers, Part};
 use super::{Build, BuildBranch, Job, Slot, Sources, archive, finn_links};
 use crate::layout::{BUILDS, PACKAGES, STAGED};
+use crate::planned::makers::Makers;
 use crate::planned::mark;
 use crate::{Root, in_use, record};
 
@@ -31,6 +32,8 @@ pub struct Stager {
     /// Whether `shard-plan run` named the shard and the run, so that a plan knows if they passed.
     pub planned: bool,
     pub revision: Revision,
+    /// Of the files that its build has put back.
+    pub makers: Makers,
 }
 
 impl Writer {
@@ -117,7 +120,7 @@ impl Writer {
         let zip = dir.join(format!("{id}.zip"));
         let entries = archive::write_part(sources, draft.file(), &zip)?;
         self.check_not_published(slot, &entries)?;
-        let Stager { shard, run, planned, revision } = stager;
+        let Stager { shard, run, planned, revision, makers } = stager;
         let is_run_known = run.is_some();
         if !is_run_known && let Some(path) = contents::first_dropped(&earlier, &shard, &entries) {
             return Err(unknown_run(format!("{shard:?} has staged {path:?} for {slot}, and this call does not")));
@@ -127,7 +130,8 @@ impl Writer {
 
         let sequence = earlier.iter().map(|part| part.sequence.saturating_add(1)).max().unwrap_or(1);
         let run = run.unwrap_or_else(host::random_id);
-        let part = Part { id, sequence, shard, run, planned, revision, sha256, entries };
+        let reused = contents::reused(&entries, &makers, &self.build.id());
+        let part = Part { id, sequence, shard, run, planned, revision, sha256, entries, reused };
         record::write(&zip.with_extension("json"), &part)?;
 
         // Of two calls that overlap, at least one sees the other now.
