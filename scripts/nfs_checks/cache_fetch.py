@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import shlex
 import time
 
 from .cluster import Cluster, Job, wait_until
 
 CALLERS = 32
+REMEMBERING_CALLERS = 20
 LEASE = 20
 # Each source makes other bytes each time, and leaves a file for each run, since appending is not atomic on NFS.
 QUICK = 'mktemp runs/XXXXXXXX >"$SHARDYARD_OUT"; head -c 300000 /dev/urandom >>"$SHARDYARD_OUT"\n'
@@ -47,6 +49,31 @@ def check_one_fill_for_all_callers(nfs: Cluster) -> str:
     nfs.write("go", "")
     expect_alike(nfs, jobs, CALLERS, runs=1)
     return f"{CALLERS} callers, 1 run"
+
+
+def check_one_run_of_a_remembered_command_for_all_callers(nfs: Cluster) -> str:
+    prepare(nfs)
+    # Each caller has a checkout of its own. Outside those, `runs` counts the runs and `gate` holds them up.
+    meet = f"mktemp ../../runs/XXXXXXXX; (cd ../../gate; {WAIT})\n"
+    nfs.write("tool.sh", f"{meet}cat top.v >top.bit; head -c 300000 /dev/urandom >>top.bit\n")
+    check_out = "mkdir out/$n; cp tool.sh out/$n; echo adder >out/$n/top.v"
+    nfs.run(1, f"mkdir gate; for n in $(seq {REMEMBERING_CALLERS}); do {check_out}; done")
+    # Variables are inputs, and a client may have some of its own.
+    alike = 'env -i PATH="$PATH" HOME="$HOME" SHARDYARD_ROOT="$SHARDYARD_ROOT"'
+    ignored = " ".join(f"--ignore-path {shlex.quote(f'{nfs.dir}/{name}')}" for name in ["runs", "gate"])
+    call = f"{alike} cache-fetch run {ignored} -- sh tool.sh 2>&1 && sum=$(cksum <top.bit) && echo digest $sum"
+    jobs = []
+    for client in nfs.clients:
+        own = range(client, REMEMBERING_CALLERS + 1, len(nfs.clients))
+        jobs.append(nfs.start(client, "".join(f"(cd out/{n}; {call}) &\n" for n in own) + "wait"))
+
+    def have_all_asked() -> bool:
+        return sum(len(job.times("waiting for") + job.times("filling")) for job in jobs) >= REMEMBERING_CALLERS
+
+    wait_until("each caller waits or runs", lambda: have_all_asked() or any(job.has_ended() for job in jobs))
+    nfs.write("gate/go", "")
+    expect_alike(nfs, jobs, REMEMBERING_CALLERS, runs=1)
+    return f"{REMEMBERING_CALLERS} callers, 1 run"
 
 
 def check_a_miss_is_not_remembered(nfs: Cluster) -> None:
