@@ -78,6 +78,8 @@ pub enum Item {
         is_whole: bool,
         /// As a state of [`crate::input::Kind::Content`], where that is known.
         found: Option<String>,
+        /// The permissions of the file or directory that was there.
+        mode: Option<u32>,
     },
     Unseen(Unseen),
 }

@@ -104,7 +104,8 @@ impl Command {
                 return Err(Unseen::Other("reads a part of its standard input".to_owned()).explained());
             }
             let bundles = kept::bundles(traces, &[(TASK, None)], |_| true);
-            let (left, inputs) = self.keeper.store(&bundles[0], vec![printed], &self.machine)?;
+            let (left, inputs) =
+                self.keeper.store(&bundles[0], vec![printed], table.inputs_of(&seen), &self.machine)?;
             seen.push(table.add(inputs));
             let (settings, place, left) = (Some(self.settings.set), self.settings.place.clone(), Some(Box::new(left)));
             Ok(Trial { has_passed: true, settings, seen, place, build: settings::build(), left, ..Trial::default() })

@@ -13,6 +13,7 @@ pub struct Change<'t> {
     pub after: Presence,
     pub is_whole: bool,
     pub found: Option<&'t str>,
+    pub mode: Option<u32>,
 }
 
 #[derive(Default)]
@@ -34,8 +35,8 @@ enum Tie<'t> {
 fn changes_of(traces: &Traces, part: PartId) -> impl Iterator<Item = (&str, Change<'_>)> {
     traces.items_of(part).filter_map(|item| match item {
         Item::Changed { before: Presence::Absent, after: Presence::Absent, .. } => None,
-        &Item::Changed { ref name, before, after, is_whole, ref found } => {
-            Some((&**name, Change { before, after, is_whole, found: found.as_deref() }))
+        &Item::Changed { ref name, before, after, is_whole, ref found, mode } => {
+            Some((&**name, Change { before, after, is_whole, found: found.as_deref(), mode }))
         }
         _ => None,
     })

@@ -5,6 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::keeper::{Keeper, Passes};
+use super::modes;
 use super::storing::is_in_git;
 use crate::input::{ABSENT, DIRECTORY, Kind};
 use crate::machine::{Found, Machine, physical};
@@ -28,7 +29,10 @@ impl Keeper {
         for (path, it) in paths.iter().zip(&left.paths) {
             require_way(path, it, &by_path)?;
             require_room(path, it, &by_path, &recorded, machine)?;
+            require_no_other_name(path, it, &paths, left)?;
         }
+        let inputs = passes.iter().flat_map(|(_, pass)| record.table.inputs_of(&pass.seen));
+        modes::require_alike(left, &paths, inputs, machine)?;
         match leftover(left, passes, record, machine, &self.stage) {
             Some(name) => Err(format!("{name} is left from another run")),
             None => Ok(paths),
@@ -91,14 +95,21 @@ fn require_room(
                 && sys::dir::list(path).is_ok_and(|names| names.iter().all(is_removed))
         }
         // A run might write through it, and so change the file under its other name too.
-        Found::File(_) if it.left != ABSENT && path.metadata().is_ok_and(|found| found.nlink() > 1) => {
-            state.as_ref() == Some(&it.left)
-        }
+        Found::File(_) if path.metadata().is_ok_and(|found| found.nlink() > 1) => state.as_ref() == Some(&it.left),
         Found::Link(_) if !it.left.starts_with("a link") && *state != it.found => false,
         Found::File(_) | Found::Link(_) => is_known(),
         _ => false,
     };
     if has_room { Ok(()) } else { Err(format!("{} is not as any recorded run found or left it", it.name)) }
+}
+
+/// A file here that has several names must have just those that the pass left it with, or a hit would part them.
+fn require_no_other_name(path: &Path, it: &LeftPath, paths: &[PathBuf], left: &Left) -> Result<(), String> {
+    let file_at = |path: &Path| path.symlink_metadata().ok().filter(|it| it.is_file()).map(|it| (it.ino(), it.nlink()));
+    let Some(file @ (_, 2..)) = file_at(path) else { return Ok(()) };
+    let is_as_left = it.linked.is_some_and(|(_, names)| names == file.1)
+        && paths.iter().zip(&left.paths).all(|(path, other)| other.linked != it.linked || file_at(path) == Some(file));
+    if is_as_left { Ok(()) } else { Err(format!("{} has another name too", it.name)) }
 }
 
 /// A product of these tasks that the passes know nothing of, in a directory that they have listed or may have cleared.

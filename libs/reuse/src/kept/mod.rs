@@ -1,11 +1,12 @@
 //! What remembered tasks leave. `bundles` says which tasks have left files together, `storing` puts those into the cache,
-//! `fit` says whether they may be put back here, and `putting_back` does that.
+//! `fit` and `modes` say whether they may be put back here, and `putting_back` does that.
 
 mod bundles;
 mod entry;
 mod fit;
 mod keeper;
 mod makers;
+mod modes;
 mod printed;
 mod putting_back;
 mod storing;

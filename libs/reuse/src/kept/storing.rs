@@ -13,9 +13,10 @@ use results::journal::NotReused;
 use super::bundles::{self, Bundle, Change};
 use super::entry::PRINTED;
 use super::keeper::{Keeper, Trust};
+use super::modes;
 use super::printed::Printed;
 use crate::input::{ABSENT, Input, Kind};
-use crate::machine::{Found, Machine, Places, Zone, scratch_dir};
+use crate::machine::{Found, Machine, Places, Zone, mode_of, scratch_dir};
 use crate::records::{Left, LeftPath};
 use crate::remedy::ignoring_path;
 use crate::trace::{Presence, Unseen};
@@ -27,6 +28,9 @@ struct Lasting<'t> {
     first: Change<'t>,
     now: Found,
 }
+
+/// As [`LeftPath::linked`].
+type Linked = Option<(usize, u64)>;
 
 fn cannot(what: impl Into<String>) -> NotReused {
     Unseen::Other(what.into()).explained()
@@ -46,10 +50,11 @@ pub(super) fn is_in_git(path: &Path, places: &Places) -> bool {
 
 impl Keeper {
     /// Also gives further inputs: the files of which the tasks have kept a part.
-    pub fn store(
+    pub fn store<'i>(
         &self,
         bundle: &Bundle,
         printed: Vec<Printed>,
+        seen: impl Iterator<Item = &'i Input>,
         machine: &Machine,
     ) -> Result<(Left, Vec<Input>), NotReused> {
         let lasting = self.lasting(bundle, &machine.places)?;
@@ -59,8 +64,8 @@ impl Keeper {
         let spellings = machine.places.spellings_of_checkout();
         let mut places = places_in(&lasting, &spellings)?;
         places.extend(spellings.iter().filter(|place| printed.is_bound_to(place)).cloned());
-        require_all_names(&lasting)?;
-        let paths = lasting.iter().map(|it| described(it, machine)).collect::<Result<Vec<_>, _>>()?;
+        let paths = lasting.iter().zip(links_among(&lasting)?);
+        let paths = paths.map(|(it, linked)| described(it, linked, machine)).collect::<Result<Vec<_>, _>>()?;
         let partly_kept = lasting.iter().zip(&paths).filter(|(it, _)| !it.first.is_whole);
         let input = |(it, path): (&Lasting, &LeftPath)| {
             let state = path.found.as_ref().ok_or_else(|| Unseen::ChangedMeanwhile(it.name.to_owned()).explained())?;
@@ -72,7 +77,8 @@ impl Keeper {
         let bytes = lasting.iter().map(|it| if let Found::File(version) = it.now { version.size } else { 0 }).sum();
         let (tasks, is_of_whole_shard, is_trunks) =
             (bundle.tasks.len(), bundle.is_of_whole_shard, self.trust == Trust::Trunk);
-        Ok((Left { entry, tasks, is_of_whole_shard, paths, bytes, is_trunks, places, earlier_makers }, inputs))
+        let (umask, unusual_modes) = (machine.umask, modes::unusual(seen, (&paths, machine.umask), machine));
+        Ok((Left { entry, tasks, is_of_whole_shard, paths, bytes, is_trunks, places, earlier_makers, umask, unusual_modes }, inputs))
     }
 
     fn lasting<'t>(&self, bundle: &Bundle<'t>, places: &Places) -> Result<Vec<Lasting<'t>>, NotReused> {
@@ -133,28 +139,33 @@ impl Keeper {
     }
 }
 
-fn described(it: &Lasting, machine: &Machine) -> Result<LeftPath, NotReused> {
+fn described(it: &Lasting, linked: Linked, machine: &Machine) -> Result<LeftPath, NotReused> {
     let left = machine.now(None).state_at(Kind::Content, &it.path);
     let was_a_product = machine.products.left_out(it.name).is_some_and(|product| product.presence == it.first.before);
     Ok(LeftPath {
         name: it.name.to_owned(),
         found: it.first.found.map(str::to_owned),
         left: left.ok_or_else(|| cannot_store(format!("{} cannot be read", it.name)))?,
+        found_mode: it.first.mode,
+        left_mode: mode_of(&it.path),
+        linked,
         is_new: it.first.found == Some(ABSENT) || was_a_product,
         is_whole: it.first.is_whole,
     })
 }
 
 /// Files that are linked are put back as one, so none may have a name besides.
-fn require_all_names(lasting: &[Lasting]) -> Result<(), NotReused> {
-    let mut files = HashMap::new();
-    for it in lasting.iter().filter(|it| matches!(it.now, Found::File(_))) {
+fn links_among(lasting: &[Lasting]) -> Result<Vec<Linked>, NotReused> {
+    let (mut files, mut links) = (HashMap::new(), vec![None; lasting.len()]);
+    for (at, it) in lasting.iter().enumerate().filter(|(_, it)| matches!(it.now, Found::File(_))) {
         let found = fs::symlink_metadata(&it.path).map_err(cannot_store)?;
-        files.entry((found.dev(), found.ino())).or_insert((it.name, found.nlink())).1 -= 1;
+        let (first, other_names) = files.entry((found.dev(), found.ino())).or_insert((at, found.nlink()));
+        *other_names = other_names.saturating_sub(1);
+        links[at] = (found.nlink() > 1).then_some((*first, found.nlink()));
     }
     match files.into_values().filter(|(_, other_names)| *other_names > 0).min() {
-        Some((name, _)) => Err(cannot_put_back(name, "which has another name too")),
-        None => Ok(()),
+        Some((first, _)) => Err(cannot_put_back(lasting[first].name, "which has another name too")),
+        None => Ok(links),
     }
 }
 

@@ -92,6 +92,12 @@ impl Contents {
         Ok((version, content))
     }
 
+    /// The permissions of a file, as they were when it was last read.
+    pub fn mode_of(&self, path: &Path) -> Option<u32> {
+        let known = self.read.lock().expect("nothing panics with this lock").get(path).map(|(version, _)| version.mode);
+        known.or_else(|| super::found::mode_of(path))
+    }
+
     fn recall(&self, key: &str) -> Option<Content> {
         let remembered = self.remembered.get_or_init(|| {
             let text = self.memory.as_ref().and_then(|file| fs::read_to_string(file).ok()).unwrap_or_default();

@@ -13,6 +13,7 @@ use crate::trace::Presence;
 /// Above a tick of the kernel's clock, and of a file system that keeps only whole seconds.
 const FINE_TICK: Duration = Duration::from_millis(50);
 const COARSE_TICK: Duration = Duration::from_millis(2100);
+const PERMISSIONS: u32 = 0o777;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Found {
@@ -34,6 +35,8 @@ pub enum Found {
 pub struct Version {
     inode: u64,
     pub size: u64,
+    /// As [`mode_of`].
+    pub mode: u32,
     /// Seconds and nanoseconds since 1970.
     pub modified: (i64, i64),
     /// The same of its inode, which nobody can set.
@@ -43,7 +46,7 @@ pub struct Version {
 impl Version {
     pub fn of(found: &Metadata) -> Self {
         let (modified, changed) = ((found.mtime(), found.mtime_nsec()), (found.ctime(), found.ctime_nsec()));
-        Self { inode: found.ino(), size: found.len(), modified, changed }
+        Self { inode: found.ino(), size: found.len(), mode: found.mode() & PERMISSIONS, modified, changed }
     }
 
     /// Whether a write might yet fall into the tick of its last change, and so leave this as it is.
@@ -52,6 +55,11 @@ impl Version {
         let tick = if nanoseconds == 0 { COARSE_TICK } else { FINE_TICK };
         sys::clock::wall() < Duration::new(seconds.max(0) as u64, nanoseconds as u32) + tick
     }
+}
+
+/// The permissions of what is at `path`, unless that is a link.
+pub fn mode_of(path: &Path) -> Option<u32> {
+    fs::symlink_metadata(path).ok().filter(|it| !it.is_symlink()).map(|it| it.mode() & PERMISSIONS)
 }
 
 impl Found {

@@ -1,6 +1,6 @@
 //! What a remembered pass has left, and where the cache has it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use store::planned::makers::Makers;
@@ -22,6 +22,9 @@ pub struct Left {
     /// Of the files that its own run had put back.
     #[serde(default, skip_serializing_if = "Makers::is_empty")]
     pub earlier_makers: Makers,
+    pub umask: u32,
+    /// By name, the permissions of the checkout's files that were only read, where the umask would give others.
+    pub unusual_modes: BTreeMap<String, u32>,
 }
 
 /// The states are those of [`crate::input::Kind::Content`].
@@ -30,6 +33,12 @@ pub struct LeftPath {
     pub name: String,
     pub found: Option<String>,
     pub left: String,
+    /// The permissions of a file or a directory.
+    pub found_mode: Option<u32>,
+    pub left_mode: Option<u32>,
+    /// The first of the paths that are left as one file with it, by its place; and how many they are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub linked: Option<(usize, u64)>,
     /// As [`crate::products::Product`] has them.
     pub is_new: bool,
     pub is_whole: bool,
@@ -38,8 +47,11 @@ pub struct LeftPath {
 impl Left {
     /// Whether one can be put back wherever the other can.
     pub fn is_alike(&self, other: &Self) -> bool {
-        let found = |left: &Self| Vec::from_iter(left.paths.iter().map(|it| (it.name.clone(), it.found.clone())));
+        let found = |left: &Self| {
+            Vec::from_iter(left.paths.iter().map(|it| (it.name.clone(), it.found.clone(), it.found_mode)))
+        };
         (self.is_trunks, &self.places, self.tasks) == (other.is_trunks, &other.places, other.tasks)
+            && (self.umask, &self.unusual_modes) == (other.umask, &other.unusual_modes)
             && found(self) == found(other)
     }
 }

@@ -112,7 +112,9 @@ impl<'a> RunReuse<'a> {
                         Vec::from_iter(bundle.tasks.iter().filter_map(|id| self.traces.id_of_watch_of(id)));
                     watches.sort_unstable();
                     let printed = watches.iter().filter_map(|watch| self.printed.remove(watch)).collect();
-                    keeper.store(&bundle, printed, &self.machine)
+                    let sets = bundle.tasks.iter().flat_map(|id| &concluded[*id].seen);
+                    let seen = sets.flat_map(|sets| self.record.table.inputs_of(sets));
+                    keeper.store(&bundle, printed, seen, &self.machine)
                 }
             };
             let mut stored = stored.map(|(left, inputs)| (left, self.record.table.add(inputs)));
@@ -126,9 +128,10 @@ impl<'a> RunReuse<'a> {
                     (Ok(seen), Ok((left, inputs))) => {
                         seen.push(*inputs);
                         let paths = std::mem::take(&mut left.paths);
+                        let unusual_modes = std::mem::take(&mut left.unusual_modes);
                         let (bytes, earlier_makers) =
                             (std::mem::take(&mut left.bytes), std::mem::take(&mut left.earlier_makers));
-                        own.left = Some(Box::new(Left { paths, bytes, earlier_makers, ..left.clone() }));
+                        own.left = Some(Box::new(Left { paths, bytes, earlier_makers, unusual_modes, ..left.clone() }));
                     }
                 }
             }

@@ -41,7 +41,12 @@ impl Session {
             Call::Open(path, opening) => self.open(&by, path, *opening, &mut pending),
             Call::Create(path) => self.create(&by, path, &mut pending),
             Call::Remove(path) => self.remove(&by, path, &mut pending),
-            Call::Alter(path) => self.look_and_change(&by, path, Need::Type, false, &mut pending),
+            Call::Alter(path) => {
+                if let Some(it) = self.look(&by, path, Need::Type) {
+                    self.refuse_other_names(&by, &it);
+                    self.change(&by, it, false, &mut pending);
+                }
+            }
             Call::Link { from, to } => {
                 // The link changes its inode, and may serve to change its content.
                 self.look_and_change(&by, from, Need::Read, false, &mut pending);

@@ -53,8 +53,8 @@ impl Session {
             return;
         }
         match item {
-            Item::Changed { before, is_whole, ref found, .. } => {
-                self.scope(seat).0.changed_by_job(path, before, found.clone(), is_whole)
+            Item::Changed { before, is_whole, ref found, mode, .. } => {
+                self.scope(seat).0.changed_by_job(path, before, (found.clone(), mode), is_whole)
             }
             Item::Found { .. } if self.is_own(seat, path) => {}
             Item::Found { .. } if self.scope(seat).0.has_changed(path) => {

@@ -36,9 +36,9 @@ pub fn items(items: Vec<Item>, climbed: &HashSet<String>, around: &Surroundings)
                 let is_lasting = before != after && !places.is_on_the_way(name.as_ref());
                 is_lasting.then(|| Item::Unseen(Unseen::LeftOutside(named(name))))?
             }
-            Item::Changed { name, before, after, is_whole, found } => {
+            Item::Changed { name, before, after, is_whole, found, mode } => {
                 let found = found.map(|state| places.text_without_places(&state));
-                Item::Changed { name: named(name), before, after, is_whole, found }
+                Item::Changed { name: named(name), before, after, is_whole, found, mode }
             }
             Item::Unseen(Unseen::Host(address)) if hosts.has(address) => return None,
             Item::Unseen(Unseen::Socket(name)) if name.starts_with('/') => Item::Unseen(Unseen::Socket(named(name))),

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use crate::input::{Input, Kind};
-use crate::machine::{Content, Found, Places, Zone};
+use crate::machine::{Content, Found, Places, Zone, mode_of};
 use crate::surroundings::Surroundings;
 use crate::trace::{Item, Need, Presence, Unseen};
 
@@ -52,6 +52,8 @@ pub struct Note {
     has_climbed: bool,
     /// Of `found`, if it has been read already.
     content: Option<Content>,
+    /// Of `found`, once they are about to change it.
+    mode: Option<u32>,
     change: Change,
     /// Somebody else has changed it meanwhile.
     has_moved: bool,
@@ -90,6 +92,7 @@ impl Note {
             is_separable: true,
             has_climbed: false,
             content: None,
+            mode: None,
             change: Change::None,
             has_moved: false,
             has_appeared: false,
@@ -222,6 +225,9 @@ impl Scope {
     /// Call it before one of its processes changes `path`. `keeps` says that some of the content may stay.
     pub fn prepare_change(&mut self, path: &Path, found: &Found, keeps: bool, around: &Surroundings) {
         let Some(note) = self.note_of(path, found) else { return };
+        if note.change == Change::None && *found != Found::Absent {
+            note.mode = mode_of(path);
+        }
         let may_be_read = keeps && matches!(found, Found::File(it) if it.size <= LARGEST_ADDED_TO);
         if may_be_read || around.may_put_back(path) || note.kind(path, &around.places) == Kind::Content {
             note.keep_content(path, around);
@@ -245,7 +251,13 @@ impl Scope {
         }
     }
 
-    pub fn changed_by_job(&mut self, path: &Path, before: Presence, state: Option<String>, is_whole: bool) {
+    pub fn changed_by_job(
+        &mut self,
+        path: &Path,
+        before: Presence,
+        (state, mode): (Option<String>, Option<u32>),
+        is_whole: bool,
+    ) {
         if !self.notes.contains_key(path) && self.has_room(1) {
             let found = match before {
                 Presence::Absent => Found::Absent,
@@ -253,7 +265,7 @@ impl Scope {
                 Presence::Other(_) => Found::Unknown,
             };
             let content = state.map(|state| Content { state, variables: Vec::new() });
-            self.notes.insert(path.to_owned(), Note { before, content, ..Note::of(&found) });
+            self.notes.insert(path.to_owned(), Note { before, content, mode, ..Note::of(&found) });
         }
         self.changed(path, is_whole);
     }
@@ -360,7 +372,14 @@ fn items_of(path: &Path, name: String, mut note: Note, around: &Surroundings) ->
     if note.change >= Change::Part {
         let unread = || note.found.state().filter(|_| !matches!(note.found, Found::File(_)));
         let found = note.content.clone().map(|it| it.state).or_else(unread);
-        items.push(Item::Changed { name, before, after, is_whole: note.change == Change::Whole, found });
+        items.push(Item::Changed {
+            name,
+            before,
+            after,
+            is_whole: note.change == Change::Whole,
+            found,
+            mode: note.mode,
+        });
     }
     items
 }

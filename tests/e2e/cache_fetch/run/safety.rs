@@ -116,3 +116,32 @@ fn on_a_full_disk_nothing_is_touched_and_the_command_has_its_say() {
         ran.stderr_has("cannot be fetched").stderr_has("head: ").stdout_is("build.sh\nlarge\nsmall\nsrc\n");
     }
 }
+
+#[test]
+fn a_hit_opens_nothing_that_a_run_would_leave_private() {
+    let cases = [
+        ("cat src >out", "umask 077", "the umask"),
+        ("cat src >out", "cp src out; chmod 600 out", "the permissions of out"),
+        ("cp src out", "chmod 600 src", "the permissions of src"),
+        ("mv src out", "chmod 600 src", "the permissions of src"),
+        ("mkdir -p out", "mkdir -m 700 out", ""),
+    ];
+    for (text, first, what) in cases {
+        let ci = checkouts(text);
+        run(&ci, "a", "");
+        let why = run(&ci, "elsewhere/b", first);
+        assert!(why != "hit" && why.starts_with(what), "{first}: {why}");
+        assert_eq!(ci.path("elsewhere/b/out").metadata().unwrap().permissions().mode() & 0o077, 0, "{first}");
+    }
+}
+
+#[test]
+fn a_hit_parts_no_names_of_one_file() {
+    let ci = checkouts("cat src >out");
+    run(&ci, "a", "");
+    assert_eq!(run(&ci, "a", "ln out twin"), "out has another name too");
+    ci.sh("[ a/out -ef a/twin ]").succeeds();
+    let ci = checkouts("chmod 700 twin; rm twin");
+    ["a", "elsewhere/b"].iter().for_each(|dir| _ = run(&ci, dir, "ln src twin"));
+    ci.sh("[ -x elsewhere/b/src ]").succeeds();
+}
