@@ -50,6 +50,19 @@ fn an_edit_runs_only_the_steps_that_it_reaches_and_stops_where_an_output_is_the_
 }
 
 #[test]
+fn what_an_agent_hands_over_counts_as_a_shards_does() {
+    let ci = project(FLOW);
+    let reused_by = |build: u32, how: &str| {
+        let build = format!("export SHARDYARD_JOB=soc SHARDYARD_BUILD={build}; cd a");
+        let ran = ci.sh(&format!(
+            "{build}; {{ shard-plan make; shard-plan {how}; timing-merge update; }} >&2; timing-merge report --format json"
+        ));
+        ran.succeeds().json()["reused_tests"].as_array().map_or(0, Vec::len)
+    };
+    assert_eq!([reused_by(1, "work"), reused_by(2, "work"), reused_by(3, "run --all")], [0, 2, 2]);
+}
+
+#[test]
 fn the_plan_the_report_and_why_tell_of_a_reused_step_and_it_teaches_nothing() {
     let ci = project(&FLOW.replace("echo synthesised", "echo synthesised; sleep 0.5"));
     build_after(&ci, "a", "");

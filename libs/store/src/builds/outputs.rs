@@ -97,8 +97,8 @@ impl BuildDir {
         for name in sys::dir::list(to).on("list", to)? {
             sys::remove::tree(&to.join(name)).on("clear", to)?;
         }
-        for run in runs {
-            let (from, to) = (self.dir_of(run), to.join(run.name()));
+        for (run, name) in runs.iter().zip(names_of(runs)) {
+            let (from, to) = (self.dir_of(run), to.join(name));
             sys::dir::create_all(&to).on("create", &to)?;
             for output in record::read::<List>(&from.join(LIST))?.into_iter().flat_map(|list| list.files) {
                 let path = from.join(OUTPUTS).join(&output.stored);
@@ -108,6 +108,13 @@ impl BuildDir {
         }
         Ok(())
     }
+}
+
+/// An agent's is numbered as a shard's is. Its own name is new in each build, so whoever read it would never be reused.
+fn names_of(runs: &[Run]) -> Vec<String> {
+    let mut taken = std::collections::HashSet::<String>::from_iter(runs.iter().filter_map(|run| run.shard.clone()));
+    let mut first_free = |run: &Run| (1..).map(|it| format!("{}-{it}", run.stage)).find(|it| taken.insert(it.clone()));
+    runs.iter().filter_map(|run| run.shard.clone().or_else(|| first_free(run))).collect()
 }
 
 fn restore(output: &Output, from: &Path, dir: &Path) -> io::Result<()> {
