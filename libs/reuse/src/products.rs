@@ -2,13 +2,15 @@
 //! beside its digests. To lose it costs only misses.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use common::Result;
-use common::versioned::Format;
+use common::versioned::{self, Format};
+use common::{IoContext, Result};
 use serde::{Deserialize, Serialize};
 use store::record;
+use sys::atomic::{self, Access, Draft};
 
 use crate::input::{Input, digest_of};
 use crate::machine::{Found, Places, memory_dir};
@@ -84,6 +86,13 @@ fn file_of(places: &Places) -> Option<PathBuf> {
     Some(memory_dir()?.join(format!("{PREFIX}{digest}.json")))
 }
 
+/// Each hit writes it, and should not wait for the disk. One that a crash has damaged counts as empty.
+fn write_unflushed(file: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut draft = Draft::new(sys::dir::parent(file), Access::Shared)?;
+    draft.file().write_all(bytes)?;
+    atomic::rename(draft.path(), file)
+}
+
 impl Products {
     pub fn load(places: &Places, needs: BTreeSet<String>) -> Self {
         Self { needs, ..file_of(places).map(|file| Self::read(&file)).unwrap_or_default() }
@@ -141,7 +150,8 @@ impl Products {
     pub fn remember(&self, places: &Places) -> Result<()> {
         let Some(file) = file_of(places).filter(|_| !self.files.is_empty()) else { return Ok(()) };
         let dir = sys::dir::parent(&file);
-        let _held = lease::Lock::at(dir.join("products")).named("this host's memory of products").wait()?;
+        // Only this host writes here. Where there is no such lock, two at once may lose some.
+        let _held = std::fs::File::open(dir).and_then(|dir| dir.lock().map(|()| dir));
         let is_there = |name: &str, product: &Product| {
             places.path_of(name).is_some_and(|path| Found::at(&path).presence() == product.presence)
         };
@@ -149,7 +159,7 @@ impl Products {
         all.merge(self, is_there);
         let new: BTreeSet<String> = all.files.keys().cloned().collect();
         all.merge(&Self::read(&file), |name, product| !new.contains(name) && is_there(name, product));
-        record::write(&file, &all)?;
+        write_unflushed(&file, &versioned::encode(&all)).on("write", &file)?;
         for name in sys::dir::list(dir).unwrap_or_default().iter().filter(|it| it.to_string_lossy().starts_with(PREFIX))
         {
             let age = dir.join(name).metadata().ok().and_then(|it| it.modified().ok()?.elapsed().ok());

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::path::Path;
 use std::rc::Rc;
+use std::sync::LazyLock;
 
 use common::revision::Revision;
 use common::{Result, checkout, settings};
@@ -22,11 +23,11 @@ use crate::settings::{Given, Settings};
 pub const NO_REUSE: &str = "SHARDYARD_NO_REUSE";
 /// A record is of tasks, and this is the only one.
 pub(super) const TASK: &str = "the command";
+pub(super) static REVISION: LazyLock<Revision> = LazyLock::new(checkout::revision_whatever_its_edits);
 
 pub struct Command {
     pub(super) words: Vec<OsString>,
     pub(super) ignore: Ignore,
-    pub(super) revision: Revision,
     pub(super) machine: Machine,
     pub(super) keeper: Keeper,
     /// `None` if no cache is there.
@@ -52,15 +53,15 @@ impl Command {
         let (stage, texts) =
             (format!("command {digest}"), Vec::from_iter(words.iter().map(|it| it.to_string_lossy().into_owned())));
         (machine.products.only_stage, machine.products.is_remembering) = (Some(stage.clone()), true);
-        let (tiers, revision) = (tiers::available(), checkout::revision_whatever_its_edits());
+        let (tiers, trunk) = (tiers::available(), store::history::trunk()?);
         let record_dir = tiers.first().map(|tier| RecordDir::of_command(&tier.root, &label, &digest));
-        let trust = Trust::of(&Branch::of(&revision), store::history::trunk()?.as_deref());
+        let trust = LazyLock::new(Box::new(move || Trust::of(&Branch::of(&REVISION), trunk.as_deref())) as _);
         let (given, mut record) = (Given::of_command(&texts, &digest), Record::default());
         let settings = Rc::new(given.with(machine.variables.clone(), None, places.place(), &mut record.table));
         let run_dir = settings::path(common::delays::VARIABLE);
         let keeper =
             Keeper { tiers, patience, label, stage, outputs: Vec::new(), trust, command: Some(texts), run_dir };
-        Ok(Self { words, ignore, revision, machine, keeper, record_dir, record, settings, given })
+        Ok(Self { words, ignore, machine, keeper, record_dir, record, settings, given })
     }
 
     pub(super) fn read_record(&mut self) {

@@ -10,7 +10,7 @@ use lease::{Held, Lock};
 use store::cache::locks;
 use store::{in_use, layout};
 
-use super::remembered::{Command, TASK};
+use super::remembered::{Command, REVISION, TASK};
 use crate::input::{Kind, digest_of};
 use crate::kept::Refusal;
 
@@ -73,7 +73,7 @@ impl Command {
         let read = self.record.trials(TASK).iter().flat_map(|pass| self.record.table.inputs_of(&pass.seen));
         let read = read.filter(|it| it.kind == Kind::Content && it.is_relative() && !left.contains(&*it.name));
         let read = Vec::from_iter(std::collections::BTreeMap::from_iter(read.map(|it| (&it.name, it))).into_values());
-        let tree = self.revision.tree.clone().filter(|_| read.is_empty());
+        let tree = REVISION.tree.clone().filter(|_| read.is_empty());
         let states = read.into_iter().map(|input| now.state_of(input).unwrap_or_default());
         Some(digest_of(states.chain(tree).chain([self.settings.digest.clone()])))
     }

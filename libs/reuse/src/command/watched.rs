@@ -33,6 +33,8 @@ impl Command {
         let Some(scratch) = scratch.ok().filter(|_| !self.record.is_hindered(TASK) && self.record_dir.is_some()) else {
             return self.run_unwatched();
         };
+        // Another branch may be checked out by the time that it ends.
+        std::sync::LazyLock::force(&self.keeper.trust);
         let Ran { mut exit, printed, traces, hindered } = self.run_watched(&scratch)?;
         if sys::signal::received().is_some() {
             return Ok(exit);

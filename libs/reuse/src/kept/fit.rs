@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::keeper::{Keeper, Passes};
+use super::keeper::{Keeper, Passes, Trust};
 use super::modes;
 use super::storing::is_in_git;
 use crate::input::{ABSENT, DIRECTORY, Kind};
@@ -21,7 +21,8 @@ impl Keeper {
         record: &Record,
         machine: &Machine,
     ) -> Result<Vec<PathBuf>, String> {
-        self.trust.admits(left, self.command.is_some(), &machine.places)?;
+        let trust = if left.is_trunks { Trust::Other } else { *self.trust };
+        trust.admits(left, self.command.is_some(), &machine.places)?;
         let paths = left.paths.iter().map(|it| self.place_of(it, machine)).collect::<Result<Vec<_>, _>>()?;
         let by_path: HashMap<&Path, &LeftPath> = paths.iter().map(PathBuf::as_path).zip(&left.paths).collect();
         let recorded = record.remembered().flat_map(|(.., left)| &left.paths);

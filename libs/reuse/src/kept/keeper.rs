@@ -1,6 +1,7 @@
 //! Who keeps and puts back files, and by which rules.
 
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
 use common::revision::RefKind;
 use history::outcomes::Branch;
@@ -21,7 +22,8 @@ pub struct Keeper {
     pub stage: String,
     /// As [`crate::surroundings::Orders::outputs`].
     pub outputs: Vec<PathBuf>,
-    pub trust: Trust,
+    /// To find it out may take a call of git, which a hit on the trunk's files can do without.
+    pub trust: LazyLock<Trust, Box<dyn FnOnce() -> Trust + Send>>,
     /// The words of a lone command. What it prints is a result too, and all that it leaves may matter to its caller.
     pub command: Option<Vec<String>>,
     /// The directory of the run that this is part of.
@@ -31,13 +33,14 @@ pub struct Keeper {
 impl Keeper {
     /// `outputs` are what the stage's patterns name before their wildcards.
     pub fn of_stage(plan: &Plan, recipe: &Recipe, outputs: &[PathBuf], run_dir: PathBuf) -> common::Result<Self> {
+        let trust = Trust::of(&Branch::of(&plan.revision), plan.trunk.as_deref());
         Ok(Self {
             tiers: tiers::available(),
             patience: Patience::new(None, None)?,
             label: recipe.name.to_string(),
             stage: recipe.name.to_string(),
             outputs: outputs.iter().filter(|base| base.is_absolute()).map(|base| physical(base)).collect(),
-            trust: Trust::of(&Branch::of(&plan.revision), plan.trunk.as_deref()),
+            trust: LazyLock::new(Box::new(move || trust)),
             command: None,
             run_dir: Some(run_dir),
         })

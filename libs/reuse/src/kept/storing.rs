@@ -76,9 +76,23 @@ impl Keeper {
         let entry = self.pack(&lasting, &printed.encode(spellings.iter().rev()))?;
         let bytes = lasting.iter().map(|it| if let Found::File(version) = it.now { version.size } else { 0 }).sum();
         let (tasks, is_of_whole_shard, is_trunks) =
-            (bundle.tasks.len(), bundle.is_of_whole_shard, self.trust == Trust::Trunk);
+            (bundle.tasks.len(), bundle.is_of_whole_shard, *self.trust == Trust::Trunk);
         let (umask, unusual_modes) = (machine.umask, modes::unusual(seen, (&paths, machine.umask), machine));
-        Ok((Left { entry, tasks, is_of_whole_shard, paths, bytes, is_trunks, places, earlier_makers, umask, unusual_modes }, inputs))
+        Ok((
+            Left {
+                entry,
+                tasks,
+                is_of_whole_shard,
+                paths,
+                bytes,
+                is_trunks,
+                places,
+                earlier_makers,
+                umask,
+                unusual_modes,
+            },
+            inputs,
+        ))
     }
 
     fn lasting<'t>(&self, bundle: &Bundle<'t>, places: &Places) -> Result<Vec<Lasting<'t>>, NotReused> {

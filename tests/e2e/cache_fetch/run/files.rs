@@ -115,3 +115,15 @@ fn only_a_success_is_kept_and_why_runs_nothing() {
     ci.sh("cache-fetch run --").fails_with(Exit::Usage);
     assert_eq!(ci.sh("cache-fetch run -- no-such-tool").code(), 127);
 }
+
+#[test]
+fn a_hit_on_the_trunks_files_starts_no_program_and_waits_for_no_disk() {
+    if !have("strace") {
+        return;
+    }
+    let ci = checkouts("cp src out").with("SHARDYARD_BRANCH", "main");
+    run(&ci, "a", "");
+    ci.sh(&format!("cd a; rm out; strace -f -qq -o ../calls -e signal=none -e execve,fsync,fdatasync {RUN}"))
+        .succeeds();
+    assert_eq!((ci.lines("calls").len(), ci.read("a/out")), (1, "1\n".to_owned()), "{}", ci.read("calls"));
+}
