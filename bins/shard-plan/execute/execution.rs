@@ -277,7 +277,8 @@ impl<'a, 's> Execution<'a, 's> {
 
     /// It is held to none of the stage's rules.
     fn run_after(&mut self, text: &str) -> Result<()> {
-        let paths = self.live.paths(&[])?;
+        let passed = self.live.recorder.ledger.passed();
+        let paths = self.live.paths(&passed)?;
         let spec = self.live.with_run_environment(common::shell::strict(text), &paths);
         let (spec, relay) = Relay::capturing(spec, Captured::default())?;
         let exit = supervise(&mut self.live, spec, Duration::from_millis(100), |_| Ok(()))?;

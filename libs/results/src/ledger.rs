@@ -258,6 +258,11 @@ impl<'a> Ledger<'a> {
         ids
     }
 
+    /// The tests that have passed, by their ids' order.
+    pub fn passed(&self) -> Vec<&'a Planned> {
+        self.with_state(State::Passed).into_iter().map(|id| self.tests[id].0).collect()
+    }
+
     /// Whether the test has failed, and that is excused.
     pub fn is_excused(&self, id: &str) -> bool {
         self.failed_tries.get(id).is_some_and(|tries| tries.excuse().is_some()) && self.tests[id].1 == State::Failed
