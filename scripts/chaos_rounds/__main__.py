@@ -1,9 +1,9 @@
 """Runs tests/examples/fpga under seeded faults, with orphan-reaper and prune running all the while.
 
-Each round is a build with one or two faults, at times a rerun of what failed, and then a clean build. What the
-programs say is held against a ledger that the tests themselves write. A seed fixes the faults and the events at which
-they strike, but not the scheduler, so a failure may take several tries to come again. The first failure ends the run
-with status 1, and its directory is kept.
+Each round is a build with one or two faults, at times a rerun of what failed, and then a clean build, which
+mostly has the same designs and reuses what it can. What the programs say is held against a ledger that the tests
+themselves write. A seed fixes the faults and the events at which they strike, but not the scheduler, so a failure may
+take several tries to come again. The first failure ends the run with status 1, and its directory is kept.
 
 SHARDYARD_BIN names the programs' directory (default: a debug build), and SHARDYARD_TEST_PYTHON a Python with pytest.
 """
@@ -46,12 +46,13 @@ def play(site: Site, seed: int, tally: Counter[str]) -> str:
         verdict = "red, then green on a rerun"
 
     with site.cron_must_be_quiet():
-        clean = Build(site)
+        clean = Build(site, like=build if dice.random() < 0.7 else None)
         clean.run()
         checks.passed(clean, is_first_try=True)
 
     landed = [strike.kind for strike in strikes if strike.has_landed]
-    tally.update([*landed, f"builds: {verdict}"])
+    reused = len(checks.TESTS) - len(clean.noted("start"))
+    tally.update([*landed, f"builds: {verdict}", *["tests reused by clean builds"] * reused])
     return f"{' + '.join(landed) or 'no fault landed'}{', a failing test' if bug else ''}: {verdict}"
 
 

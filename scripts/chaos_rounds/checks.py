@@ -6,12 +6,10 @@ import hashlib
 import json
 import zipfile
 
-from .pipeline import BOARDS, Build
+from .pipeline import BOARDS, DESIGNS, FLOWS, NETLISTS, ROUTES, Build
 from .site import Site, expect, wait_until
 
-DESIGNS = ("adder", "mac")
-FLOWS = [f"{board}/{design}/{step}" for board in BOARDS for design in DESIGNS for step in ("compile", "implement")]
-UNITS = [*(f"an_operator_becomes_an_assignment[{operator}]" for operator in "+*&"), "a_computed_wire_is_no_input"]
+UNITS = [*(f"an_operator_becomes_an_assignment[{operator}]" for operator in "+*&"), "a_register_is_no_input"]
 TESTS = [*FLOWS, *(f"tests/test_netc.py::test_{name}" for name in UNITS)]
 
 
@@ -29,7 +27,7 @@ def nothing_is_left(site: Site) -> None:
 
 def verdict(build: Build) -> str:
     """No false green, and no test lost or counted twice."""
-    passed = set(build.noted("pass"))
+    passed = build.passes()
     expect(not build.is_green or passed == set(TESTS), f"a red build, as these never passed: {set(TESTS) - passed}")
     ran = build.ask("timing-merge report --format json")
     if ran.status == 66:
@@ -51,7 +49,7 @@ def ran_once(build: Build) -> None:
 
 
 def packages(build: Build) -> list[str]:
-    """No half package: each that is ready is whole, this build's own, and fed by tests that passed."""
+    """No half package: each that is ready is whole, of this build's designs, and fed by tests that passed."""
     ready = []
     for board in BOARDS:
         path = build.site.root / f"artifacts/ci_runs/netc/{build.number}/zips/default/{board}.zip"
@@ -59,17 +57,17 @@ def packages(build: Build) -> list[str]:
         if not marker.exists():
             continue
         ready.append(board)
-        failed = {test for test in FLOWS if test.startswith(board)} - set(build.noted("pass"))
+        failed = {*NETLISTS, *(test for test in ROUTES if test.startswith(board))} - build.passes()
         expect(not failed, f"no package for {board}, as these never passed: {failed}")
         expect(hashlib.sha256(path.read_bytes()).hexdigest() in marker.read_text(), f"{path} to match its marker")
         with zipfile.ZipFile(path) as package:
             bitstreams = {name: package.read(name).decode() for name in package.namelist() if name.endswith(".bin")}
-        names = [f"{board}/{name}.bin" for name in DESIGNS]
+        names = [f"{name}.bin" for name in DESIGNS]
         expect(sorted(bitstreams) == names, f"every design in {path}: {list(bitstreams)}")
         for name, text in bitstreams.items():
-            start, end = f".device {BOARDS[board]}\n", f"= {build.number};\nendmodule\n"
+            start, end = f".device {BOARDS[board]}\n", f"<= {build.version};\nendmodule\n"
             is_whole = text.startswith(start) and text.endswith(end)
-            expect(is_whole, f"{name} in {path} to be whole and of this build: {text!r}")
+            expect(is_whole, f"{name} in {path} to be whole and of these designs: {text!r}")
     expect(not build.is_green or ready == list(BOARDS), f"a green build to serve every board, not just {ready}")
     return ready
 
@@ -81,5 +79,6 @@ def passed(build: Build, is_first_try: bool) -> None:
     expect(build.hardware == dict.fromkeys(BOARDS, 0), f"the boards to pass: {build.hardware}")
     if is_first_try:
         ran_once(build)
-        expect(len(build.noted("tool")) == len(FLOWS) // 2, f"each job to run once: {build.noted('tool')}")
+        routed = sorted(set(build.noted("start")) & set(ROUTES))
+        expect(sorted(build.noted("tool")) == routed, f"one job for each of {routed}: {build.noted('tool')}")
     nothing_is_left(build.site)

@@ -13,13 +13,21 @@ from .site import EXAMPLE, Ran, Site
 
 # Each with its chip.
 BOARDS = {"icestick": "1k", "icebreaker": "5k"}
+DESIGNS = ("adder", "mac")
+NETLISTS = [f"{design}.net" for design in DESIGNS]
+ROUTES = [f"{board}/{design}" for board in BOARDS for design in DESIGNS]
+FLOWS = [*NETLISTS, *ROUTES]
+NEEDS = {"coverage": ["unit"], "synth": ["lint"], "route": ["bench", "synth"]}
 
 
 class Build:
-    def __init__(self, site: Site, bug: str | None = None, new_image: bool = False) -> None:
+    def __init__(self, site: Site, bug: str | None = None, new_image: bool = False, like: Build | None = None) -> None:
+        """With `like`, it has the designs of that build, which must be the last, and may reuse what passed there."""
         site.builds += 1
         site.images += new_image
         self.site, self.number = site, site.builds
+        self.version: int = like.version if like else self.number
+        self._reusable = like.passes() & set(FLOWS) if like else set()
         self.env = {"BUILD_TAG": f"jenkins-netc-{self.number}", "JOB_NAME": "netc", "BUILD_NUMBER": str(self.number)}
         self.is_aborted = False
         # Whether the Jenkinsfile's `finally` still runs.
@@ -38,14 +46,18 @@ class Build:
         lines = (line.partition(" ") for line in self.site.ledger.read_text().splitlines())
         return [test for kind, _, test in lines if kind == event]
 
+    def passes(self) -> set[str]:
+        """The tests that have really passed on this build's designs."""
+        return self._reusable | set(self.noted("pass"))
+
     def progress(self) -> int:
         return 2 * self._steps + self.site.ledger.read_text().count("\n")
 
     def _checkout(self, agent: str) -> Path:
-        """Each build has designs of its own, so that a stale bitstream shows."""
+        """The designs hold their version, so that a stale bitstream shows."""
         workspace = self.site.workspace(agent)
         for design in (EXAMPLE / "designs").iterdir():
-            (workspace / "designs" / design.name).write_text(f"{design.read_text()}build = {self.number}\n")
+            (workspace / "designs" / design.name).write_text(f"{design.read_text()}version[16] = {self.version}\n")
         recipe = (EXAMPLE / "Containerfile").read_text()
         (workspace / "Containerfile").write_text(f"{recipe}LABEL version={self.site.images}\n")
         return workspace
@@ -78,8 +90,8 @@ class Build:
         runs: dict[str, list[Future[bool]]] = {}
 
         def run(shard: str, stage: str) -> bool:
-            has_passed = [need.result() for need in runs.get({"sanity": "lint", "coverage": "unit"}.get(stage, ""), [])]
-            is_skipped = stage == "sanity" and not all(has_passed)
+            has_passed = [started.result() for need in NEEDS.get(stage, []) for started in runs.get(need, [])]
+            is_skipped = stage != "coverage" and not all(has_passed)
             return not is_skipped and self._step(f". ci/shims; shard-plan run {shard}", shard).status == 0
 
         with ThreadPoolExecutor(len(shards)) as pool:

@@ -38,16 +38,20 @@ def pytest_runtest_makereport(item, call):
 """
 FLOW = """#!/bin/sh
 echo "start $SHARDYARD_TEST" >>{ledger}
-[ "$(cat {bug})" != "$SHARDYARD_TEST" ] && tests/real-flow || exit 1
+[ "$(cat {bug})" != "$SHARDYARD_TEST" ] && "$0.real" || exit 1
 echo "pass $SHARDYARD_TEST" >>{ledger}
 """
-# The iCE40 tools are stand-ins here, since their bitstreams say which build made them. A long place and route outlasts
+# The iCE40 tools are stand-ins here, since their bitstreams say which designs they hold. A long place and route outlasts
 # its build. So does this one, if its step has ended: then only being stopped ends it.
 NEXTPNR = """#!/bin/sh
 echo "tool $SHARDYARD_TEST" >>{ledger}
 sleep 0.4
 while [ -e "$CHAOS_STEP_ENDED" ]; do sleep 1; done
 exec {nextpnr} "$@"
+"""
+# What the wrappers use is no input.
+REUSE = """reuse = true
+ignore = {{ paths = ["{ledger}", "{ended}/**"], env = ["CHAOS_STEP_ENDED"] }}
 """
 
 
@@ -104,7 +108,7 @@ class Site:
         self._mark = self.dir / "bin"
         programs = Path(os.environ["SHARDYARD_BIN"]).resolve()
         stand_ins = EXAMPLE / "stand-ins"
-        path = [self._mark, programs, stand_ins, stand_ins / "ice40", TESTS / "lsf-double/bin", "/usr/bin", "/bin"]
+        path = [self._mark, programs, stand_ins, stand_ins / "eda", TESTS / "lsf-double/bin", "/usr/bin", "/bin"]
         self.env = {
             "PATH": ":".join(map(str, path)),
             "LSF_DOUBLE": str(self.dir / "lsf"),
@@ -148,7 +152,8 @@ class Site:
         return f"seed {last_round}\nEverything is kept in {self.dir}"
 
     def _filled(self, script: str) -> str:
-        paths = {"ledger": self.ledger, "bug": self.bug, "nextpnr": EXAMPLE / "stand-ins/ice40/nextpnr-ice40"}
+        nextpnr = EXAMPLE / "stand-ins/eda/nextpnr-ice40"
+        paths = {"ledger": self.ledger, "bug": self.bug, "ended": self.dir / "ended", "nextpnr": nextpnr}
         return script.format(**{name: shlex.quote(str(path)) for name, path in paths.items()})
 
     @staticmethod
@@ -163,8 +168,11 @@ class Site:
             workspace.parent.mkdir(parents=True)
             subprocess.run(["cp", "-R", EXAMPLE, workspace], check=True)
             (workspace / "conftest.py").write_text(CONFTEST.format(ledger=str(self.ledger), bug=str(self.bug)))
-            (workspace / "tests/flow").rename(workspace / "tests/real-flow")
-            self._script(workspace / "tests/flow", self._filled(FLOW))
+            for script in ("ci/synthesise", "ci/route"):
+                (workspace / script).rename(workspace / f"{script}.real")
+                self._script(workspace / script, self._filled(FLOW))
+            config = workspace / "shardyard.toml"
+            config.write_text(config.read_text().replace("reuse = true\n", self._filled(REUSE)))
         return workspace
 
     def log(self, text: str) -> None:

@@ -1,4 +1,4 @@
-//! tests/examples/fpga: on a laptop, on a cluster, and under faults.
+//! tests/examples/fpga: on a laptop, on a cluster, under faults, and after edits.
 
 use common::Exit;
 
@@ -11,27 +11,29 @@ use crate::slurm::Slurm;
 
 /// A checkout in `work`, with the real iCE40 tools, and stand-ins for Podman and the boards.
 fn example() -> Option<Sandbox> {
-    let has_tools = ["yosys", "nextpnr-ice40", "icepack"].into_iter().all(have);
+    let has_tools = ["yosys", "nextpnr-ice40", "icepack", "iverilog"].into_iter().all(have);
     let ci = has_tools.then(Sandbox::new)?.with_pytest("SHARDYARD_TEST_PYTHON")?.with("SHARDYARD_ENGINE", "podman");
     checkout(&ci, "fpga", "work");
+    // An audit would run a tool now and then.
+    ci.sh("sed -i 's/^reuse = true/&\\naudit = 0/' work/shardyard.toml").succeeds();
     ci.sh("cp work/stand-ins/board work/stand-ins/podman bin").succeeds();
     Some(ci)
 }
 
-/// Gives the design `mac` more pins than the icebreaker's chip has; the icestick's has enough.
-const TOO_WIDE: &str = "echo 'z = d + e + f + g + h + i + j' >>designs/mac.net";
+/// Takes from the icebreaker the pins that only the design `mac` needs.
+const NO_PINS: &str = "sed -i '/ b/d' boards/icebreaker.pcf";
 
 /// One board's test fails: the other board is published, coverage is combined, and the report is red.
 fn one_board_fails(ci: &Sandbox) {
-    let build = ci.sh(&format!("cd work; {TOO_WIDE}; ci/laptop")).fails_with(Exit::No);
+    let build = ci.sh(&format!("cd work; {NO_PINS}; ci/laptop")).fails_with(Exit::No);
     build
-        .stdout_has("12 tests: 11 passed, 1 failed")
-        .stdout_has("icebreaker/mac/implement")
-        .stdout_has("ERROR: Unable to");
+        .stdout_has("10 tests: 9 passed, 1 failed")
+        .stdout_has("icebreaker/mac")
+        .stdout_has("is unconstrained in PCF");
     assert!(ci.read("work/build/coverage.xml").contains(r#"filename="netc.py""#));
     ci.sh("cd work; ci/hardware icestick").succeeds().stdout_has("2 tests: 2 passed");
     // An iCE40 bitstream has a fixed size.
-    assert_eq!(ci.path("work/build/icestick/icestick/mac.bin").metadata().unwrap().len(), 32_220);
+    assert_eq!(ci.path("work/build/icestick/mac.bin").metadata().unwrap().len(), 32_220);
 }
 
 #[test]
@@ -42,19 +44,65 @@ fn with_no_root_and_no_scheduler_one_board_s_failure_holds_back_no_other() {
     ci.sh("cd work; ci/hardware icebreaker").fails_with(Exit::NotFound);
 }
 
+/// Runs `edit` in the checkout `dir`, and then a build. Gives the calls of the tools, and the packages' bitstreams.
+#[track_caller]
+fn build_after(ci: &Sandbox, dir: &str, edit: &str, options: &str) -> (String, String) {
+    let build = ci.sh(&format!(": >home/calls; cd {dir}; {edit}; ci/laptop {options}")).succeeds();
+    println!("== in {dir}, after {edit}\n{}", build.stdout);
+    let fetch = "for board in icestick icebreaker; do bitstream-handoff fetch --job netc --board $board $board; done";
+    let bitstreams = ci.sh(&format!("{fetch} >&2; sha256sum ice*/*.bin")).succeeds().stdout;
+    assert_eq!(bitstreams.lines().count(), 4);
+    (ci.sh("sort home/calls").stdout.trim().replace('\n', ", "), bitstreams)
+}
+
+#[test]
+fn an_edit_runs_only_the_tools_that_it_reaches_and_the_bitstreams_are_those_of_a_full_build() {
+    let Some(ci) = example() else { return };
+    for tool in ["iverilog", "yosys", "nextpnr-ice40"] {
+        let real = ci.sh(&format!("command -v {tool}")).succeeds().stdout;
+        let note = format!("echo {tool} ${{SHARDYARD_TEST:-}} >>~/calls");
+        ci.script(&format!("bin/{tool}"), &format!("{note}\nexec {} \"$@\"", real.trim()));
+    }
+    // The unit tests and their coverage would only take time.
+    let config = ci.read("work/shardyard.toml").replace("audit = 0", "audit = 0\nignore = { paths = ['~/calls'] }");
+    let stages = config.split("[[stage]]").filter(|stage| !stage.contains("\"unit\""));
+    ci.write("work/shardyard.toml", Vec::from_iter(stages).join("[[stage]]"));
+    let (everything, first) = build_after(&ci, "work", ":", "--no-reuse");
+    assert_eq!(everything.split(", ").count(), 7);
+
+    let bench = build_after(&ci, "work", "sed -i s/30/40/ tests/adder_bench.v", "");
+    assert_eq!(bench, ("iverilog".into(), first.clone()));
+
+    let (calls, moved) = build_after(&ci, "work", "sed -i 's/ 96$/ 95/' boards/icestick.pcf", "");
+    assert_eq!(calls, "nextpnr-ice40 icestick/adder, nextpnr-ice40 icestick/mac");
+    assert_ne!(moved, first);
+
+    let comment = build_after(&ci, "work", "echo '# The end.' >>designs/mac.net", "");
+    assert_eq!(comment, ("yosys mac.net".into(), moved.clone()));
+
+    ci.sh("cd work; git init -q; git add .; git checkout-index --all --prefix ../another/path/; rm -rf .git").succeeds();
+    assert_eq!(build_after(&ci, "another/path", ":", ""), (String::new(), moved.clone()));
+    assert_eq!(build_after(&ci, "another/path", "rm -r build", "--no-reuse"), (everything, moved.clone()));
+
+    let (calls, wider) = build_after(&ci, "work", "sed -i s/16/32/ designs/adder.net", "");
+    assert_eq!(calls, "iverilog, nextpnr-ice40 icebreaker/adder, nextpnr-ice40 icestick/adder, yosys adder.net");
+    assert_ne!(wider, moved);
+}
+
 #[test]
 fn on_slurm_the_build_passes_and_then_a_board_that_fails_keeps_its_older_package() {
     let Some(slurm) = example().and_then(Slurm::shared) else { return };
-    slurm.sh("cd work; ci/laptop").succeeds().stdout_has("12 tests: 12 passed");
+    slurm.sh("cd work; ci/laptop").succeeds().stdout_has("10 tests: 10 passed");
     assert_eq!(slurm.calls("sbatch").len(), 4);
     one_board_fails(&slurm);
+    assert_eq!(slurm.calls("sbatch").len(), 6, "only the icebreaker's designs are routed again");
     slurm.sh("cd work; ci/hardware icebreaker").fails_with(Exit::Older).stdout_has("2 tests: 2 passed");
 }
 
 #[test]
 fn the_hardware_job_resets_rotates_and_is_unstable_for_a_dead_board_but_red_for_a_silent_test() {
     let Some(ci) = example() else { return };
-    ci.sh("cd work; cp stand-ins/ice40/* ../bin; ci/laptop").succeeds();
+    ci.sh("cd work; cp stand-ins/eda/* ../bin; ci/laptop").succeeds();
     let job = |before: &str| ci.sh(&format!("cd work; {before} ci/hardware icestick"));
     job("").succeeds().stdout_has("icestick-a is reset");
     job("OFFLINE=icestick-b").fails_with(Exit::Older).stderr_has("icestick-b does not answer").stdout_has("2 passed");
