@@ -258,9 +258,9 @@ impl<'a> Ledger<'a> {
         ids
     }
 
-    /// The tests that have passed, by their ids' order.
+    /// The tests that have passed, at whichever try.
     pub fn passed(&self) -> Vec<&'a Planned> {
-        self.with_state(State::Passed).into_iter().map(|id| self.tests[id].0).collect()
+        [State::Passed, State::Flaky].into_iter().flat_map(|state| self.with_state(state)).map(|id| self.tests[id].0).collect()
     }
 
     /// Whether the test has failed, and that is excused.

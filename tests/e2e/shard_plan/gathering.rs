@@ -163,3 +163,18 @@ fn keys_that_cannot_work_are_refused_with_their_line() {
         ci.sh("shard-plan make").fails_with(Exit::BadInput).stderr_has(message);
     }
 }
+
+#[test]
+fn after_is_given_the_tests_that_passed_at_any_try() {
+    let ci = crate::harness::Sandbox::new().in_build("soc", "1");
+    let stage = r#"[[stage]]
+        name = "s"
+        runner = "each"
+        collect = "echo flaky; echo steady"
+        command = '[ $SHARDYARD_TEST = steady ] || ! mkdir tried'
+        retries = 1
+        after = 'sort "$SHARDYARD_TESTS" >listed'"#;
+    ci.write("shardyard.toml", stage);
+    ci.sh("shard-plan make; shard-plan run s-1").succeeds();
+    assert_eq!(ci.lines("listed"), ["flaky", "steady"]);
+}
