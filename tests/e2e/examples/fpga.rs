@@ -27,7 +27,8 @@ const NO_PINS: &str = "sed -i '/ b/d' boards/icebreaker.pcf";
 fn one_board_fails(ci: &Sandbox) {
     let build = ci.sh(&format!("cd work; {NO_PINS}; ci/laptop")).fails_with(Exit::No);
     build
-        .stdout_has("10 tests: 9 passed, 1 failed")
+        .stdout_has("10 tests: 9 passed")
+        .stdout_has("1 failed")
         .stdout_has("icebreaker/mac")
         .stdout_has("is unconstrained in PCF");
     assert!(ci.read("work/build/coverage.xml").contains(r#"filename="netc.py""#));
@@ -60,7 +61,7 @@ fn an_edit_runs_only_the_tools_that_it_reaches_and_the_bitstreams_are_those_of_a
     let Some(ci) = example() else { return };
     for tool in ["iverilog", "yosys", "nextpnr-ice40"] {
         let real = ci.sh(&format!("command -v {tool}")).succeeds().stdout;
-        let note = format!("echo {tool} ${{SHARDYARD_TEST:-}} >>~/calls");
+        let note = format!("echo {tool} $SHARDYARD_TEST >>~/calls");
         ci.script(&format!("bin/{tool}"), &format!("{note}\nexec {} \"$@\"", real.trim()));
     }
     // The unit tests and their coverage would only take time.
@@ -71,7 +72,7 @@ fn an_edit_runs_only_the_tools_that_it_reaches_and_the_bitstreams_are_those_of_a
     assert_eq!(everything.split(", ").count(), 7);
 
     let bench = build_after(&ci, "work", "sed -i s/30/40/ tests/adder_bench.v", "");
-    assert_eq!(bench, ("iverilog".into(), first.clone()));
+    assert_eq!(bench, ("iverilog bench".into(), first.clone()));
 
     let (calls, moved) = build_after(&ci, "work", "sed -i 's/ 96$/ 95/' boards/icestick.pcf", "");
     assert_eq!(calls, "nextpnr-ice40 icestick/adder, nextpnr-ice40 icestick/mac");
@@ -85,7 +86,7 @@ fn an_edit_runs_only_the_tools_that_it_reaches_and_the_bitstreams_are_those_of_a
     assert_eq!(build_after(&ci, "another/path", "rm -r build", "--no-reuse"), (everything, moved.clone()));
 
     let (calls, wider) = build_after(&ci, "work", "sed -i s/16/32/ designs/adder.net", "");
-    assert_eq!(calls, "iverilog, nextpnr-ice40 icebreaker/adder, nextpnr-ice40 icestick/adder, yosys adder.net");
+    assert_eq!(calls, "iverilog bench, nextpnr-ice40 icebreaker/adder, nextpnr-ice40 icestick/adder, yosys adder.net");
     assert_ne!(wider, moved);
 }
 
