@@ -41,7 +41,7 @@ echo "start $SHARDYARD_TEST" >>{ledger}
 [ "$(cat {bug})" != "$SHARDYARD_TEST" ] && "$0.real" || exit 1
 echo "pass $SHARDYARD_TEST" >>{ledger}
 """
-# The iCE40 tools are stand-ins here, since their bitstreams say which designs they hold. A long place and route outlasts
+# The iCE40 tools are stand-ins here, since their bitstreams show their designs. A long place and route outlasts
 # its build. So does this one, if its step has ended: then only being stopped ends it.
 NEXTPNR = """#!/bin/sh
 echo "tool $SHARDYARD_TEST" >>{ledger}

@@ -1,6 +1,6 @@
 """A tiny compiler from lines such as `sum[16] = sum + a` to a Verilog module.
 
-Each line is a register, with its width. Other names are inputs of four bits. The output is the last register's top four.
+Each line is a register, with its width. Other names are 4-bit inputs. The output is the last register's top 4 bits.
 """
 
 import re
