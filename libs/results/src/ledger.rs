@@ -260,7 +260,11 @@ impl<'a> Ledger<'a> {
 
     /// The tests that have passed, at whichever try.
     pub fn passed(&self) -> Vec<&'a Planned> {
-        [State::Passed, State::Flaky].into_iter().flat_map(|state| self.with_state(state)).map(|id| self.tests[id].0).collect()
+        [State::Passed, State::Flaky]
+            .into_iter()
+            .flat_map(|state| self.with_state(state))
+            .map(|id| self.tests[id].0)
+            .collect()
     }
 
     /// Whether the test has failed, and that is excused.

@@ -81,7 +81,8 @@ fn an_edit_runs_only_the_tools_that_it_reaches_and_the_bitstreams_are_those_of_a
     let comment = build_after(&ci, "work", "echo '# The end.' >>designs/mac.net", "");
     assert_eq!(comment, ("yosys mac.net".into(), moved.clone()));
 
-    ci.sh("cd work; git init -q; git add .; git checkout-index --all --prefix ../another/path/; rm -rf .git").succeeds();
+    ci.sh("cd work; git init -q; git add .; git checkout-index --all --prefix ../another/path/; rm -rf .git")
+        .succeeds();
     assert_eq!(build_after(&ci, "another/path", ":", ""), (String::new(), moved.clone()));
     assert_eq!(build_after(&ci, "another/path", "rm -r build", "--no-reuse"), (everything, moved.clone()));
 
