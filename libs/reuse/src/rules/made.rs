@@ -35,6 +35,7 @@ impl<'t> Made<'t> {
             for (name, before, presence, is_whole) in changes_of(part).filter(|it| it.2 != Presence::Absent) {
                 let (is_new, has_replaced) =
                     (made.new.contains_key(name), is_whole && before != Presence::Absent && !read.contains(name));
+                let is_whole = is_whole || before == Presence::Absent;
                 made.versions
                     .insert((name, presence), Product { presence, maker: part, is_new, is_whole, has_replaced });
             }

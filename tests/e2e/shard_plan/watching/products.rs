@@ -47,6 +47,14 @@ fn a_product_of_an_earlier_test_stands_for_its_sources_and_for_that_test() {
 }
 
 #[test]
+fn a_stamp_is_a_product_too() {
+    let ci = reusing("");
+    ci.write("do.a", "touch stamp");
+    ci.write("do.c", "[ -e stamp ]");
+    assert_eq!([build(&ci, ""), build(&ci, "rm stamp")], ["a b c", ""]);
+}
+
+#[test]
 fn a_product_of_a_test_that_is_not_watched_keeps_its_user_from_being_recorded() {
     let ci = reusing("");
     ci.write("tests.txt", "{\"id\": \"a\", \"watch\": false}\nc\n");
