@@ -86,6 +86,7 @@ pub fn predict(
         } else {
             let needs = plan::config::all_needs(recipe, recipes.iter().copied());
             let mut machine = Machine::new(&Environment::with([]), &rules.ignore, needs);
+            machine.places.refuse_ignored_checkout()?;
             machine.products.is_remembering = recipe.remembers();
             let passes = passes_of(&subjects, &mut declared, (&machine, trust), &mut record);
             let running_need = recipe.gathers_from.iter().find(|need| !prediction.reuses_all_of(need, &recipes));

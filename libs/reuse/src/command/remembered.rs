@@ -44,6 +44,7 @@ impl Command {
         sys::watch::mark("aside", "");
         let mut machine = Machine::new(&Environment::with([]), &ignore, Default::default());
         let places = &machine.places;
+        places.refuse_ignored_checkout()?;
         let portable = words.iter().map(|word| places.without_places(word.as_encoded_bytes()));
         let digest = digest_of(
             [places.way_from_the_top(), format!("{ignore:?}")].map(String::into_bytes).into_iter().chain(portable),

@@ -178,6 +178,20 @@ impl Places {
         own.map(|(dir, _)| dir.to_string_lossy().into_owned()).collect()
     }
 
+    /// With nothing left to count, every task would be reused for ever.
+    pub fn refuse_ignored_checkout(&self) -> common::Result<()> {
+        let any_file = self.here.join(sys::host::random_id());
+        if self
+            .ignored
+            .as_ref()
+            .is_some_and(|it| it.is_match(&any_file) || self.name_of(&any_file).is_some_and(|name| it.is_match(name)))
+        {
+            return Err(common::Error::bad_input("the ignored paths cover the whole working directory")
+                .hint("name only what decides nothing"));
+        }
+        Ok(())
+    }
+
     pub fn top(&self) -> &Path {
         &self.top
     }

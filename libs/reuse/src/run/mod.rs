@@ -152,6 +152,7 @@ impl<'a> RunReuse<'a> {
             Environment::with(stage.environment.iter().map(|(name, value)| (name.into(), value.into())).chain(own));
         let needs = plan::config::all_needs(recipe, plan.stages.iter().map(|it| &it.recipe));
         let mut machine = Machine::new(&environment, &rules.ignore, needs);
+        machine.places.refuse_ignored_checkout()?;
         let tasks = || stage.shards.iter().flat_map(|shard| &shard.tests).chain(tasks_of_step);
         let subjects: HashMap<_, _> = Subject::of_planned(tasks()).into_iter().map(|it| (it.id, it)).collect();
         machine.tasks = subjects.values().map(|it| (it.id.to_owned(), it.state())).collect();

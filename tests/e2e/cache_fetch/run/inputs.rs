@@ -82,6 +82,15 @@ fn a_change_that_cannot_be_put_back_is_named() {
 }
 
 #[test]
+fn the_whole_checkout_cannot_be_ignored() {
+    let ci = checkouts("");
+    for pattern in ["'**'", "'*'", "\"$PWD\"", "\"${PWD%/*}/**\""] {
+        let ran = ci.sh(&format!("cd a; cache-fetch run --ignore-path {pattern} -- true"));
+        ran.fails_with(common::Exit::BadInput).stderr_has("cover the whole working directory");
+    }
+}
+
+#[test]
 fn a_command_that_a_watcher_hinders_still_succeeds() {
     if have("strace") {
         let ci = checkouts("strace -o /dev/null true; echo done");
