@@ -73,6 +73,8 @@ struct Reader<'a> {
     task: &'a str,
     /// The names that it has changed, each with whether wholly.
     changed: HashMap<&'a str, bool>,
+    /// Of a remembered task: the directories that come back with what it has left in them.
+    filled: HashSet<&'a str>,
     inputs: Vec<InputId>,
 }
 
@@ -138,7 +140,14 @@ impl<'a> Rules<'a> {
             if let Item::Changed { name, is_whole, .. } = item { Some((&**name, *is_whole)) } else { None }
         };
         let changed = traces.items_of(part).filter_map(change).collect();
-        let mut reader = Reader { part, task: traces.task_of(part), changed, inputs: Vec::new() };
+        let left = traces.items_of(part).filter_map(|item| match item {
+            Item::Changed { name, after, .. } if self.earlier.is_remembering && *after != Presence::Absent => {
+                Some(name)
+            }
+            _ => None,
+        });
+        let filled = left.flat_map(|name| name.match_indices('/').map(|(at, _)| &name[..at])).collect();
+        let mut reader = Reader { part, task: traces.task_of(part), changed, filled, inputs: Vec::new() };
         let read = traces.parts[part].items.iter().try_for_each(|&item| self.read(item, &mut reader));
         reader.inputs.sort_unstable();
         reader.inputs.dedup();
@@ -238,6 +247,7 @@ impl<'a> Rules<'a> {
             ABSENT if reader.changed.contains_key(name) || is_made_beside => Some(reader.task),
             ABSENT if is_a_directory && self.checkout.is_product(name) => Some(ANY_MAKER),
             DIRECTORY if !would_make && self.is_a_leftover(name, reader) => None,
+            DIRECTORY if self.would_not_come_back(name, would_make, reader) => None,
             DIRECTORY if self.checkout.is_product(name) => Some(ANY_MAKER),
             DIRECTORY
                 if self.made.new.contains_key(name) && self.checkout.state_of(input).as_deref() == Some(ABSENT) =>
@@ -246,6 +256,12 @@ impl<'a> Rules<'a> {
             }
             _ => None,
         }
+    }
+
+    /// Whether a remembered task might have made the directory in a fresh checkout, where a hit would not.
+    fn would_not_come_back(&self, name: &str, would_make: bool, reader: &Reader) -> bool {
+        let comes_back = reader.filled.contains(name) || self.made.new.contains_key(name);
+        self.earlier.is_remembering && !comes_back && (would_make || self.is_own_leftover(name, reader))
     }
 
     /// Whether the directory is from an earlier run, and nothing says that a fresh checkout would still get it.

@@ -80,6 +80,17 @@ fn a_run_over_its_own_earlier_files_does_not_stand_for_a_fresh_one() {
 }
 
 #[test]
+fn a_run_that_found_its_directories_does_not_stand_for_one_that_makes_an_empty_one() {
+    for (dirs, is_a_hit) in [("out", true), ("out logs", false)] {
+        let ci = checkouts(&format!("mkdir -p {dirs}; cp src out/bit"));
+        run(&ci, "a", "");
+        run(&ci, "a", "echo 2 >src");
+        assert_eq!(run(&ci, "elsewhere/b", "echo 2 >src") == "hit", is_a_hit, "{dirs}");
+        ci.sh("diff -r a elsewhere/b").succeeds();
+    }
+}
+
+#[test]
 fn a_hit_leaves_no_file_of_another_run_that_the_command_would_have_cleared() {
     for clear in ["rm -rf out; mkdir out", "mkdir -p out; rm -f out/*"] {
         let ci = checkouts(&format!("{clear}; echo >out/$(cat src).bit"));
