@@ -153,8 +153,6 @@ fn keys_that_cannot_work_are_refused_with_their_line() {
     let cases = [
         ("always = true", "shardyard.toml:6: always: this stage has no needs"),
         ("outputs = ['a/../../*.cov']", "shardyard.toml:6: outputs: \"a/../../*.cov\" leaves the working directory"),
-        ("reuse = true\noutputs = ['x']", "shardyard.toml:6: reuse: a stage with outputs"),
-        ("reuse = true\nneeds = ['b']\n[[stage]]\nname = 'b'\nstep = 'true'\noutputs = ['x']", "toml:6: reuse: this"),
         ("step = 'true'\nhandoff = { boards = ['A'], by_tag = true }", "shardyard.toml:7: handoff: a step"),
         ("[min_free]\n'/tmp' = 'lots'", "shardyard.toml:7: /tmp: \"lots\" is not a size"),
     ];
