@@ -2,6 +2,7 @@
 
 mod files;
 mod inputs;
+mod property;
 mod safety;
 mod together;
 
