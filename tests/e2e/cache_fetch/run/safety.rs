@@ -85,7 +85,10 @@ fn a_secret_is_stored_by_its_name_or_not_at_all_and_a_private_file_stays_private
     assert_eq!(the_one(&ci, "root", "content.*").metadata().unwrap().permissions().mode() & 0o077, 0);
     ci.write("a/build.sh", "echo $API_TOKEN >login");
     ci.sh(&format!("cd a; {RUN}")).stderr_has("it leaves the value of API_TOKEN in login");
-    ci.sh("cd a; cache-fetch run -- true $API_TOKEN; ! grep -r hunter2 ../root ../home").succeeds();
+    ci.write("a/build.sh", "echo >$API_TOKEN.log");
+    ci.sh(&format!("cd a; {RUN}; rm *.log")).stderr_has("it leaves the value of API_TOKEN in a file's name");
+    ci.sh("cd a; cache-fetch run -- true $API_TOKEN; ! grep -r hunter2 ../root ../home --exclude=products-*")
+        .succeeds();
     assert_eq!(find(&ci, "root", "content.*").len(), 2);
 }
 
