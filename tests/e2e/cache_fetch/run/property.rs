@@ -69,7 +69,8 @@ fn tree(top: &Path) -> Vec<String> {
         } else {
             fs::read_link(&path).map_or_else(|_| fs::read_to_string(&path).unwrap(), |it| it.display().to_string())
         };
-        let first_name = first_names.entry(found.ino()).or_insert_with(|| name.clone());
+        // Nothing can change a symbolic link, so two equal ones are as good as one.
+        let first_name = found.is_file().then(|| first_names.entry(found.ino()).or_insert_with(|| name.clone()));
         lines.push(format!("{name:?} {:o} {content:?} {first_name:?}", found.mode()));
     }
     lines
