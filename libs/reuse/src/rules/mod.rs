@@ -166,6 +166,13 @@ impl<'a> Rules<'a> {
                     reader.inputs.push(self.table.id_of(room));
                 }
             }
+            // A run would remove whatever is there, and a hit would not.
+            Item::Changed { name, before: Presence::Absent, after: Presence::Absent, .. } => {
+                let absence = Input::new(Kind::Type, name, ABSENT);
+                if absence.is_relative() && self.earlier.is_remembering {
+                    reader.inputs.push(self.table.id_of(absence));
+                }
+            }
             Item::Changed { .. } => {}
             Item::Listed { name, entries, passing } => {
                 let is_left_out = |entry: &&String| {

@@ -91,6 +91,14 @@ fn a_run_that_found_its_directories_does_not_stand_for_one_that_makes_an_empty_o
 }
 
 #[test]
+fn a_file_that_it_makes_and_removes_must_not_be_there() {
+    let ci = checkouts("echo >busy; cp src out; rm busy");
+    assert_eq!([run(&ci, "a", ""), run(&ci, "a", "")], [FIRST, "hit"]);
+    assert!(run(&ci, "a", "touch busy").starts_with("busy is new"));
+    assert!(!ci.exists("a/busy"));
+}
+
+#[test]
 fn a_hit_leaves_no_file_of_another_run_that_the_command_would_have_cleared() {
     for clear in ["rm -rf out; mkdir out", "mkdir -p out; rm -f out/*"] {
         let ci = checkouts(&format!("{clear}; echo >out/$(cat src).bit"));
