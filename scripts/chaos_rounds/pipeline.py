@@ -110,7 +110,8 @@ class Build:
             self.hardware[board] = self.ask(f"ci/hardware {board}", "lab").status
 
     def run(self) -> None:
-        if all(self._step(text).status == 0 for text in ("shard-plan check", "ci/image", "shard-plan make")):
+        planning = ("shard-plan check", "ci/image", ". ci/shims; shard-plan make")
+        if all(self._step(text).status == 0 for text in planning):
             self._shards()
         self._publish()
 

@@ -71,7 +71,7 @@ fn an_edit_runs_only_the_tools_that_it_reaches_and_the_bitstreams_are_those_of_a
     let (everything, first) = build_after(&ci, "work", ":", "--no-reuse");
     assert_eq!(everything.split(", ").count(), 7);
 
-    let bench = build_after(&ci, "work", "sed -i s/30/40/ tests/adder_bench.v", "");
+    let bench = build_after(&ci, "work", "sed -i s/30/40/ tests/adder_bench.v; echo Hello >README", "");
     assert_eq!(bench, ("iverilog bench".into(), first.clone()));
 
     let (calls, moved) = build_after(&ci, "work", "sed -i 's/ 96$/ 95/' boards/icestick.pcf", "");
