@@ -20,7 +20,11 @@ TESTS = Path(__file__).resolve().parents[2] / "tests"
 EXAMPLE = TESTS / "examples/fpga"
 # It only bounds a failing round, so it is generous.
 DEADLINE = 240.0
-CRON = ("orphan-reaper --grace 2s", "prune --keep 1 --days 0")
+CRON = (
+    "orphan-reaper --grace 2s",
+    # What is remembered stays long enough for the next build to reuse it.
+    "prune --keep 1 --days 0 --tree artifacts --tree builds --tree images --tree agents; prune --days 30s",
+)
 
 # These wrap the example's tests and tools. They write the ledger, and fail the test that the file `bug` names.
 CONFTEST = """
