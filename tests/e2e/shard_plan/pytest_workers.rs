@@ -12,6 +12,16 @@ fn write_project(ci: &Sandbox, stage: &str, tests: &str) {
 }
 
 #[test]
+fn no_test_runs_while_a_worker_is_still_starting() {
+    let conftest = "import os, time\nif os.environ.get('PYTEST_XDIST_WORKER') == 'gw1':\n    time.sleep(1)\n    open('started', 'w')";
+    with_each_pytest("", |ci| {
+        write_project(&ci, "workers = 2", "def test_a(): open('started')\ndef test_b(): open('started')");
+        ci.write("conftest.py", conftest);
+        ci.sh("shard-plan make; shard-plan run --all").succeeds();
+    });
+}
+
+#[test]
 fn a_forked_child_that_returns_from_its_test_does_not_speak_for_it() {
     let tests = r#"
 def test_forks():

@@ -25,6 +25,7 @@ class Controller:
 
     def pytest_testnodedown(self, node: Any, error: object) -> None:
         self.living.discard(node)
+        self.schedule()
         self.job.tell(gone={"worker": number_of_worker(node.gateway.id), "has_crashed": bool(error), "of": "pytest"})
 
     @pytest.hookimpl(tryfirst=True)
@@ -41,6 +42,7 @@ class Controller:
         if not self.has_had_enough and self.living and (session.shuttingdown or getattr(session, "shouldstop", False)):
             self.has_had_enough = True
             self.job.tell(enough=None)
+            self.schedule()
         return not self.living
 
     def add_node(self, node: Any) -> None:
@@ -50,7 +52,8 @@ class Controller:
         self.collected += 1
 
     def schedule(self) -> None:
-        pass
+        """As under xdist itself, no test runs while a worker starts: pytest-cov erases all workers' data there."""
+        self.job.starting_signal.touch()
 
     def remove_node(self, node: Any) -> None:
         self.nodes = [other for other in self.nodes if other is not node]

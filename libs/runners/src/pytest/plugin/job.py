@@ -30,6 +30,8 @@ class Job:
         # Every test that may come.
         self.tests: List[str] = facts.get("tests", [])
         self.directory = Path(facts.get("directory", HERE))
+        # It is there once xdist's workers may run tests.
+        self.starting_signal = self.directory / "all-have-started"
         # For an id such as T#3, the test T.
         self.seeded: Dict[str, str] = facts.get("seeded", {})
         # For a test whose id tells only its place among the parameters: what `cases_of` gave when it was listed.

@@ -110,6 +110,8 @@ class Worker:
         places = {item.nodeid: place for place, item in enumerate(session.items)}
         plugins = self.config.pluginmanager.get_plugins()
         xdist = [plugin for plugin in plugins if type(plugin).__name__ == "WorkerInteractor"]
+        while xdist and not self.job.starting_signal.exists():
+            REAL.poll().poll(5)
         unit = [] if self.config.option.collectonly else units.take()
         while unit:
             following = NextUnit(units)
