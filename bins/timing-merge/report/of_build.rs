@@ -279,7 +279,9 @@ fn slowness(shard: &ShardVerdict, verdict: &Verdict) -> Option<f64> {
     };
     let own = whole(shard)?;
     let others = verdict.shards.iter().filter(|it| it.recipe.name == shard.recipe.name && it.name != shard.name);
-    let mut others: Vec<f64> = others.filter_map(whole).collect();
+    let is_spared =
+        |it: &&ShardVerdict| it.tests.iter().any(|test| test.last.is_some_and(|last| last.reused.is_some()));
+    let mut others: Vec<f64> = others.filter(|it| !is_spared(it)).filter_map(whole).collect();
     others.sort_by(f64::total_cmp);
     let usual = *others.get(others.len() / 2)?;
     (usual > 0.0 && own > usual * SLOW && own > usual + 1.0).then(|| own / usual)

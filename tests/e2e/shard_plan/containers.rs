@@ -31,8 +31,8 @@ fn with_podman(variable: &str) -> Option<(Sandbox, Running, String)> {
     let ci = Sandbox::new().in_build("soc", "7").with("NOT_OURS", "1");
     let dir = ci.dir().display();
     let private = format!(r#"--root "{dir}/.store/root" --runroot "{dir}/.store/run" --tmpdir "{dir}/.store/tmp""#);
-    // crun refuses a machine that has both versions of cgroups.
-    let flags = "--storage-driver vfs --cgroup-manager cgroupfs --events-backend none --runtime runc";
+    // crun refuses a machine that has both versions of cgroups. With no events, `run --rm` can miss a quick container's status.
+    let flags = "--storage-driver vfs --cgroup-manager cgroupfs --events-backend file --runtime runc";
     ci.script("bin/private-podman", &format!(r#"exec podman {private} {flags} "$@""#));
     ci.script("bin/in-container", &format!("SANDBOX='{dir}'\n{IN_CONTAINER}"));
     ci.sh("mkdir -p rootfs/tmp rootfs/tools; for it in bin lib lib64; do ln -s usr/$it rootfs; done").succeeds();

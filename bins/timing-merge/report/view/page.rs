@@ -298,8 +298,10 @@ impl Page<'_> {
         for (stage, reason) in self.summary.not_reused.iter().take(most) {
             let (tasks, why) = (count(reason.tasks, "task"), clipped(&reason.why, LONGEST));
             let what = if reason.is_unseen { "cannot be recorded" } else { "had to run" };
-            let remedy =
-                reason.remedy.as_ref().map(|key| format!(" If that is harmless, add {}", clipped(key, LONGEST)));
+            let remedy = reason
+                .remedy
+                .as_ref()
+                .map(|key| format!(" Only if that can decide no result, add {}", clipped(key, LONGEST)));
             self.say(&format!("{stage}: {tasks} {what}: {why}.{}", remedy.unwrap_or_default()));
         }
     }

@@ -37,6 +37,7 @@ impl Session {
             Call::Use(descriptor) if !by.member.is_aside => self.use_descriptor(seat, tracee, *descriptor),
             _ if by.is_muted() => {}
             Call::Look(path) => _ = self.look(&by, path, Need::Looked),
+            Call::List(dir) if by.is_abc_seeking_plugins(dir) => {}
             Call::List(dir) => self.list(&by, dir),
             Call::Open(path, opening) => self.open(&by, path, *opening, &mut pending),
             Call::Create(path) => self.create(&by, path, &mut pending),
@@ -387,6 +388,16 @@ impl Caller {
     /// Itself, if it is a worker that runs a task.
     fn own_worker(&self, session: &Session) -> Option<u32> {
         session.worker_of(self.member.seat).filter(|_| self.member.seat == Seat::Task(self.tracee.process))
+    }
+
+    /// ABC, which Yosys calls, starts by searching its working directory for `libabc_*.so`. Where there is none, no other
+    /// name there matters.
+    fn is_abc_seeking_plugins(&self, dir: &Path) -> bool {
+        let link = |name| std::fs::read_link(self.tracee.dir().join(name)).unwrap_or_default();
+        let is_a_plugin = |name: &std::ffi::OsString| name.as_encoded_bytes().starts_with(b"libabc_");
+        ["yosys-abc", "berkeley-abc"].map(std::ffi::OsStr::new).contains(&link("exe").file_name().unwrap_or_default())
+            && link("cwd") == dir
+            && sys::dir::list(dir).is_ok_and(|names| !names.iter().any(is_a_plugin))
     }
 
     /// They define all tests, and each test's own definition is an input in their place.

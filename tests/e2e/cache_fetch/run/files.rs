@@ -37,6 +37,15 @@ fn a_compiler_hits_over_what_other_runs_and_commands_have_left() {
 }
 
 #[test]
+fn yosys_hits_although_a_new_file_lies_beside_its_sources() {
+    if have("yosys") {
+        let ci = checkouts("yosys -q -p 'synth; abc' -o top.json top.v");
+        let design = "echo 'module top(input a, b, c, output y); assign y = a & b ^ c; endmodule' >top.v";
+        assert_eq!([run(&ci, "a", design), run(&ci, "a", "touch top.asc")], [FIRST, "hit"]);
+    }
+}
+
+#[test]
 fn files_come_back_with_fresh_dates_in_their_order_and_linked_as_they_were() {
     let ci = checkouts("echo 1 >z; touch -d 2001-01-01 z; echo 2 >y; touch -d 2002-01-01 y; echo 3 >x; ln x w");
     assert_eq!([run(&ci, "a", ""), run(&ci, "elsewhere/b", "touch -d 2020-01-01 src")], [FIRST, "hit"]);
