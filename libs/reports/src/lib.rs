@@ -5,6 +5,7 @@ pub mod fingerprint;
 pub mod junit;
 pub mod keys;
 pub mod matching;
+pub mod metrics;
 mod outcome;
 pub mod spelling;
 
