@@ -20,7 +20,8 @@ pub fn rounded(value: f64) -> f64 {
 #[test]
 fn only_a_plain_finite_number_is_one() {
     assert_eq!(["1", " -0.25 ", "1e3", "+2."].map(|it| number(it).unwrap()), [1.0, -0.25, 1000.0, 2.0]);
-    for wrong in ["", "nan", "inf", "-Infinity", "1e999", "1,5", "1,234", "1.234,5", "1 234", "1_000", "12MHz", "0x10"] {
+    for wrong in ["", "nan", "inf", "-Infinity", "1e999", "1,5", "1,234", "1.234,5", "1 234", "1_000", "12MHz", "0x10"]
+    {
         assert!(number(wrong).is_err(), "{wrong}");
     }
     assert_eq!([191.683_471_679_687_5, 123_456_789.0, 0.1 + 0.2].map(rounded), [191.6835, 123_456_789.0, 0.3]);
