@@ -2,8 +2,16 @@
 
 #[cfg(test)]
 mod checks;
+mod cobertura;
 mod json;
+mod lcov;
 mod nextpnr;
+mod openroad;
+mod quartus_fitter;
+mod quartus_timing;
+mod vivado;
+mod vivado_timing;
+mod vivado_utilization;
 mod yosys;
 
 /// Each is finite, and has one of the built-in names.
@@ -20,7 +28,15 @@ struct Tool {
 
 const TOOLS: &[Tool] = &[
     Tool { name: "nextpnr's report", knows: nextpnr::knows, read: nextpnr::read },
-    Tool { name: "Yosys's statistics", knows: yosys::knows, read: yosys::read },
+    Tool { name: "Yosys's report", knows: yosys::knows, read: yosys::read },
+    Tool { name: "Vivado's timing summary", knows: vivado_timing::knows, read: vivado_timing::read },
+    Tool { name: "Vivado's utilisation report", knows: vivado_utilization::knows, read: vivado_utilization::read },
+    Tool { name: "Quartus's fitter summary", knows: quartus_fitter::knows, read: quartus_fitter::read },
+    Tool { name: "Quartus's timing summary", knows: quartus_timing::knows_summary, read: quartus_timing::read_summary },
+    Tool { name: "Quartus's timing report", knows: quartus_timing::knows_report, read: quartus_timing::read_report },
+    Tool { name: "OpenROAD's report", knows: openroad::knows, read: openroad::read },
+    Tool { name: "an LCOV report", knows: lcov::knows, read: lcov::read },
+    Tool { name: "a Cobertura report", knows: cobertura::knows, read: cobertura::read },
 ];
 
 const CUT_SHORT: &str = "is cut short";
@@ -55,4 +71,44 @@ fn given<const N: usize>(values: [(&'static str, Option<f64>); N]) -> Values {
 
 fn least(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     values.into_iter().reduce(f64::min)
+}
+
+/// The error is a clause that follows "it".
+fn value(what: &str, text: &str) -> Result<f64, String> {
+    super::number(text).map_err(|_| unreadable(what, text))
+}
+
+fn unreadable(what: &str, text: &str) -> String {
+    format!("has {:?} for {what}, which is no plain number", text.trim().chars().take(40).collect::<String>())
+}
+
+/// Nothing, where no path is constrained.
+fn slack(text: &str) -> Result<Option<f64>, String> {
+    match text.trim() {
+        "" | "NA" | "N/A" | "inf" => Ok(None),
+        text => value("a slack", text).map(Some),
+    }
+}
+
+/// The cells of a table's row, which begins with the border.
+fn cells(row: &str, border: char) -> Option<Vec<&str>> {
+    Some(row.strip_prefix(border)?.split(border).map(str::trim).collect())
+}
+
+#[test]
+fn other_files_are_no_reports() {
+    let quoted =
+        "\n{\"creator\": \"Yosys\", \"invocation\": 1}\nTiming Summary Report\nSF:a\n<coverage line-rate=\"1\"/>";
+    for other in [
+        "",
+        &format!("<testsuite><system-out><![CDATA[{quoted}]]></system-out></testsuite>"),
+        r#"{"fmax": 1.5, "utilization": 2, "achieved": 3}"#,
+        r#"{"critical_paths": 1.5}"#,
+        r#"{"design__adder": 1.5, "t.py::finish__design__instance__area": 2}"#,
+        r#"{"finish__design__instance__area": {"value": 70, "compare": "<="}}"#,
+        r#"{"creator": "Yosys 0.40", "modules": {}}"#,
+        r#"<coverage generated="1" clover="3.2.0"></coverage>"#,
+    ] {
+        assert!(!is_a_report(other) && of_report(other).is_err(), "{other}");
+    }
 }

@@ -1,8 +1,8 @@
 //! nextpnr's `--report`.
 //!
 //! `fmax` is the least that any clock achieved. The counts are of the device's sites that are used. An iCE40's logic
-//! cell holds a LUT and a flip-flop, so it counts as a LUT and there is no `ffs`. There is no `wns`, since a clock with no
-//! constraint is reported as if it had one.
+//! cell holds a LUT and a flip-flop, so it counts as a LUT and there is no `ffs`. There is no `wns`, since a clock with
+//! no constraint is reported as if it had one.
 
 use std::collections::BTreeMap;
 

@@ -1,8 +1,8 @@
 //! Yosys's `stat -json`.
 //!
 //! The counts are of the cells of the whole design, with each instance of a module. `luts` are the LUT cells, without
-//! carry chains and LUT memories. A Xilinx RAMB18 is half a block RAM, as Vivado counts it. A count of zero is given only
-//! where the family is known. Cells of a Liberty file give only `area`, in that file's unit.
+//! carry chains and LUT memories. A Xilinx RAMB18 is half a block RAM, as Vivado counts it. A count of zero is given
+//! only where the family is known. Cells of a Liberty file give only `area`, in that file's unit.
 
 use std::collections::BTreeMap;
 
@@ -29,10 +29,9 @@ const LATTICE: Family = Family {
     half_brams: &[],
     dsps: &["MULT18X18D"],
 };
-const XILINX_FFS: &[&str] = &["FDRE", "FDSE", "FDCE", "FDPE", "FDCPE", "FDRSE"];
 const XILINX: Family = Family {
     marks: &["FDRE", "FDSE", "FDCE", "FDPE", "CARRY4", "CARRY8", "MUXF7", "RAMB", "DSP48"],
-    ffs: XILINX_FFS,
+    ffs: &["FDRE", "FDSE", "FDCE", "FDPE", "FDCPE", "FDRSE"],
     brams: &["RAMB36", "FIFO36", "RAMB16"],
     half_brams: &["RAMB18", "FIFO18", "RAMB8"],
     dsps: &["DSP48", "MULT18X18"],
