@@ -228,6 +228,7 @@ fn make(args: &Args) -> Result<(Vec<Plan>, reuse::Prediction)> {
     request.reuse = std::mem::take(&mut prediction.of_stages);
     let mut plans = plan::make(&request)?;
     plans.iter_mut().for_each(|plan| plan.reuses_nothing = args.no_reuse);
+    add_yardsticks(&mut plans, &request, args.outcomes.as_deref());
     plans.iter_mut().try_for_each(|plan| history::precedents::allow_excuses(plan, &config.excuses, &outcomes))?;
     for stage in plans.iter_mut().flat_map(|plan| &mut plan.stages) {
         history::peaks::expect(&history, stage);
@@ -236,6 +237,19 @@ fn make(args: &Args) -> Result<(Vec<Plan>, reuse::Prediction)> {
     // Freeing the inventory takes time, but makes room for reading an earlier plan.
     std::thread::spawn(move || drop(collected));
     Ok((plans, prediction))
+}
+
+fn add_yardsticks(plans: &mut [Plan], request: &Request, outcomes: Option<&std::path::Path>) {
+    let (id, trunk, rules) = (request.build.as_ref(), request.config.trunk.as_deref(), &request.config.metrics);
+    let build = store::metrics::Subject { id, revision: &request.revision, trunk, rules };
+    let yardsticks = store::metrics::Yardsticks::load(outcomes, &request.history, build);
+    for plan in plans {
+        let stages = plan.stages.iter().filter(|_| !yardsticks.is_empty());
+        let tests = stages.clone().flat_map(|it| &it.shards).flat_map(|it| &it.tests).map(|it| it.test_id());
+        let steps = stages.filter(|it| it.recipe.step.is_some()).map(|it| &*it.recipe.name);
+        let tasks = std::collections::HashSet::<&str>::from_iter(tests.chain(steps));
+        plan.metrics = yardsticks.of(&plan.platform, |id| tasks.contains(id));
+    }
 }
 
 /// The plan holds these, and others can read it.

@@ -1,6 +1,7 @@
 //! timing-merge: learn how long tests take, and give one verdict for a whole build.
 
 mod history;
+mod metrics;
 mod outcomes;
 mod place;
 mod report;

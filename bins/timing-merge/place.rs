@@ -37,6 +37,23 @@ pub fn configuration() -> Result<Identity> {
     problems.into_iter().next().filter(|_| config.name.is_none()).map_or(Ok(config), Err)
 }
 
+/// The record of metrics that belongs to that of outcomes.
+pub fn metrics(outcomes: Option<&Path>, name: Option<&str>) -> Result<store::metrics::Place> {
+    let name = name.map_or_else(|| configuration().map(|it| it.name), |name| Ok(Some(name.to_owned())));
+    let name = if outcomes.is_some() { None } else { name? };
+    store::metrics::Place::new(outcomes, &history::name(name.as_deref()), Root::open)
+}
+
+/// Those of the configuration in the working directory. If it has any, a fault that may hide one is an error.
+pub fn metric_rules() -> Result<plan::metrics::Rules> {
+    if matches!(sys::dir::find(Path::new(FILE_NAME)), Ok(None)) {
+        return Ok(Default::default());
+    }
+    let text = text::read("the configuration", Path::new(FILE_NAME), LARGEST_FILE)?;
+    let (rules, problems) = Identity::parse_metrics(&text, FILE_NAME);
+    problems.into_iter().next().filter(|_| text.contains("metric")).map_or(Ok(rules), Err)
+}
+
 /// The files that the REPORT arguments stand for, each once.
 pub fn report_files(named: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let (mut files, mut seen) = (Vec::new(), HashSet::new());

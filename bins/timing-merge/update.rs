@@ -7,15 +7,20 @@ use argh::{ArgsInfo, FromArgs};
 use common::names::Name;
 use common::output::count;
 use common::progress::Progress;
+use common::revision::Revision;
+use common::settings::BuildId;
 use common::{Exit, Result, settings};
 use history::outcomes::Observed;
 use history::times::{DEFAULT_SECTION, Learned, MeasuredRun, Times};
+use plan::metrics::Rules;
 use results::Outcome;
 use results::journal::Run;
+use results::metrics::Measured;
 use results::own_time::OwnTime;
 use results::queue::Change;
 use results::verdict::{self, Facts, LeaseHolder, ShardVerdict, Status};
 use store::builds::{BuildDir, BuildView, WhenInDoubt};
+use store::metrics::Subject;
 use store::reports::Source;
 
 use crate::outcomes::{self, OfReports};
@@ -40,7 +45,7 @@ pub struct Args {
     /// the build's directory
     #[argh(option, arg_name = "DIR")]
     build_dir: Option<PathBuf>,
-    /// JUnit files or directories, .test_durations files, FINN's timing files or other histories
+    /// JUnit files or directories, tools' reports of metrics, .test_durations files, FINN's timing files or other histories
     #[argh(positional, arg_name = "REPORT")]
     reports: Vec<PathBuf>,
 }
@@ -52,6 +57,21 @@ struct Findings {
     observed: Vec<Observed>,
     /// Of a build: the name of the history that its plan was made from, and the plan's `trunk`.
     planned_with: Option<(String, Option<String>)>,
+    metrics: Vec<BuildsMetrics>,
+}
+
+/// Those of one platform, made from a commit with no edits.
+struct BuildsMetrics {
+    id: Option<BuildId>,
+    revision: Revision,
+    rules: Rules,
+    tasks: Vec<Measured>,
+}
+
+impl Findings {
+    fn trunk(&self) -> Result<Option<String>> {
+        self.planned_with.as_ref().map_or_else(|| Ok(place::configuration()?.trunk), |(_, trunk)| Ok(trunk.clone()))
+    }
 }
 
 pub fn run(args: Args) -> Result<Exit> {
@@ -76,7 +96,7 @@ pub fn run(args: Args) -> Result<Exit> {
         Err(why) => log::warn!("{why}; this build's outcomes are not recorded"),
         Ok(()) => {}
     }
-    Ok(Exit::Done)
+    record_metrics(&findings, args.outcomes.as_deref(), name).map(|()| Exit::Done)
 }
 
 fn record_outcomes(findings: &Findings, file: Option<&Path>, name: Option<&str>) -> Result<()> {
@@ -86,13 +106,22 @@ fn record_outcomes(findings: &Findings, file: Option<&Path>, name: Option<&str>)
         }
         return Ok(());
     }
-    let trunk = match &findings.planned_with {
-        Some((_, trunk)) => trunk.clone(),
-        None => place::configuration()?.trunk,
-    };
-    let record = place::outcomes(file, name)?;
+    let (trunk, record) = (findings.trunk()?, place::outcomes(file, name)?);
     if record.update(&findings.observed, trunk.as_deref())? {
         log::info!("recorded the outcomes in {:?}", record.path());
+    }
+    Ok(())
+}
+
+/// To lose a baseline lets the next loss through, so that is an error.
+fn record_metrics(findings: &Findings, outcomes: Option<&Path>, name: Option<&str>) -> Result<()> {
+    let has_values = |it: &&BuildsMetrics| it.tasks.iter().any(|task| !task.values.is_empty());
+    for BuildsMetrics { id, revision, rules, tasks } in findings.metrics.iter().filter(has_values) {
+        let (record, trunk) = (place::metrics(outcomes, name)?, findings.trunk()?);
+        let build = Subject { id: id.as_ref(), revision, trunk: trunk.as_deref(), rules };
+        if record.update(&build, &Vec::from_iter(tasks))? {
+            log::info!("recorded the metrics in {:?}", record.path());
+        }
     }
     Ok(())
 }
@@ -106,18 +135,24 @@ fn describe(learned: Learned, noun: &str) -> String {
 }
 
 fn of_reports(args: &Args, section: &str) -> Result<Findings> {
-    let files = place::report_files(&args.reports)?;
+    let (mut files, rules) = (place::report_files(&args.reports)?, place::metric_rules()?);
+    let mut metrics = crate::metrics::OfReports::take(&mut files, section, &rules);
+    metrics.of_tools().iter().flat_map(|it| &it.unread_reports).for_each(|why| log::warn!("{why}"));
     let (mut findings, mut progress) =
         (Findings::default(), Progress::items("reading reports", Some(files.len() as u64)));
     let own_files: Vec<&Path> = [&args.timings, &args.outcomes].into_iter().filter_map(|it| it.as_deref()).collect();
     let mut cases = OfReports::new(section, &own_files);
     for path in &files {
-        let (measured_runs, is_whole) = Source::open(path)?
-            .measured_runs_and_cases(section, |case| cases.iter_mut().for_each(|it| it.add(&case)))?;
+        let (measured_runs, is_whole) = Source::open(path)?.measured_runs_and_cases(section, |case| {
+            cases.iter_mut().for_each(|it| it.add(&case));
+            metrics.add_case(&case, path);
+        })?;
         findings.measured_runs.extend(measured_runs);
         cases.iter_mut().for_each(|it| it.end_file(is_whole));
         progress.add(1);
     }
+    let (tasks, revision) = (metrics.finish()?, common::checkout::revision().clone());
+    findings.metrics.extend(cases.as_ref().map(|_| BuildsMetrics { id: settings::build(), revision, rules, tasks }));
     findings.observed.extend(cases.map(|it| it.observed).filter(|it| !it.is_empty()));
     Ok(findings)
 }
@@ -155,7 +190,16 @@ fn of_build(build: &BuildDir, platform: Option<&Name>) -> Result<Findings> {
         measured_runs: measured_runs.into_values().collect(),
         observed: outcomes::of_build(facts, &verdict, &over),
         planned_with: own.map(|plan| (plan.history.clone(), plan.trunk.clone())),
+        metrics: facts.plans.iter().filter_map(|plan| metrics_of(plan, facts, &verdict)).collect(),
     })
+}
+
+fn metrics_of(plan: &plan::Plan, facts: &Facts, verdict: &verdict::Verdict) -> Option<BuildsMetrics> {
+    let mut runs = facts.runs.iter().filter(|it| it.run.platform == plan.platform);
+    let has_edits = plan.revision.has_edits || runs.any(|it| it.run.revision.has_edits);
+    let own = verdict.metrics.iter().map(|it| &it.measured).filter(|task| task.platform == *plan.platform);
+    let (id, revision, rules) = (plan.build.clone(), plan.revision.clone(), plan.metrics.rules.clone());
+    (!has_edits).then(|| BuildsMetrics { id, revision, rules, tasks: own.cloned().collect() })
 }
 
 /// A run counts once, so one that goes on is left for a later update.

@@ -13,7 +13,7 @@ use exec::relay::Relay;
 use exec::{Call, Program, RunContext, Stop};
 use lease::Held;
 use plan::Planned;
-use results::journal::{End, JournalEntry, Run, State};
+use results::journal::{End, Finished, JournalEntry, Run, State};
 use results::ledger::Ending;
 use reuse::{RunReuse, Start};
 use runners::Runner;
@@ -21,6 +21,7 @@ use runners::Runner;
 use super::conclusion::{Breakdown, RunConclusion};
 use super::failure_count::FailureCount;
 use super::live_run::LiveRun;
+use super::metrics::{self, MetricsReader};
 use super::outputs::{self, Outputs};
 use super::recorder::Recorder;
 use super::supply::Supply;
@@ -101,6 +102,7 @@ impl<'a, 's> Execution<'a, 's> {
             supply,
             variables,
             memory,
+            MetricsReader::new(recipe, task.build.path()),
         );
         let failure = Failure { status: Exit::Done, breakdown: None };
         Ok(Self {
@@ -131,7 +133,7 @@ impl<'a, 's> Execution<'a, 's> {
             self.live.record(vec![JournalEntry::Cut(error.message)]);
             self.live.recorder.seal().unwrap_or_else(|error| error.log());
         }
-        if let Err(error) = self.keep_outputs() {
+        if let Err(error) = self.keep_outputs().and_then(|()| self.refuse_metrics_of_no_task()) {
             error.log();
             self.failure.status = if self.failure.status == Exit::Done { error.exit } else { self.failure.status };
             self.live.record(vec![JournalEntry::Problem(error.message)]);
@@ -163,6 +165,14 @@ impl<'a, 's> Execution<'a, 's> {
         }
         let has_passed = self.live.watch.stop.is_none() && self.live.recorder.ledger.has_passed();
         self.live.recorder.dir.keep_outputs(&self.outputs.written(&self.task.stage.recipe, has_passed)?)
+    }
+
+    fn refuse_metrics_of_no_task(&self) -> Result<()> {
+        if self.live.recorder.dir.path().join(metrics::OF_NO_TASK).metadata().is_ok_and(|found| found.len() > 0) {
+            return Err(common::Error::bad_input(format!("${} was written by no single test or step", exec::METRICS))
+                .hint("write it in a step, or in a test of `each`, pytest or VUnit"));
+        }
+        Ok(())
     }
 
     /// Fills `$SHARDYARD_INPUTS`.
@@ -300,7 +310,10 @@ impl<'a, 's> Execution<'a, 's> {
             self.tool_logs.keep(&self.logs);
         }
         let mut results_of_step = std::mem::take(&mut self.live.recorder.results_of_step);
-        results_of_step.retain(|_| self.live.reuse.is_some());
+        let says_something = |it: &Finished| !it.metrics.is_empty() || !it.unread_reports.is_empty();
+        if self.live.reuse.is_none() && !results_of_step.iter().any(says_something) {
+            results_of_step.clear();
+        }
         let reuse = self.live.reuse.take();
         let not_reused = reuse.map(|it| it.end(&results_of_step, conclusion.stop.is_some())).unwrap_or_default();
         let _ = sys::remove::tree(&self.logs.with_file_name(GATHERED));

@@ -20,6 +20,7 @@ use sys::signal;
 
 use super::abort::AbortWatch;
 use super::failure_count::FailureCount;
+use super::metrics::MetricsReader;
 use super::recorder::Recorder;
 use super::supply::{ClaimRequest, Supply};
 use super::watch::Watch;
@@ -36,6 +37,7 @@ pub struct LiveRun<'a, 's> {
     /// Where a call is watched whole or not at all: whether this one is, and the claimed tests that need the other kind.
     pub is_call_watched: bool,
     pub deferred: Vec<&'a Planned>,
+    metrics: MetricsReader<'a>,
     memory: RunMemory,
     abort: AbortWatch,
     failed_cases: FailedCases,
@@ -51,6 +53,7 @@ impl<'a, 's> LiveRun<'a, 's> {
         supply: &'s mut dyn Supply<'a>,
         variables: Vec<(&'static str, OsString)>,
         memory: RunMemory,
+        metrics: MetricsReader<'a>,
     ) -> Self {
         Self {
             abort: AbortWatch::start(watch.recipe.workers),
@@ -63,6 +66,7 @@ impl<'a, 's> LiveRun<'a, 's> {
             watching: Watching::EachProcess,
             is_call_watched: false,
             deferred: Vec::new(),
+            metrics,
             memory,
             failed_cases: FailedCases::default(),
             calls: 0,
@@ -105,9 +109,10 @@ impl<'a> RunContext<'a> for LiveRun<'a, '_> {
             return self.watch.look(false);
         }
         self.memory.note(&mut entries);
-        for (reuse, entry) in entries.iter_mut().filter_map(|entry| Some((self.reuse.as_ref()?, entry))) {
+        for entry in &mut entries {
             if let JournalEntry::Result(result) = entry {
-                reuse.add_to(result);
+                self.metrics.add_to(result);
+                self.reuse.iter().for_each(|reuse| reuse.add_to(result));
             }
         }
         self.recorder.record(entries);
@@ -164,6 +169,11 @@ impl<'a> RunContext<'a> for LiveRun<'a, '_> {
             let others = if tests.len() > 1 { format!(", with {} more,", tests.len() - 1) } else { String::new() };
             log::info!("{}{others} runs again unwatched, since it {what}", first.id);
         }
+    }
+
+    fn expect_metrics(&mut self, test: &Planned, mut variables: Vec<(&'static str, OsString)>, file: Option<PathBuf>) {
+        variables.extend(self.variables.iter().filter(|_| !self.watch.recipe.metrics.is_empty()).cloned());
+        self.metrics.expect(&test.id, &variables, file);
     }
 
     fn memory(&self) -> &RunMemory {

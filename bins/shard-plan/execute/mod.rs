@@ -7,6 +7,7 @@ mod execution;
 mod failure_count;
 mod live_run;
 mod logs;
+mod metrics;
 mod outputs;
 mod recorder;
 mod secrets;

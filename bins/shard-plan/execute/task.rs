@@ -48,6 +48,7 @@ impl Task<'_> {
             ("SHARDYARD_LOGS", dir.join(LOGS).into()),
             // A command that lists its inputs must go on working where it is not watched.
             (exec::watch::DEPS, dir.join("unread-deps").into()),
+            (exec::METRICS, dir.join(super::metrics::OF_NO_TASK).into()),
         ];
         variables.extend((!recipe.needs.is_empty()).then(|| ("SHARDYARD_INPUTS", dir.join(GATHERED).into())));
         variables.extend(self.plan.reuses_nothing.then(|| (reuse::command::NO_REUSE, "1".into())));

@@ -3,6 +3,7 @@
 mod causes;
 mod changes;
 mod logs;
+mod metrics;
 mod of_build;
 mod of_files;
 mod save;
@@ -20,6 +21,7 @@ use history::precedents::Precedents;
 use history::times::DEFAULT_SECTION;
 use results::verdict::{self, Status, Verdict};
 use store::builds::BuildDir;
+use store::metrics::{Subject, Yardsticks};
 
 use crate::place;
 use summary::Summary;
@@ -46,7 +48,7 @@ pub struct Args {
     /// the build's directory
     #[argh(option, arg_name = "DIR")]
     build_dir: Option<PathBuf>,
-    /// JUnit files, or directories of them
+    /// JUnit files or directories of them, and tools' reports of metrics
     #[argh(positional, arg_name = "REPORT")]
     reports: Vec<PathBuf>,
 }
@@ -104,7 +106,7 @@ pub fn run(args: Args) -> Result<Exit> {
     } else if args.format == Format::Svg {
         return Err(Error::usage("only a build has a timeline, so --format svg takes no REPORT"));
     } else {
-        let (files, platform) =
+        let (mut files, platform) =
             (place::report_files(&args.reports)?, args.platform.as_deref().unwrap_or(DEFAULT_SECTION));
         // A verdict on reports needs no configuration, so a fault in it is no obstacle.
         let config = place::configuration().inspect_err(|why| log::debug!("{why}")).unwrap_or_default();
@@ -116,7 +118,15 @@ pub fn run(args: Args) -> Result<Exit> {
             checkout::revision(),
             settings::build().as_ref(),
         );
-        of_files::fill(&mut summary, &files, platform, &precedents)?;
+        let (rules, id) = (place::metric_rules()?, settings::build());
+        let mut measured = crate::metrics::OfReports::take(&mut files, platform, &rules);
+        of_files::fill(&mut summary, &files, platform, &precedents, &mut measured)?;
+        let build =
+            Subject { id: id.as_ref(), revision: checkout::revision(), trunk: config.trunk.as_deref(), rules: &rules };
+        let name = store::history::name(config.name.as_deref());
+        of_files::add_metrics(&mut summary, &measured.finish()?, || {
+            Yardsticks::load(args.outcomes.as_deref(), &name, build).of(platform, |_| true)
+        });
     }
     match args.format {
         Format::Text => output::say(&view::text(&summary)),
@@ -139,6 +149,7 @@ pub fn narrow(verdict: &mut Verdict, platform: &Name) -> Result<()> {
     }
     verdict.platforms.retain(|it| it.name == platform);
     verdict.shards.retain(|shard| shard.recipe.platform == *platform);
+    verdict.metrics.retain(|task| task.measured.platform == **platform);
     verdict.reusing.retain(|(plan, _)| plan.platform == *platform);
     verdict.cancellations.retain(|it| it.platform.as_ref().is_none_or(|own| own == platform));
     Ok(())

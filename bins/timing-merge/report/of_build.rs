@@ -84,6 +84,10 @@ pub fn fill(summary: &mut Summary, facts: &Facts, verdict: &Verdict, record: &Ou
     summary.peaks.sort_by_key(|it| std::cmp::Reverse((it.out_of_memory, it.bytes)));
     summary.agents = agents(facts, verdict);
     summary.not_reused = not_reused(verdict);
+    let yardsticks =
+        Vec::from_iter(facts.plans.iter().filter(|plan| is_shown(&plan.platform)).map(|plan| &plan.metrics));
+    let is_whole = yardsticks.len() == facts.plans.len() && verdict.shards.iter().all(|it| it.status == Status::Passed);
+    summary.metrics = super::metrics::MetricsShown::of(&verdict.metrics, &yardsticks, is_whole);
 }
 
 /// For each stage: why tasks cannot be recorded; and, if most ran, the one reason that holds for most of those.

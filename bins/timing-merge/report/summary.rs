@@ -25,6 +25,7 @@ pub struct Summary {
     pub agents: Vec<Agent>,
     pub cancellations: Vec<String>,
     pub failures: Failures,
+    pub metrics: super::metrics::MetricsShown,
     pub flaky: Vec<Mention>,
     pub missing: Vec<Mention>,
     /// Stage by stage.

@@ -75,6 +75,16 @@ pub fn digest_of_edits() -> Option<String> {
     Some(crate::digest::of(diff.as_bytes())[..32].to_owned())
 }
 
+/// `commit` and those that it descends from, the nearest first; and whether they are all. `None` if git does not know it.
+pub fn ancestors(commit: &str) -> Option<(Vec<String>, bool)> {
+    const MOST: usize = 100_000;
+    let most = format!("--max-count={MOST}");
+    let listed = revision::is_hash(commit).then(|| git(&["rev-list", "--date-order", &most, commit, "--"]))??;
+    let commits = Vec::from_iter(listed.lines().map(str::to_owned));
+    let is_whole = commits.len() < MOST && git(&["rev-parse", "--is-shallow-repository"])?.trim() == "false";
+    Some((commits, is_whole))
+}
+
 /// The outermost checkout that holds the directory `here`; or else itself again.
 pub fn top_of(here: &Path) -> &Path {
     here.ancestors().filter(|dir| dir.parent().is_some() && dir.join(".git").exists()).last().unwrap_or(here)

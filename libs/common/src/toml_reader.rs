@@ -165,6 +165,14 @@ pub fn list<T: FromStr<Err: Display>>(value: &Value) -> Result<Vec<T>, String> {
     }
 }
 
+/// A decimal number, with a fraction or not.
+pub fn finite(value: &Value) -> Option<f64> {
+    let (written, is_decimal) = (value.get_ref(), |it: &&toml::de::DeInteger| it.radix() == 10);
+    let text =
+        written.as_float().map(|it| it.as_str()).or_else(|| Some(written.as_integer().filter(is_decimal)?.as_str()));
+    text?.parse().ok().filter(|number: &f64| number.is_finite())
+}
+
 pub fn number(value: &Value, least: u32, most: u32) -> Result<u32, String> {
     let number =
         value.get_ref().as_integer().and_then(|number| u32::from_str_radix(number.as_str(), number.radix()).ok());

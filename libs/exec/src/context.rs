@@ -14,6 +14,8 @@ use crate::memory::RunMemory;
 use crate::program::Program;
 use results::weigh::FailedCases;
 
+/// Names the file in which a task may state metrics.
+pub const METRICS: &str = "SHARDYARD_METRICS";
 const CANCELLED_GRACE: Duration = Duration::from_millis(1500);
 
 /// Why a run is stopped from outside.
@@ -93,6 +95,9 @@ pub trait RunContext<'a> {
 
     /// Makes `tests`, or else all of the call, run again unwatched. `what` they have tried is a clause.
     fn take_back(&mut self, tests: Option<&[&'a Planned]>, what: &str);
+
+    /// Call it before `test` starts, with its own variables, and with its `$SHARDYARD_METRICS` if it has one to itself.
+    fn expect_metrics(&mut self, test: &Planned, variables: Vec<(&'static str, OsString)>, file: Option<PathBuf>);
 
     fn memory(&self) -> &RunMemory;
 

@@ -16,6 +16,6 @@ pub mod test_output;
 pub mod watch;
 mod watching;
 
-pub use context::{Call, CallPaths, RunContext, Stop};
+pub use context::{Call, CallPaths, METRICS, RunContext, Stop};
 pub use program::Program;
 pub use watching::Watching;

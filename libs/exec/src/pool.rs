@@ -19,7 +19,7 @@ use sys::child::{PeakMeter, Spec};
 
 use crate::captured::Captured;
 use crate::context::Call;
-use crate::context::{RunContext, Stop};
+use crate::context::{METRICS, RunContext, Stop};
 use crate::dispatcher::Dispatcher;
 use crate::follower::{self, Follower, SharedFollower};
 use crate::limits::{Limits, Timer};
@@ -245,6 +245,16 @@ fn keep_workers_busy<'a: 's, 's>(
                 .with_run_environment(handler.command(call, &process)?, &paths)
                 .env("SHARDYARD_RESULTS", &process.results)
                 .envs(task_variables(process.tests[0], worker));
+            let metrics = (count == 1).then(|| process.results.with_extension("metrics"));
+            for test in &process.tests {
+                let own = task_variables(test, worker).into_iter().map(|(name, value)| (name, value.into()));
+                run.expect_metrics(
+                    test,
+                    own.chain([("SHARDYARD_RESULTS", (&process.results).into())]).collect(),
+                    metrics.clone(),
+                );
+            }
+            let spec = spec.envs(metrics.map(|file| (METRICS, file)));
             let spec = Watch::around(watch.as_ref(), spec).stdin(if handler.gives_our_input() {
                 Stdio::inherit()
             } else {

@@ -1,6 +1,7 @@
 //! What has been learned of tests. Nothing here reads a clock, the environment, a disk or a process.
 
 pub mod estimates;
+pub mod metrics;
 mod micros;
 pub mod outcomes;
 pub mod peaks;

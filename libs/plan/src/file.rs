@@ -14,6 +14,7 @@ use crate::census::Census;
 use crate::config::{Handoff, Recipe};
 use crate::excuses::Excusable;
 use crate::inventory::LeftOut;
+use crate::metrics::Yardstick;
 use crate::reuse::Reuse;
 use crate::rules::TestRules;
 
@@ -46,6 +47,8 @@ pub struct Plan {
     /// `make` was given --no-reuse, which holds for remembered commands too.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub reuses_nothing: bool,
+    #[serde(default)]
+    pub metrics: Yardstick,
 }
 
 /// A stage without which its packages are not whole.

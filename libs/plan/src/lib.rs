@@ -11,6 +11,7 @@ mod file;
 pub mod glob;
 pub mod inventory;
 mod make;
+pub mod metrics;
 pub mod reuse;
 pub mod rules;
 pub mod seeds;

@@ -97,6 +97,7 @@ pub fn make(request: &Request) -> Result<Vec<Plan>> {
             left_out: left_out.clone(),
             feeders: feeders(config, choice),
             reuses_nothing: false,
+            metrics: Default::default(),
         });
     }
     Ok(plans)

@@ -82,13 +82,23 @@ pub enum Feature {
     /// It starts tests in the order of its list.
     Order,
     Reuse,
+    /// It tells when each test starts, so that the reports which that writes are known.
+    Metrics,
     /// It measures each test's peak, and starts a test only when it fits.
     Memory,
 }
 
 impl Feature {
-    pub const ALL: &[Self] =
-        &[Self::TestTimeout, Self::SilenceTimeout, Self::Patterns, Self::Seeds, Self::Order, Self::Reuse, Self::Memory];
+    pub const ALL: &[Self] = &[
+        Self::TestTimeout,
+        Self::SilenceTimeout,
+        Self::Patterns,
+        Self::Seeds,
+        Self::Order,
+        Self::Reuse,
+        Self::Memory,
+        Self::Metrics,
+    ];
 }
 
 impl TestRules {

@@ -7,6 +7,7 @@ use common::names::Name;
 use common::revision::Revision;
 use common::settings::BuildId;
 use common::versioned::Format;
+use reports::metrics::Metrics;
 use serde::{Deserialize, Serialize};
 
 use crate::Outcome;
@@ -83,7 +84,7 @@ pub struct End {
     /// The commonest reasons, in a stage with `reuse`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub not_reused: Vec<NotReused>,
-    /// Of a step with `reuse`: each try of its tasks.
+    /// Of a step with `reuse` or metrics: each try of its tasks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub results_of_step: Vec<Finished>,
 }
@@ -167,6 +168,14 @@ pub struct Finished {
     /// In a stage with `reuse`, a clause that says why it had to run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub not_reused: Option<String>,
+    #[serde(default, skip_serializing_if = "Metrics::is_empty")]
+    pub metrics: Metrics,
+    /// Why reports gave none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unread_reports: Vec<String>,
+    /// As its runner tells them. The run makes metrics of those that have a rule, and keeps no other.
+    #[serde(default, skip_serializing)]
+    pub properties: Vec<(String, String)>,
 }
 
 /// Why a result may not be the whole truth.
@@ -196,6 +205,9 @@ impl Finished {
             reused: None,
             audit: None,
             not_reused: None,
+            metrics: Metrics::new(),
+            unread_reports: Vec::new(),
+            properties: Vec::new(),
         }
     }
 

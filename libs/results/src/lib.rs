@@ -7,6 +7,7 @@ pub mod excuse;
 pub mod failure_limit;
 pub mod journal;
 pub mod ledger;
+pub mod metrics;
 pub mod needs;
 pub mod outlook;
 pub mod own_time;

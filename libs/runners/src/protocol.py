@@ -37,6 +37,7 @@ INTERRUPT, EXIT = 61, 60
 # By this variable the deputy knows a task's processes whose parents have ended.
 MARK = "SHARDYARD_TASK"
 DEPS = "SHARDYARD_DEPS"
+METRICS = "SHARDYARD_METRICS"
 Task = Dict[str, Any]
 
 
@@ -232,7 +233,7 @@ class Link:
             own = b"VmHWM:"
         began = REAL.clock()
         result = {"id": task["id"], "started": began + CLOCK_TO_WALL, "worker": self.worker}
-        variables = {**task["variables"], MARK: own_mark}
+        variables = {**task["variables"], MARK: own_mark, METRICS: f"{self.directory}/.metrics-{task['number']}"}
         if self.is_watched:
             variables[DEPS] = self.deps = f"{self.directory}/trace-0.deps-{task['number']}"
             mark("begin", task["number"])

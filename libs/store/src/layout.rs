@@ -4,7 +4,7 @@
 //! builds/<job>/<build>/              plans and results
 //! artifacts/ci_runs/<job>/<build>/   packages for boards
 //! cache/, images/, agents/           a directory for each entry
-//! timings/                           histories of times, and records of outcomes
+//! timings/                           histories of times, and records of outcomes and of metrics
 //! reuse/<name>+<digest>/             the inputs that a stage's tasks, or a command, passed and failed on
 //! watching/<host>/                   in a user's own root: the digests of large files, and what tasks have made
 //! jobs/                              the records of a scheduler's jobs

@@ -8,6 +8,7 @@ pub mod history;
 pub mod in_use;
 pub mod jobs;
 pub mod layout;
+pub mod metrics;
 pub mod outcomes;
 pub mod packages;
 pub mod planned;

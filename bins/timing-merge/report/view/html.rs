@@ -37,6 +37,7 @@ pub fn document(status: Status, headline: &str, blocks: Vec<Block>) -> String {
         out += &match block {
             Block::Heading(heading) => format!("<h2>{}</h2>\n", xml(&heading)),
             Block::Sentence(sentence) => format!("<p>{}</p>\n", xml(&sentence)),
+            Block::Verbatim(text) => format!("<pre>{}</pre>\n", xml(&text)),
             Block::Table(it) => table(&it),
             Block::Cause(it) => {
                 causes += 1;

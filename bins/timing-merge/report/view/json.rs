@@ -1,5 +1,7 @@
 //! For scripts. The field names are an interface.
 
+use plan::metrics::{Baseline, Origin};
+use results::metrics::Judged;
 use results::verdict::Status;
 use serde::Serialize;
 
@@ -19,6 +21,8 @@ pub struct Json<'a> {
     shards: &'a [Shard],
     agents: &'a [Agent],
     cancellations: &'a [String],
+    metrics: Vec<Metric<'a>>,
+    metric_notes: &'a [String],
     failures: Vec<&'a Failure>,
     flaky_tests: &'a [Mention],
     missing_tests: &'a [Mention],
@@ -47,6 +51,8 @@ pub fn json(summary: &Summary) -> Json<'_> {
         shards: &summary.shards,
         agents: &summary.agents,
         cancellations: &summary.cancellations,
+        metrics: summary.metrics.all.iter().map(Metric::of).collect(),
+        metric_notes: &summary.metrics.notes,
         failures,
         flaky_tests: &summary.flaky,
         missing_tests: &summary.missing,
@@ -58,6 +64,39 @@ pub fn json(summary: &Summary) -> Json<'_> {
         needless_quarantine: &summary.needless_quarantine,
         unplanned: &summary.unlisted,
         peaks: &summary.peaks,
+    }
+}
+
+#[derive(Serialize)]
+struct Metric<'a> {
+    id: &'a str,
+    platform: &'a str,
+    name: &'a str,
+    value: Option<f64>,
+    baseline: Option<f64>,
+    baseline_commit: Option<&'a str>,
+    status: results::metrics::Status,
+    fails: bool,
+    accept: Option<String>,
+}
+
+impl<'a> Metric<'a> {
+    fn of(it: &'a Judged) -> Self {
+        let (Judged { id, platform, name, .. }, baseline) = (it, it.baseline.as_ref());
+        let commit = |it: &'a Baseline| if let Origin::Ancestor(commit) = &it.origin { Some(&**commit) } else { None };
+        let (baseline, baseline_commit) = (baseline.map(|it| it.value), baseline.and_then(commit));
+        let accept = crate::report::metrics::accepting(it);
+        Self {
+            id,
+            platform,
+            name,
+            value: it.value,
+            baseline,
+            baseline_commit,
+            status: it.status,
+            fails: it.fails(),
+            accept,
+        }
     }
 }
 

@@ -69,9 +69,15 @@ pub fn junit(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
             suite.cases.push(stray(&shard.name, &shard.why));
         }
     }
+    let metrics = Vec::from_iter(summary.metrics.failing().map(|it| (it, summary.metrics.line(it))));
+    if !metrics.is_empty() {
+        let cases = metrics.iter().map(|(it, line)| Case { name: &it.name, ..stray(&it.id, line) });
+        suites.push(Suite { name: "metrics", host: String::new(), cases: cases.collect() });
+    }
     for platform in summary.platforms.iter().filter(|it| it.status != Status::Passed) {
         let mut own = suites.iter().zip(&summary.shards).filter(|(_, shard)| shard.platform == platform.name);
         let is_explained = own.any(|(suite, _)| suite.cases.iter().any(is_red))
+            || metrics.iter().any(|(it, _)| it.platform == platform.name)
             || (platform.status == Status::Cancelled && suites.iter().flat_map(|suite| &suite.cases).any(is_red));
         if !is_explained {
             let why = summary.cancellations.first().filter(|_| platform.why.is_empty()).unwrap_or(&platform.why);

@@ -46,6 +46,7 @@ pub fn block(block: &Block) -> Option<String> {
     Some(match block {
         Block::Heading(heading) => format!("### {}", escape::markdown(heading)),
         Block::Sentence(sentence) => escape::markdown(sentence),
+        Block::Verbatim(text) => verbatim(text),
         Block::Table(it) => table(it),
         Block::Cause(it) => cause(it),
         Block::Picture(_) | Block::Folded(..) => return None,

@@ -7,6 +7,7 @@ pub mod html;
 mod json;
 mod junit;
 pub mod markdown;
+mod metrics;
 mod origin;
 pub mod page;
 mod svg;

@@ -31,6 +31,8 @@ pub struct Limits {
 pub enum Block {
     Heading(String),
     Sentence(String),
+    /// Text to copy.
+    Verbatim(String),
     Table(Table),
     /// HTML shows it when its label is clicked, and the other formats not at all.
     Folded(String, Table),
@@ -96,6 +98,7 @@ pub fn headline(summary: &Summary) -> String {
     let parts = [
         Some(format!("{build}{}", tally(summary.counts()))),
         reason_outside_tests(summary).map(|reason| clipped(&reason, 200)),
+        failing_metrics(summary),
         (!summary.failed_audits.is_empty()).then(|| count(summary.failed_audits.len(), "failed audit")),
         Some(summary.reused.iter().filter(|it| it.is_step).count())
             .filter(|&steps| steps > 0)
@@ -104,6 +107,15 @@ pub fn headline(summary: &Summary) -> String {
         Some(source).filter(|source| !source.is_empty()),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
+}
+
+fn failing_metrics(summary: &Summary) -> Option<String> {
+    let mut failing = summary.metrics.failing();
+    let first = clipped(&summary.metrics.line(failing.next()?), 200);
+    Some(match failing.count() {
+        0 => first,
+        more => format!("{first}, and {}", count(more, "more failing metric")),
+    })
 }
 
 /// Why it has not passed, where no count of tests says so.
@@ -125,6 +137,7 @@ fn reason_outside_tests(summary: &Summary) -> Option<String> {
 pub fn blocks(summary: &Summary, limits: Limits) -> Vec<Block> {
     let mut page = Page { blocks: Vec::new(), summary, limits };
     page.verdict();
+    page.metrics();
     page.failures();
     let audits = summary.failed_audits.iter().collect();
     page.mentions("Failed audits: a flaky test, or an input that is ignored", ["shard", "on the same inputs"], audits);
@@ -277,6 +290,17 @@ impl Page<'_> {
             ["shard", "state"],
             tests.iter().map(|(_, test)| test).collect(),
         );
+    }
+
+    fn metrics(&mut self) {
+        let Some(section) = super::metrics::section(&self.summary.metrics, self.limits.names) else { return };
+        self.blocks.push(Block::Heading("Metrics".to_owned()));
+        section.lines.iter().for_each(|line| self.say(line));
+        if let Some(tables) = section.accepting {
+            self.say("If that is meant, add this to the end of shardyard.toml:");
+            self.blocks.push(Block::Verbatim(tables));
+        }
+        section.remarks.iter().for_each(|remark| self.say(remark));
     }
 
     fn reused(&mut self) {

@@ -18,6 +18,7 @@ pub fn document(headline: &str, blocks: Vec<Block>) -> String {
         out += &match block {
             Block::Heading(heading) => format!("\n{heading}\n"),
             Block::Sentence(sentence) => indented(&sentence, 2),
+            Block::Verbatim(text) => indented(&text, 4),
             Block::Table(it) => table(&it),
             Block::Cause(it) => cause(&it),
             Block::Picture(_) | Block::Folded(..) => String::new(),

@@ -15,13 +15,20 @@ pub const STOP: &str = ".stop";
 /// With a task's number, the file of what it has printed.
 const OUTPUT: &str = ".output";
 
+/// The same of its `$SHARDYARD_METRICS`. `protocol.py` has it too.
+const METRICS: &str = ".metrics";
+
+pub fn metrics_of(task: usize) -> String {
+    format!("{METRICS}-{task}")
+}
+
 pub fn output_of(task: usize) -> String {
     format!("{OUTPUT}-{task}")
 }
 
 /// Whether a file of this name is of no use once the crew has ended.
 pub fn is_ours(name: &str) -> bool {
-    [ORDERS, BELL, STOP, OUTPUT].contains(&name.split('-').next().unwrap_or_default())
+    [ORDERS, BELL, STOP, OUTPUT, METRICS].contains(&name.split('-').next().unwrap_or_default())
 }
 
 /// One entry of an order.

@@ -241,6 +241,14 @@ impl<'a, 'c> Roster<'a, 'c> {
                     .hint("use the static programs, and let that place run files of the working directory"));
             }
             let variables = pool::task_variables(first, worker).into_iter().chain(handler.variables(first));
+            for (at, test) in tests.iter().enumerate() {
+                let own = pool::task_variables(test, worker).into_iter().map(|(name, value)| (name, value.into()));
+                run.expect_metrics(
+                    test,
+                    own.collect(),
+                    (at == 0).then(|| self.crew.dir.join(messages::metrics_of(number))),
+                );
+            }
             self.watch.iter_mut().for_each(|watch| watch.assign(Some(number), tests, run));
             tasks.push(Task {
                 id: &first.id,

@@ -14,6 +14,7 @@ const OF_A_STEP: &[Feature] = &[
     Feature::Seeds,
     Feature::Memory,
     Feature::Reuse,
+    Feature::Metrics,
 ];
 /// A command with no runner is given its list in order.
 const OF_A_COMMAND: &[Feature] = &[Feature::Order];
@@ -25,7 +26,9 @@ impl Config {
         for stage in &self.stages {
             let order = (!stage.recipe.order.is_inventory()).then_some(("order", Feature::Order));
             let reuse = stage.recipe.reuse.as_ref().map(|_| ("reuse", Feature::Reuse));
-            for (key, feature) in stage.recipe.rules.keys().chain(order).chain(reuse) {
+            let metrics = (!stage.recipe.metrics.is_empty()).then_some(("metrics", Feature::Metrics));
+            errors.extend(self.unclear_report(stage).filter(|_| refusal(stage, Feature::Metrics, runners).is_none()));
+            for (key, feature) in stage.recipe.rules.keys().chain(order).chain(reuse).chain(metrics) {
                 let Some((who, hint)) = refusal(stage, feature, runners) else { continue };
                 let line = stage.line_of(key);
                 let message = format!("{key}: {who} cannot honour it");
@@ -35,6 +38,21 @@ impl Config {
             }
         }
         errors
+    }
+
+    /// A report is that task's in whose time it was written. So tasks must take turns, or have paths of their own.
+    fn unclear_report(&self, stage: &StageConfig) -> Option<Error> {
+        let recipe = &stage.recipe;
+        let has_own_process = recipe.step.is_some() || recipe.source.runner.as_deref() == Some("each");
+        let is_alone = recipe.step.is_some() && recipe.rules.seeds.is_none() || has_own_process && recipe.workers == 1;
+        let own = if recipe.rules.seeds.is_some() { "SHARDYARD_SEED" } else { "SHARDYARD_TEST" };
+        let names = [own, "SHARDYARD_WORKER", "SHARDYARD_RESULTS"];
+        let is_clear =
+            |pattern: &&String| names[..if has_own_process { 3 } else { 1 }].iter().any(|it| pattern.contains(it));
+        let pattern = recipe.metrics.iter().find(|pattern| !is_alone && !is_clear(pattern))?;
+        let message = format!("metrics: nothing tells which task has written {pattern:?}");
+        let hint = format!("put ${own} into the path; or make the report in a step, as for a whole suite's coverage");
+        Some(Error::at(&self.file, stage.line_of("metrics"), message).hint(hint))
     }
 
     /// The same for what a test of `stage` asks for itself.

@@ -1,4 +1,4 @@
-//! The two keys of `shardyard.toml` that programs other than `shard-plan` need.
+//! The keys of `shardyard.toml` that programs other than `shard-plan` need.
 
 use common::Error;
 use common::toml_reader::{Fields, Problems, SyntaxError};
@@ -25,6 +25,19 @@ impl Identity {
             }
         };
         (identity, problems.into_errors())
+    }
+
+    /// The rules for metrics alone, and the problems in them or in the file's syntax.
+    pub fn parse_metrics(text: &str, file: &str) -> (crate::metrics::Rules, Vec<Error>) {
+        let (problems, of_other_keys) = (Problems::new(file, text), Problems::new(file, text));
+        let rules = problems.file.parse().map(|table| {
+            let mut top = Fields::new(&table, KEYS, (&[], ""), &of_other_keys);
+            top.problems = &problems;
+            super::metrics::read(&top)
+        });
+        let invalid =
+            |SyntaxError { line, message }| problems.add(line, format_args!("this is not valid TOML: {message}"), None);
+        (rules.map_err(invalid).unwrap_or_default(), problems.into_errors())
     }
 
     fn read(top: &Fields) -> Self {

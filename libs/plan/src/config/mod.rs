@@ -2,6 +2,7 @@
 
 mod honoured;
 mod identity;
+mod metrics;
 mod needs;
 mod read;
 
@@ -49,6 +50,7 @@ pub struct Config {
     /// Shell text that generated CI jobs run before shard-plan.
     pub prepare: Option<String>,
     pub excuses: Policy,
+    pub metrics: crate::metrics::Rules,
     pub stages: Vec<StageConfig>,
 }
 
@@ -197,6 +199,12 @@ pub struct Recipe {
     /// Those of the needs that the configuration gives it which have `outputs`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gathers_from: Vec<Name>,
+    /// Patterns of the tools' reports that a task writes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub metrics: Vec<String>,
+    /// The properties of a test that are metrics, since they have a rule.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub properties: Vec<String>,
 }
 
 impl Recipe {
@@ -292,6 +300,8 @@ impl StageConfig {
             outputs: Vec::new(),
             always: false,
             gathers_from: Vec::new(),
+            metrics: Vec::new(),
+            properties: Vec::new(),
         };
         Self {
             recipe,

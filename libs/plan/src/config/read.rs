@@ -26,6 +26,8 @@ pub const KEYS: &[&str] = &[
     "prepare",
     "excuse",
     "quarantine",
+    "metric",
+    "accept",
     "stage",
 ];
 pub const STAGE_KEYS: &[&str] = &[
@@ -53,6 +55,7 @@ pub const STAGE_KEYS: &[&str] = &[
     "setups",
     "logs",
     "outputs",
+    "metrics",
     "always",
     "handoff",
     "allow_empty",
@@ -115,6 +118,10 @@ fn read_top(top: &Fields, runners: &[KnownRunner]) -> Config {
     let mut stages: Vec<_> =
         tables.unwrap_or_default().iter().filter_map(|it| read_stage(it, &source, runners, top.problems)).collect();
     needs::link(&mut stages, top.problems);
+    let metrics = super::metrics::read(top);
+    for stage in stages.iter_mut().filter(|stage| stage.recipe.step.is_none()) {
+        stage.recipe.properties = metrics.of_names.keys().cloned().collect();
+    }
     let min_free_at = top.read("min_free", |value| Ok(sizes_by_path(value, top.problems))).flatten();
     Config {
         file: String::new(),
@@ -132,6 +139,7 @@ fn read_top(top: &Fields, runners: &[KnownRunner]) -> Config {
             excuse: top.list("excuse"),
             quarantine: top.read("quarantine", expressions).unwrap_or_default(),
         },
+        metrics,
         stages,
     }
 }
@@ -214,6 +222,8 @@ fn read_stage(value: &Value, top: &Source, runners: &[KnownRunner], problems: &P
         outputs: table.read("outputs", outputs).unwrap_or_default(),
         always: table.flag("always"),
         gathers_from: Vec::new(),
+        metrics: table.read("metrics", patterns).unwrap_or_default(),
+        properties: Vec::new(),
     };
     if recipe.step.is_some() && recipe.feeds_by_tag() {
         let hint = "remove by_tag, or give each board a stage";
@@ -270,9 +280,7 @@ fn variable_names(value: &Value) -> Result<Vec<String>, String> {
 }
 
 fn share(value: &Value) -> Result<f64, String> {
-    let written = value.get_ref();
-    let text = written.as_float().map(|it| it.as_str()).or_else(|| written.as_integer().map(|it| it.as_str()));
-    let share = text.and_then(|text| text.parse().ok()).filter(|share| (0.0..=1.0).contains(share));
+    let share = toml_reader::finite(value).filter(|share| (0.0..=1.0).contains(share));
     share.ok_or_else(|| toml_reader::expected("a number from 0 to 1, like 0.05", value))
 }
 

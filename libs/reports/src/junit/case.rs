@@ -25,6 +25,8 @@ pub struct Case {
     pub crashed: bool,
     /// It passed on one of the runner's own retries.
     pub flaky: bool,
+    /// Names and values, shortened.
+    pub properties: Vec<(String, String)>,
 }
 
 impl Case {

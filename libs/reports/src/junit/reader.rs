@@ -9,13 +9,14 @@ use super::case::{Case, OUTSIDE_ANY_TEST, Reading};
 use super::excerpt::Excerpt;
 use super::foreign;
 use super::status::Status;
-use super::tag::{Step, case_of, message_of, shortened, suite_of};
+use super::tag::{Step, case_of, message_of, property_of, shortened, suite_of};
 use super::tokenizer::{LONGEST_TAG, Token, Tokenizer, lossy, name_of};
 use super::totals::Totals;
 use crate::Outcome;
 use crate::fingerprint::MACHINE;
 use crate::fingerprint::{Fingerprint, Printed};
 
+const MOST_PROPERTIES: usize = 1000;
 const DEEPEST: usize = 100;
 const LONGEST_ELEMENT_NAME: usize = 1000;
 
@@ -208,6 +209,10 @@ impl<F: FnMut(Case)> Report<F> {
             (name @ (b"flakyFailure" | b"flakyError"), Some(Role::Case), Some(case)) => {
                 case.flaky = true;
                 self.show(Totals::of_one(name == b"flakyError"));
+                Role::Other
+            }
+            (b"property", _, Some(case)) if case.properties.len() < MOST_PROPERTIES => {
+                case.properties.push(property_of(tag));
                 Role::Other
             }
             (b"system-out" | b"system-err", Some(Role::Case), _) => Role::Output,

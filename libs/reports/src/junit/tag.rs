@@ -36,6 +36,17 @@ pub fn message_of(tag: &[u8]) -> Result<String, String> {
     Ok(message)
 }
 
+pub fn property_of(tag: &[u8]) -> (String, String) {
+    let mut property = (String::new(), String::new());
+    // One that is not well-formed says nothing of the case's outcome.
+    let _ = attributes(tag, |name, value| match name {
+        "name" => property.0 = unescape(shortened(value)),
+        "value" => property.1 = unescape(shortened(value)),
+        _ => {}
+    });
+    property
+}
+
 /// A suite's name and totals. A total that is no number counts nothing.
 pub fn suite_of(tag: &[u8]) -> Result<(String, Totals), String> {
     let (mut suite, mut totals) = (String::new(), Totals::default());

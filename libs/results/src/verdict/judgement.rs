@@ -6,6 +6,7 @@ use common::{Result, output};
 use plan::config::Recipe;
 
 use super::facts::{Facts, Recorded};
+use super::measured::{TaskMetrics, metrics_of};
 use super::open_runs::{self, OpenRun};
 use super::progress::{BuildProgress, PlatformVerdict};
 use super::status::{Reason, Status};
@@ -20,6 +21,7 @@ pub struct Verdict<'a> {
     pub shards: Vec<ShardVerdict<'a>>,
     /// The stages of plans of version 2 whose reused tests count as passed. These are in no shard.
     pub reusing: Vec<(&'a plan::Plan, &'a plan::Stage)>,
+    pub metrics: Vec<TaskMetrics>,
     /// Those in force.
     pub cancellations: Vec<&'a Cancellation>,
 }
@@ -90,7 +92,14 @@ pub fn judge(facts: &Facts) -> Result<Verdict<'_>> {
     let mut reusing = plan::stages_of(&facts.plans);
     reusing.retain(|(_, it)| !it.reuse.reused.is_empty() && !reuse::is_disowned(it, &progress.cancellations));
     let open = facts.open_runs();
+    let metrics = metrics_of(&progress.shards);
+    for platform in &mut progress.platforms {
+        if metrics.iter().any(|task| task.fails() && task.measured.platform == **platform.name) {
+            platform.status = Status::Failed;
+        }
+    }
     Ok(Verdict {
+        metrics,
         reusing,
         platforms: std::mem::take(&mut progress.platforms),
         cancellations: std::mem::take(&mut progress.cancellations),

@@ -5,6 +5,7 @@
 
 pub(crate) mod facts;
 mod judgement;
+mod measured;
 mod open_runs;
 mod progress;
 mod session;
@@ -13,6 +14,7 @@ mod tally;
 
 pub use facts::{Facts, LeaseHolder, Liveness, QueueLog, Recorded};
 pub use judgement::{ShardVerdict, Verdict, judge};
+pub use measured::{TaskMetrics, metrics_of};
 pub use open_runs::OpenRun;
 pub use progress::{BuildProgress, PlatformVerdict};
 pub use session::{Session, SessionState};

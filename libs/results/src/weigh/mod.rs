@@ -167,7 +167,8 @@ impl<'a> Weighing<'a> {
     /// What a command that ran the only id has proven. `own` is the result by its exit status, and needs no report.
     pub fn of_one(mut self, exit: Exit, mut own: Finished) -> Vec<JournalEntry> {
         self.settle(exit);
-        let found = self.found.pop().flatten();
+        let mut found = self.found.pop().flatten();
+        own.properties = found.as_mut().map(|it| std::mem::take(&mut it.finished.properties)).unwrap_or_default();
         let is_flaky = found.as_ref().is_some_and(|found| found.is_flaky);
         match (found.map(|found| found.finished), self.problems.into_iter().next()) {
             (Some(Finished { outcome: Outcome::Failed, message, detail, fingerprint, doubt, .. }), problem) => {
@@ -230,6 +231,7 @@ fn merge(earlier: Option<Found>, id: &str, case: Case) -> Found {
         message,
         detail: case.detail,
         fingerprint: case.fingerprint,
+        properties: case.properties,
         doubt,
         ..Finished::new(id, case.outcome, seconds)
     };
@@ -242,10 +244,11 @@ fn merge(earlier: Option<Found>, id: &str, case: Case) -> Found {
     let have_both_failed = earlier.outcome == Outcome::Failed && new.outcome == Outcome::Failed;
     let doubt = earlier.doubt.max(new.doubt);
     let of_both = Fingerprint::joined(earlier.fingerprint.clone(), new.fingerprint.clone());
+    let properties = [&earlier.properties[..], &new.properties].concat();
     let worse = if weight(new.outcome) > weight(earlier.outcome) { new } else { earlier };
     let fingerprint = if have_both_failed { of_both } else { worse.fingerprint };
     Found {
-        finished: Finished { seconds, fingerprint, doubt, ..worse },
+        finished: Finished { seconds, fingerprint, doubt, properties, ..worse },
         has_parts: true,
         is_flaky: is_flaky || case.flaky,
     }

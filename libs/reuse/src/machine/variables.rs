@@ -53,7 +53,7 @@ const INCIDENTAL_UNDER: &[(&str, &str)] = &[
 /// These never count as variables. They are a task's own settings, places that count by role, or chosen after the check.
 const NEVER_COUNTED: &str = "_ SHARDYARD_TEST SHARDYARD_SEED SHARDYARD_SETUP SHARDYARD_WORKER SHARDYARD_TASK SHARDYARD_TREE \
     SHARDYARD_TESTS SHARDYARD_RESULTS SHARDYARD_LOGS SHARDYARD_DEPS SHARDYARD_DELAYS SHARDYARD_INPUTS SHARDYARD_BUILD_DIR \
-    SHARDYARD_NO_REUSE HOME PWD TMPDIR";
+    SHARDYARD_METRICS SHARDYARD_NO_REUSE HOME PWD TMPDIR";
 const LONGEST_NAME: usize = 80;
 
 fn first_word(name: &str) -> &str {

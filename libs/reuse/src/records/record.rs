@@ -41,6 +41,8 @@ pub struct Trial {
     #[serde(default, skip_serializing_if = "is_zero")]
     pub cleared: u64,
     pub build: Option<BuildId>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub metrics: BTreeMap<String, f64>,
     /// Of a pass that is remembered.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub left: Option<Box<Left>>,

@@ -107,6 +107,8 @@ pub fn keys_of(recipe: &Recipe, places: &Places) -> impl Iterator<Item = Input> 
         ("the command", source.command.as_deref().map(portable)),
         ("the step", recipe.step.as_deref().map(portable)),
         ("what is kept of it", recipe.remembers().then(|| portable(&recipe.outputs.join("\0\0")))),
+        ("`metrics`", list(&recipe.metrics).as_deref().map(portable)),
+        ("the list of metrics with a rule", list(&recipe.properties)),
         ("`ignore`", recipe.reuse.as_ref().map(|rules| format!("{:?}", rules.ignore))),
         ("`test_timeout`", rules.timeout_seconds.map(|seconds| seconds.to_string())),
         ("`silence_timeout`", rules.silence_seconds.map(|seconds| seconds.to_string())),

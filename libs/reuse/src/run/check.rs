@@ -47,6 +47,7 @@ impl<'a> RunReuse<'a> {
                 if let (Ok(build), false) = (&build, is_audit) {
                     reused.push(Finished {
                         reused: Some(build.clone()),
+                        metrics: self.pass_of(test).map(|pass| pass.metrics.clone()).unwrap_or_default(),
                         ..Finished::new(&test.id, Outcome::Passed, None)
                     });
                     continue;
@@ -107,20 +108,23 @@ impl<'a> RunReuse<'a> {
         }
     }
 
+    /// The one that it is reused from, if any holds.
+    fn pass_of(&self, test: &Planned) -> Option<&Trial> {
+        let Standing::Holds(places) = &self.fates[&*test.id].standing else { return None };
+        self.record.trials(&test.id).get(*places.first()?)
+    }
+
     /// The build that the test could be reused from, or else a clause that says why not.
     fn build_of_pass(&self, test: &Planned) -> Result<String, String> {
         let (standing, planned) = (&self.fates[&*test.id].standing, &self.stage.reuse);
-        let Standing::Holds(places) = standing else { return Err(standing.why_missed().unwrap_or_default()) };
+        standing.why_missed().map_or(Ok(()), Err)?;
         self.fates[&*test.id].refusal.clone().map_or(Ok(()), Err)?;
         let refusal = match planned.off {
             Some(off) => off.reason(),
             None if self.asked_again.contains(&*test.id) => "`rerun` has asked for it",
             None if planned.failed_last.contains(&test.id) => plan::reuse::FAILED_LAST,
             None if !self.is_watched(test) => "it is not watched",
-            None => {
-                let pass = places.first().and_then(|&at| self.record.trials(&test.id).get(at));
-                return pass.map(Trial::name_of_build).ok_or_else(|| "it was not checked".to_owned());
-            }
+            None => return self.pass_of(test).map(Trial::name_of_build).ok_or_else(|| "it was not checked".to_owned()),
         };
         Err(refusal.to_owned())
     }

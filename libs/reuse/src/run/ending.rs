@@ -23,6 +23,7 @@ const MOST_REASONS: usize = 5;
 struct Tries {
     has_failed: bool,
     was_skipped: bool,
+    metrics: BTreeMap<String, f64>,
 }
 
 /// What a run's journals say.
@@ -79,6 +80,7 @@ impl<'a> RunReuse<'a> {
             let Some((id, _)) = self.subjects.get_key_value(&*result.id) else { continue };
             let tries = tried.entry(id).or_default();
             tries.has_failed |= has_problem || result.outcome == Outcome::Failed;
+            tries.metrics.clone_from(&result.metrics);
             tries.was_skipped |= result.outcome == Outcome::Skipped;
         }
         Ok(Journals { tried, has_problem, is_cut_short })
@@ -124,9 +126,11 @@ impl<'a> RunReuse<'a> {
                 seen if tries.has_failed => {
                     Some(self.trial(id, false, seen.and_then(Result::ok).unwrap_or_default(), ended))
                 }
-                Some(Ok(seen)) if unrecorded.is_none() && !is_cut_short && !tries.was_skipped => {
-                    Some(Trial { left: left.flatten(), ..self.trial(id, true, seen, self.record.read_at) })
-                }
+                Some(Ok(seen)) if unrecorded.is_none() && !is_cut_short && !tries.was_skipped => Some(Trial {
+                    left: left.flatten(),
+                    metrics: tries.metrics.clone(),
+                    ..self.trial(id, true, seen, self.record.read_at)
+                }),
                 _ => None,
             };
             if let Some(trial) = trial.map(|it| it.copied(&self.record.table, &mut trials.table, &mut copied)) {

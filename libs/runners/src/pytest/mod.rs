@@ -189,6 +189,7 @@ fn start<'a>(call: Call<'a, '_>, run: &mut dyn RunContext<'a>) -> Result<Exit> {
         "seeded": seeded,
         "cases": tests.iter().filter_map(|it| Some((&it.id, it.case.as_ref()?))).collect::<BTreeMap<_, _>>(),
         "has_patterns": has_patterns,
+        "properties": call.stage.recipe.properties,
         "waits_for_memory": workers > 1 && run.memory().budget.is_some(),
         "workers": workers,
         "by_file": !stage.collected,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use common::names::Name;
 use common::{Error, Result};
-use results::verdict::{BuildProgress, ShardTally, Status};
+use results::verdict::{BuildProgress, ShardTally, Status, metrics_of};
 
 use super::dir::BuildDir;
 use crate::planned::progress::{Feed, FeedProgress};
@@ -19,7 +19,14 @@ impl BuildDir {
         let facts = self.facts_of(plans, |_| true)?;
         let progress = BuildProgress::of(&facts)?;
         let (has_ended, shards) = (progress.has_ended(), progress.into_shards_as_configured(&facts));
-        let feeds: Vec<Feed> = shards.iter().filter(|shard| shard.has_work()).map(feed_of).collect::<Result<_>>()?;
+        let mut feeds: Vec<Feed> =
+            shards.iter().filter(|shard| shard.has_work()).map(feed_of).collect::<Result<_>>()?;
+        for task in metrics_of(&shards).iter().filter(|task| task.fails()) {
+            feeds
+                .iter_mut()
+                .filter(|feed| task.measured.shards.contains(&feed.shard))
+                .for_each(|feed| feed.passed = false);
+        }
         let stage_of_run: BTreeMap<_, _> =
             facts.runs.iter().map(|it| (it.run.id.clone(), it.run.stage.clone())).collect();
         let counted: BTreeSet<&String> = feeds.iter().flat_map(|feed| &feed.runs).collect();

@@ -44,6 +44,8 @@ class Job:
         # The tests of whose group another stage has a part.
         self.parted: Set[str] = set(facts.get("parted", ()))
         self.has_patterns: bool = facts.get("has_patterns", False)
+        # The names under which `record_property` gives a metric.
+        self.properties: List[str] = facts.get("properties", [])
 
     def node_id(self, test: str) -> str:
         return self.seeded.get(test, test)

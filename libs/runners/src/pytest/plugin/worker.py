@@ -184,6 +184,9 @@ class Worker:
             self.job.tell(result={**result, **failure, "overrun": None})
         failed = next((report for report in self.reports if report.failed), None)
         result.update(self.outcome(task, result["overrun"], failed), has_output=is_live, more={})
+        if self.job.properties:
+            recorded = (pair for report in self.reports for pair in report.user_properties)
+            result["properties"] = [(name, str(value)) for name, value in recorded if name in self.job.properties]
         if result["outcome"] == "failed":
             ending = result["overrun"] or ("failed" if failed else result["message"])
             result.update(has_output=True, more=self.evidence(ending, failed))

@@ -1,0 +1,169 @@
+//! The trunk's metrics over its builds. A build's values are a row, with a place for each series, and are kept apart, so
+//! that a reader unpacks only the rows that it needs.
+
+use std::collections::HashMap;
+
+use common::settings::BuildId;
+use common::versioned::Format;
+use plan::metrics::{Baseline, Baselines, Origin, Rule, Rules};
+use results::metrics::Measured;
+use serde::{Deserialize, Serialize};
+
+pub const MOST_BUILDS: usize = 1000;
+
+/// By the places of the series. It may end early.
+pub type Row = Vec<Option<f64>>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Series {
+    pub platform: String,
+    pub id: String,
+    pub name: String,
+    /// The lowest and the highest [`Build::serial`] that has a value of it.
+    pub first: u64,
+    pub last: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Build {
+    pub id: BuildId,
+    pub commit: Option<String>,
+    /// Counts the builds in the order in which they were first recorded.
+    pub serial: u64,
+    /// The digests of the configuration's `[[accept]]` tables.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub accepts: Vec<String>,
+    /// Of its row, as it is stored.
+    pub bytes: usize,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Index {
+    /// A place whose series has no build left is given to the next new one.
+    pub series: Vec<Series>,
+    /// The oldest first.
+    pub builds: Vec<Build>,
+    /// As the newest build had them.
+    pub rules: std::collections::BTreeMap<String, Rule>,
+}
+
+impl Format for Index {
+    const NAME: &'static str = "record of metrics";
+    const VERSION: u32 = 1;
+}
+
+/// The commits that a build descends from, its own among them.
+pub struct Ancestry {
+    /// Each with how far back it is.
+    pub commits: HashMap<String, usize>,
+    /// Otherwise there may be older ones, as in a shallow clone.
+    pub is_whole: bool,
+}
+
+impl Index {
+    /// The place of a build, and whether it is new there. Numbered builds of one job stand in the order of their numbers.
+    pub fn place_of(&mut self, id: &BuildId, commit: Option<&str>, rules: &Rules) -> (usize, bool) {
+        if let Some(place) = self.builds.iter().position(|it| it.id == *id && it.commit.as_deref() == commit) {
+            return (place, false);
+        }
+        let number = |it: &BuildId| it.build.parse::<u64>().ok().filter(|_| it.job == id.job);
+        let is_later = |it: &&Build| number(&it.id).zip(number(id)).is_some_and(|(other, own)| other > own);
+        let place = self.builds.len() - self.builds.iter().rev().take_while(is_later).count();
+        if place == self.builds.len() {
+            self.rules.clone_from(&rules.of_names);
+        }
+        let serial = self.builds.iter().map(|it| it.serial + 1).max().unwrap_or(0);
+        let accepts = rules.accepts.iter().map(|it| it.digest.clone()).collect();
+        self.builds
+            .insert(place, Build { id: id.clone(), commit: commit.map(str::to_owned), serial, accepts, bytes: 0 });
+        (place, true)
+    }
+
+    /// Puts the values of `tasks` into the `row` of the build at `place`.
+    pub fn fill(&mut self, place: usize, tasks: &[&Measured], row: &mut Row) {
+        let (serial, oldest) = (self.builds[place].serial, self.builds.iter().map(|it| it.serial).min().unwrap_or(0));
+        let mut free = Vec::from_iter((0..self.series.len()).rev().filter(|&at| self.series[at].last < oldest));
+        let living = self.series.iter().zip(0..).filter(|(it, _)| it.last >= oldest);
+        let mut places: HashMap<_, usize> =
+            living.map(|(it, at)| ((it.platform.clone(), it.id.clone(), it.name.clone()), at)).collect();
+        for (task, (name, value)) in tasks.iter().flat_map(|task| task.values.iter().map(move |it| (task, it))) {
+            let at = *places.entry((task.platform.clone(), task.id.clone(), name.clone())).or_insert_with_key(|key| {
+                let (platform, id, name) = key.clone();
+                let (new, at) = (Series { platform, id, name, first: serial, last: serial }, free.pop());
+                match at {
+                    Some(at) => self.series[at] = new,
+                    None => self.series.push(new),
+                }
+                at.unwrap_or(self.series.len() - 1)
+            });
+            let series = &mut self.series[at];
+            (series.first, series.last) = (series.first.min(serial), series.last.max(serial));
+            row.resize(row.len().max(at + 1), None);
+            row[at] = Some(*value);
+        }
+    }
+
+    /// For the series that `is_wanted`, in the build `own`. `row_of` is given a build's place.
+    pub fn baselines<E>(
+        &self,
+        is_wanted: impl Fn(&Series) -> bool,
+        (own, ancestry, rules): (Option<&BuildId>, &Ancestry, &Rules),
+        row_of: impl Fn(usize) -> Result<Row, E>,
+    ) -> Result<Baselines, E> {
+        let distance = |build: &Build| ancestry.commits.get(build.commit.as_ref()?).copied();
+        let others = self.builds.iter().enumerate().rev().filter(|(_, build)| Some(&build.id) != own);
+        let mut builds = Vec::from_iter(others.filter(|(_, build)| !ancestry.is_whole || distance(build).is_some()));
+        builds.sort_by_key(|(_, build)| distance(build).unwrap_or(usize::MAX));
+        let mut open = Vec::from_iter(self.series.iter().enumerate().filter(|(_, series)| is_wanted(series)));
+        let mut baselines = Baselines::new();
+        for (place, build) in builds {
+            if !open.iter().any(|(_, series)| (series.first..=series.last).contains(&build.serial)) {
+                continue;
+            }
+            let row = row_of(place)?;
+            open.retain(|&(at, series)| {
+                let Some(&Some(value)) = row.get(at) else { return true };
+                let origin =
+                    build.commit.clone().filter(|_| distance(build).is_some()).map_or(Origin::Newest, Origin::Ancestor);
+                let baseline = accepted(series, build, rules).unwrap_or(Some(Baseline { value, origin }));
+                baseline.map(|it| baselines.entry(series.id.clone()).or_default().insert(series.name.clone(), it));
+                false
+            });
+        }
+        Ok(baselines)
+    }
+}
+
+/// What takes the place of the value that `build` has of `series`, if the configuration has accepted another since.
+fn accepted(series: &Series, build: &Build, rules: &Rules) -> Option<Option<Baseline>> {
+    let own = rules
+        .accepts
+        .iter()
+        .filter(|it| (&it.platform, &it.task, &it.metric) == (&series.platform, &series.id, &series.name));
+    let accept = own.into_iter().rfind(|it| !build.accepts.contains(&it.digest))?;
+    Some(accept.value.map(|value| Baseline { value, origin: Origin::Accepted }))
+}
+
+#[test]
+fn the_place_of_a_series_that_has_no_build_left_is_used_again() {
+    let (mut index, mut rows) = (Index::default(), Vec::new());
+    for number in 0..5 {
+        let (id, mut row) = (BuildId { job: "soc".to_owned(), build: number.to_string() }, Row::new());
+        let task = Measured {
+            id: format!("t{number}"),
+            values: [("luts".to_owned(), f64::from(number))].into(),
+            ..Measured::default()
+        };
+        let (place, _) = index.place_of(&id, None, &Rules::default());
+        index.fill(place, &[&task], &mut row);
+        rows.push(row);
+        if rows.len() > 2 {
+            drop((index.builds.remove(0), rows.remove(0)));
+        }
+    }
+    let unknown = Ancestry { commits: HashMap::new(), is_whole: false };
+    let found =
+        index.baselines(|_| true, (None, &unknown, &Rules::default()), |at| Ok::<_, ()>(rows[at].clone())).unwrap();
+    let values = Vec::from_iter(found.iter().map(|(id, it)| (&**id, it["luts"].value)));
+    assert_eq!((index.series.len(), values), (3, vec![("t3", 3.0), ("t4", 4.0)]));
+}
