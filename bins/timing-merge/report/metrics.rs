@@ -95,7 +95,7 @@ pub fn accepting(it: &Judged) -> Option<String> {
     let was = it.baseline.as_ref().filter(|_| it.needs_accepting)?.value;
     let text = |text: &str| serde_json::json!(text).to_string().replace('\x7f', "\\u007f");
     let platform =
-        (it.platform != DEFAULT_PLATFORM).then(|| format!("platform = {}\n", text(&it.platform))).unwrap_or_default();
+        if it.platform == DEFAULT_PLATFORM { String::new() } else { format!("platform = {}\n", text(&it.platform)) };
     let value = it.value.map_or(text("none"), |value| format!("{value:?}"));
     Some(format!(
         "[[accept]]\n{platform}task = {}\nmetric = {}\nwas = {was:?}\nvalue = {value}\n",

@@ -35,7 +35,8 @@ fn build(ci: &Sandbox, edit: &str) -> Value {
 
 /// The verdict, and each metric as `id name baseline value status`.
 fn said(report: &Value) -> String {
-    let word = |it: &Value| it.as_str().map_or_else(|| it.as_f64().map_or("-".to_owned(), |it| it.to_string()), str::to_owned);
+    let word =
+        |it: &Value| it.as_str().map_or_else(|| it.as_f64().map_or("-".to_owned(), |it| it.to_string()), str::to_owned);
     let metric = |it: &Value| ["id", "name", "baseline", "value", "status"].map(|key| word(&it[key])).join(" ");
     let metrics = Vec::from_iter(report["metrics"].as_array().unwrap().iter().map(metric));
     format!("{}: {}", word(&report["status"]), metrics.join("; "))
@@ -43,5 +44,8 @@ fn said(report: &Value) -> String {
 
 /// The last build's report in `format`.
 fn report(ci: &Sandbox, format: &str) -> String {
-    ci.sh(&format!("export SHARDYARD_JOB=soc SHARDYARD_BUILD=$(wc -l <builds); cd soc; timing-merge report --format {format}")).stdout
+    ci.sh(&format!(
+        "export SHARDYARD_JOB=soc SHARDYARD_BUILD=$(wc -l <builds); cd soc; timing-merge report --format {format}"
+    ))
+    .stdout
 }

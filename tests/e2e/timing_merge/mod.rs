@@ -6,6 +6,7 @@ mod excuses;
 mod formats;
 mod history;
 mod history_page;
+mod metrics;
 mod record;
 mod reports;
 mod reproduce;

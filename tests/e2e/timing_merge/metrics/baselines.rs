@@ -7,7 +7,9 @@ use crate::harness::Sandbox;
 
 /// The step `hx1k` states what the file `numbers` has.
 fn stating(rules: &str) -> Sandbox {
-    repository(&format!("[[stage]]\nname = 'hx1k'\nstep = 'cat numbers >$SHARDYARD_METRICS; [ ! -e broken ]'\n{rules}\n"))
+    repository(&format!(
+        "[[stage]]\nname = 'hx1k'\nstep = 'cat numbers >$SHARDYARD_METRICS; [ ! -e broken ]'\n{rules}\n"
+    ))
 }
 
 const FMAX: &str = "[metric.fmax]\ntolerance = '3%'\nmin = 100";
@@ -31,7 +33,11 @@ fn a_loss_fails_a_branch_until_it_is_accepted_and_the_trunk_then_has_it_as_its_b
     assert_eq!(fmax(&ci, "git checkout -qb wide", 187.0), "passed: 191.7 187 ok");
     assert_eq!(fmax(&ci, "", 133.9), "failed: 191.7 133.9 worse");
     for format in ["text", "html", "junit"] {
-        assert!(report(&ci, format).contains("hx1k fmax 191.7 → 133.9 MHz (−30%), limit 3%"), "{}", report(&ci, format));
+        assert!(
+            report(&ci, format).contains("hx1k fmax 191.7 → 133.9 MHz (−30%), limit 3%"),
+            "{}",
+            report(&ci, format)
+        );
     }
     assert!(report(&ci, "markdown").lines().next().unwrap().contains("191.7 → 133.9 MHz"));
     accept(&ci);

@@ -6,18 +6,24 @@ use super::{build, report, repository, said};
 
 /// Shell text that prints LCOV in which so many of four lines are covered.
 fn lcov(covered: &str) -> String {
-    format!("{{ echo SF:a.v; for n in 1 2 3 4; do echo DA:$n,$((n <= {covered})); done; echo LF:4; echo LH:{covered}; echo end_of_record; }}")
+    format!(
+        "{{ echo SF:a.v; for n in 1 2 3 4; do echo DA:$n,$((n <= {covered})); done; echo LF:4; echo LH:{covered}; echo end_of_record; }}"
+    )
 }
 
 #[test]
 fn each_test_has_the_report_that_it_wrote_and_no_older_or_broken_one() {
     let stage = "[[stage]]\nname = 's'\nworkers = 2\nmetrics = ['build/$SHARDYARD_TEST/*.info']";
-    let ci = repository(&format!("runner = 'each'\ncollect = 'seq 3'\ncommand = 'sh test'\n{stage}\n[metric.coverage]"));
+    let ci =
+        repository(&format!("runner = 'each'\ncollect = 'seq 3'\ncommand = 'sh test'\n{stage}\n[metric.coverage]"));
     let write = format!("n=$SHARDYARD_TEST; mkdir -p build/$n; {} >build/$n/a.info", lcov("$SHARDYARD_TEST"));
     ci.write("soc/test", &write);
     assert_eq!(said(&build(&ci, "")), "passed: 1 coverage - 25 new; 2 coverage - 50 new; 3 coverage - 75 new");
     ci.write("soc/test", format!("[ $SHARDYARD_TEST != 1 ] || exit 0; {write}; [ $n = 2 ] && truncate -s 20 build/2/a.info || echo '<html>' >build/3/a.info"));
-    assert_eq!(said(&build(&ci, "")), "failed: 1 coverage 25 - missing; 2 coverage 50 - missing; 3 coverage 75 - missing");
+    assert_eq!(
+        said(&build(&ci, "")),
+        "failed: 1 coverage 25 - missing; 2 coverage 50 - missing; 3 coverage 75 - missing"
+    );
     let text = report(&ci, "text");
     for note in ["build/1/a.info is left from before", "build/2/a.info is ", "build/3/a.info is no report of a tool"] {
         assert!(text.contains(note), "{text}");
@@ -28,7 +34,9 @@ fn each_test_has_the_report_that_it_wrote_and_no_older_or_broken_one() {
 
 #[test]
 fn lines_read_however_they_are_saved_and_a_value_that_is_no_number_fails_its_task() {
-    let ci = repository("excuse = ['known']\nrunner = 'each'\ncollect = 'echo t'\ncommand = 'cat numbers >$SHARDYARD_METRICS'");
+    let ci = repository(
+        "excuse = ['known']\nrunner = 'each'\ncollect = 'echo t'\ncommand = 'cat numbers >$SHARDYARD_METRICS'",
+    );
     let utf16 = Vec::from_iter("\u{feff}luts 1\r\n\r\nluts\t2\r\n".encode_utf16().flat_map(u16::to_le_bytes));
     ci.write("soc/numbers", utf16);
     assert_eq!(said(&build(&ci, "")), "passed: t luts - 2 new");
@@ -52,7 +60,9 @@ fn of_seeds_the_median_counts_for_a_test_and_a_step() {
 #[test]
 fn a_reused_task_brings_its_own_and_they_are_judged_again() {
     for stage in ["step = 'sh test'", "runner = 'each'\ncollect = 'echo s'\ncommand = 'sh test'"] {
-        let ci = repository(&format!("[[stage]]\nname = 's'\nreuse = true\naudit = 0\nmetrics = ['build/a.info']\n{stage}\n[metric.luts]\n"));
+        let ci = repository(&format!(
+            "[[stage]]\nname = 's'\nreuse = true\naudit = 0\nmetrics = ['build/a.info']\n{stage}\n[metric.luts]\n"
+        ));
         ci.write("soc/test", format!("mkdir -p build; {} >build/a.info; echo luts 7 >>$SHARDYARD_METRICS", lcov("1")));
         build(&ci, "");
         let found = build(&ci, "rm -r build; echo 'max = 6' >>shardyard.toml");
@@ -71,10 +81,15 @@ def test_b(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     open(os.environ['SHARDYARD_METRICS'], 'w').write('power 2')";
     for workers in [1, 2] {
-        let config = format!("runner = 'pytest'\nquarantine = ['*test_a']\n[[stage]]\nname = 's'\nworkers = {workers}\n[metric.cycles]\nmax = 10");
+        let config = format!(
+            "runner = 'pytest'\nquarantine = ['*test_a']\n[[stage]]\nname = 's'\nworkers = {workers}\n[metric.cycles]\nmax = 10"
+        );
         let Some(ci) = repository(&config).with_pytest("SHARDYARD_TEST_PYTHON") else { return };
         ci.write("soc/test_it.py", tests);
-        assert_eq!(said(&build(&ci, "")), "failed: test_it.py::test_a cycles - 12 outside; test_it.py::test_b power - 2 new");
+        assert_eq!(
+            said(&build(&ci, "")),
+            "failed: test_it.py::test_a cycles - 12 outside; test_it.py::test_b power - 2 new"
+        );
         ci.sh("grep -r 'private text' root").fails_with(Exit::No);
     }
 }
@@ -93,7 +108,9 @@ fn report_and_update_take_metrics_from_reports_with_no_plan() {
     let ci = repository("[metric.coverage]\ntolerance = 5\n[metric.cycles]\nbetter = 'lower'\ntolerance = '0%'");
     let ci = ci.with("SHARDYARD_JOB", "soc");
     let with = |number: u32, first: &str, covered: &str, cycles: &str| {
-        let case = format!(r#"<testcase name="a"><properties><property name="cycles" value="{cycles}"/></properties></testcase>"#);
+        let case = format!(
+            r#"<testcase name="a"><properties><property name="cycles" value="{cycles}"/></properties></testcase>"#
+        );
         ci.write("soc/build/junit.xml", format!("<testsuite>{case}</testsuite>"));
         ci.sh(&format!(
             "cd soc; export SHARDYARD_BUILD={number}; {} >build/a.info; {first}; git add -A; git commit -qm next --allow-empty
@@ -101,7 +118,10 @@ fn report_and_update_take_metrics_from_reports_with_no_plan() {
             lcov(covered)
         ))
     };
-    assert_eq!(said(&with(1, ":", "3", "10").succeeds().json()), "passed: build/a.info coverage - 75 new; a cycles - 10 new");
+    assert_eq!(
+        said(&with(1, ":", "3", "10").succeeds().json()),
+        "passed: build/a.info coverage - 75 new; a cycles - 10 new"
+    );
     let worse = with(2, "git checkout -qb topic", "2", "9").fails_with(Exit::No);
     assert_eq!(said(&worse.json()), "failed: build/a.info coverage 75 50 worse; a cycles 10 9 better");
     with(3, "truncate -s 20 build/a.info", "3", "10").fails_with(Exit::No).stdout_has("has no number from a report");
