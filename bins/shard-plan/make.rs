@@ -145,6 +145,7 @@ fn configure(mut config: Config, args: &Args) -> Result<Config> {
         .filter(|_| is_implied && !has_goal)
         .map(|node| node.total.min(config::MOST_SHARDS as usize) as u32);
     for stage in config.stages.iter_mut().filter(|stage| stage.recipe.step.is_none()) {
+        stage.recipe.properties = config.metrics.of_names.keys().cloned().collect();
         let recipe = &mut stage.recipe;
         let source = &mut recipe.source;
         // What a stage says for itself stands.

@@ -1,18 +1,14 @@
 //! The metrics of REPORTs. A tool's report is a task by itself, named by its path; so is each test with properties.
 
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use common::{Error, Result, text};
+use common::{Error, Result};
 use plan::metrics::Rules;
 use reports::junit::Case;
-use reports::metrics::{self, LARGEST_REPORT, Metrics};
+use reports::metrics::{self, Metrics};
 use results::Outcome;
 use results::metrics::{Measured, medians, of_properties};
-
-/// So much of a file tells whose report it is.
-const START: u64 = 64 << 10;
 
 pub struct OfReports<'a> {
     platform: &'a str,
@@ -23,27 +19,19 @@ pub struct OfReports<'a> {
     error: Option<Error>,
 }
 
-/// A pipe can be read only once, and is left to the reader of JUnit.
-fn is_a_tools_report(path: &Path) -> bool {
-    let (file, mut start) = (path.is_file().then(|| std::fs::File::open(path).ok()).flatten(), Vec::new());
-    let _ = file.map(|file| text::utf8(file).and_then(|text| text.take(START).read_to_end(&mut start)));
-    metrics::is_a_report(&String::from_utf8_lossy(&start))
-}
-
 impl<'a> OfReports<'a> {
     /// Reads the tools' reports among `files`, and leaves the others there.
     pub fn take(files: &mut Vec<PathBuf>, platform: &'a str, rules: &'a Rules) -> Self {
         let here = std::env::current_dir().unwrap_or_default();
         let measured = |path: PathBuf| {
             let id = path.strip_prefix(&here).or(path.strip_prefix(".")).unwrap_or(&path).display().to_string();
-            let text = text::read("the report", &path, LARGEST_REPORT).map_err(|why| why.message);
-            let values = text.and_then(|text| metrics::of_report(&text).map_err(|why| format!("{id} {why}")));
+            let values = metrics::of_report(&path);
             let unread_reports = Vec::from_iter(values.as_ref().err().cloned());
             let values = Metrics::from_iter(values.into_iter().flatten().map(|(name, value)| (name.to_owned(), value)));
             let (platform, values) = (platform.to_owned(), medians([&values].into_iter()));
             Measured { id, platform, values, has_passed: true, unread_reports, ..Measured::default() }
         };
-        let of_tools = files.extract_if(.., |path| is_a_tools_report(path)).map(measured).collect();
+        let of_tools = files.extract_if(.., |path| metrics::is_a_report(path)).map(measured).collect();
         Self { platform, rules, of_cases: BTreeMap::new(), of_tools, error: None }
     }
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use common::text;
 use plan::config::Recipe;
 use plan::metrics::Better;
-use reports::metrics::{self, LARGEST_REPORT, Metrics};
+use reports::metrics::{self, Metrics};
 use results::Outcome;
 use results::journal::{Doubt, Finished};
 
@@ -105,7 +105,7 @@ impl Expected {
                 None => unread.extend(files.is_empty().then(|| format!("no report matches {}", pattern.text))),
             }
             for (path, _) in files.iter().filter(is_new) {
-                for (name, value) in of_report(path).map_err(|why| unread.push(why)).unwrap_or_default() {
+                for (name, value) in metrics::of_report(path).map_err(|why| unread.push(why)).unwrap_or_default() {
                     let is_worse =
                         |other: &f64| Better::of_built_in(name).is_some_and(|it| it.gain(*other, value) < 0.0);
                     if own.get(name).is_none_or(is_worse) {
@@ -118,9 +118,4 @@ impl Expected {
         unread.truncate(MOST_UNREAD);
         (all, unread)
     }
-}
-
-fn of_report(path: &Path) -> Result<Vec<(&'static str, f64)>, String> {
-    let text = text::read("the report", path, LARGEST_REPORT).map_err(|why| why.message)?;
-    metrics::of_report(&text).map_err(|why| format!("{} {why}", path.display()))
 }

@@ -127,8 +127,6 @@ fn fingerprint(stage: &StageConfig) -> String {
             collects_its_own: _,
         } = stage;
         let (tags, shards) = (tags.as_ref().map(|(_, text)| text), format!("{shards:?}"));
-        // No job depends on the rules for metrics.
-        let recipe = plan::config::Recipe { properties: Vec::new(), ..recipe.clone() };
         json!({ "recipe": recipe, "sets": sets, "tags": tags, "paths": paths, "shards": shards, "setups": setups,
                 "allow_empty": allow_empty })
     };

@@ -202,7 +202,7 @@ pub struct Recipe {
     /// Patterns of the tools' reports that a task writes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub metrics: Vec<String>,
-    /// The properties of a test that are metrics, since they have a rule.
+    /// The properties of a test that are metrics, since they have a rule. `make` fills them in.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub properties: Vec<String>,
 }

@@ -118,10 +118,6 @@ fn read_top(top: &Fields, runners: &[KnownRunner]) -> Config {
     let mut stages: Vec<_> =
         tables.unwrap_or_default().iter().filter_map(|it| read_stage(it, &source, runners, top.problems)).collect();
     needs::link(&mut stages, top.problems);
-    let metrics = super::metrics::read(top);
-    for stage in stages.iter_mut().filter(|stage| stage.recipe.step.is_none()) {
-        stage.recipe.properties = metrics.of_names.keys().cloned().collect();
-    }
     let min_free_at = top.read("min_free", |value| Ok(sizes_by_path(value, top.problems))).flatten();
     Config {
         file: String::new(),
@@ -139,7 +135,7 @@ fn read_top(top: &Fields, runners: &[KnownRunner]) -> Config {
             excuse: top.list("excuse"),
             quarantine: top.read("quarantine", expressions).unwrap_or_default(),
         },
-        metrics,
+        metrics: super::metrics::read(top),
         stages,
     }
 }

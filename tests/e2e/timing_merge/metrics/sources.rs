@@ -19,7 +19,7 @@ fn each_test_has_the_report_that_it_wrote_and_no_older_or_broken_one() {
     let write = format!("n=$SHARDYARD_TEST; mkdir -p build/$n; {} >build/$n/a.info", lcov("$SHARDYARD_TEST"));
     ci.write("soc/test", &write);
     assert_eq!(said(&build(&ci, "")), "passed: 1 coverage - 25 new; 2 coverage - 50 new; 3 coverage - 75 new");
-    ci.write("soc/test", format!("[ $SHARDYARD_TEST != 1 ] || exit 0; {write}; [ $n = 2 ] && truncate -s 20 build/2/a.info || echo '<html>' >build/3/a.info"));
+    ci.write("soc/test", format!("[ $SHARDYARD_TEST != 1 ] || exit 0; {write}; [ $SHARDYARD_TEST = 2 ] && truncate -s 20 build/2/a.info || echo '<html>' >build/3/a.info"));
     assert_eq!(
         said(&build(&ci, "")),
         "failed: 1 coverage 25 - missing; 2 coverage 50 - missing; 3 coverage 75 - missing"
