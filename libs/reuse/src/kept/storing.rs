@@ -57,11 +57,6 @@ impl Keeper {
         seen: impl Iterator<Item = &'i Input>,
         machine: &Machine,
     ) -> Result<(Left, Vec<Input>), NotReused> {
-        // The record would hold the name, and so would any reason that is given below.
-        let is_in_a_name = |(_, value): &(_, &str)| bundle.changes.keys().any(|name| name.contains(value));
-        if let Some((variable, _)) = secrets::here().all().find(is_in_a_name) {
-            return Err(cannot(format!("leaves the value of {variable} in a file's name")));
-        }
         let lasting = self.lasting(bundle, &machine.places)?;
         let mut all = Printed::default();
         printed.into_iter().for_each(|it| all.append(it));

@@ -47,7 +47,20 @@ pub fn items(items: Vec<Item>, climbed: &HashSet<String>, around: &Surroundings)
             Item::Unseen(_) => item,
         })
     };
-    items.into_iter().filter_map(portable).collect()
+    items.into_iter().filter_map(portable).map(without_secret).collect()
+}
+
+/// A record holds names and links' targets, and so does a reason why there is none.
+fn without_secret(item: Item) -> Item {
+    let texts = match &item {
+        Item::Found { input, .. } => [&*input.name, if input.kind == Kind::Type { &input.state } else { "" }],
+        Item::Listed { name, .. } | Item::Changed { name, .. } => [name, ""],
+        Item::Unseen(unseen) => [unseen.path().unwrap_or_default(), ""],
+    };
+    match texts.into_iter().find_map(|text| common::secrets::here().first_in(text)) {
+        Some(variable) => Item::Unseen(Unseen::Other(format!("has the value of {variable} in a file's name"))),
+        None => item,
+    }
 }
 
 /// Its submitter's watcher names and judges them, but knows nothing of the scratch directory that the job was given.

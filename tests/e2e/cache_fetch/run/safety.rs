@@ -86,10 +86,18 @@ fn a_secret_is_stored_by_its_name_or_not_at_all_and_a_private_file_stays_private
     ci.write("a/build.sh", "echo $API_TOKEN >login");
     ci.sh(&format!("cd a; {RUN}")).stderr_has("it leaves the value of API_TOKEN in login");
     ci.write("a/build.sh", "echo >$API_TOKEN.log");
-    ci.sh(&format!("cd a; {RUN}; rm *.log")).stderr_has("it leaves the value of API_TOKEN in a file's name");
+    ci.sh(&format!("cd a; {RUN}; rm *.log")).stderr_has("it has the value of API_TOKEN in a file's name");
     ci.sh("cd a; cache-fetch run -- true $API_TOKEN; ! grep -r hunter2 ../root ../home --exclude=products-*")
         .succeeds();
     assert_eq!(find(&ci, "root", "content.*").len(), 2);
+}
+
+#[test]
+fn a_secret_in_a_path_that_is_only_looked_for_is_stored_nowhere() {
+    let ci = checkouts("[ ! -e keys/$API_TOKEN ]").with("API_TOKEN", "hunter2-x");
+    ci.sh(&format!("cd a; {RUN}; ! grep -r hunter2 ../root ../home"))
+        .succeeds()
+        .stderr_has("API_TOKEN in a file's name");
 }
 
 #[test]

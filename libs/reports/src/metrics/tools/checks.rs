@@ -31,5 +31,5 @@ pub fn refuses(report: &str, words: &str) {
 /// The report, as far as these words, is known and refused.
 #[track_caller]
 pub fn is_cut_short_before(report: &str, words: &str) {
-    refuses(&report[..report.rfind(words).unwrap()], super::CUT_SHORT);
+    refuses(&report[..report.rfind(words).unwrap()], super::values::CUT_SHORT);
 }

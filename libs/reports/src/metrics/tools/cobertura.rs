@@ -6,7 +6,7 @@
 use quick_xml::Reader;
 use quick_xml::events::{BytesStart, Event};
 
-use super::{CUT_SHORT, Values, value};
+use super::values::{CUT_SHORT, Values, value};
 
 /// With whether it closes itself.
 fn root(text: &str) -> Option<(BytesStart<'_>, bool)> {

@@ -8,7 +8,7 @@ pub fn first_key(start: &str) -> Option<(&str, &str)> {
 
 pub fn parse<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, String> {
     serde_json::from_str(text).map_err(|error| match error.is_eof() {
-        true => super::CUT_SHORT.to_owned(),
+        true => super::values::CUT_SHORT.to_owned(),
         false => format!("cannot be read at line {}, column {}", error.line(), error.column()),
     })
 }

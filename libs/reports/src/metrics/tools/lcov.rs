@@ -5,7 +5,7 @@
 
 use hashbrown::HashMap;
 
-use super::{CUT_SHORT, Values, given, unreadable, value};
+use super::values::{CUT_SHORT, Values, given, unreadable, value};
 
 fn lines(text: &str) -> impl Iterator<Item = &str> {
     text.lines().map(str::trim_end).filter(|line| !line.is_empty() && !line.starts_with('#'))

@@ -8,7 +8,8 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::{Values, given, json, least};
+use super::json;
+use super::values::{Values, given, least};
 
 const LUTS: &[&str] = &["ICESTORM_LC", "TRELLIS_COMB", "OXIDE_COMB", "MISTRAL_COMB", "SLICE_LUTX", "LUT4"];
 const FFS: &[&str] = &["TRELLIS_FF", "OXIDE_FF", "MISTRAL_FF", "SLICE_FFX", "DFF"];

@@ -8,7 +8,8 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{Values, given, json, least, slack, unreadable, value};
+use super::json;
+use super::values::{Values, given, least, slack, unreadable, value};
 
 /// How keys begin, from the last stage to the first.
 const STAGES: [&str; 10] = [

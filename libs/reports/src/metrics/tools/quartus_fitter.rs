@@ -4,7 +4,7 @@
 //! device's unit too. Only some families count their RAM blocks. The summary has no last line: it counts as whole with
 //! the line of the multipliers, the last that we read, or with one that comes after that.
 
-use super::{CUT_SHORT, Values, given, unreadable, value};
+use super::values::{CUT_SHORT, Values, given, unreadable, value};
 
 const STATUS: &str = "Fitter Status : ";
 /// The first that is there counts.

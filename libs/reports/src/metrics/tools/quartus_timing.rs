@@ -4,7 +4,7 @@
 //! report has. Where no clock is constrained Quartus makes up a period of 1 ns. The report says so, and then gives no
 //! `wns`; the summary does not.
 
-use super::{CUT_SHORT, Values, cells, given, least, slack, unreadable, value};
+use super::values::{CUT_SHORT, Values, cells, given, least, slack, unreadable, value};
 
 const MADE_UP_CLOCKS: &str = "derive_clocks -period 1.0";
 

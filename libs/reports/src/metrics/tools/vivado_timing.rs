@@ -5,7 +5,8 @@
 //! slack is a period or more is left out. The report has no last line: it counts as whole once the table after ours
 //! begins.
 
-use super::{CUT_SHORT, Values, given, least, slack, unreadable, value, vivado};
+use super::values::{CUT_SHORT, Values, given, least, slack, unreadable, value};
+use super::vivado;
 
 const TITLE: &str = "Timing Summary Report";
 const WNS: &str = "WNS(ns)";

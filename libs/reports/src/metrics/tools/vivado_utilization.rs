@@ -3,7 +3,8 @@
 //! `luts` are those of logic and of memory. `ffs` leaves out latches. `brams` are tiles, of which a RAMB18 is half. The
 //! report is whole once the last section that its table of contents names begins.
 
-use super::{CUT_SHORT, Values, cells, unreadable, value, vivado};
+use super::values::{CUT_SHORT, Values, cells, unreadable, value};
+use super::vivado;
 
 const TITLE: &str = "Utilization Design Information";
 const ROWS: [(&str, &[&str]); 4] = [

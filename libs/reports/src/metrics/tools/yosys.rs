@@ -8,7 +8,8 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::{Values, given, json};
+use super::json;
+use super::values::{Values, given};
 
 /// How the names of a family's cells begin.
 struct Family {
