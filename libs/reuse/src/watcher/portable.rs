@@ -57,7 +57,7 @@ fn without_secret(item: Item) -> Item {
         Item::Listed { name, .. } | Item::Changed { name, .. } => [name, ""],
         Item::Unseen(unseen) => [unseen.path().unwrap_or_default(), ""],
     };
-    match texts.into_iter().find_map(|text| common::secrets::here().first_in(text)) {
+    match texts.iter().find_map(|text| common::secrets::here().first_in(text)) {
         Some(variable) => Item::Unseen(Unseen::Other(format!("has the value of {variable} in a file's name"))),
         None => item,
     }
