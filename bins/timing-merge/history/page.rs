@@ -25,6 +25,8 @@ pub struct Limits {
     pub marks: usize,
     /// Tests in a ranking by time.
     pub ranked: usize,
+    /// Of all platforms together.
+    pub metrics: usize,
     pub has_pictures: bool,
 }
 
@@ -47,8 +49,8 @@ pub fn headline(branch: Option<&str>, sections: &[Section]) -> String {
 }
 
 /// The worst of each platform's newest build.
-pub fn status(sections: &[Section]) -> Status {
-    sections.iter().filter_map(|it| it.builds.last()).map(Build::status).max().unwrap_or(Status::Unfinished)
+pub fn status(sections: &[Section]) -> Option<Status> {
+    sections.iter().filter_map(|it| it.builds.last()).map(Build::status).max()
 }
 
 /// If the user has chosen tests, those that pass steadily are listed too.

@@ -101,7 +101,7 @@ fn names_and_output_stay_text_and_what_is_left_out_is_counted() {
 fn what_is_not_in_the_record_is_explained() {
     let ci = project();
     let history = ci.sh("timing-merge history --format json").succeeds().stderr_has("timing-merge update").json();
-    assert_eq!(history, json!({"tests": [], "builds": []}));
+    assert_eq!(history, json!({"tests": [], "builds": [], "metrics": []}));
     record(&ci, "develop", 1, 1, &[case("t::a", 1.0, "")]);
     ci.sh("timing-merge history").fails_with(Exit::NotFound).stderr_has("--branch").stderr_has("develop");
     ci.sh("timing-merge history --branch develp").fails_with(Exit::NotFound).stderr_has("develop");

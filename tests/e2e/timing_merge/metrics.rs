@@ -1,6 +1,7 @@
 //! Metrics: where they come from, what they are compared with, and when they fail a build.
 
 mod baselines;
+mod history;
 mod sources;
 
 use serde_json::Value;

@@ -20,16 +20,18 @@ pub fn html(summary: &Summary) -> String {
         let longest = Table { head: vec!["time", "test"], rows: summary.longest.iter().map(row).collect() };
         blocks.extend([Block::Heading("Longest tests".to_owned()), Block::Table(longest)]);
     }
-    document(summary.status(), &page::headline(summary), blocks)
+    document(Some(summary.status()), &page::headline(summary), blocks)
 }
 
-pub fn document(status: Status, headline: &str, blocks: Vec<Block>) -> String {
+pub fn document(status: Option<Status>, headline: &str, blocks: Vec<Block>) -> String {
     let headline = xml(headline);
+    let title = status.map(|status| format!("{status}: ")).unwrap_or_default();
+    let badge = status.map(|status| format!("<span class=\"status {status}\">{status}</span> ")).unwrap_or_default();
     let mut out = format!(
         "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n\
          <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
-         <title>{status}: {headline}</title>\n<style>\n{}</style>\n</head>\n<body>\n\
-         <h1><span class=\"status {status}\">{status}</span> {headline}</h1>\n",
+         <title>{title}{headline}</title>\n<style>\n{}</style>\n</head>\n<body>\n\
+         <h1>{badge}{headline}</h1>\n",
         include_str!("page.css")
     );
     let mut causes = 0;
@@ -47,6 +49,10 @@ pub fn document(status: Status, headline: &str, blocks: Vec<Block>) -> String {
                 format!("<details class=\"more\"><summary>{}</summary>\n{}</details>\n", xml(&label), table(&it))
             }
             Block::Picture(svg) => format!("<figure>{svg}</figure>\n"),
+            Block::Chart { title, svg, lines } => {
+                let lines = String::from_iter(lines.iter().map(|line| format!("<p>{}</p>\n", xml(line))));
+                format!("<figure class=\"chart\"><figcaption>{}</figcaption>\n{svg}\n{lines}</figure>\n", xml(&title))
+            }
         };
     }
     out + "</body>\n</html>"
@@ -64,7 +70,7 @@ fn table(table: &Table) -> String {
     let head: String = head.map(|(name, first)| format!("<th{}>{name}</th>", class(first))).collect();
     let rows: String =
         table.rows.iter().map(|row| format!("<tr>{}</tr>\n", row.iter().map(cell).collect::<String>())).collect();
-    format!("<table>\n<tr>{head}</tr>\n{rows}</table>\n")
+    format!("<div class=\"wide\"><table>\n<tr>{head}</tr>\n{rows}</table></div>\n")
 }
 
 fn cause(cause: &Cause, is_open: bool) -> String {

@@ -49,6 +49,10 @@ pub fn block(block: &Block) -> Option<String> {
         Block::Verbatim(text) => verbatim(text),
         Block::Table(it) => table(it),
         Block::Cause(it) => cause(it),
+        Block::Chart { title, lines, .. } => {
+            let items = String::from_iter(lines.iter().map(|line| format!("\n- {}", escape::markdown(line))));
+            format!("#### {}\n{items}", escape::markdown(title))
+        }
         Block::Picture(_) | Block::Folded(..) => return None,
     })
 }

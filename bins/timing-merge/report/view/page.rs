@@ -39,6 +39,12 @@ pub enum Block {
     Cause(Cause),
     /// In SVG, which only HTML shows.
     Picture(String),
+    /// A small picture, which only HTML shows, with its title and what it says in words.
+    Chart {
+        title: String,
+        svg: String,
+        lines: Vec<String>,
+    },
 }
 
 pub struct Table {

@@ -21,6 +21,7 @@ pub fn document(headline: &str, blocks: Vec<Block>) -> String {
             Block::Verbatim(text) => indented(&text, 4),
             Block::Table(it) => table(&it),
             Block::Cause(it) => cause(&it),
+            Block::Chart { title, lines, .. } => format!("\n{}{}", indented(&title, 2), indented(&lines.join("\n"), 4)),
             Block::Picture(_) | Block::Folded(..) => String::new(),
         };
     }
