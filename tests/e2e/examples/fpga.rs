@@ -45,6 +45,12 @@ fn with_no_root_and_no_scheduler_one_board_s_failure_holds_back_no_other() {
     ci.sh("cd work; ci/hardware icebreaker").fails_with(Exit::NotFound);
 }
 
+/// The configuration, for where the unit tests and their coverage would only take time.
+fn without_unit_tests(ci: &Sandbox) -> String {
+    let config = ci.read("work/shardyard.toml");
+    Vec::from_iter(config.split("[[stage]]").filter(|stage| !stage.contains("\"unit\""))).join("[[stage]]")
+}
+
 /// Runs `edit` in the checkout `dir`, and then a build. Gives the calls of the tools, and the packages' bitstreams.
 #[track_caller]
 fn build_after(ci: &Sandbox, dir: &str, edit: &str, options: &str) -> (String, String) {
@@ -64,10 +70,8 @@ fn an_edit_runs_only_the_tools_that_it_reaches_and_the_bitstreams_are_those_of_a
         let note = format!("echo {tool} $SHARDYARD_TEST >>~/calls");
         ci.script(&format!("bin/{tool}"), &format!("{note}\nexec {} \"$@\"", real.trim()));
     }
-    // The unit tests and their coverage would only take time.
-    let config = ci.read("work/shardyard.toml").replace("audit = 0", "audit = 0\nignore = { paths = ['~/calls'] }");
-    let stages = config.split("[[stage]]").filter(|stage| !stage.contains("\"unit\""));
-    ci.write("work/shardyard.toml", Vec::from_iter(stages).join("[[stage]]"));
+    let config = without_unit_tests(&ci).replace("audit = 0", "audit = 0\nignore = { paths = ['~/calls'] }");
+    ci.write("work/shardyard.toml", config);
     let (everything, first) = build_after(&ci, "work", ":", "--no-reuse");
     assert_eq!(everything.split(", ").count(), 7);
 
@@ -89,6 +93,36 @@ fn an_edit_runs_only_the_tools_that_it_reaches_and_the_bitstreams_are_those_of_a
     let (calls, wider) = build_after(&ci, "work", "sed -i s/16/32/ designs/adder.net", "");
     assert_eq!(calls, "iverilog bench, nextpnr-ice40 icebreaker/adder, nextpnr-ice40 icestick/adder, yosys adder.net");
     assert_ne!(wider, moved);
+}
+
+#[test]
+fn a_wider_adder_fails_on_fmax_until_that_is_accepted_and_a_further_loss_fails_again() {
+    let Some(ci) = example() else { return };
+    ci.write("work/shardyard.toml", without_unit_tests(&ci));
+    ci.write("home/.gitconfig", "[user]\nname = Test\nemail = test@example.invalid\n");
+    let build = |edit: &str| ci.sh(&format!("cd work; {edit}; git add -A; git commit -qm next --allow-empty; ci/laptop"));
+    // By nextpnr's own report, in the four digits that ours shows.
+    let fmax = || {
+        let report = ci.sh("cat work/build/route/icestick/adder.report.json").json();
+        let achieved = report["fmax"].as_object().unwrap().values().next().unwrap()["achieved"].as_f64().unwrap();
+        format!("{achieved:.*}", if achieved < 100.0 { 2 } else { 1 }).parse::<f64>().unwrap()
+    };
+    let failure = |from: f64, to: f64| format!("Fails: icestick/adder fmax {from} → {to} MHz");
+
+    build("rm designs/mac.net; git init -qb main").succeeds();
+    let narrow = fmax();
+    let red = build("git checkout -qb wide; sed -i s/16/32/ designs/adder.net").fails_with(Exit::No);
+    let wide = fmax();
+    let red = red.stdout_has(&failure(narrow, wide)).stdout_has("Worse: adder.net ffs 16 → 32").stdout;
+
+    let printed = red[red.find("[[accept]]").unwrap()..].lines().take_while(|it| it.is_empty() || it.contains(['[', '=']));
+    ci.write("work/shardyard.toml", ci.read("work/shardyard.toml") + &Vec::from_iter(printed).join("\n"));
+    build(":").succeeds();
+
+    build("git checkout -q main; git merge -q wide").succeeds();
+    // With the tables deleted, only the trunk's record can give the baseline.
+    let wider = build("git checkout -qb wider; sed -i '/accept]]/,$d' shardyard.toml; sed -i s/32/48/ designs/adder.net");
+    wider.fails_with(Exit::No).stdout_has(&failure(wide, fmax()));
 }
 
 #[test]
