@@ -246,9 +246,12 @@ fn add_yardsticks(plans: &mut [Plan], request: &Request, outcomes: Option<&std::
     let yardsticks = store::metrics::Yardsticks::load(outcomes, &request.history, build);
     for plan in plans {
         let stages = plan.stages.iter().filter(|_| !yardsticks.is_empty());
-        let tests = stages.clone().flat_map(|it| &it.shards).flat_map(|it| &it.tests).map(|it| it.test_id());
-        let steps = stages.filter(|it| it.recipe.step.is_some()).map(|it| &*it.recipe.name);
-        let tasks = std::collections::HashSet::<&str>::from_iter(tests.chain(steps));
+        let mut tasks = std::collections::HashSet::new();
+        for plan::Stage { recipe, shards, .. } in stages {
+            let tests = shards.iter().flat_map(|it| &it.tests);
+            tasks.extend(tests.map(|it| plan::metrics::task_of(plan, recipe, it.test_id())));
+            tasks.extend(recipe.step.as_ref().map(|_| std::borrow::Cow::Borrowed(&*recipe.name)));
+        }
         plan.metrics = yardsticks.of(&plan.platform, |id| tasks.contains(id));
     }
 }

@@ -28,8 +28,10 @@ pub struct MetricsReader<'a> {
 struct Expected {
     /// The error is a clause.
     patterns: Vec<Result<Pattern, String>>,
-    /// What matched at its start.
+    /// What matched at its start, and was not written by an earlier try of it.
     before: HashMap<PathBuf, Stamp>,
+    /// What it had written when it failed. A next try may have no need to write that again.
+    written: HashMap<PathBuf, Stamp>,
     list: Option<PathBuf>,
 }
 
@@ -43,8 +45,9 @@ impl<'a> MetricsReader<'a> {
         let pattern =
             |text: &String| Pattern::new(text, variables, self.build_dir).map_err(|why| format!("{text}: {why}"));
         let patterns = Vec::from_iter(self.recipe.metrics.iter().map(pattern));
-        let before = patterns.iter().flatten().flat_map(|it| written::newest_first(it.files(false))).collect();
-        self.expected.insert(id.to_owned(), Expected { patterns, before, list });
+        let written = self.expected.remove(id).map(|it| it.written).unwrap_or_default();
+        let before = files_besides(&patterns, &written);
+        self.expected.insert(id.to_owned(), Expected { patterns, before, written, list });
     }
 
     /// A value that is no number fails a task that has passed.
@@ -73,8 +76,16 @@ impl<'a> MetricsReader<'a> {
         if result.outcome == Outcome::Passed {
             result.unread_reports.iter().for_each(|why| log::warn!("{}: {why}", result.id));
             self.expected.remove(&result.id).and_then(|it| it.list).map(std::fs::remove_file);
+        } else if let Some(expected) = self.expected.get_mut(&result.id) {
+            expected.written = files_besides(&expected.patterns, &expected.before);
         }
     }
+}
+
+/// Those that match now, and are not as `known` has them.
+fn files_besides(patterns: &[Result<Pattern, String>], known: &HashMap<PathBuf, Stamp>) -> HashMap<PathBuf, Stamp> {
+    let files = patterns.iter().flatten().flat_map(|it| written::newest_first(it.files(false)));
+    files.filter(|(path, stamp)| known.get(path) != Some(stamp)).collect()
 }
 
 fn of_list(file: &Path) -> Result<Metrics, String> {

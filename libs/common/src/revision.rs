@@ -62,7 +62,7 @@ pub fn is_hash(text: &str) -> bool {
 }
 
 /// Only a whole hash has abbreviations: the change numbers 1234567 and 12345678 are two.
-pub(crate) fn names_one_commit(a: &str, b: &str) -> bool {
+pub fn names_one_commit(a: &str, b: &str) -> bool {
     let abbreviates = |short: &str, whole: &str| is_hash(short) && whole.len() >= 40 && whole.starts_with(short);
     a == b || abbreviates(a, b) || abbreviates(b, a)
 }

@@ -1,11 +1,13 @@
 //! The trunk's metrics over its builds. A build's values are a row, with a place for each series, and are kept apart, so
 //! that a reader unpacks only the rows that it needs.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Bound;
 
+use common::revision::names_one_commit;
 use common::settings::BuildId;
 use common::versioned::Format;
-use plan::metrics::{Baseline, Baselines, Origin, Rule, Rules};
+use plan::metrics::{Accept, Baseline, Baselines, Origin, Rule, Rules};
 use results::metrics::Measured;
 use serde::{Deserialize, Serialize};
 
@@ -19,9 +21,15 @@ pub struct Series {
     pub platform: String,
     pub id: String,
     pub name: String,
-    /// The lowest and the highest [`Build::serial`] that has a value of it.
+    /// The lowest and the highest [`Build::serial`] that has a value of it, or ends it.
     pub first: u64,
     pub last: u64,
+}
+
+impl Series {
+    fn is_meant_by(&self, accept: &Accept) -> bool {
+        (&accept.platform, &accept.task, &accept.metric) == (&self.platform, &self.id, &self.name)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -33,6 +41,9 @@ pub struct Build {
     /// The digests of the configuration's `[[accept]]` tables.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub accepts: Vec<String>,
+    /// The places of the series whose end it was the first to accept.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ends: Vec<usize>,
     /// Of its row, as it is stored.
     pub bytes: usize,
 }
@@ -44,7 +55,7 @@ pub struct Index {
     /// The oldest first.
     pub builds: Vec<Build>,
     /// As the newest build had them.
-    pub rules: std::collections::BTreeMap<String, Rule>,
+    pub rules: BTreeMap<String, Rule>,
 }
 
 impl Format for Index {
@@ -55,9 +66,17 @@ impl Format for Index {
 /// The commits that a build descends from, its own among them.
 pub struct Ancestry {
     /// Each with how far back it is.
-    pub commits: HashMap<String, usize>,
+    pub commits: BTreeMap<String, usize>,
     /// Otherwise there may be older ones, as in a shallow clone.
     pub is_whole: bool,
+}
+
+impl Ancestry {
+    /// `commit` may be abbreviated.
+    fn distance_to(&self, commit: &str) -> Option<usize> {
+        let next = self.commits.range::<str, _>((Bound::Included(commit), Bound::Unbounded)).next();
+        next.filter(|(whole, _)| names_one_commit(commit, whole)).map(|(_, distance)| *distance)
+    }
 }
 
 impl Index {
@@ -74,9 +93,19 @@ impl Index {
         }
         let serial = self.builds.iter().map(|it| it.serial + 1).max().unwrap_or(0);
         let accepts = rules.accepts.iter().map(|it| it.digest.clone()).collect();
-        self.builds
-            .insert(place, Build { id: id.clone(), commit: commit.map(str::to_owned), serial, accepts, bytes: 0 });
+        let ends = self.ended_by(place, rules);
+        // So no other series is given the place while this build is kept.
+        ends.iter().for_each(|&at| self.series[at].last = serial);
+        let commit = commit.map(str::to_owned);
+        self.builds.insert(place, Build { id: id.clone(), commit, serial, accepts, ends, bytes: 0 });
         (place, true)
+    }
+
+    /// [`Build::ends`], of a new build at `place`.
+    fn ended_by(&self, place: usize, rules: &Rules) -> Vec<usize> {
+        let is_new = |it: &&Accept| !self.builds[..place].iter().any(|build| build.accepts.contains(&it.digest));
+        let ends = Vec::from_iter(rules.accepts.iter().filter(|it| it.value.is_none()).filter(is_new));
+        (0..self.series.len()).filter(|&at| ends.iter().any(|it| self.series[at].is_meant_by(it))).collect()
     }
 
     /// Puts the values of `tasks` into the `row` of the build at `place`.
@@ -110,7 +139,7 @@ impl Index {
         (own, ancestry, rules): (Option<&BuildId>, &Ancestry, &Rules),
         row_of: impl Fn(usize) -> Result<Row, E>,
     ) -> Result<Baselines, E> {
-        let distance = |build: &Build| ancestry.commits.get(build.commit.as_ref()?).copied();
+        let distance = |build: &Build| ancestry.distance_to(build.commit.as_ref()?);
         let others = self.builds.iter().enumerate().rev().filter(|(_, build)| Some(&build.id) != own);
         let mut builds = Vec::from_iter(others.filter(|(_, build)| !ancestry.is_whole || distance(build).is_some()));
         builds.sort_by_key(|(_, build)| distance(build).unwrap_or(usize::MAX));
@@ -122,7 +151,7 @@ impl Index {
             }
             let row = row_of(place)?;
             open.retain(|&(at, series)| {
-                let Some(&Some(value)) = row.get(at) else { return true };
+                let Some(&Some(value)) = row.get(at) else { return !build.ends.contains(&at) };
                 let origin =
                     build.commit.clone().filter(|_| distance(build).is_some()).map_or(Origin::Newest, Origin::Ancestor);
                 let baseline = accepted(series, build, rules).unwrap_or(Some(Baseline { value, origin }));
@@ -136,10 +165,7 @@ impl Index {
 
 /// What takes the place of the value that `build` has of `series`, if the configuration has accepted another since.
 fn accepted(series: &Series, build: &Build, rules: &Rules) -> Option<Option<Baseline>> {
-    let own = rules
-        .accepts
-        .iter()
-        .filter(|it| (&it.platform, &it.task, &it.metric) == (&series.platform, &series.id, &series.name));
+    let own = rules.accepts.iter().filter(|it| series.is_meant_by(it));
     let accept = own.into_iter().rfind(|it| !build.accepts.contains(&it.digest))?;
     Some(accept.value.map(|value| Baseline { value, origin: Origin::Accepted }))
 }
@@ -161,7 +187,7 @@ fn the_place_of_a_series_that_has_no_build_left_is_used_again() {
             drop((index.builds.remove(0), rows.remove(0)));
         }
     }
-    let unknown = Ancestry { commits: HashMap::new(), is_whole: false };
+    let unknown = Ancestry { commits: BTreeMap::new(), is_whole: false };
     let found =
         index.baselines(|_| true, (None, &unknown, &Rules::default()), |at| Ok::<_, ()>(rows[at].clone())).unwrap();
     let values = Vec::from_iter(found.iter().map(|(id, it)| (&**id, it["luts"].value)));

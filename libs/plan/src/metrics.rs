@@ -1,10 +1,14 @@
 //! The rules for metrics, and what a build's values are compared with.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+
+use crate::Plan;
+use crate::config::Recipe;
 
 /// Each with its better direction, and its unit.
 const BUILT_IN: [(&str, Better, &str); 8] = [
@@ -17,6 +21,13 @@ const BUILT_IN: [(&str, Better, &str); 8] = [
     ("area", Better::Lower, ""),
     ("coverage", Better::Higher, "%"),
 ];
+
+/// The name under which a test of the stage `recipe` has its metrics. It has the stage's in it where the id alone may be
+/// another task's too.
+pub fn task_of<'t>(plan: &Plan, recipe: &Recipe, test: &'t str) -> Cow<'t, str> {
+    let is_also_a_step = || plan.stages.iter().any(|it| it.recipe.step.is_some() && *it.recipe.name == *test);
+    if recipe.repeat || is_also_a_step() { format!("{}: {test}", recipe.name).into() } else { test.into() }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -114,6 +125,11 @@ pub struct Rules {
 }
 
 impl Rules {
+    /// Whether a table says that a metric is gone.
+    pub fn accepts_an_end(&self) -> bool {
+        self.accepts.iter().any(|it| it.value.is_none())
+    }
+
     /// For any name, with the direction that is known of it.
     pub fn of(&self, name: &str) -> Rule {
         let rule = self.of_names.get(name).copied().unwrap_or_default();

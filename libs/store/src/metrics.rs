@@ -1,10 +1,9 @@
 //! The record of metrics, which lies beside that of outcomes. It is a line of JSON with its index, and then each build's
 //! row, as JSON that zstd has compressed.
 
-use std::collections::HashMap;
 use std::io::Write;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use common::revision::Revision;
 use common::settings::BuildId;
@@ -103,10 +102,15 @@ fn packed(row: &Row) -> std::io::Result<Vec<u8>> {
 }
 
 impl Place {
+    /// The file that belongs to this one of outcomes.
+    pub fn beside(outcomes: &Path) -> PathBuf {
+        outcomes.with_added_extension(EXTENSION)
+    }
+
     /// Beside the file of `outcomes`, if the user has named one; or else under the `root`.
     pub fn new(outcomes: Option<&Path>, name: &str, root: fn() -> Result<Root>) -> Result<Self> {
         let file = match outcomes {
-            Some(file) => SharedFile::named(&file.with_added_extension(EXTENSION)),
+            Some(file) => SharedFile::named(&Self::beside(file)),
             None => SharedFile::under(&root()?, name, EXTENSION),
         };
         Ok(Self { file })
@@ -128,10 +132,11 @@ impl Place {
         read_patiently(|| sys::dir::read_fresh(self.path()).on("read", self.path())).map(Option::unwrap_or_default)
     }
 
-    /// Adds the values of the tasks that have passed, if the build is the trunk's. Says whether there were any.
+    /// Adds the values of the tasks that have passed, if the build is the trunk's. Says whether it has recorded the build.
     pub fn update(&self, build: &Subject, tasks: &[&Measured]) -> Result<bool> {
         let tasks = Vec::from_iter(tasks.iter().copied().filter(|task| task.has_passed && !task.values.is_empty()));
-        let Some(id) = build.id.filter(|_| build.is_trunk() && !tasks.is_empty()) else { return Ok(false) };
+        let has_news = !tasks.is_empty() || build.rules.accepts_an_end();
+        let Some(id) = build.id.filter(|_| build.is_trunk() && has_news) else { return Ok(false) };
         self.file.lock("the record of metrics", |locked| {
             let mut record = match Record::decode(self.read()?, self.path()) {
                 Ok(record) => record,
@@ -171,7 +176,7 @@ impl<'a> Yardsticks<'a> {
         let (commits, is_whole) =
             build.revision.commit.as_deref().filter(|_| has_builds).and_then(checkout::ancestors).unwrap_or_default();
         Self {
-            ancestry: Ancestry { commits: HashMap::from_iter(commits.into_iter().zip(0..)), is_whole },
+            ancestry: Ancestry { commits: commits.into_iter().zip(0..).collect(), is_whole },
             build,
             record,
         }

@@ -1,8 +1,10 @@
 //! The metrics of a build's tasks. They fail a platform and hold back a shard's packages, but stop no stage.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use plan::Plan;
+use plan::metrics::task_of;
 
 use super::status::Status;
 use super::tally::ShardTally;
@@ -42,12 +44,14 @@ pub fn metrics_of(shards: &[ShardTally]) -> Vec<TaskMetrics> {
 fn of_platform(plan: &Plan, shards: &[ShardTally]) -> Vec<TaskMetrics> {
     let (shards, baselines) = (shards.iter().filter(|it| it.plan.platform == plan.platform), &plan.metrics.baselines);
     let says_something = |it: &Finished| !it.metrics.is_empty() || !it.unread_reports.is_empty();
-    let tests = || shards.clone().flat_map(|shard| shard.tests.iter().map(move |test| (shard, test)));
-    let of_interest =
-        tests().filter(|(_, it)| it.last.is_some_and(says_something) || baselines.contains_key(it.planned.test_id()));
-    let mut tasks = BTreeMap::from_iter(of_interest.map(|(_, test)| (test.planned.test_id(), Tries::default())));
-    for (shard, test) in tests() {
-        let Some(tries) = tasks.get_mut(test.planned.test_id()) else { continue };
+    let tests = || {
+        let all = shards.clone().flat_map(|shard| shard.tests.iter().map(move |test| (shard, test)));
+        all.map(|(shard, test)| (task_of(plan, shard.recipe, test.planned.test_id()), shard, test))
+    };
+    let of_interest = tests().filter(|(id, _, it)| it.last.is_some_and(says_something) || baselines.contains_key(&**id));
+    let mut tasks = BTreeMap::from_iter(of_interest.map(|(id, ..)| (id, Tries::default())));
+    for (id, shard, test) in tests() {
+        let Some(tries) = tasks.get_mut(&id) else { continue };
         tries.results.extend(test.last.filter(|_| test.state != State::Skipped));
         tries.shards.push(&shard.shard.name);
         tries.has_any_passed |= matches!(test.state, State::Passed | State::Flaky);
@@ -57,14 +61,14 @@ fn of_platform(plan: &Plan, shards: &[ShardTally]) -> Vec<TaskMetrics> {
     for shard in shards.clone().filter(|shard| shard.recipe.step.is_some() && shard.has_ended()) {
         let results = shard.last_runs().last().and_then(|run| run.end.as_ref()).map(|end| &end.results_of_step);
         let last = BTreeMap::from_iter(results.into_iter().flatten().map(|result| (&result.id, result)));
-        let tries = tasks.entry(&shard.recipe.name).or_default();
+        let tries = tasks.entry(Cow::Borrowed(&*shard.recipe.name)).or_default();
         tries.results.extend(last.into_values());
         tries.shards.push(&shard.shard.name);
         tries.has_any_passed |= shard.status() == Status::Passed;
     }
-    let judged = |(id, tries): (&str, Tries)| {
+    let judged = |(id, tries): (Cow<str>, Tries)| {
         let measured = Measured {
-            id: id.to_owned(),
+            id: id.into_owned(),
             platform: plan.platform.to_string(),
             values: metrics::medians(tries.results.iter().map(|result| &result.metrics)),
             has_passed: tries.has_any_passed && !tries.has_any_failed,

@@ -133,3 +133,24 @@ fn a_mistake_in_a_rule_names_its_line() {
         }
     }
 }
+
+#[test]
+fn the_table_that_accepts_a_metrics_end_can_be_deleted_and_left_there_it_ends_no_later_baseline() {
+    let ci = stating(FMAX);
+    fmax(&ci, "", 150.0);
+    build(&ci, ": >numbers");
+    accept(&ci);
+    assert_eq!(said(&build(&ci, "")), "passed: ");
+    assert_eq!(said(&build(&ci, "git checkout -qb tidy; sed -i '/accept]]/,$d' shardyard.toml")), "passed: ");
+    assert_eq!(fmax(&ci, "git checkout -q main", 120.0), "passed: - 120 new");
+    build(&ci, "touch broken");
+    assert_eq!(fmax(&ci, "git checkout -qb topic; rm broken", 110.0), "failed: 120 110 worse");
+}
+
+#[test]
+fn a_commit_that_is_stated_in_short_gives_a_baseline() {
+    let ci = stating(FMAX);
+    let stated = "git add -A; git commit -qm first; export SHARDYARD_COMMIT=$(git rev-parse --short HEAD)";
+    fmax(&ci, stated, 150.0);
+    assert_eq!(fmax(&ci, "git checkout -qb topic", 120.0), "failed: 150 120 worse");
+}

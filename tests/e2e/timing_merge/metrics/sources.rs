@@ -128,3 +128,34 @@ fn report_and_update_take_metrics_from_reports_with_no_plan() {
     with(4, ":", "3", "1,0").fails_with(Exit::BadInput).stderr_has("junit.xml: a: the property cycles");
     ci.sh("cd soc; timing-merge report build/a.info").succeeds();
 }
+
+#[test]
+fn a_repeated_test_and_one_with_a_steps_name_are_tasks_of_their_own() {
+    let ci = repository(
+        "runner = 'each'\ncollect = 'echo a'\ncommand = 'echo fmax $(cat $SHARDYARD_STAGE) >$SHARDYARD_METRICS'
+        [[stage]]\nname = 'a'\nstep = 'echo fmax 900 >$SHARDYARD_METRICS'
+        [[stage]]\nname = 'first'\n[[stage]]\nname = 'again'\nrepeat = true\n[metric.fmax]\ntolerance = 0",
+    );
+    build(&ci, "echo 200 >first; echo 100 >again");
+    assert_eq!(
+        said(&build(&ci, "git checkout -qb topic; echo 90 >again")),
+        "failed: again: a fmax 100 90 worse; a fmax 900 900 ok; first: a fmax 200 200 ok"
+    );
+}
+
+#[test]
+fn a_retry_has_the_report_of_its_first_try_but_not_one_from_before() {
+    let ci = repository("[[stage]]\nname = 's'\nstep = 'sh test'\nretries = 1\nmetrics = ['build/a.info']\n[metric.coverage]");
+    ci.write("soc/test", format!("mkdir -p build; [ -e build/a.info ] || {} >build/a.info; ! rm ../flake", lcov("1")));
+    assert_eq!(said(&build(&ci, "touch ../flake")), "passed: s coverage - 25 new");
+    assert_eq!(said(&build(&ci, "touch ../flake")), "failed: s coverage 25 - missing");
+}
+
+#[test]
+fn a_record_that_is_committed_is_no_edit_that_keeps_update_from_recording() {
+    let ci = repository("[metric.coverage]").with("SHARDYARD_JOB", "soc").with("SHARDYARD_BUILD", "1");
+    let update = "timing-merge update --outcomes kept build/a.info";
+    ci.sh(&format!("cd soc; mkdir build; {} >build/a.info; touch kept.metrics; git add -A; git commit -qm a; {update}", lcov("1")))
+        .succeeds();
+    ci.sh(&format!("cd soc; {update} --platform arm")).succeeds().stderr_has("recorded the metrics");
+}
