@@ -115,7 +115,8 @@ fn record_outcomes(findings: &Findings, file: Option<&Path>, name: Option<&str>)
 
 /// To lose a baseline lets the next loss through, so that is an error.
 fn record_metrics(findings: &Findings, outcomes: Option<&Path>, name: Option<&str>) -> Result<()> {
-    let has_news = |it: &&BuildsMetrics| it.rules.accepts_an_end() || it.tasks.iter().any(|task| !task.values.is_empty());
+    let has_news =
+        |it: &&BuildsMetrics| it.rules.accepts_an_end() || it.tasks.iter().any(|task| !task.values.is_empty());
     for BuildsMetrics { id, revision, rules, tasks } in findings.metrics.iter().filter(has_news) {
         let (record, trunk) = (place::metrics(outcomes, name)?, findings.trunk()?);
         let build = Subject { id: id.as_ref(), revision, trunk: trunk.as_deref(), rules };
@@ -141,7 +142,8 @@ fn of_reports(args: &Args, section: &str) -> Result<Findings> {
     let (mut findings, mut progress) =
         (Findings::default(), Progress::items("reading reports", Some(files.len() as u64)));
     let of_metrics = args.outcomes.as_deref().map(store::metrics::Place::beside);
-    let own_files: Vec<&Path> = [&args.timings, &args.outcomes, &of_metrics].into_iter().filter_map(|it| it.as_deref()).collect();
+    let own_files: Vec<&Path> =
+        [&args.timings, &args.outcomes, &of_metrics].into_iter().filter_map(|it| it.as_deref()).collect();
     let mut cases = OfReports::new(section, &own_files);
     for path in &files {
         let (measured_runs, is_whole) = Source::open(path)?.measured_runs_and_cases(section, |case| {

@@ -175,11 +175,7 @@ impl<'a> Yardsticks<'a> {
         let has_builds = record.as_ref().is_ok_and(|record| !record.index.builds.is_empty());
         let (commits, is_whole) =
             build.revision.commit.as_deref().filter(|_| has_builds).and_then(checkout::ancestors).unwrap_or_default();
-        Self {
-            ancestry: Ancestry { commits: commits.into_iter().zip(0..).collect(), is_whole },
-            build,
-            record,
-        }
+        Self { ancestry: Ancestry { commits: commits.into_iter().zip(0..).collect(), is_whole }, build, record }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -100,7 +100,8 @@ fn a_wider_adder_fails_on_fmax_until_that_is_accepted_and_a_further_loss_fails_a
     let Some(ci) = example() else { return };
     ci.write("work/shardyard.toml", without_unit_tests(&ci));
     ci.write("home/.gitconfig", "[user]\nname = Test\nemail = test@example.invalid\n");
-    let build = |edit: &str| ci.sh(&format!("cd work; {edit}; git add -A; git commit -qm next --allow-empty; ci/laptop"));
+    let build =
+        |edit: &str| ci.sh(&format!("cd work; {edit}; git add -A; git commit -qm next --allow-empty; ci/laptop"));
     // By nextpnr's own report, in the four digits that ours shows.
     let fmax = || {
         let report = ci.sh("cat work/build/route/icestick/adder.report.json").json();
@@ -115,13 +116,15 @@ fn a_wider_adder_fails_on_fmax_until_that_is_accepted_and_a_further_loss_fails_a
     let wide = fmax();
     let red = red.stdout_has(&failure(narrow, wide)).stdout_has("Worse: adder.net ffs 16 → 32").stdout;
 
-    let printed = red[red.find("[[accept]]").unwrap()..].lines().take_while(|it| it.is_empty() || it.contains(['[', '=']));
+    let printed =
+        red[red.find("[[accept]]").unwrap()..].lines().take_while(|it| it.is_empty() || it.contains(['[', '=']));
     ci.write("work/shardyard.toml", ci.read("work/shardyard.toml") + &Vec::from_iter(printed).join("\n"));
     build(":").succeeds();
 
     build("git checkout -q main; git merge -q wide").succeeds();
     // With the tables deleted, only the trunk's record can give the baseline.
-    let wider = build("git checkout -qb wider; sed -i '/accept]]/,$d' shardyard.toml; sed -i s/32/48/ designs/adder.net");
+    let wider =
+        build("git checkout -qb wider; sed -i '/accept]]/,$d' shardyard.toml; sed -i s/32/48/ designs/adder.net");
     wider.fails_with(Exit::No).stdout_has(&failure(wide, fmax()));
 }
 

@@ -48,7 +48,8 @@ fn of_platform(plan: &Plan, shards: &[ShardTally]) -> Vec<TaskMetrics> {
         let all = shards.clone().flat_map(|shard| shard.tests.iter().map(move |test| (shard, test)));
         all.map(|(shard, test)| (task_of(plan, shard.recipe, test.planned.test_id()), shard, test))
     };
-    let of_interest = tests().filter(|(id, _, it)| it.last.is_some_and(says_something) || baselines.contains_key(&**id));
+    let of_interest =
+        tests().filter(|(id, _, it)| it.last.is_some_and(says_something) || baselines.contains_key(&**id));
     let mut tasks = BTreeMap::from_iter(of_interest.map(|(id, ..)| (id, Tries::default())));
     for (id, shard, test) in tests() {
         let Some(tries) = tasks.get_mut(&id) else { continue };

@@ -145,7 +145,9 @@ fn a_repeated_test_and_one_with_a_steps_name_are_tasks_of_their_own() {
 
 #[test]
 fn a_retry_has_the_report_of_its_first_try_but_not_one_from_before() {
-    let ci = repository("[[stage]]\nname = 's'\nstep = 'sh test'\nretries = 1\nmetrics = ['build/a.info']\n[metric.coverage]");
+    let ci = repository(
+        "[[stage]]\nname = 's'\nstep = 'sh test'\nretries = 1\nmetrics = ['build/a.info']\n[metric.coverage]",
+    );
     ci.write("soc/test", format!("mkdir -p build; [ -e build/a.info ] || {} >build/a.info; ! rm ../flake", lcov("1")));
     assert_eq!(said(&build(&ci, "touch ../flake")), "passed: s coverage - 25 new");
     assert_eq!(said(&build(&ci, "touch ../flake")), "failed: s coverage 25 - missing");
@@ -155,7 +157,10 @@ fn a_retry_has_the_report_of_its_first_try_but_not_one_from_before() {
 fn a_record_that_is_committed_is_no_edit_that_keeps_update_from_recording() {
     let ci = repository("[metric.coverage]").with("SHARDYARD_JOB", "soc").with("SHARDYARD_BUILD", "1");
     let update = "timing-merge update --outcomes kept build/a.info";
-    ci.sh(&format!("cd soc; mkdir build; {} >build/a.info; touch kept.metrics; git add -A; git commit -qm a; {update}", lcov("1")))
-        .succeeds();
+    ci.sh(&format!(
+        "cd soc; mkdir build; {} >build/a.info; touch kept.metrics; git add -A; git commit -qm a; {update}",
+        lcov("1")
+    ))
+    .succeeds();
     ci.sh(&format!("cd soc; {update} --platform arm")).succeeds().stderr_has("recorded the metrics");
 }
