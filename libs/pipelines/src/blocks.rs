@@ -175,7 +175,7 @@ mod tests {
                 "test_timeout" | "silence_timeout" | "seeds" => "2",
                 "max_failures" => "2",
                 "order" => "'risk'",
-                "outputs" => "['b']",
+                "outputs" | "metrics" => "['b']",
                 "always" => "true\nneeds = ['b']",
                 "reuse" => "true",
                 "inputs" | "input_commands" | "input_env" => "['b']\nreuse = true",

@@ -133,7 +133,10 @@ impl Keeper {
             }
             _ => false,
         };
-        if may_matter { Err(cannot_put_back(name, "outside the checkout")) } else { Ok(()) }
+        // What is written for the run itself would be lost at each hit if it were ignored.
+        let reason = cannot_put_back(name, "outside the checkout");
+        let remedy = reason.remedy.clone().filter(|_| !name.starts_with("$SHARDYARD_"));
+        if may_matter { Err(NotReused { remedy, ..reason }) } else { Ok(()) }
     }
 
     /// Gives the name of the new entry.
