@@ -1,4 +1,4 @@
-"""The record of metrics: the size of 1,000 builds of 200 tasks with 10 metrics each, and how fast `history` reads it."""
+"""The record of metrics: the size of 1,000 builds of 200 tasks with 10 metrics each, and the time of `history`."""
 
 from __future__ import annotations
 

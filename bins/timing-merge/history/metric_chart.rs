@@ -9,7 +9,7 @@ use crate::report::view::clip::clipped;
 
 const SIZE: [f64; 2] = [400.0, 150.0];
 /// The line lies between these.
-const LEFT: f64 = 58.0;
+const LEFT: f64 = 64.0;
 const RIGHT: f64 = 392.0;
 const TOP: f64 = 16.0;
 const BOTTOM: f64 = 116.0;
@@ -38,7 +38,7 @@ pub fn chart(story: &Story, title: &str) -> String {
     }
     for (value, other) in [(low, high), (high, low)].into_iter().take(if range > 0.0 { 2 } else { 1 }) {
         canvas.out += &format!("<path d=\"M{LEFT} {:.1}H{RIGHT}\" {GRID}/>\n", y(value));
-        let label = Some(shown(value, Some(other))).filter(|it| it.len() <= 7).unwrap_or(format!("{value:.2e}"));
+        let label = Some(shown(value, Some(other))).filter(|it| it.len() <= 8).unwrap_or(format!("{value:.2e}"));
         canvas.text(LEFT - 7.0, y(value) + 4.0, &format!("{DIM} text-anchor=\"end\""), &label);
     }
     for (word, limit, offset) in [("min", rule.min, 12.0), ("max", rule.max, -4.0)] {

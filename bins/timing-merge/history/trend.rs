@@ -89,12 +89,24 @@ fn drifts(values: &[f64], stretch: Range<usize>, tolerance: Option<Tolerance>) -
     let least = if tolerance.is_some() { 0.0 } else { noise / (width as f64).sqrt() };
     let means = Vec::from_iter(own.rchunks_exact(width).rev().map(|it| it.iter().sum::<f64>() / width as f64));
     let first = stretch.start + length % width;
+    let in_values = |it: Move| Move { from: first + it.from * width, to: first + (it.to + 1) * width - 1 };
     [-1.0, 1.0].map(|sign| {
-        let Move { from, to } = largest_rise(&means, sign);
-        let found = Move { from: first + from * width, to: first + (to + 1) * width - 1 };
         let is_large = |[from, to]: [f64; 2]| sign * (to - from) > least.max(allowed(tolerance, from));
-        (is_large([means[from], means[to]]) && is_large(found.values(values))).then_some(found)
+        let is_a_drift = |it: &Move| is_large(it.values(&means)) && is_large(in_values(*it).values(values));
+        let whole = Some(largest_rise(&means, sign)).filter(is_a_drift)?;
+        let inner = without_level_ends(&means, whole, sign, 2.0 * scatter / (width as f64).sqrt());
+        Some(in_values(Some(inner).filter(is_a_drift).unwrap_or(whole)))
     })
+}
+
+/// In noise, the lowest value may lie long before a rise began, and the highest long after it ended.
+fn without_level_ends(values: &[f64], rise: Move, sign: f64, noise: f64) -> Move {
+    let own = &values[rise.from..=rise.to];
+    let has_noise = own.windows(2).any(|pair| sign * (pair[1] - pair[0]) < 0.0);
+    let is_near = |value: f64, end: usize| has_noise && (value - values[end]).abs() <= noise;
+    let from = rise.from + own.iter().rposition(|&it| is_near(it, rise.from)).unwrap_or(0);
+    let to = (from..rise.to).find(|&place| is_near(values[place], rise.to)).unwrap_or(rise.to);
+    Move { from, to }
 }
 
 /// Of the values times `sign`. Of equal rises, the shortest.
@@ -143,8 +155,14 @@ mod tests {
             let stepped = trend(&noisy(|place| if place < 120 { 100.0 } else { 110.0 }), tolerance);
             assert_eq!(stepped, Trend { steps: vec![Move { from: 119, to: 120 }], drifts: vec![] });
             let Trend { steps, drifts } = trend(&noisy(|place| 100.0 - place as f64 / 30.0), tolerance);
-            assert!(steps.is_empty() && matches!(drifts[..], [Move { from: ..40, to: 260.. }]), "{drifts:?}");
+            assert!(steps.is_empty() && matches!(drifts[..], [Move { from: ..70, to: 230.. }]), "{drifts:?}");
         }
+    }
+
+    #[test]
+    fn the_level_noise_before_a_drift_is_no_part_of_it() {
+        let drifts = trend(&noisy(|place| 100.0 - place.saturating_sub(200) as f64 / 5.0), THREE_PERCENT).drifts;
+        assert!(matches!(drifts[..], [Move { from: 190..215, to: 285.. }]), "{drifts:?}");
     }
 
     #[test]
