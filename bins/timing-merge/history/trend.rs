@@ -106,7 +106,12 @@ fn without_level_ends(values: &[f64], rise: Move, sign: f64, noise: f64) -> Move
     let is_near = |value: f64, end: usize| has_noise && (value - values[end]).abs() <= noise;
     let from = rise.from + own.iter().rposition(|&it| is_near(it, rise.from)).unwrap_or(0);
     let to = (from..rise.to).find(|&place| is_near(values[place], rise.to)).unwrap_or(rise.to);
-    Move { from, to }
+    // A short end may as well be a part of the slope.
+    let is_long = |end: usize| end * 4 > own.len();
+    Move {
+        from: if is_long(from - rise.from) { from } else { rise.from },
+        to: if is_long(rise.to - to) { to } else { rise.to },
+    }
 }
 
 /// Of the values times `sign`. Of equal rises, the shortest.
@@ -155,7 +160,7 @@ mod tests {
             let stepped = trend(&noisy(|place| if place < 120 { 100.0 } else { 110.0 }), tolerance);
             assert_eq!(stepped, Trend { steps: vec![Move { from: 119, to: 120 }], drifts: vec![] });
             let Trend { steps, drifts } = trend(&noisy(|place| 100.0 - place as f64 / 30.0), tolerance);
-            assert!(steps.is_empty() && matches!(drifts[..], [Move { from: ..70, to: 230.. }]), "{drifts:?}");
+            assert!(steps.is_empty() && matches!(drifts[..], [Move { from: ..40, to: 260.. }]), "{drifts:?}");
         }
     }
 
