@@ -193,16 +193,15 @@ fn of_build(build: &BuildDir, platform: Option<&Name>) -> Result<Findings> {
         measured_runs: measured_runs.into_values().collect(),
         observed: outcomes::of_build(facts, &verdict, &over),
         planned_with: own.map(|plan| (plan.history.clone(), plan.trunk.clone())),
-        metrics: facts.plans.iter().filter_map(|plan| metrics_of(plan, facts, &verdict)).collect(),
+        metrics: facts.plans.iter().filter_map(|plan| metrics_of(plan, &verdict)).collect(),
     })
 }
 
-fn metrics_of(plan: &plan::Plan, facts: &Facts, verdict: &verdict::Verdict) -> Option<BuildsMetrics> {
-    let mut runs = facts.runs.iter().filter(|it| it.run.platform == plan.platform);
-    let has_edits = plan.revision.has_edits || runs.any(|it| it.run.revision.has_edits);
+/// An edit since the plan is the build's own, such as a version stamp that a stage writes.
+fn metrics_of(plan: &plan::Plan, verdict: &verdict::Verdict) -> Option<BuildsMetrics> {
     let own = verdict.metrics.iter().map(|it| &it.measured).filter(|task| task.platform == *plan.platform);
     let (id, revision, rules) = (plan.build.clone(), plan.revision.clone(), plan.metrics.rules.clone());
-    (!has_edits).then(|| BuildsMetrics { id, revision, rules, tasks: own.cloned().collect() })
+    (!plan.revision.has_edits).then(|| BuildsMetrics { id, revision, rules, tasks: own.cloned().collect() })
 }
 
 /// A run counts once, so one that goes on is left for a later update.

@@ -110,9 +110,10 @@ impl Expected {
             let (files, mut own) = (written::newest_first(pattern.files(false)), Metrics::new());
             let is_new = |(path, stamp): &&(PathBuf, Stamp)| self.before.get(path) != Some(stamp);
             match files.first().filter(|_| !files.iter().any(|it| is_new(&it))) {
-                Some((old, _)) => {
-                    unread.push(format!("{} is left from before, and this task did not write it", old.display()))
-                }
+                Some((old, _)) => unread.push(format!(
+                    "{} is left from before, and this task did not write it; have the task delete it first",
+                    old.display()
+                )),
                 None => unread.extend(files.is_empty().then(|| format!("no report matches {}", pattern.text))),
             }
             for (path, _) in files.iter().filter(is_new) {

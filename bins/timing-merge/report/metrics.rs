@@ -92,7 +92,7 @@ fn percent(change: f64) -> String {
 
 /// The table for the configuration that makes its value the baseline.
 pub fn accepting(it: &Judged) -> Option<String> {
-    let was = it.baseline.as_ref().filter(|_| it.needs_accepting)?.value;
+    let was = it.baseline.as_ref().filter(|_| it.needs_accepting && !it.lacks_a_report)?.value;
     let text = |text: &str| serde_json::json!(text).to_string().replace('\x7f', "\\u007f");
     let platform =
         if it.platform == DEFAULT_PLATFORM { String::new() } else { format!("platform = {}\n", text(&it.platform)) };

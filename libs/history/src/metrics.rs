@@ -132,6 +132,13 @@ impl Index {
         }
     }
 
+    /// Whether there are builds besides `own`, and it is known to descend from none of them.
+    pub fn is_unrelated_to(&self, own: Option<&BuildId>, ancestry: &Ancestry) -> bool {
+        let mut others = self.builds.iter().filter(|build| Some(&build.id) != own).peekable();
+        let is_ancestor = |build: &Build| build.commit.as_ref().and_then(|it| ancestry.distance_to(it)).is_some();
+        ancestry.is_whole && others.peek().is_some() && !others.any(is_ancestor)
+    }
+
     /// For the series that `is_wanted`, in the build `own`. `row_of` is given a build's place.
     pub fn baselines<E>(
         &self,
@@ -154,7 +161,7 @@ impl Index {
                 let Some(&Some(value)) = row.get(at) else { return !build.ends.contains(&at) };
                 let origin =
                     build.commit.clone().filter(|_| distance(build).is_some()).map_or(Origin::Newest, Origin::Ancestor);
-                let baseline = accepted(series, build, rules).unwrap_or(Some(Baseline { value, origin }));
+                let baseline = after_accepts(Baseline { value, origin }, series, build, rules);
                 baseline.map(|it| baselines.entry(series.id.clone()).or_default().insert(series.name.clone(), it));
                 false
             });
@@ -163,11 +170,19 @@ impl Index {
     }
 }
 
-/// What takes the place of the value that `build` has of `series`, if the configuration has accepted another since.
-fn accepted(series: &Series, build: &Build, rules: &Rules) -> Option<Option<Baseline>> {
-    let own = rules.accepts.iter().filter(|it| series.is_meant_by(it));
-    let accept = own.into_iter().rfind(|it| !build.accepts.contains(&it.digest))?;
-    Some(accept.value.map(|value| Baseline { value, origin: Origin::Accepted }))
+/// What becomes of the value that `build` has of `series`, by the tables that the configuration has gained since. A table
+/// says nothing once the baseline is better than the one that it names: nobody has accepted that larger loss.
+fn after_accepts(recorded: Baseline, series: &Series, build: &Build, rules: &Rules) -> Option<Baseline> {
+    let own = rules.accepts.iter().filter(|it| series.is_meant_by(it) && !build.accepts.contains(&it.digest));
+    let (rule, mut baseline) = (rules.of(&series.name), Some(recorded));
+    for accept in own {
+        let has_gained =
+            baseline.as_ref().zip(accept.was).is_some_and(|(now, was)| rule.compare(now.value, was).is_gt());
+        if accept.value.is_none() || !has_gained {
+            baseline = accept.value.map(|value| Baseline { value, origin: Origin::Accepted });
+        }
+    }
+    baseline
 }
 
 #[test]

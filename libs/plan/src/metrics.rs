@@ -1,6 +1,7 @@
 //! The rules for metrics, and what a build's values are compared with.
 
 use std::borrow::Cow;
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
@@ -105,12 +106,28 @@ pub struct Rule {
     pub max: Option<f64>,
 }
 
+impl Rule {
+    /// How `value` stands to `baseline`: it is greater if it is better by more than the tolerance.
+    pub fn compare(self, value: f64, baseline: f64) -> Ordering {
+        /// Of a baseline, the part by which arithmetic may be off.
+        const ROUNDING: f64 = 1e-12;
+        let allowed = self.tolerance.map_or(0.0, |it| it.around(baseline)) + baseline.abs() * ROUNDING;
+        match self.better.map_or(0.0, |better| better.gain(baseline, value)) {
+            gain if gain > allowed => Ordering::Greater,
+            gain if gain < -allowed => Ordering::Less,
+            _ => Ordering::Equal,
+        }
+    }
+}
+
 /// An `[[accept]]`. It stands for the baseline until the trunk has recorded a value with it in its configuration.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Accept {
     pub platform: String,
     pub task: String,
     pub metric: String,
+    /// The baseline against which the change was accepted.
+    pub was: Option<f64>,
     /// `None` accepts that the task has this metric no more.
     pub value: Option<f64>,
     /// Tells it from all others, even from an earlier one that reads the same.
@@ -164,7 +181,7 @@ pub struct Yardstick {
     pub baselines: Baselines,
     /// There a loss is shown, and fails nothing.
     pub is_trunk: bool,
-    /// Why the baselines could not be read.
+    /// Why none of the trunk's values is a baseline.
     pub unread: Option<String>,
 }
 

@@ -1,13 +1,11 @@
 //! A task's metrics against their baselines and limits.
 
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 
 use plan::metrics::{Baseline, Rule, Yardstick};
 use reports::metrics::{Metrics, number, rounded};
 use serde::Serialize;
-
-/// Of a baseline, the part by which arithmetic may be off.
-const ROUNDING: f64 = 1e-12;
 
 /// What a task has given, over all its seeds.
 #[derive(Clone, Debug, Default)]
@@ -43,6 +41,8 @@ pub struct Judged {
     pub status: Status,
     /// It fails the build against its baseline, which an `[[accept]]` would mend.
     pub needs_accepting: bool,
+    /// It may be missing only since a report gave no number. That is to be mended, and not accepted.
+    pub lacks_a_report: bool,
 }
 
 impl Judged {
@@ -90,6 +90,7 @@ pub fn judge(task: &Measured, yardstick: &Yardstick) -> Vec<Judged> {
             status: if value.is_some_and(is_outside) { Status::Outside } else { compared },
             needs_accepting: compared == Status::Missing
                 || (compared == Status::Worse && rule.tolerance.is_some() && !yardstick.is_trunk),
+            lacks_a_report: value.is_none() && !task.unread_reports.is_empty(),
         }
     };
     names.into_iter().map(judged).collect()
@@ -99,11 +100,10 @@ fn compared(value: Option<f64>, baseline: Option<f64>, rule: Rule) -> Status {
     let Some((value, baseline)) = value.zip(baseline) else {
         return if value.is_some() { Status::New } else { Status::Missing };
     };
-    let allowed = rule.tolerance.map_or(0.0, |it| it.around(baseline)) + baseline.abs() * ROUNDING;
-    match rule.better.map_or(0.0, |better| better.gain(baseline, value)) {
-        gain if gain > allowed => Status::Better,
-        gain if gain < -allowed => Status::Worse,
-        _ => Status::Ok,
+    match rule.compare(value, baseline) {
+        Ordering::Greater => Status::Better,
+        Ordering::Less => Status::Worse,
+        Ordering::Equal => Status::Ok,
     }
 }
 

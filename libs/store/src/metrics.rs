@@ -185,6 +185,9 @@ impl<'a> Yardsticks<'a> {
     pub fn of(&self, platform: &str, has_task: impl Fn(&str) -> bool) -> Yardstick {
         let Subject { id, rules, .. } = self.build;
         let baselines = self.record.as_ref().map_err(Clone::clone).and_then(|record| {
+            if record.index.is_unrelated_to(id, &self.ancestry) {
+                return Err(Error::not_found("this commit descends from none at which the trunk has recorded values"));
+            }
             let is_wanted = |it: &history::metrics::Series| it.platform == platform && has_task(&it.id);
             record.index.baselines(is_wanted, (id, &self.ancestry, rules), |place| record.row(place))
         });

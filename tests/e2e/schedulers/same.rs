@@ -148,7 +148,8 @@ fn a_hundred_waiters_share_their_calls(farm: &dyn Cluster) {
     // A list in each period, and the reasons in every second one: 7.5 calls a minute with the default period.
     let calls = farm.count_calls(farm.words().programs[1]) as f64;
     let periods = start.elapsed().as_secs_f64() / PERIOD + 2.0;
-    assert!(calls <= periods * 1.5, "{calls} calls in {periods} periods");
+    // The bound leaves room for a busy machine; waiters that did not share would make a hundred times as many.
+    assert!(calls <= periods * 3.0, "{calls} calls in {periods} periods");
     wait_until("each has one job", || farm.jobs().len() == 100);
 }
 

@@ -54,7 +54,7 @@ fn rule<'a>(name: &str, value: &'a Value<'a>, problems: &'a Problems<'a>) -> Opt
     Some(rule)
 }
 
-/// With the value that it replaces in place of its digest.
+/// With no digest yet.
 fn accept<'a>(value: &'a Value<'a>, problems: &'a Problems<'a>) -> Option<Accept> {
     let keys = ["task", "metric", "value", "was", "platform"];
     let table = fields(value, &keys, "an [[accept]] table", problems)?;
@@ -68,7 +68,8 @@ fn accept<'a>(value: &'a Value<'a>, problems: &'a Problems<'a>) -> Option<Accept
     };
     Some(Accept {
         platform: table.parsed("platform").unwrap_or_else(|| DEFAULT_PLATFORM.to_owned()),
-        digest: format!("{:?}", table.read("was", number)),
+        digest: String::new(),
+        was: table.read("was", number),
         value: table.read("value", accepted)?,
         task: table.parsed("task")?,
         metric: table.parsed("metric")?,

@@ -8,6 +8,7 @@ use plan::metrics::task_of;
 
 use super::status::Status;
 use super::tally::ShardTally;
+use crate::Outcome;
 use crate::journal::{Finished, State};
 use crate::metrics::{self, Judged, Measured};
 
@@ -68,7 +69,7 @@ fn of_platform(plan: &Plan, shards: &[ShardTally]) -> Vec<TaskMetrics> {
         tries.has_any_passed |= shard.status() == Status::Passed;
     }
     let judged = |(id, tries): (Cow<str>, Tries)| {
-        let measured = Measured {
+        let mut measured = Measured {
             id: id.into_owned(),
             platform: plan.platform.to_string(),
             values: metrics::medians(tries.results.iter().map(|result| &result.metrics)),
@@ -76,6 +77,14 @@ fn of_platform(plan: &Plan, shards: &[ShardTally]) -> Vec<TaskMetrics> {
             unread_reports: plan::config::distinct(tries.results.iter().flat_map(|it| it.unread_reports.clone())),
             shards: tries.shards.into_iter().map(str::to_owned).collect(),
         };
+        // The seeds that do have a number may be just the good ones.
+        let owed = baselines.get(&measured.id).into_iter().flat_map(|it| it.keys());
+        for name in owed.filter(|name| plan.metrics.rules.of_names.contains_key(*name)) {
+            let is_lacking = |it: &&Finished| it.outcome == Outcome::Passed && !it.metrics.contains_key(name);
+            if tries.results.iter().any(is_lacking) && measured.values.remove(name).is_some() {
+                measured.unread_reports.push(format!("some of its seeds gave no {name}"));
+            }
+        }
         TaskMetrics { judged: metrics::judge(&measured, &plan.metrics), measured }
     };
     let all = tasks.into_iter().filter(|(_, tries)| !tries.is_unfinished).map(judged);

@@ -154,3 +154,46 @@ fn a_commit_that_is_stated_in_short_gives_a_baseline() {
     fmax(&ci, stated, 150.0);
     assert_eq!(fmax(&ci, "git checkout -qb topic", 120.0), "failed: 150 120 worse");
 }
+
+#[test]
+fn a_table_accepts_no_loss_of_what_the_trunk_has_gained_since() {
+    let ci = stating(FMAX);
+    fmax(&ci, "", 200.0);
+    fmax(&ci, "git checkout -qb wide", 180.0);
+    accept(&ci);
+    assert_eq!(fmax(&ci, "", 160.0), "failed: 180 160 worse");
+    accept(&ci);
+    assert_eq!(fmax(&ci, "", 160.0), "passed: 160 160 ok");
+    fmax(&ci, "git checkout -q main", 300.0);
+    assert_eq!(fmax(&ci, "git checkout -q wide; git merge -qX ours main", 160.0), "failed: 300 160 worse");
+    accept(&ci);
+    assert_eq!(fmax(&ci, "", 160.0), "passed: 160 160 ok");
+}
+
+#[test]
+fn a_stage_that_stamps_a_tracked_file_leaves_the_trunk_its_baseline() {
+    let measure = "name = 'hx1k'\nneeds = ['stamp']\nstep = 'cp numbers $SHARDYARD_METRICS'";
+    let ci = repository(&format!("[[stage]]\nname = 'stamp'\nstep = 'echo 1 >>version'\n[[stage]]\n{measure}\n{FMAX}"));
+    fmax(&ci, "touch version", 200.0);
+    assert_eq!(fmax(&ci, "git checkout -qb wide", 150.0), "failed: 200 150 worse");
+}
+
+#[test]
+fn a_commit_that_descends_from_no_recorded_one_is_said_so() {
+    let ci = stating(FMAX);
+    fmax(&ci, "", 200.0);
+    assert_eq!(fmax(&ci, "git checkout -q --orphan anew", 150.0), "passed: - 150 new");
+    assert!(report(&ci, "text").contains("descends from none at which the trunk has recorded values"));
+}
+
+#[test]
+fn a_seed_that_gives_no_number_is_not_left_out_and_no_table_is_offered_for_it() {
+    let run = "mkdir -p build; { [ -e few ] && ! mkdir build/first; } || echo fmax 200 >$SHARDYARD_METRICS";
+    let ci = repository(&format!(
+        "[[stage]]\nname = 'pnr'\nrunner = 'each'\ncollect = 'echo hx1k'\nseeds = 3\ncommand = '{run}'\n{FMAX}"
+    ));
+    assert_eq!(said(&build(&ci, "")), "passed: hx1k fmax - 200 new");
+    assert_eq!(said(&build(&ci, "git checkout -qb wide; touch few")), "failed: hx1k fmax 200 - missing");
+    let text = report(&ci, "text");
+    assert!(text.contains("some of its seeds gave no fmax") && !text.contains("[[accept]]"), "{text}");
+}
