@@ -14,7 +14,7 @@ use store::builds::BuildDir;
 #[derive(FromArgs, ArgsInfo)]
 #[argh(subcommand, name = "why")]
 pub struct Args {
-    /// the test's id
+    /// the test's id, or a part that no other id has
     #[argh(positional, arg_name = "TEST")]
     test: String,
     /// print JSON
@@ -53,13 +53,14 @@ struct Place<'a> {
 }
 
 pub fn run(args: Args) -> Result<Exit> {
-    let (build, id) = (BuildDir::current_or_local(args.build_dir), &*args.test);
+    let build = BuildDir::current_or_local(args.build_dir);
     let plans = build.required_plans()?;
     let reusing = plan::stages_of(&plans).into_iter().filter(|(_, stage)| stage.recipe.reuse.is_some());
     let reusing: BTreeSet<String> = reusing.map(|(_, stage)| stage.recipe.name.to_string()).collect();
     let mut facts = build.facts_to_show(plans, |stage| reusing.contains(stage))?;
     facts.runs.sort_by_key(|it| (it.run.round, it.run.attempt, it.run.sequence));
     let (plans, mut places, mut reused, mut reused_from) = (&facts.plans, Vec::new(), Vec::new(), None);
+    let id = whole_id(plans, &args.test);
     let (mut inputs, mut unseen) = (BTreeSet::new(), None);
     for (plan, stage) in plan::stages_of(plans) {
         reused.extend(stage.reuse.reused.get(id).map(|it| (&stage.recipe.name, &*it.build)));
@@ -143,16 +144,31 @@ fn place<'a>(
     Place { shard, stage: &recipe.name, platform: &recipe.platform, seconds, group, setup, pinned: test.pinned, reason }
 }
 
-fn unknown(plans: &[Plan], id: &str) -> Error {
-    let planned =
-        plans.iter().flat_map(|plan| &plan.stages).flat_map(|stage| &stage.shards).flat_map(|shard| &shard.tests);
+fn ids(plans: &[Plan]) -> impl Iterator<Item = &str> {
+    let stages = || plans.iter().flat_map(|plan| &plan.stages);
+    let planned = stages().flat_map(|stage| &stage.shards).flat_map(|shard| &shard.tests).map(|test| &*test.id);
     let left_out = plans.iter().flat_map(|plan| &plan.left_out).flat_map(|it| &it.tests);
-    let reused = plans.iter().flat_map(|plan| &plan.stages).flat_map(|stage| stage.reuse.reused.keys());
-    let left_out = left_out.chain(reused);
-    let ids = || planned.clone().map(|test| &*test.id).chain(left_out.clone().map(|test| &**test));
-    let mut similar: Vec<&str> = ids().filter(|other| other.contains(id)).collect();
+    let reused = stages().flat_map(|stage| stage.reuse.reused.keys());
+    let steps = stages().filter(|stage| stage.recipe.step.is_some()).map(|stage| &*stage.recipe.name);
+    planned.chain(left_out.chain(reused).map(|test| &**test)).chain(steps)
+}
+
+fn ids_with<'a>(plans: &'a [Plan], part: &str) -> Vec<&'a str> {
+    plan::config::distinct(ids(plans).filter(|id| id.contains(part)))
+}
+
+/// The only id that has `part` in it; or else `part` itself.
+fn whole_id<'a>(plans: &'a [Plan], part: &'a str) -> &'a str {
+    match ids_with(plans, part)[..] {
+        [only] => only,
+        _ => part,
+    }
+}
+
+fn unknown(plans: &[Plan], id: &str) -> Error {
+    let mut similar = ids_with(plans, id);
     if similar.is_empty() {
-        similar.extend(names::nearest(id, ids().take(100_000)));
+        similar.extend(names::nearest(id, ids(plans).take(100_000)));
     }
     let error = Error::not_found(format!("the inventory had no test {id:?}"));
     if similar.is_empty() { error } else { error.hint(format!("did you mean:{}", output::some(&similar, 5))) }

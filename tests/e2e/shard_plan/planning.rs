@@ -180,3 +180,12 @@ fn a_plan_of_a_later_release_is_neither_run_nor_replaced() {
     }
     assert_eq!(ci.read("shardyard-build/plans/default.json"), later);
 }
+
+#[test]
+fn why_takes_a_part_that_only_one_id_has() {
+    let ci = Sandbox::new();
+    ci.sh("printf 'tb::fifo\\ntb::fifo_deep\\ntb::uart\\n' | shard-plan make --tests -").succeeds();
+    let id = |part| ci.sh(&format!("shard-plan why {part} --json")).succeeds().json()["id"].clone();
+    assert_eq!(["uart", "deep", "tb::fifo"].map(id), ["tb::uart", "tb::fifo_deep", "tb::fifo"]);
+    ci.sh("shard-plan why fifo").fails_with(Exit::NotFound).stderr_has("tb::fifo_deep");
+}
