@@ -8,7 +8,7 @@ use super::clip::clipped;
 use super::page::{self, Block, Cause, Cell, Limits, Table};
 use crate::report::summary::Summary;
 
-const LIMITS: Limits = Limits { causes: 200, names: 200, lines: 200, shards: 2000 };
+const LIMITS: Limits = Limits { causes: 200, names: 200, lines: 200, shards: 2000, has_pictures: true };
 /// Causes after these start folded.
 const OPEN_CAUSES: usize = 5;
 

@@ -10,7 +10,7 @@ use crate::report::summary::Summary;
 const LARGEST: usize = 60_000;
 
 pub fn markdown(summary: &Summary) -> String {
-    let mut limits = Limits { causes: 32, names: 32, lines: 32, shards: 256 };
+    let mut limits = Limits { causes: 32, names: 32, lines: 32, shards: 256, has_pictures: false };
     loop {
         let mut parts = vec![format!("## {}: {}", badge(summary.status()), escape::markdown(&page::headline(summary)))];
         parts.extend(page::blocks(summary, limits).iter().filter_map(block));
@@ -27,8 +27,8 @@ pub fn markdown(summary: &Summary) -> String {
         if limits.causes == 1 {
             return parts[..fitting].join("\n\n") + "\n\nThe rest does not fit here; the other formats have it.";
         }
-        let Limits { causes, names, lines, shards } = limits;
-        limits = Limits { causes: causes / 2, names: names / 2, lines: lines / 2, shards: shards / 2 };
+        let Limits { causes, names, lines, shards, .. } = limits;
+        limits = Limits { causes: causes / 2, names: names / 2, lines: lines / 2, shards: shards / 2, ..limits };
     }
 }
 

@@ -26,6 +26,7 @@ pub struct Limits {
     /// Lines of one failure's text.
     pub lines: usize,
     pub shards: usize,
+    pub has_pictures: bool,
 }
 
 pub enum Block {
@@ -338,7 +339,7 @@ impl Page<'_> {
 
     fn times(&mut self) {
         let summary = self.summary;
-        if let Some(timeline) = &summary.timeline {
+        if let Some(timeline) = summary.timeline.as_ref().filter(|_| self.limits.has_pictures) {
             self.blocks.extend([Block::Heading("Timeline".to_owned()), Block::Picture(svg(timeline))]);
         }
         if summary.shards.len() > usize::from(!summary.is_build) {

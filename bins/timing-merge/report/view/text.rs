@@ -5,7 +5,7 @@ use common::output;
 use super::page::{self, Block, Cause, Cell, Limits, Table};
 use crate::report::summary::Summary;
 
-const LIMITS: Limits = Limits { causes: 50, names: 20, lines: 15, shards: 256 };
+const LIMITS: Limits = Limits { causes: 50, names: 20, lines: 15, shards: 256, has_pictures: false };
 
 pub fn text(summary: &Summary) -> String {
     let headline = format!("{}: {}", summary.status().to_string().to_uppercase(), page::headline(summary));
