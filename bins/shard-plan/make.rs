@@ -249,7 +249,7 @@ fn add_yardsticks(plans: &mut [Plan], request: &Request, outcomes: Option<&std::
         let mut tasks = std::collections::HashSet::new();
         for plan::Stage { recipe, shards, .. } in stages {
             let tests = shards.iter().flat_map(|it| &it.tests);
-            tasks.extend(tests.map(|it| plan::metrics::task_of(plan, recipe, it.test_id())));
+            tasks.extend(tests.map(|it| plan.measured_task(recipe, it.test_id())));
             tasks.extend(recipe.step.as_ref().map(|_| std::borrow::Cow::Borrowed(&*recipe.name)));
         }
         plan.metrics = yardsticks.of(&plan.platform, |id| tasks.contains(id));

@@ -3,7 +3,7 @@
 use common::escape::xml;
 use plan::metrics::shown;
 
-use super::metrics_page::Story;
+use super::metric_story::Story;
 use crate::report::view::canvas::{Canvas, DIM, GRID, INK};
 use crate::report::view::clip::clipped;
 

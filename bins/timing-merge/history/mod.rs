@@ -1,6 +1,7 @@
 //! `timing-merge history`: the record of one branch, as an [`overview`] of each platform; and the trunk's [`metrics`].
 
 mod metric_chart;
+mod metric_story;
 mod metrics;
 mod metrics_page;
 mod overview;
@@ -123,7 +124,7 @@ pub fn run(args: Args) -> Result<Exit> {
 }
 
 fn for_people(args: &Args, branch: Option<&str>, sections: &[Section], metrics: &Metrics) -> String {
-    let stories = metrics_page::stories(metrics);
+    let stories = metric_story::stories(metrics);
     let headline = match (sections, &stories[..]) {
         (_, []) => page::headline(branch, sections),
         ([], _) => format!("The trunk, {}", metrics_page::tally(&stories)),

@@ -1,5 +1,6 @@
 //! The plan file, in which planning and running meet.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use common::names::Name;
@@ -209,6 +210,13 @@ impl<'a> Round<'a> {
 }
 
 impl Plan {
+    /// The name under which a test of the stage `recipe` has its metrics. It has the stage's in it where the id alone may
+    /// be another task's too.
+    pub fn measured_task<'t>(&self, recipe: &Recipe, test: &'t str) -> Cow<'t, str> {
+        let is_also_a_step = || self.stages.iter().any(|it| it.recipe.step.is_some() && *it.recipe.name == *test);
+        if recipe.repeat || is_also_a_step() { format!("{}: {test}", recipe.name).into() } else { test.into() }
+    }
+
     /// Fails if the build has a plan with other tests for this platform, or this plan's stage on another platform.
     pub fn agrees_with(&self, earlier: &[Plan]) -> Result<()> {
         let has_stage = |plan: &Plan, name: &Name| plan.stages.iter().any(|stage| stage.recipe.name == *name);

@@ -1,15 +1,11 @@
 //! The rules for metrics, and what a build's values are compared with.
 
-use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
-
-use crate::Plan;
-use crate::config::Recipe;
 
 /// Each with its better direction, and its unit.
 const BUILT_IN: [(&str, Better, &str); 8] = [
@@ -22,13 +18,6 @@ const BUILT_IN: [(&str, Better, &str); 8] = [
     ("area", Better::Lower, ""),
     ("coverage", Better::Higher, "%"),
 ];
-
-/// The name under which a test of the stage `recipe` has its metrics. It has the stage's in it where the id alone may be
-/// another task's too.
-pub fn task_of<'t>(plan: &Plan, recipe: &Recipe, test: &'t str) -> Cow<'t, str> {
-    let is_also_a_step = || plan.stages.iter().any(|it| it.recipe.step.is_some() && *it.recipe.name == *test);
-    if recipe.repeat || is_also_a_step() { format!("{}: {test}", recipe.name).into() } else { test.into() }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

@@ -4,7 +4,6 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use plan::Plan;
-use plan::metrics::task_of;
 
 use super::status::Status;
 use super::tally::ShardTally;
@@ -47,7 +46,7 @@ fn of_platform(plan: &Plan, shards: &[ShardTally]) -> Vec<TaskMetrics> {
     let says_something = |it: &Finished| !it.metrics.is_empty() || !it.unread_reports.is_empty();
     let tests = || {
         let all = shards.clone().flat_map(|shard| shard.tests.iter().map(move |test| (shard, test)));
-        all.map(|(shard, test)| (task_of(plan, shard.recipe, test.planned.test_id()), shard, test))
+        all.map(|(shard, test)| (plan.measured_task(shard.recipe, test.planned.test_id()), shard, test))
     };
     let of_interest =
         tests().filter(|(id, _, it)| it.last.is_some_and(says_something) || baselines.contains_key(&**id));
