@@ -49,11 +49,12 @@ pub fn bundles<'t>(
     put_back: impl Fn(&str) -> bool,
 ) -> Vec<Bundle<'t>> {
     let is_a_file = |it: &Change| [it.before, it.after].iter().any(|it| matches!(it, Presence::Other(_)));
-    let files_of = |part| changes_of(traces, part).filter(|(name, it)| is_a_file(it) && put_back(name));
+    let changes: Vec<Vec<_>> = (0..traces.parts.len()).map(|part| changes_of(traces, part).collect()).collect();
+    let files_of = |part: PartId| changes[part].iter().filter(|(name, it)| is_a_file(it) && put_back(name));
     let files: Vec<Vec<&str>> = (0..traces.parts.len()).map(|it| files_of(it).map(|it| it.0).collect()).collect();
     let mut of_workers = HashMap::<_, Vec<PartId>>::new();
     for (id, part) in traces.parts.iter().enumerate().filter(|(_, it)| matches!(it.owner, Owner::Worker(_))) {
-        of_workers.entry(part.watch).or_default().extend(changes_of(traces, id).next().map(|_| id));
+        of_workers.entry(part.watch).or_default().extend(changes[id].first().map(|_| id));
     }
     let parts_of = |id| {
         let shared = traces.id_of_watch_of(id).and_then(|watch| of_workers.get(&watch));
@@ -74,7 +75,6 @@ pub fn bundles<'t>(
         tasks.push(id);
         parts.extend(parts_of(id));
     }
-    let changes: Vec<Vec<_>> = (0..traces.parts.len()).map(|part| changes_of(traces, part).collect()).collect();
     let bundle = |(tasks, parts): (_, BTreeSet<PartId>)| {
         let is_of_whole_shard = parts.iter().any(|&part| !files[part].is_empty() && traces.task_of(part).is_empty());
         let mut bundle = Bundle { tasks, is_of_whole_shard, ..Bundle::default() };
