@@ -43,8 +43,7 @@ impl Story<'_> {
     }
 
     pub fn is_outside(&self) -> bool {
-        let (value, rule) = (self.metric.values[self.newest()], self.metric.rule);
-        rule.min.is_some_and(|min| value < min) || rule.max.is_some_and(|max| value > max)
+        self.metric.rule.excludes(self.metric.values[self.newest()])
     }
 
     pub fn is_steady(&self) -> bool {

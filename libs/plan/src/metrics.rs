@@ -96,6 +96,11 @@ pub struct Rule {
 }
 
 impl Rule {
+    /// Whether `value` is below `min` or above `max`.
+    pub fn excludes(self, value: f64) -> bool {
+        self.min.is_some_and(|min| value < min) || self.max.is_some_and(|max| value > max)
+    }
+
     /// How `value` stands to `baseline`: it is greater if it is better by more than the tolerance.
     pub fn compare(self, value: f64, baseline: f64) -> Ordering {
         /// Of a baseline, the part by which arithmetic may be off.

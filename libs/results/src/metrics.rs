@@ -79,7 +79,6 @@ pub fn judge(task: &Measured, yardstick: &Yardstick) -> Vec<Judged> {
         let (value, baseline) = (task.values.get(name).copied(), baselines.and_then(|it| it.get(name)).cloned());
         let rule = yardstick.rules.of(name);
         let compared = compared(value, baseline.as_ref().map(|it| it.value), rule);
-        let is_outside = |value| rule.min.is_some_and(|min| value < min) || rule.max.is_some_and(|max| value > max);
         Judged {
             id: task.id.clone(),
             platform: task.platform.clone(),
@@ -87,7 +86,7 @@ pub fn judge(task: &Measured, yardstick: &Yardstick) -> Vec<Judged> {
             value,
             baseline,
             rule,
-            status: if value.is_some_and(is_outside) { Status::Outside } else { compared },
+            status: if value.is_some_and(|value| rule.excludes(value)) { Status::Outside } else { compared },
             needs_accepting: compared == Status::Missing
                 || (compared == Status::Worse && rule.tolerance.is_some() && !yardstick.is_trunk),
             lacks_a_report: value.is_none() && !task.unread_reports.is_empty(),
