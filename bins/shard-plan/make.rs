@@ -229,6 +229,7 @@ fn make(args: &Args) -> Result<(Vec<Plan>, reuse::Prediction)> {
     request.reuse = std::mem::take(&mut prediction.of_stages);
     let mut plans = plan::make(&request)?;
     plans.iter_mut().for_each(|plan| plan.reuses_nothing = args.no_reuse);
+    plans.iter_mut().for_each(|plan| plan.asked = Some(asked(args, config, plan, seed)));
     add_yardsticks(&mut plans, &request, args.outcomes.as_deref());
     plans.iter_mut().try_for_each(|plan| history::precedents::allow_excuses(plan, &config.excuses, &outcomes))?;
     for stage in plans.iter_mut().flat_map(|plan| &mut plan.stages) {
@@ -238,6 +239,28 @@ fn make(args: &Args) -> Result<(Vec<Plan>, reuse::Prediction)> {
     // Freeing the inventory takes time, but makes room for reading an earlier plan.
     std::thread::spawn(move || drop(collected));
     Ok((plans, prediction))
+}
+
+/// For the `reproduce` lines of `plan`.
+fn asked(args: &Args, config: &Config, plan: &Plan, seed: u64) -> plan::Asked {
+    let here = std::env::current_dir().unwrap_or_default();
+    let in_checkout = |path: &PathBuf| path.strip_prefix(&here).unwrap_or(path).display().to_string();
+    let mut options = Vec::from_iter(args.config.iter().map(|file| ("--config", in_checkout(file))));
+    options.extend(args.runner.iter().map(|runner| ("--runner", runner.clone())));
+    options.extend(args.command.iter().map(|command| ("--command", command.clone())));
+    options.extend(args.targets.iter().map(|target| ("--target", target.clone())));
+    options.extend(args.set.iter().map(|set| ("--set", set.to_string())));
+    // With no stage in the configuration, the platform names one.
+    if !args.platform.is_empty() && config.stages.iter().all(|stage| stage.key_lines.is_empty()) {
+        options.push(("--platform", plan.platform.to_string()));
+    }
+    let served = config.stages.iter().filter(|stage| !stage.collects_its_own && stage.recipe.step.is_none());
+    plan::Asked {
+        seed,
+        options: options.into_iter().map(|(option, value)| (option.to_owned(), value)).collect(),
+        inventory: args.tests.as_ref().map(|it| (in_checkout(it), served.map(|it| it.recipe.name.to_string()).collect())),
+        uses_tags: config.uses_tags(),
+    }
 }
 
 fn add_yardsticks(plans: &mut [Plan], request: &Request, outcomes: Option<&std::path::Path>) {

@@ -11,6 +11,7 @@ use common::{Error, Result, output};
 use serde::{Deserialize, Serialize};
 
 use crate::Micros;
+use crate::asked::Asked;
 use crate::census::Census;
 use crate::config::{Handoff, Recipe};
 use crate::excuses::Excusable;
@@ -50,6 +51,9 @@ pub struct Plan {
     pub reuses_nothing: bool,
     #[serde(default)]
     pub metrics: Yardstick,
+    /// `None` in the plans of earlier releases.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub asked: Option<Asked>,
 }
 
 /// A stage without which its packages are not whole.

@@ -1,6 +1,7 @@
 //! From a configuration, an inventory and estimates to a plan. Nothing here reads a clock, the environment, a disk or a
 //! process, and nothing depends on hash order: machines that share no storage must all compute the same plan.
 
+mod asked;
 pub mod balance;
 pub mod boards;
 pub mod census;
@@ -21,6 +22,7 @@ pub mod tags;
 mod time;
 pub mod variants;
 
+pub use asked::Asked;
 pub use file::{
     Depends, Feeder, Plan, Planned, Rerun, Round, Shard, Stage, stages_of, tasks_of_step, units_of, unplanned_feeders,
 };

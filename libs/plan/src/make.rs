@@ -98,6 +98,7 @@ pub fn make(request: &Request) -> Result<Vec<Plan>> {
             feeders: feeders(config, choice),
             reuses_nothing: false,
             metrics: Default::default(),
+            asked: None,
         });
     }
     Ok(plans)
