@@ -258,7 +258,10 @@ fn asked(args: &Args, config: &Config, plan: &Plan, seed: u64) -> plan::Asked {
     plan::Asked {
         seed,
         options: options.into_iter().map(|(option, value)| (option.to_owned(), value)).collect(),
-        inventory: args.tests.as_ref().map(|it| (in_checkout(it), served.map(|it| it.recipe.name.to_string()).collect())),
+        inventory: args
+            .tests
+            .as_ref()
+            .map(|it| (in_checkout(it), served.map(|it| it.recipe.name.to_string()).collect())),
         uses_tags: config.uses_tags(),
     }
 }
