@@ -27,6 +27,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Exit> {
+    if settings::is_at_desk() {
+        log::info!("`shard-plan test` hands nothing to the boards");
+        return Ok(Exit::Done);
+    }
     let (root, id) = (Root::open()?, origin::build()?);
     let build = BuildDir::current(args.build_dir)?;
     let plan = progress::ask(build.path())?;

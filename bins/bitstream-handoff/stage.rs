@@ -33,6 +33,11 @@ pub fn run(args: Args) -> Result<Exit> {
     if args.sources.is_empty() {
         return Err(Error::usage("name at least one SOURCE").hint("see bitstream-handoff stage --help"));
     }
+    if settings::is_at_desk() {
+        Sources::find(&args.sources, args.follow_links)?;
+        log::info!("`shard-plan test` hands nothing to the boards");
+        return Ok(Exit::Done);
+    }
     let (root, id, slot) = (Root::open()?, origin::build()?, store::packages::Slot::new(args.kind, args.board));
     let sources = Sources::find(&args.sources, args.follow_links)?;
     let build_dir = BuildDir::current(None)?;

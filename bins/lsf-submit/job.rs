@@ -180,7 +180,7 @@ fn execute(
     let (record, dir) = (run.record(), Path::new(&command.dir.0));
     let words: Vec<_> = command.words.iter().map(|word| word.0.clone()).collect();
     let mut spec = environment::restore(scheduler, shim::behind(&words, environment::restored_path(), dir)?);
-    let watcher = store::planned::progress::shard_plan();
+    let watcher = sys::host::sibling("shard-plan");
     if command.is_watched && watcher.is_absolute() {
         spec = spec.behind(watcher, [sys::watch::FLAG.into(), run.trace()]).env_remove(HAS_SCRATCH);
     }

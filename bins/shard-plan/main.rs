@@ -10,6 +10,7 @@ mod execute;
 mod list;
 mod make;
 mod matrix;
+mod planning;
 mod progress;
 mod rerun;
 mod run;
@@ -17,6 +18,7 @@ mod run_all;
 mod run_progress;
 mod space;
 mod summary;
+mod test;
 mod why;
 mod work;
 
@@ -36,6 +38,7 @@ struct Args {
 #[derive(FromArgs, ArgsInfo)]
 #[argh(subcommand)]
 enum Action {
+    Test(test::Args),
     Make(make::Args),
     List(list::Args),
     Run(run::Args),
@@ -56,6 +59,7 @@ fn main() -> ExitCode {
 
 fn run(args: Args, command: Tail) -> Result<Exit> {
     match args.action {
+        Action::Test(args) => test::run(args),
         Action::Make(args) => make::run(args),
         Action::List(args) => list::run(args),
         Action::Run(args) => run::run(args, command),

@@ -1,22 +1,15 @@
-//! `shard-plan make`: collect, select, estimate, balance, store.
+//! `shard-plan make`: the command line over the configuration, and the plans into the build's directory.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use argh::{ArgsInfo, FromArgs};
 use common::names::Name;
-use common::revision::Revision;
-use common::{Error, Exit, Result, output, secrets, settings, units};
-use history::estimates;
-use history::outcomes::Branch;
-use history::precedents::Precedents;
-use history::times::History;
+use common::{Error, Exit, Result, output, settings, units};
 use plan::config::{self, Config, Narrowing, Shards};
-use plan::inventory::Test;
-use plan::select::{self, Choice, Selection};
-use plan::{Estimates, Plan, Request};
 use store::builds::BuildDir;
 
+use crate::planning::{self, Planned, Wishes};
 use crate::{configuration, summary};
 
 /// Plan the build's shards.
@@ -88,12 +81,12 @@ pub struct Args {
     build_dir: Option<PathBuf>,
 }
 
-fn parse_runner(name: &str) -> Result<String, String> {
+pub fn parse_runner(name: &str) -> Result<String, String> {
     runners::table::named(name).map(|runner| runner.name().to_owned())
 }
 
-fn parse_workers(text: &str) -> Result<u32, String> {
-    let cores = || std::thread::available_parallelism().map_or(1, usize::from).min(config::MOST_WORKERS as usize);
+pub fn parse_workers(text: &str) -> Result<u32, String> {
+    let cores = || sys::host::cores().min(config::MOST_WORKERS as usize);
     match text {
         "auto" => Ok(cores() as u32),
         _ => text.parse().map_err(|_| "give a number, or auto for the cores of this machine".to_owned()),
@@ -138,24 +131,15 @@ fn configure(mut config: Config, args: &Args) -> Result<Config> {
             "--shards fixes the number that --agents and --within would choose; give one or the other",
         ));
     }
-    let (top, is_implied) = (config.source.clone(), config.stages.is_empty());
+    let is_implied = config.stages.is_empty();
     config.ensure_stage(&args.platform);
+    config.replace_source(args.runner.as_deref(), args.command.as_deref(), &args.targets);
     let nodes = settings::ci()
         .node
         .filter(|_| is_implied && !has_goal)
         .map(|node| node.total.min(config::MOST_SHARDS as usize) as u32);
     for stage in config.stages.iter_mut().filter(|stage| stage.recipe.step.is_none()) {
-        stage.recipe.properties = config.metrics.of_names.keys().cloned().collect();
         let recipe = &mut stage.recipe;
-        let source = &mut recipe.source;
-        // What a stage says for itself stands.
-        if source.runner == top.runner {
-            source.runner = args.runner.clone().or(source.runner.take());
-            source.command = args.command.clone().filter(|_| source.command == top.command).or(source.command.take());
-        }
-        if !args.targets.is_empty() && !stage.collects_its_own {
-            source.targets = args.targets.clone();
-        }
         stage.shards = args.shards.or(nodes).map(Shards::Fixed).or(stage.shards);
         recipe.order = args.order.unwrap_or(recipe.order);
         recipe.workers = args.workers.unwrap_or(recipe.workers);
@@ -164,162 +148,24 @@ fn configure(mut config: Config, args: &Args) -> Result<Config> {
     Ok(config)
 }
 
-fn make(args: &Args) -> Result<(Vec<Plan>, reuse::Prediction)> {
-    let config = &configure(configuration::load(args.config.as_deref())?, args)?;
-    let known_runners = runners::table::known();
-    refuse(config.unhonoured_keys(&known_runners))?;
-    refuse_secrets(args)?;
-    let narrowing = Narrowing { platforms: args.platform.clone(), stages: args.stage.clone() };
-    let choice = &select::choose(config, &args.set, &narrowing)?;
-    let name = store::history::name(config.name.as_deref());
-    // The history is read while the tests are listed.
-    let (history, collected) = std::thread::scope(|scope| {
-        let history = scope.spawn(|| store::history::load(args.timings.as_deref(), &name));
-        let collected = runners::collection::collect(config, choice, args.tests.as_deref(), args.allow_empty);
-        (history.join().expect("reading a history does not panic"), collected)
-    });
-    let (mut collected, history) = (collected?, history?);
-    let outcomes = store::outcomes::load(args.outcomes.as_deref(), &name);
-    let ids = collected.pool.tests.iter().map(|test| &*test.id);
-    for entry in history::precedents::Quarantine::new(&config.excuses.quarantine).unmatched(ids) {
-        log::warn!("quarantine: {entry:?} matches no test");
-    }
-    let mut selection = select::select(config, choice, &collected.pool).map_err(configuration::all_of)?;
-    selection.warnings.iter().for_each(|warning| log::warn!("{warning}"));
-    let tests = &mut collected.pool.tests;
-    let unhonoured = |(stage, taken): (_, &Vec<u32>)| {
-        taken.iter().find_map(|&test| config.unhonoured_key_of(stage, &tests[test as usize], &known_runners))
-    };
-    refuse(config.stages.iter().zip(&selection.taken).filter_map(unhonoured).collect())?;
-    summary::warn_of_unused_memory(config, tests, &selection);
-    let mut estimates = estimate(config, choice, tests, &selection, &history);
-    let has_memory = config.stages.iter().any(|stage| stage.recipe.rules.memory.is_some());
-    let history = Some(history).filter(|_| has_memory).unwrap_or_default();
-    let seed = args.seed.unwrap_or_else(usual_seed);
-    plan::seeds::expand(config, seed, tests, &mut selection, &mut estimates)?;
-    let risks =
-        history::risk::of_stages(&outcomes, &Branch::of(common::checkout::revision()), config, tests, &selection);
-    let mut request = Request {
-        config,
-        choice,
-        tests,
-        selection: &selection,
-        estimates: &estimates,
-        risks: &risks,
-        listings: &collected.listings,
-        reuse: Default::default(),
+fn make(args: &Args) -> Result<Planned> {
+    let config = configure(configuration::load(args.config.as_deref())?, args)?;
+    let wishes = Wishes {
+        config: args.config.as_deref(),
+        runner: args.runner.as_deref(),
+        command: args.command.as_deref(),
+        targets: &args.targets,
+        sets: &args.set,
+        narrowing: Narrowing { platforms: args.platform.clone(), stages: args.stage.clone() },
+        patterns: None,
+        tests: args.tests.as_deref(),
+        timings: args.timings.as_deref(),
+        outcomes: args.outcomes.as_deref(),
         agents: args.agents,
-        within: args.within.map(|limit| plan::micros(limit.as_secs_f64())),
-        build: settings::build(),
-        revision: Revision { edits: common::checkout::digest_of_edits(), ..common::checkout::revision().clone() },
-        history: name,
+        within: args.within,
+        seed: args.seed,
+        no_reuse: args.no_reuse,
+        allow_empty: args.allow_empty,
     };
-    let have_failed_last = |recipe: &config::Recipe, tests: &[&Test]| {
-        let (trunk, section) = (config.trunk.as_deref(), recipe.history_section());
-        let precedents = Precedents::new(&outcomes, trunk, &section, &request.revision, request.build.as_ref());
-        tests.iter().map(|test| precedents.where_failed_last(&test.id).is_some()).collect()
-    };
-    // A fixed --seed must not fix the audit too.
-    let mut prediction = reuse::predict(
-        &request,
-        args.no_reuse,
-        reuse::Seeds { of_tests: seed, of_audit: usual_seed() },
-        &have_failed_last,
-    )?;
-    request.reuse = std::mem::take(&mut prediction.of_stages);
-    let mut plans = plan::make(&request)?;
-    plans.iter_mut().for_each(|plan| plan.reuses_nothing = args.no_reuse);
-    plans.iter_mut().for_each(|plan| plan.asked = Some(asked(args, config, plan, seed)));
-    add_yardsticks(&mut plans, &request, args.outcomes.as_deref());
-    plans.iter_mut().try_for_each(|plan| history::precedents::allow_excuses(plan, &config.excuses, &outcomes))?;
-    for stage in plans.iter_mut().flat_map(|plan| &mut plan.stages) {
-        history::peaks::expect(&history, stage);
-        stage.step_seeds = plan::seeds::of_step(&stage.recipe, seed);
-    }
-    // Freeing the inventory takes time, but makes room for reading an earlier plan.
-    std::thread::spawn(move || drop(collected));
-    Ok((plans, prediction))
-}
-
-/// For the `reproduce` lines of `plan`.
-fn asked(args: &Args, config: &Config, plan: &Plan, seed: u64) -> plan::Asked {
-    let here = std::env::current_dir().unwrap_or_default();
-    let in_checkout = |path: &PathBuf| path.strip_prefix(&here).unwrap_or(path).display().to_string();
-    let mut options = Vec::from_iter(args.config.iter().map(|file| ("--config", in_checkout(file))));
-    options.extend(args.runner.iter().map(|runner| ("--runner", runner.clone())));
-    options.extend(args.command.iter().map(|command| ("--command", command.clone())));
-    options.extend(args.targets.iter().map(|target| ("--target", target.clone())));
-    options.extend(args.set.iter().map(|set| ("--set", set.to_string())));
-    // With no stage in the configuration, the platform names one.
-    if !args.platform.is_empty() && config.stages.iter().all(|stage| stage.key_lines.is_empty()) {
-        options.push(("--platform", plan.platform.to_string()));
-    }
-    let served = config.stages.iter().filter(|stage| !stage.collects_its_own && stage.recipe.step.is_none());
-    plan::Asked {
-        seed,
-        options: options.into_iter().map(|(option, value)| (option.to_owned(), value)).collect(),
-        inventory: args
-            .tests
-            .as_ref()
-            .map(|it| (in_checkout(it), served.map(|it| it.recipe.name.to_string()).collect())),
-        uses_tags: config.uses_tags(),
-    }
-}
-
-fn add_yardsticks(plans: &mut [Plan], request: &Request, outcomes: Option<&std::path::Path>) {
-    let (id, trunk, rules) = (request.build.as_ref(), request.config.trunk.as_deref(), &request.config.metrics);
-    let build = store::metrics::Subject { id, revision: &request.revision, trunk, rules };
-    let yardsticks = store::metrics::Yardsticks::load(outcomes, &request.history, build);
-    for plan in plans {
-        let stages = plan.stages.iter().filter(|_| !yardsticks.is_empty());
-        let mut tasks = std::collections::HashSet::new();
-        for plan::Stage { recipe, shards, .. } in stages {
-            let tests = shards.iter().flat_map(|it| &it.tests);
-            tasks.extend(tests.map(|it| plan.measured_task(recipe, it.test_id())));
-            tasks.extend(recipe.step.as_ref().map(|_| std::borrow::Cow::Borrowed(&*recipe.name)));
-        }
-        plan.metrics = yardsticks.of(&plan.platform, |id| tasks.contains(id));
-    }
-}
-
-/// The plan holds these, and others can read it.
-fn refuse_secrets(args: &Args) -> Result<()> {
-    let Some(name) = args.command.iter().chain(&args.targets).find_map(|text| secrets::here().first_in(text)) else {
-        return Ok(());
-    };
-    Err(Error::bad_input(format!("the plan would store the value of {name}, which looks like a secret"))
-        .hint(format!("give it in --command within single quotes, as '... \"${name}\"', for the shard to expand")))
-}
-
-fn refuse(problems: Vec<Error>) -> Result<()> {
-    if problems.is_empty() { Ok(()) } else { Err(configuration::all_of(problems)) }
-}
-
-/// The same on every machine of a build, and another in the next build.
-fn usual_seed() -> u64 {
-    let origin = settings::build().map(|build| build.to_string()).or(common::checkout::revision().commit.clone());
-    plan::seeds::number_of(&origin.unwrap_or_default())
-}
-
-/// Estimates each section's tests together, since a test's kin may be in another stage.
-fn estimate(config: &Config, choice: &Choice, tests: &[Test], selection: &Selection, history: &History) -> Estimates {
-    let mut all: Estimates = vec![Vec::new(); config.stages.len()];
-    let planned = (0..config.stages.len()).filter(|&at| choice.planned[at]);
-    let mut sections: Vec<_> = planned.map(|at| (config.stages[at].recipe.history_section(), at)).collect();
-    sections.sort_unstable();
-    for stages in sections.chunk_by(|a, b| a.0 == b.0) {
-        let (section, own) = (&stages[0].0, || stages.iter().map(|&(_, at)| (at, &config.stages[at].recipe)));
-        if let Some((at, step)) = own().find(|(_, recipe)| recipe.step.is_some()) {
-            let estimated = estimates::estimate(history, section, &[(&step.name, None)]);
-            all[at] = if estimated.matched > 0 { estimated.micros } else { vec![estimates::COLD_MICROS] };
-            continue;
-        }
-        let taken = own().flat_map(|(at, _)| &selection.taken[at]).map(|&test| &tests[test as usize]);
-        let ids: Vec<_> = taken.map(|test| (&*test.id, test.traits().group.as_deref())).collect();
-        let estimated = estimates::estimate(history, section, &ids);
-        summary::tell_matches(section, &estimated);
-        let mut micros = estimated.micros.into_iter();
-        own().for_each(|(at, _)| all[at] = micros.by_ref().take(selection.taken[at].len()).collect());
-    }
-    all
+    planning::plan(config, &wishes)
 }

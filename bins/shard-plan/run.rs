@@ -17,6 +17,7 @@ use results::verdict::{self, Status};
 use store::builds::{BuildDir, NeedsWatch, Owner, rerun, start};
 
 use crate::execute::{Execution, FixedList, Task};
+use crate::run_progress::{Follower, ProgressLines};
 use crate::{choice, run_all, work};
 use exec::Stop;
 
@@ -62,7 +63,8 @@ pub fn run(args: Args, command: Vec<OsString>) -> Result<Exit> {
     sys::signal::catch();
     if args.all {
         start::check_commit(&stages)?;
-        return run_all::run(&build, &plans, &stages, args.jobs, &command);
+        let audience = ProgressLines(Follower { build: &build, plans: &plans, stages: &stages });
+        return run_all::run(&build, &plans, &stages, args.jobs, &command, &audience);
     }
     let meant: Vec<_> =
         stages.iter().copied().filter(|(_, it)| args.shard.as_ref().is_none_or(|name| may_name(it, name))).collect();

@@ -1,8 +1,9 @@
 //! `shard-plan run --all`: every shard on this machine, each as a `run` of its own.
 
 use std::ffi::OsString;
+use std::fs::File;
 use std::num::NonZeroUsize;
-use std::process::ExitStatus;
+use std::process::{ExitStatus, Stdio};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
@@ -22,12 +23,24 @@ const PATIENCE: Duration = cleanup::LONGEST_LIMIT.saturating_add(Duration::from_
 /// By this long after a signal, a shard has stopped its tests and recorded its end.
 const UNTIL_CLEANUP: Duration = GRACE.saturating_add(Duration::from_secs(2));
 
+/// What the user sees of the shards.
+pub trait Audience: Sync {
+    /// Shows their progress, until `ended` is disconnected.
+    fn follow(&self, ended: &mpsc::Receiver<()>);
+
+    /// The file that takes all that `shard` prints; with none, it prints where we do.
+    fn output_of(&self, _shard: &str) -> Result<Option<File>> {
+        Ok(None)
+    }
+}
+
 pub fn run(
     build: &BuildDir,
     plans: &[Plan],
     stages: &[(&Plan, &Stage)],
     jobs: Option<NonZeroUsize>,
     command: &[OsString],
+    audience: &dyn Audience,
 ) -> Result<Exit> {
     let mut waiting = shards(build, plans, stages)?;
     for &(plan, stage) in
@@ -40,14 +53,14 @@ pub fn run(
     build.lift(|it| it.attempt < attempt || waiting.iter().any(|(name, _)| it.cause.as_deref() == Some(name)))?;
     waiting.iter().try_for_each(|(name, recipe)| build.forget_failures_of(recipe, name))?;
 
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let cores = sys::host::cores();
     let machine_memory = memory::of_this_machine().unwrap_or(u64::MAX);
     let is_alone = waiting.len() < 2 || jobs.is_some_and(|jobs| jobs.get() == 1);
     let (mut running, mut exits) = (Vec::<(&str, &Recipe)>::new(), Vec::new());
     let (sender, ended) = mpsc::channel();
     std::thread::scope(|scope| {
         let (_until_we_return, returned) = mpsc::channel();
-        scope.spawn(move || crate::run_progress::show(build, plans, stages, &returned));
+        scope.spawn(move || audience.follow(&returned));
         loop {
             let unended = config::places_by_name(waiting.iter().chain(&running).map(|(_, recipe)| *recipe));
             let is_ready = |recipe: &Recipe| !recipe.needs.iter().any(|need| unended.contains_key(&**need));
@@ -66,7 +79,7 @@ pub fn run(
                     let (name, recipe) = waiting.remove(next);
                     running.push((name, recipe));
                     let sender = sender.clone();
-                    scope.spawn(move || sender.send((name, run_one(build, name, command, is_alone))));
+                    scope.spawn(move || sender.send((name, run_one(build, name, command, is_alone, audience))));
                 }
                 None if running.is_empty() => return,
                 None => {
@@ -98,15 +111,24 @@ fn shards<'a>(build: &BuildDir, plans: &[Plan], stages: &[(&Plan, &'a Stage)]) -
     Ok(all.filter(|(name, _)| !settled.iter().any(|it| it == name)).collect())
 }
 
-fn run_one(build: &BuildDir, name: &str, command: &[OsString], is_alone: bool) -> Result<Exit> {
+fn run_one(
+    build: &BuildDir,
+    name: &str,
+    command: &[OsString],
+    is_alone: bool,
+    audience: &dyn Audience,
+) -> Result<Exit> {
     let us = std::env::current_exe().on("find", "/proc/self/exe".as_ref())?;
     let spec = Spec::new(&us).args(["run", name, "--build-dir"]).arg(build.path()).arg("--").args(command);
     // The shard decides which daemons stay, such as Bazel's server.
     let spec = spec.grace(PATIENCE).leave_daemons();
-    let (spec, relay) = if is_alone {
-        (spec, None)
-    } else {
-        Relay::tap(spec, &format!("[{name}] ")).map(|(spec, relay)| (spec, Some(relay)))?
+    let (spec, relay) = match audience.output_of(name)? {
+        Some(file) => {
+            let copy = file.try_clone().on("open the output of", name.as_ref())?;
+            (spec.stdin(Stdio::null()).stdout(copy).stderr(file), None)
+        }
+        None if is_alone => (spec, None),
+        None => Relay::tap(spec, &format!("[{name}] ")).map(|(spec, relay)| (spec, Some(relay)))?,
     };
     let status = wait(spec.spawn().map_err(|why| Error::spawn(&us, why))?);
     relay.map(|relay| relay.finish(|| sys::signal::received().is_some()));

@@ -1,6 +1,4 @@
-//! While `run --all` runs on a terminal, a line now and then on how far it has come.
-//!
-//! They are whole lines, and no bar: the shards write to the same terminal.
+//! How far the shards that run on this machine have come.
 
 use std::io::IsTerminal;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
@@ -9,8 +7,10 @@ use std::time::{Duration, Instant};
 use common::Result;
 use plan::{Plan, Stage};
 use results::outlook::{Counts, Outlook};
-use results::verdict;
+use results::verdict::{self, Verdict};
 use store::builds::{BuildDir, BuildView};
+
+use crate::run_all::Audience;
 
 const FIRST_AFTER: Duration = Duration::from_secs(1);
 const LOOK_EVERY: Duration = Duration::from_secs(3);
@@ -18,30 +18,63 @@ const LOOK_EVERY: Duration = Duration::from_secs(3);
 const REPEAT_EVERY: Duration = Duration::from_secs(60);
 const MOST_NAMED: usize = 3;
 
-/// Goes on until `ended` is disconnected.
-pub fn show(build: &BuildDir, plans: &[Plan], stages: &[(&Plan, &Stage)], ended: &Receiver<()>) {
-    if !std::io::stderr().is_terminal() || !log::log_enabled!(log::Level::Info) {
-        return;
-    }
-    let ours = plan::config::places_by_name(stages.iter().map(|(_, stage)| &stage.recipe));
-    let (mut view, mut pause) = (BuildView::new(build, plans.to_vec()), FIRST_AFTER);
-    let (mut last, mut repeat_at) = (None, Instant::now());
-    while ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
-        let began = Instant::now();
-        match look(build, &mut view, &|stage| ours.contains_key(stage)) {
-            Ok((state, seconds_left)) if last.as_ref() != Some(&state) || began >= repeat_at => {
-                log::info!("{}{}", state.0.describe(Some(seconds_left)), state.1);
-                (last, repeat_at) = (Some(state), began + REPEAT_EVERY);
-            }
-            Ok(_) => {}
-            Err(why) => log::debug!("{why}"),
-        }
-        pause = LOOK_EVERY.max(began.elapsed() * 20);
+pub struct Follower<'a> {
+    pub build: &'a BuildDir,
+    pub plans: &'a [Plan],
+    pub stages: &'a [(&'a Plan, &'a Stage)],
+}
+
+#[derive(PartialEq)]
+pub struct State {
+    counts: Counts,
+    /// The end of a sentence that names what runs.
+    running: String,
+}
+
+impl State {
+    pub fn describe(&self, seconds_left: f64) -> String {
+        self.counts.describe(Some(seconds_left)) + &self.running
     }
 }
 
-/// The counts and what runs, in words; and the seconds left.
-fn look(build: &BuildDir, view: &mut BuildView, is_ours: &dyn Fn(&str) -> bool) -> Result<((Counts, String), f64)> {
+impl Follower<'_> {
+    /// Looks after `pauses[0]`, and then every `pauses[1]` until `ended` is disconnected. `show` also gets the seconds left.
+    pub fn follow(&self, ended: &Receiver<()>, pauses: [Duration; 2], show: &mut dyn FnMut(&Verdict, State, f64)) {
+        let ours = plan::config::places_by_name(self.stages.iter().map(|(_, stage)| &stage.recipe));
+        let (mut view, mut pause) = (None, pauses[0]);
+        while ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+            let (began, view) =
+                (Instant::now(), view.get_or_insert_with(|| BuildView::new(self.build, self.plans.to_vec())));
+            look(self.build, view, &|stage| ours.contains_key(stage), show).unwrap_or_else(|why| log::debug!("{why}"));
+            pause = pauses[1].max(began.elapsed() * 20);
+        }
+    }
+}
+
+/// For `run --all` on a terminal: whole lines now and then, and no bar, since the shards write to the same terminal.
+pub struct ProgressLines<'a>(pub Follower<'a>);
+
+impl Audience for ProgressLines<'_> {
+    fn follow(&self, ended: &Receiver<()>) {
+        if !std::io::stderr().is_terminal() || !log::log_enabled!(log::Level::Info) {
+            return;
+        }
+        let (mut last, mut repeat_at) = (None, Instant::now());
+        self.0.follow(ended, [FIRST_AFTER, LOOK_EVERY], &mut |_, state, seconds_left| {
+            if last.as_ref() != Some(&state) || Instant::now() >= repeat_at {
+                log::info!("{}", state.describe(seconds_left));
+                (last, repeat_at) = (Some(state), Instant::now() + REPEAT_EVERY);
+            }
+        });
+    }
+}
+
+fn look(
+    build: &BuildDir,
+    view: &mut BuildView,
+    is_ours: &dyn Fn(&str) -> bool,
+    show: &mut dyn FnMut(&Verdict, State, f64),
+) -> Result<()> {
     view.refresh_with_leases(is_ours)?;
     let mut verdict = verdict::judge(view.facts())?;
     verdict.shards.retain(|shard| is_ours(&shard.recipe.name));
@@ -61,5 +94,7 @@ fn look(build: &BuildDir, view: &mut BuildView, is_ours: &dyn Fn(&str) -> bool) 
         1..=MOST_NAMED => format!("; running {}", names.join(", ")),
         all => format!("; running {} and {} more", names[..MOST_NAMED].join(", "), all - MOST_NAMED),
     };
-    Ok(((Counts::of_build(&verdict), running), outlook.seconds_left.unwrap_or_default().max(in_turns)))
+    let state = State { counts: Counts::of_build(&verdict), running };
+    show(&verdict, state, outlook.seconds_left.unwrap_or_default().max(in_turns));
+    Ok(())
 }

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use argh::{ArgsInfo, FromArgs};
-use common::{Error, Exit, Result, names, output, units};
+use common::{Error, Exit, Result, names, output, settings, units};
 use plan::{Plan, Planned, Stage};
 use results::journal::{Finished, JournalEntry};
 use serde::Serialize;
 use store::builds::BuildDir;
+use store::desk::Desk;
 
 /// Say which shard has a test, which build it is reused from, or which rule left it out.
 #[derive(FromArgs, ArgsInfo)]
@@ -53,7 +54,10 @@ struct Place<'a> {
 }
 
 pub fn run(args: Args) -> Result<Exit> {
-    let build = BuildDir::current_or_local(args.build_dir);
+    let mut build = BuildDir::current_or_local(args.build_dir);
+    if build.is_local() && settings::build().is_none() && build.created()?.is_none() {
+        build = last_at_the_desk().unwrap_or(build);
+    }
     let plans = build.required_plans()?;
     let reusing = plan::stages_of(&plans).into_iter().filter(|(_, stage)| stage.recipe.reuse.is_some());
     let reusing: BTreeSet<String> = reusing.map(|(_, stage)| stage.recipe.name.to_string()).collect();
@@ -97,6 +101,13 @@ pub fn run(args: Args) -> Result<Exit> {
     let answer =
         Answer { id, shard: places.first().map(|place| place.shard), reason, places, reused_from, inputs, unseen };
     if args.json { output::json(&answer) } else { output::say(&answer.reason) }.map(|()| Exit::Done)
+}
+
+/// The last build of `shard-plan test` in this directory.
+fn last_at_the_desk() -> Option<BuildDir> {
+    let (desk, (config, _)) =
+        (store::Root::existing_local().and_then(|_| Desk::here().ok())?, crate::configuration::read(None).ok()?);
+    Some(desk.enter(desk.last_planned().ok()??, &store::history::name(config.name.as_deref())))
 }
 
 /// What has become of a test of a stage with `reuse`, or else what the plan expects.

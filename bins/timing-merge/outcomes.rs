@@ -29,13 +29,16 @@ pub fn of_build(facts: &Facts, verdict: &Verdict, over: &HashSet<&str>) -> Vec<O
             over.contains(&*it.run.id) && it.run.plan == plan.digest && provenance::why_void(it, plan).is_none()
         };
         let is_edited = |it: &&Recorded| plan.revision.has_edits || it.run.revision.has_edits;
-        let (edited, mut runs): (Vec<_>, Vec<_>) = facts.runs.iter().filter(is_own).partition(is_edited);
+        // A desk's own record takes them, as of no commit.
+        let is_left_out = |it: &&Recorded| is_edited(it) && !settings::is_at_desk();
+        let (edited, mut runs): (Vec<_>, Vec<_>) = facts.runs.iter().filter(is_own).partition(is_left_out);
         if !edited.is_empty() {
             log::info!("{EDITS}");
         }
         runs.sort_by_key(|it| (it.run.round, it.run.rank()));
         for section in plan::config::distinct(plan.stages.iter().map(|it| it.recipe.history_section())) {
             let mut observed = of_section(facts, id, plan, &section, &runs);
+            observed.commit.take_if(|_| runs.iter().any(is_edited));
             observed.has_whole_verdict = matches!(platform.status, Status::Passed | Status::Failed);
             observed.passed = observed.has_whole_verdict.then_some(platform.status == Status::Passed);
             all.extend((!observed.is_empty()).then_some(observed));

@@ -14,7 +14,7 @@ pub fn history(timings: Option<&Path>, name: Option<&str>) -> Result<Place> {
         return Ok(Place::named(path));
     }
     let name = name.map_or_else(|| configuration().map(|it| it.name), |name| Ok(Some(name.to_owned())))?;
-    Ok(Place::under(&Root::open()?, &history::name(name.as_deref())))
+    Ok(Place::under(&Root::of_records()?, &history::name(name.as_deref())))
 }
 
 /// `--outcomes`, or else the record under the root, which is named as the history is.
@@ -23,7 +23,7 @@ pub fn outcomes(file: Option<&Path>, name: Option<&str>) -> Result<store::outcom
         return Ok(store::outcomes::Place::named(path));
     }
     let name = name.map_or_else(|| configuration().map(|it| it.name), |name| Ok(Some(name.to_owned())))?;
-    Ok(store::outcomes::Place::under(&Root::open()?, &history::name(name.as_deref())))
+    Ok(store::outcomes::Place::under(&Root::of_records()?, &history::name(name.as_deref())))
 }
 
 /// The `name` and `trunk` of the one in the working directory, if there is one.
@@ -41,7 +41,7 @@ pub fn configuration() -> Result<Identity> {
 pub fn metrics(outcomes: Option<&Path>, name: Option<&str>) -> Result<store::metrics::Place> {
     let name = name.map_or_else(|| configuration().map(|it| it.name), |name| Ok(Some(name.to_owned())));
     let name = if outcomes.is_some() { None } else { name? };
-    store::metrics::Place::new(outcomes, &history::name(name.as_deref()), Root::open)
+    store::metrics::Place::new(outcomes, &history::name(name.as_deref()), Root::of_records)
 }
 
 /// Those of the configuration in the working directory. If it has any, a fault that may hide one is an error.

@@ -31,7 +31,7 @@ impl<'a> Watch<'a> {
         let (attempt, lease) = (settings::attempt()?, settings::lease(None)?);
         let (build_dir, platform) = (Some(build.path().to_owned()), Some(recipe.platform.to_string()));
         let member = Member { build: settings::build(), build_dir, platform, attempt };
-        let tree = Root::open().and_then(|root| Owned::for_tree(&root, lease, member, name));
+        let tree = Root::of_records().and_then(|root| Owned::for_tree(&root, lease, member, name));
         let tree = tree.inspect_err(|error: &Error| log::warn!("{error}; orphan-reaper will not know of {name}")).ok();
         Ok(Self { build, recipe, attempt, lock, tree, since: Instant::now(), next_look: Instant::now(), stop: None })
     }

@@ -12,13 +12,14 @@ mod timeline;
 pub mod view;
 
 use std::path::PathBuf;
-use std::str::FromStr;
 
 use argh::{ArgsInfo, FromArgs};
 use common::names::Name;
+use common::terminal::{self, Colour};
 use common::{Error, Exit, Result, checkout, output, settings};
 use history::precedents::Precedents;
 use history::times::DEFAULT_SECTION;
+use reports::Format;
 use results::verdict::{self, Status, Verdict};
 use store::builds::BuildDir;
 use store::metrics::{Subject, Yardsticks};
@@ -51,32 +52,6 @@ pub struct Args {
     /// JUnit files or directories of them, and tools' reports of metrics
     #[argh(positional, arg_name = "REPORT")]
     reports: Vec<PathBuf>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Format {
-    Text,
-    Json,
-    Markdown,
-    Html,
-    Junit,
-    Svg,
-}
-
-impl FromStr for Format {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let choices = [
-            ("text", Self::Text),
-            ("json", Self::Json),
-            ("markdown", Self::Markdown),
-            ("html", Self::Html),
-            ("junit", Self::Junit),
-            ("svg", Self::Svg),
-        ];
-        common::names::choose(text, &choices)
-    }
 }
 
 pub fn run(args: Args) -> Result<Exit> {
@@ -129,7 +104,7 @@ pub fn run(args: Args) -> Result<Exit> {
         });
     }
     match args.format {
-        Format::Text => output::say(&view::text(&summary)),
+        Format::Text => say_in_colour(&view::text(&summary), summary.status()),
         Format::Json => output::json(&view::json(&summary)),
         Format::Markdown => output::say(&view::markdown(&summary)),
         Format::Html => output::say(&view::html(&summary)),
@@ -138,6 +113,13 @@ pub fn run(args: Args) -> Result<Exit> {
     }?;
     args.save.map_or(Ok(()), |dir| save::into(&dir, &summary, &logs))?;
     Ok(if summary.status() == Status::Passed { Exit::Done } else { Exit::No })
+}
+
+/// On a terminal, the verdict with which `text` begins has its colour.
+fn say_in_colour(text: &str, status: Status) -> Result<()> {
+    let (verdict, rest) = text.split_at(text.find(':').unwrap_or(0));
+    let colour = if status == Status::Passed { Colour::Green } else { Colour::Red };
+    output::print(&terminal::paint(&std::io::stdout(), colour, verdict)).and_then(|()| output::say(rest))
 }
 
 /// Leaves only `platform` in the verdict.

@@ -30,6 +30,7 @@ pub fn fill(summary: &mut Summary, facts: &Facts, verdict: &Verdict, record: &Ou
     if let Some(revision) = provenance::revision_of(&facts.plans) {
         (summary.commit, summary.branch) = (revision.commit.clone(), revision.branch.clone());
     }
+    summary.is_edited = facts.plans.iter().any(|plan| plan.revision.is_edited());
     let stages = plan::stages_of(&facts.plans).into_iter().filter(|(plan, _)| is_shown(&plan.platform));
     summary.unlisted = unlisted(stages.map(|(_, stage)| stage));
     let mut logs = Logs::default();

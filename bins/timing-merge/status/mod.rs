@@ -6,8 +6,8 @@ mod text;
 use argh::{ArgsInfo, FromArgs};
 use common::settings::compare_numbered;
 use common::{Exit, Result, output};
-use store::Root;
 use store::builds::unended::{self, Unended};
+use store::{Root, desk};
 
 use listing::Listing;
 
@@ -23,6 +23,9 @@ pub struct Args {
 pub fn run(args: Args) -> Result<Exit> {
     let root = Root::open()?;
     let mut found = unended::find(&root)?;
+    // `shard-plan test` records in the user's own root.
+    let own = Root::existing_local().filter(|own| own.path() != root.path());
+    found.extend(own.and_then(|own| unended::find(&own).ok()).into_iter().flatten().filter(|it| desk::is_its(&it.id)));
     found.sort_by(|Unended { id: a, .. }, Unended { id: b, .. }| {
         let is_numbered = |build: &str| compare_numbered(build, build).is_some();
         let by_build = compare_numbered(&a.build, &b.build).unwrap_or_else(|| a.build.cmp(&b.build));

@@ -38,6 +38,8 @@ fn look(seeks_edits: bool) -> Revision {
         (None, RefKind::Branch) if has_left => (checked_out.or(ci.branch), RefKind::PullRequest),
         (None, kind) => (ci.branch.or(checked_out), kind),
     };
+    // What has not been pushed is a proposal, whatever its branch is called.
+    let kind = if settings::is_at_desk() { RefKind::PullRequest } else { kind };
     Revision {
         has_edits: head.is_some() && seeks_edits && has_edits_besides(&[]),
         edits: None,

@@ -17,6 +17,7 @@ pub mod secrets;
 pub mod settings;
 pub mod shell;
 pub mod storage;
+pub mod terminal;
 pub mod text;
 pub mod toml_reader;
 pub mod units;

@@ -1,9 +1,10 @@
 //! Long work shows progress: a bar on a terminal, an occasional line in a log. Quick work shows nothing.
 
-use std::io::{self, IsTerminal, Read, Write};
+use std::io::{self, Read};
 use std::time::{Duration, Instant};
 
-use crate::{escape, units};
+use crate::terminal::{self, LiveLine};
+use crate::units;
 
 const BAR_EVERY: Duration = Duration::from_millis(200);
 const LINE_EVERY: Duration = Duration::from_secs(30);
@@ -16,7 +17,7 @@ pub struct Progress {
     show: fn(u64) -> String,
     terminal: bool,
     next: Instant,
-    drawn: bool,
+    line: LiveLine,
 }
 
 impl Progress {
@@ -29,9 +30,9 @@ impl Progress {
     }
 
     fn new(label: String, total: Option<u64>, show: fn(u64) -> String) -> Self {
-        let terminal = io::stderr().is_terminal();
+        let terminal = terminal::is_live(&io::stderr());
         let next = Instant::now() + if terminal { Duration::from_secs(1) } else { LINE_EVERY };
-        Self { label, total, done: 0, show, terminal, next, drawn: false }
+        Self { label, total, done: 0, show, terminal, next, line: LiveLine::default() }
     }
 
     pub fn add(&mut self, amount: u64) {
@@ -54,21 +55,12 @@ impl Progress {
             let filled = (done.min(total) as f64 / total as f64 * BAR_WIDTH as f64) as usize;
             format!("[{:BAR_WIDTH$}] ", "=".repeat(filled))
         });
-        let _ = write!(io::stderr(), "\r\x1b[K{}{}", bar.unwrap_or_default(), escape::log(&text));
-        self.drawn = true;
+        self.line.draw(&(bar.unwrap_or_default() + &text));
     }
 
     /// Counts the bytes that are read through the result.
     pub fn reader<R: Read>(&mut self, inner: R) -> impl Read {
         Counted { progress: self, inner }
-    }
-}
-
-impl Drop for Progress {
-    fn drop(&mut self) {
-        if self.drawn {
-            let _ = write!(io::stderr(), "\r\x1b[K");
-        }
     }
 }
 

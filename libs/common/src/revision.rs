@@ -46,6 +46,11 @@ impl Revision {
         !has_same_tree && !names_one_commit(own, other)
     }
 
+    /// Whether a plan was made from other files than its commit's, in a known build or outside one.
+    pub fn is_edited(&self) -> bool {
+        self.has_edits || self.edits.as_ref().is_some_and(|edits| !crate::digest::of(b"").starts_with(edits))
+    }
+
     /// The commit for people.
     pub fn short_commit(&self) -> &str {
         self.commit.as_deref().map_or("unknown", short)

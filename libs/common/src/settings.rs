@@ -39,14 +39,22 @@ pub fn lease(flag: Option<Duration>) -> Result<Duration> {
     }
 }
 
+/// Set in all that `shard-plan test` starts. Its value is the name of the history that CI keeps for the project.
+pub const DESK: &str = "SHARDYARD_DESK";
+
+/// Whether this is part of a `shard-plan test`, which is no build of any CI system's.
+pub fn is_at_desk() -> bool {
+    path(DESK).is_some()
+}
+
 pub fn ci() -> ci::Facts {
-    ci::facts(var)
+    if is_at_desk() { ci::Facts::default() } else { ci::facts(var) }
 }
 
 /// Which of the build's jobs this is, if a CI system says.
 pub fn ci_job() -> Option<ci::Job> {
     let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
-    ci::Job::of(&std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect())
+    ci::Job::of(&std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect()).filter(|_| !is_at_desk())
 }
 
 /// Which pipeline: `SHARDYARD_JOB`, else the CI system's.

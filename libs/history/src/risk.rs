@@ -54,8 +54,8 @@ fn of_test(timelines: &[Timeline], id: &str) -> f64 {
 fn share_among_seeds(tests: &[&Test], mut risks: Vec<f64>) -> Vec<f64> {
     let mut seeds = BTreeMap::<&str, Vec<usize>>::new();
     for (at, test) in tests.iter().enumerate() {
-        if let Some((id, _)) = test.traits().seed.and_then(|_| test.id.rsplit_once('#')) {
-            seeds.entry(id).or_default().push(at);
+        if test.traits().seed.is_some() {
+            seeds.entry(test.id_of_all_seeds()).or_default().push(at);
         }
     }
     for places in seeds.values() {

@@ -125,6 +125,7 @@ fn fingerprint(stage: &StageConfig) -> String {
             setups,
             allow_empty,
             collects_its_own: _,
+            may_reuse: _,
         } = stage;
         let (tags, shards) = (tags.as_ref().map(|(_, text)| text), format!("{shards:?}"));
         json!({ "recipe": recipe, "sets": sets, "tags": tags, "paths": paths, "shards": shards, "setups": setups,

@@ -86,6 +86,14 @@ impl Census {
         }
     }
 
+    /// For tests of the stage that are not to run.
+    pub(crate) fn leave_out<'a>(&mut self, ids: impl Iterator<Item = &'a str>) {
+        for id in ids {
+            self.settled.push(id.into());
+            self.other_files.insert(file_of(id).to_owned());
+        }
+    }
+
     /// Of tests that the stage does not have, those that it would have had if `make` had seen them.
     pub fn due<'a>(&self, found: impl Iterator<Item = Found<'a>>) -> Vec<&'a str> {
         let globs = |rule: &Rule| Globs::for_names(&rule.paths).ok().filter(|_| !rule.paths.is_empty());

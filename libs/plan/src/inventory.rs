@@ -108,6 +108,15 @@ impl Test {
         self.traits().tags.iter().any(|own| own == tag)
     }
 
+    pub fn unpin(&mut self) {
+        self.traits.iter_mut().for_each(|traits| traits.pin = None);
+    }
+
+    /// Its id without the number of its seed.
+    pub fn id_of_all_seeds(&self) -> &str {
+        self.traits().seed.and_then(|_| self.id.rsplit_once('#')).map_or(&self.id, |(id, _)| id)
+    }
+
     /// Keeps the test out if it has `tag`, unless the targets name it.
     pub fn include_only_if_named(&mut self, tag: &'static str) {
         if self.has_tag(tag) {
@@ -161,6 +170,8 @@ pub struct Inventory {
     pub is_whole: bool,
     /// Variables that the listing depended on, and that its tests must run with.
     pub environment: BTreeMap<String, String>,
+    /// As it is installed here, the runner can have only one worker.
+    pub is_serial: bool,
 }
 
 /// One line of JSON.

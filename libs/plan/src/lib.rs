@@ -13,6 +13,7 @@ pub mod glob;
 pub mod inventory;
 mod make;
 pub mod metrics;
+pub mod patterns;
 pub mod reuse;
 pub mod rules;
 pub mod seeds;

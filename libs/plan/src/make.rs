@@ -28,6 +28,8 @@ pub struct Listing {
     pub is_by_runner: bool,
     pub unlisted: Vec<LeftOut>,
     pub environment: BTreeMap<String, String>,
+    /// As [`crate::inventory::Inventory::is_serial`].
+    pub is_serial: bool,
 }
 
 pub struct Request<'a> {

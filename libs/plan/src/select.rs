@@ -45,6 +45,20 @@ pub fn choose(config: &Config, sets: &[Name], narrowing: &Narrowing) -> Result<C
     Ok(Choice { selected, planned, platforms: config::distinct(platforms) })
 }
 
+impl Choice {
+    /// Plans just `stages`, and the selected stages that they need. Gives which are needed.
+    pub fn narrow_with_needs(&mut self, config: &Config, stages: &[bool]) -> Vec<bool> {
+        let recipes = || config.stages.iter().map(|stage| &stage.recipe);
+        let needs = recipes().zip(stages).filter(|it| *it.1).flat_map(|(it, _)| config::all_needs(it, recipes()));
+        let needs: BTreeSet<String> = needs.collect();
+        let is_needed = Vec::from_iter(recipes().zip(&self.selected).map(|(it, is)| *is && needs.contains(&*it.name)));
+        self.planned = stages.iter().zip(&is_needed).map(|(is_named, is_needed)| *is_named || *is_needed).collect();
+        self.platforms =
+            config::distinct(recipes().zip(&self.planned).filter(|it| *it.1).map(|it| it.0.platform.clone()));
+        is_needed
+    }
+}
+
 /// Every test that was listed, and which of them each stage can see.
 pub struct Pool {
     pub tests: Vec<Test>,

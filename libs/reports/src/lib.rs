@@ -2,6 +2,7 @@
 
 pub mod cause;
 pub mod fingerprint;
+mod format;
 pub mod junit;
 pub mod keys;
 pub mod matching;
@@ -9,4 +10,5 @@ pub mod metrics;
 mod outcome;
 pub mod spelling;
 
+pub use format::Format;
 pub use outcome::{LONGEST_SECONDS, Outcome, check_seconds};

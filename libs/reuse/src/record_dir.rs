@@ -42,8 +42,11 @@ pub fn for_a_shard(build: &BuildDir, plan: &Plan, stage: &Stage) -> Option<(Reco
     Some((record, record_dir))
 }
 
-/// `None` unless one is set.
+/// `None` unless one is set. A desk has its own.
 pub fn shared_root() -> Result<Option<Root>> {
+    if settings::is_at_desk() {
+        return Root::local().map(Some);
+    }
     settings::path("SHARDYARD_ROOT").map(|path| Root::at(&path)).transpose()
 }
 
@@ -51,6 +54,8 @@ pub struct RecordDir {
     root: Root,
     /// From the root.
     relative: PathBuf,
+    /// At a desk, CI's directory for the same tasks. It is only read.
+    of_ci: Option<PathBuf>,
 }
 
 #[derive(Default)]
@@ -62,11 +67,15 @@ struct Found {
 
 impl RecordDir {
     pub fn of(root: &Root, history: &str, recipe: &Recipe) -> Self {
-        Self { root: root.clone(), relative: layout::passes_dir(history, &recipe.platform, &recipe.name) }
+        let relative = |history: &str| layout::passes_dir(history, &recipe.platform, &recipe.name);
+        let of_ci = Root::of_ci().map(|(root, history)| root.path().join(relative(&history)));
+        Self { root: root.clone(), relative: relative(history), of_ci }
     }
 
     pub fn of_command(root: &Root, program: &str, digest: &str) -> Self {
-        Self { root: root.clone(), relative: layout::runs_dir(program, digest) }
+        let relative = layout::runs_dir(program, digest);
+        let of_ci = Root::of_ci().map(|(root, _)| root.path().join(&relative));
+        Self { root: root.clone(), relative, of_ci }
     }
 
     pub fn root(&self) -> &Root {
@@ -80,7 +89,7 @@ impl RecordDir {
 
     /// For a command, whose failures withdraw nothing. A root that cannot be written will do.
     pub fn read(&self) -> Result<Record> {
-        let mut record = self.look()?.record;
+        let mut record = self.all()?;
         record.read_at = clock::wall().as_micros() as u64;
         Ok(record)
     }
@@ -97,7 +106,7 @@ impl RecordDir {
 
     /// It fails where the root cannot be written, since a failure may then have gone unrecorded.
     pub fn load(&self) -> Result<Record> {
-        let (now, mut record) = (self.now()?, self.look()?.record);
+        let (now, mut record) = (self.now()?, self.all()?);
         record.read_at = now;
         Ok(record)
     }
@@ -110,7 +119,7 @@ impl RecordDir {
     /// Merges `new` and all files into one.
     pub fn add(&self, new: &Record) -> Result<()> {
         let merge = || {
-            let Found { mut record, files } = self.look()?;
+            let Found { mut record, files } = look(&self.path())?;
             record.merge(new, &|_, _| true);
             self.write(&record.tidied(self.now()?))?;
             // One that stays is merged again.
@@ -151,46 +160,56 @@ impl RecordDir {
         dir::list(&dir).and_then(|names| names.into_iter().try_for_each(remove)).on("empty", &dir)
     }
 
-    fn look(&self) -> Result<Found> {
-        for _ in 0..MOST_LOOKS {
-            if let Some(found) = self.look_once()? {
-                return Ok(found);
-            }
+    fn all(&self) -> Result<Record> {
+        let mut record = look(&self.path())?.record;
+        match self.of_ci.as_deref().map(look) {
+            Some(Ok(of_ci)) => record.merge(&of_ci.record, &|_, _| true),
+            Some(Err(why)) => log::warn!("{why}; CI's passes are not reused"),
+            None => {}
         }
-        Err(Error::unavailable(format!("the files in {:?} keep changing", self.path())))
+        Ok(record)
     }
+}
 
-    /// `None` if a writer has replaced a file meanwhile.
-    fn look_once(&self) -> Result<Option<Found>> {
-        let (dir, mut found, mut is_damaged) = (self.path(), Found::default(), false);
-        for name in dir::list(&dir).on("list", &dir)? {
-            let Some((_, digest)) = name.to_str().and_then(|name| name.strip_suffix(".json")?.rsplit_once('-')) else {
-                continue;
-            };
-            let path = dir.join(&name);
-            let is_no_record = path.symlink_metadata().is_ok_and(|it| !it.is_file() || it.len() > LARGEST);
-            let bytes = if is_no_record { Some(Vec::new()) } else { dir::read_fresh(&path).on("read", &path)? };
-            let Some(bytes) = bytes else { return Ok(None) };
-            match decode(&bytes, digest, &path) {
-                Ok(record) if found.record.is_empty() => found.record = record,
-                Ok(record) => found.record.merge(&record, &|_, _| true),
-                Err(Unreadable::Newer(why)) => {
-                    log::warn!("{why}; its passes are not reused");
-                    continue;
-                }
-                Err(Unreadable::Damaged(why)) => {
-                    log::warn!("{why}; the stage's earlier passes are not reused");
-                    is_damaged = true;
-                }
-            }
-            found.files.push(path);
+fn look(dir: &Path) -> Result<Found> {
+    for _ in 0..MOST_LOOKS {
+        if let Some(found) = look_once(dir)? {
+            return Ok(found);
         }
-        // It may have withdrawn any pass of the others.
-        if is_damaged {
-            found.record = Record::default();
-        }
-        Ok(Some(found))
     }
+    Err(Error::unavailable(format!("the files in {dir:?} keep changing")))
+}
+
+/// `None` if a writer has replaced a file meanwhile.
+fn look_once(dir: &Path) -> Result<Option<Found>> {
+    let (mut found, mut is_damaged) = (Found::default(), false);
+    for name in dir::list(dir).on("list", dir)? {
+        let Some((_, digest)) = name.to_str().and_then(|name| name.strip_suffix(".json")?.rsplit_once('-')) else {
+            continue;
+        };
+        let path = dir.join(&name);
+        let is_no_record = path.symlink_metadata().is_ok_and(|it| !it.is_file() || it.len() > LARGEST);
+        let bytes = if is_no_record { Some(Vec::new()) } else { dir::read_fresh(&path).on("read", &path)? };
+        let Some(bytes) = bytes else { return Ok(None) };
+        match decode(&bytes, digest, &path) {
+            Ok(record) if found.record.is_empty() => found.record = record,
+            Ok(record) => found.record.merge(&record, &|_, _| true),
+            Err(Unreadable::Newer(why)) => {
+                log::warn!("{why}; its passes are not reused");
+                continue;
+            }
+            Err(Unreadable::Damaged(why)) => {
+                log::warn!("{why}; the stage's earlier passes are not reused");
+                is_damaged = true;
+            }
+        }
+        found.files.push(path);
+    }
+    // It may have withdrawn any pass of the others.
+    if is_damaged {
+        found.record = Record::default();
+    }
+    Ok(Some(found))
 }
 
 fn decode(bytes: &[u8], digest: &str, path: &Path) -> Result<Record, Unreadable> {

@@ -61,6 +61,7 @@ pub fn collect(config: &Config, choice: &Choice, file: Option<&Path>, allow_empt
             is_by_runner: source.as_ref().is_some_and(|source| source.collect.is_none()),
             unlisted: inventory.unlisted.clone(),
             environment: inventory.environment.clone(),
+            is_serial: inventory.is_serial,
         });
         whole.extend(inventory.is_whole.then_some(lists.len()));
         lists.push(accept(inventory, &origin, config, may_be_empty)?);

@@ -5,9 +5,11 @@
 
 mod batches;
 mod bazel;
+pub mod cmake;
 pub mod collection;
 mod ctest;
 mod custom;
+pub mod detect;
 mod each;
 mod gtest;
 mod nextest;

@@ -10,8 +10,10 @@ use crate::Root;
 use crate::reports::{self, Source};
 use crate::shared_file::{Locked, SharedFile, read_patiently};
 
-/// Whose history: the configuration's `name`, else the job's, else `default`. All branches share one.
+/// Whose history: the configuration's `name`, else the job's, else `default`. All branches share one. Each
+/// desk has its own.
 pub fn name(configured: Option<&str>) -> String {
+    let configured = configured.filter(|_| !settings::is_at_desk());
     let Some(job) = configured.map(str::to_owned).or_else(settings::job) else { return "default".to_owned() };
     // A Jenkins multibranch pipeline has a job for each branch.
     let has_branch = configured.is_none()
@@ -24,7 +26,10 @@ pub fn name(configured: Option<&str>) -> String {
 pub fn load(timings: Option<&Path>, name: &str) -> Result<History> {
     match timings {
         Some(path) => Place::named(path).load(),
-        None => Place::under(&Root::open_or_local()?, name).load(),
+        None => match (Place::under(&Root::open_or_local()?, name).load()?, Root::of_ci()) {
+            (own, Some((root, name))) if own.is_empty() => Ok(Place::under(&root, &name).load().unwrap_or(own)),
+            (own, _) => Ok(own),
+        },
     }
 }
 

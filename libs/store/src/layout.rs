@@ -171,6 +171,11 @@ pub fn is_turn(path: &Path) -> bool {
     name_in(TURNS_AT_COMMANDS).is_some_and(is_digest) || name_in(TURNS_AT_TAGS).is_some_and(names::is_component)
 }
 
+/// What the lock is of at which the `shard-plan test` commands of one checkout take turns.
+pub fn turn_at_a_desk(digest: &str) -> PathBuf {
+    Path::new("desks").join(digest)
+}
+
 pub fn watching_dir(host: &str) -> PathBuf {
     Path::new("watching").join(names::component(host))
 }

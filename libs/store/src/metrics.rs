@@ -108,7 +108,7 @@ impl Place {
     }
 
     /// Beside the file of `outcomes`, if the user has named one; or else under the `root`.
-    pub fn new(outcomes: Option<&Path>, name: &str, root: fn() -> Result<Root>) -> Result<Self> {
+    pub fn new(outcomes: Option<&Path>, name: &str, root: impl FnOnce() -> Result<Root>) -> Result<Self> {
         let file = match outcomes {
             Some(file) => SharedFile::named(&Self::beside(file)),
             None => SharedFile::under(&root()?, name, EXTENSION),
@@ -171,7 +171,11 @@ pub struct Yardsticks<'a> {
 impl<'a> Yardsticks<'a> {
     /// `outcomes` and `name` are as for [`Place::new`].
     pub fn load(outcomes: Option<&Path>, name: &str, build: Subject<'a>) -> Self {
-        let record = Place::new(outcomes, name, Root::open).and_then(|place| place.load());
+        let place = match Root::of_ci() {
+            Some((root, name)) => Place::new(outcomes, &name, || Ok(root)),
+            None => Place::new(outcomes, name, Root::of_records),
+        };
+        let record = place.and_then(|place| place.load());
         let has_builds = record.as_ref().is_ok_and(|record| !record.index.builds.is_empty());
         let (commits, is_whole) =
             build.revision.commit.as_deref().filter(|_| has_builds).and_then(checkout::ancestors).unwrap_or_default();

@@ -17,8 +17,21 @@ use crate::shared_file::{SharedFile, read_patiently};
 const LARGEST: u64 = 1 << 29;
 
 /// From `file`, or else from the root. A record that cannot be read is an empty one, with a warning.
+/// A desk goes by CI's record if there is one, since only that knows the trunk.
 pub fn load(file: Option<&Path>, name: &str) -> Outcomes {
-    let place = file.map_or_else(|| Ok(Place::under(&Root::open_or_local()?, name)), |file| Ok(Place::named(file)));
+    let of_ci = Root::of_ci().map(|(root, name)| or_empty(Ok(Place::under(&root, &name))));
+    match file {
+        Some(file) => or_empty(Ok(Place::named(file))),
+        None => of_ci.filter(|it| !it.is_empty()).unwrap_or_else(|| load_own(name)),
+    }
+}
+
+/// From the root that this build is recorded in.
+pub fn load_own(name: &str) -> Outcomes {
+    or_empty(Root::open_or_local().map(|root| Place::under(&root, name)))
+}
+
+fn or_empty(place: Result<Place>) -> Outcomes {
     place.and_then(|place| place.load()).unwrap_or_else(|why| {
         log::warn!("{why}; going on without earlier outcomes");
         Outcomes::default()

@@ -18,13 +18,23 @@ impl Root {
         settings::path("SHARDYARD_ROOT").map_or_else(Self::local, |path| Self::at(&path))
     }
 
-    /// As [`Root::open`], but a missing root gives a warning and this user's own: for planning and caching.
+    /// As [`Root::of_records`], but a missing root gives a warning and this user's own: for planning and caching.
     pub fn open_or_local() -> Result<Self> {
-        Self::open().or_else(|error| {
+        Self::of_records().or_else(|error| {
             let local = Self::local()?;
             log::warn!("{error}; going on with {:?}, which other machines do not see", local.path);
             Ok(local)
         })
+    }
+
+    /// Where builds are recorded: as [`Root::open`], but this user's own under `shard-plan test`.
+    pub fn of_records() -> Result<Self> {
+        if settings::is_at_desk() { Self::local() } else { Self::open() }
+    }
+
+    /// Under `shard-plan test`, the root that CI records in, with the name of the project's history there. It is only read.
+    pub fn of_ci() -> Option<(Self, String)> {
+        Some((Self::at(&settings::path("SHARDYARD_ROOT")?).ok()?, settings::var(settings::DESK)?))
     }
 
     /// A root that somebody named, and that must exist.
@@ -42,11 +52,20 @@ impl Root {
 
     /// This user's own root on this machine, created on demand.
     pub fn local() -> Result<Self> {
-        let cache = settings::path("XDG_CACHE_HOME").or_else(|| Some(settings::path("HOME")?.join(".cache")));
-        let cache = cache.ok_or_else(|| Error::unavailable("neither SHARDYARD_ROOT nor HOME is set"))?;
-        let path = std::path::absolute(cache.join("shardyard")).on("find", &cache)?;
+        let path = Self::local_path()?;
         sys::dir::create_all(&path).on("create", &path)?;
         Ok(Self { path, is_set: false })
+    }
+
+    /// The same, for those who only look.
+    pub fn existing_local() -> Option<Self> {
+        Self::local_path().ok().filter(|path| path.is_dir()).map(|path| Self { path, is_set: false })
+    }
+
+    fn local_path() -> Result<PathBuf> {
+        let cache = settings::path("XDG_CACHE_HOME").or_else(|| Some(settings::path("HOME")?.join(".cache")));
+        let cache = cache.ok_or_else(|| Error::unavailable("neither SHARDYARD_ROOT nor HOME is set"))?;
+        std::path::absolute(cache.join("shardyard")).on("find", &cache)
     }
 
     /// An absolute path.

@@ -73,3 +73,26 @@ pub fn random_id() -> String {
 pub fn is_random_id(text: &str) -> bool {
     text.len() == 32 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }
+
+/// Changes this process's own environment, and so that of all its commands.
+///
+/// # Panics
+/// If a second thread has been started, which might be reading it.
+pub fn set_variables<'a>(variables: impl IntoIterator<Item = (&'a str, &'a std::ffi::OsStr)>) {
+    assert!(!std::fs::read_dir("/proc/self/task").is_ok_and(|threads| threads.count() > 1), "a thread is running");
+    for (name, value) in variables {
+        // SAFETY: this is the only thread.
+        unsafe { std::env::set_var(name, value) };
+    }
+}
+
+/// Another of our programs: the one beside this, since cron's `PATH` may lack it or another release may come first; else
+/// the one on `PATH`.
+pub fn sibling(program: &str) -> std::path::PathBuf {
+    let beside = std::env::current_exe().ok().map(|us| us.with_file_name(program));
+    beside.filter(|path| path.exists()).unwrap_or_else(|| program.into())
+}
+
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}

@@ -14,6 +14,7 @@ pub struct Json<'a> {
     build: Option<&'a str>,
     commit: Option<&'a str>,
     branch: Option<&'a str>,
+    edited: bool,
     #[serde(flatten)]
     counts: Counts,
     seconds: f64,
@@ -45,6 +46,7 @@ pub fn json(summary: &Summary) -> Json<'_> {
         build: summary.build.as_deref(),
         commit: summary.commit.as_deref(),
         branch: summary.branch.as_deref(),
+        edited: summary.is_edited,
         counts,
         seconds: plan::seconds(plan::micros(counts.test_seconds)),
         platforms: &summary.platforms,

@@ -41,7 +41,7 @@ impl Config {
     }
 
     /// A report is that task's in whose time it was written. So tasks must take turns, or have paths of their own.
-    fn unclear_report(&self, stage: &StageConfig) -> Option<Error> {
+    pub(super) fn unclear_report(&self, stage: &StageConfig) -> Option<Error> {
         let recipe = &stage.recipe;
         let has_own_process = recipe.step.is_some() || recipe.source.runner.as_deref() == Some("each");
         let is_alone = recipe.step.is_some() && recipe.rules.seeds.is_none() || has_own_process && recipe.workers == 1;
@@ -65,7 +65,7 @@ impl Config {
 }
 
 /// Who lacks the feature, and the remedy.
-fn refusal(stage: &StageConfig, feature: Feature, runners: &[KnownRunner]) -> Option<(String, String)> {
+pub(super) fn refusal(stage: &StageConfig, feature: Feature, runners: &[KnownRunner]) -> Option<(String, String)> {
     let (who, honours) = match KnownRunner::named(stage.recipe.source.runner.as_deref(), runners) {
         _ if stage.recipe.step.is_some() => ("a step".to_owned(), OF_A_STEP),
         Some(runner) => (format!("the runner {}", runner.name), runner.honours),

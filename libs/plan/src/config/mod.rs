@@ -1,5 +1,6 @@
 //! `shardyard.toml`: the only place where the pipeline's shape is written.
 
+mod desk;
 mod honoured;
 mod identity;
 mod metrics;
@@ -266,6 +267,8 @@ pub struct StageConfig {
     pub allow_empty: bool,
     /// Whether it lists other tests than the file's top does, so that `--tests` is not for it.
     pub collects_its_own: bool,
+    /// The rules that it would reuse by, unless it says `reuse = false`.
+    pub may_reuse: Option<ReuseRules>,
 }
 
 impl StageConfig {
@@ -314,6 +317,7 @@ impl StageConfig {
             setups: Default::default(),
             allow_empty: false,
             collects_its_own: false,
+            may_reuse: Some(ReuseRules::default()),
         }
     }
 }
@@ -338,6 +342,21 @@ impl Config {
         }
         if self.stages.is_empty() {
             self.stages.push(StageConfig::plain(name("tests"), name(DEFAULT_PLATFORM), self.source.clone()));
+        }
+    }
+
+    /// Lays the command line over the top's source. What a stage says for itself stands.
+    pub fn replace_source(&mut self, runner: Option<&str>, command: Option<&str>, targets: &[String]) {
+        for stage in self.stages.iter_mut().filter(|stage| stage.recipe.step.is_none()) {
+            let (source, top) = (&mut stage.recipe.source, &self.source);
+            if source.runner == top.runner {
+                source.runner = runner.map(str::to_owned).or(source.runner.take());
+                let command = command.filter(|_| source.command == top.command);
+                source.command = command.map(str::to_owned).or(source.command.take());
+            }
+            if !targets.is_empty() && !stage.collects_its_own {
+                source.targets = targets.to_vec();
+            }
         }
     }
 

@@ -186,6 +186,7 @@ fn read_stage(value: &Value, top: &Source, runners: &[KnownRunner], problems: &P
         top.runner.is_some() && source.runner != top.runner && can_collect(source.runner.as_deref(), runners);
     let seconds = |key| table.quantity(key, units::parse_duration).map(|duration| duration.as_secs_f64());
     let fail_patterns = table.read("fail_patterns", regular_expressions);
+    let (reuse, is_reusing) = (read_reuse(&table), table.flag("reuse"));
     let recipe = Recipe {
         name: name.clone().unwrap_or_else(|| super::name("unnamed")),
         platform: table.parsed("platform").unwrap_or_else(|| super::name(DEFAULT_PLATFORM)),
@@ -214,7 +215,7 @@ fn read_stage(value: &Value, top: &Source, runners: &[KnownRunner], problems: &P
         },
         order: table.parsed("order").unwrap_or_default(),
         max_failures: table.read("max_failures", |value| toml_reader::number(value, 1, MOST_FAILURES)),
-        reuse: read_reuse(&table),
+        reuse: is_reusing.then(|| reuse.clone()),
         outputs: table.read("outputs", outputs).unwrap_or_default(),
         always: table.flag("always"),
         gathers_from: Vec::new(),
@@ -242,20 +243,20 @@ fn read_stage(value: &Value, top: &Source, runners: &[KnownRunner], problems: &P
         setups: table.list("setups"),
         allow_empty: table.flag("allow_empty"),
         collects_its_own: table.has("collect") || table.has("targets") || other_runner,
+        may_reuse: (is_reusing || !table.has("reuse")).then_some(reuse),
     };
     name.map(|_| stage)
 }
 
 /// The keys are checked also when reuse is off.
-fn read_reuse(table: &Fields) -> Option<ReuseRules> {
-    let rules = ReuseRules {
+fn read_reuse(table: &Fields) -> ReuseRules {
+    ReuseRules {
         inputs: table.read("inputs", patterns).unwrap_or_default(),
         input_commands: table.list("input_commands"),
         input_env: table.read("input_env", variable_names).unwrap_or_default(),
         audit: table.read("audit", share).unwrap_or(DEFAULT_AUDIT),
         ignore: table.read("ignore", |value| ignore(value, table.problems)).unwrap_or_default(),
-    };
-    table.flag("reuse").then_some(rules)
+    }
 }
 
 fn ignore(value: &Value, problems: &Problems) -> Result<rules::Ignore, String> {

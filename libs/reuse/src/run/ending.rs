@@ -33,6 +33,11 @@ struct Journals<'a> {
     is_cut_short: bool,
 }
 
+/// Ctrl-C keeps the passes so far. What the runner does after its last test is left to the run that has the rest.
+fn is_interrupted_at_a_desk() -> bool {
+    common::settings::is_at_desk() && sys::signal::count() == 1
+}
+
 impl<'a> RunReuse<'a> {
     /// Call it once the run's journals are whole. Gives the commonest reasons why its tests are not reused. `of_step` are
     /// the results of a step's tasks, which no journal has.
@@ -73,6 +78,7 @@ impl<'a> RunReuse<'a> {
         let entries = recorded.map(|it| it.entries).unwrap_or_default();
         // What fails outside the tests, such as their common teardown, would not fail again if they did not run.
         let has_problem = entries.iter().any(|entry| matches!(entry, JournalEntry::Problem(_)));
+        let is_stopped = is_stopped && !is_interrupted_at_a_desk();
         let is_cut_short = is_stopped || entries.iter().any(|entry| matches!(entry, JournalEntry::Cut(_)));
         let mut tried = BTreeMap::<&'a str, Tries>::new();
         for result in entries.iter().filter_map(JournalEntry::finished).chain(of_step).filter(|it| it.reused.is_none())
@@ -87,8 +93,8 @@ impl<'a> RunReuse<'a> {
     }
 
     fn conclusions(&mut self, Journals { tried, is_cut_short, .. }: &Journals<'a>) -> HashMap<&'a str, Concluded> {
-        // After a signal there is no time for more than the failures.
-        if sys::signal::received().is_some() {
+        // After a signal from a CI system there is no time for more than the failures.
+        if sys::signal::received().is_some() && !is_interrupted_at_a_desk() {
             return HashMap::new();
         }
         let ids = Vec::from_iter(tried.keys().copied());

@@ -185,7 +185,8 @@ impl Running {
             _ if ["Failed", "Exception", "Not Run"].iter().any(|it| status.starts_with(it)) => {
                 Some(self.output.explained(&format!("ctest says {status}")))
             }
-            _ => return None,
+            // A signal that ctest has no word of its own for, as after a failed `assert`, is named first.
+            _ => Some(self.output.explained(&format!("ctest says {}", status.split_once("***Exception")?.0))),
         };
         let finished = self.output.result(&self.name, failure, seconds);
         let seconds = finished.seconds.filter(|_| self.is_past_heading);

@@ -97,6 +97,7 @@ struct Notes {
     hash_seed: Option<String>,
     uses_randomly: bool,
     has_coverage_floor: bool,
+    has_xdist: bool,
 }
 
 /// The user's seed, or else a fixed one, so that machines which each make the plan agree.
@@ -107,7 +108,7 @@ fn usual_hash_seed() -> String {
 /// It differs between builds, as pytest-randomly's users want, but not between the machines of one.
 fn usual_randomly_seed() -> u32 {
     let mut digest = Hasher::default();
-    digest.update(json!(settings::build()).to_string().as_bytes());
+    digest.update(json!(settings::build().filter(|_| !settings::is_at_desk())).to_string().as_bytes());
     u32::from_str_radix(&digest.hex()[..8], 16).expect("a digest is hexadecimal")
 }
 
@@ -158,6 +159,7 @@ fn collect(source: &Source) -> Result<Inventory> {
     let seeds = [(HASH_SEED, notes.hash_seed), (RANDOMLY_SEED, notes.uses_randomly.then(|| randomly_seed.to_string()))];
     Ok(Inventory {
         is_whole: true,
+        is_serial: !notes.has_xdist,
         environment: seeds.into_iter().filter_map(|(name, seed)| Some((name.to_owned(), seed?))).collect(),
         ..inventory::parse(&read(&list)?, "pytest's inventory")?
     })

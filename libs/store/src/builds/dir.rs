@@ -79,6 +79,7 @@ impl BuildDir {
     pub fn hold(&self) -> Result<Option<Held>> {
         let root = match &self.place {
             Place::Under(root) => Some(root.clone()),
+            _ if settings::is_at_desk() => Root::local().ok(),
             _ => settings::path("SHARDYARD_ROOT").and_then(|path| Root::at(&path).ok()),
         };
         let tree = root.as_ref().and_then(|root| self.path.strip_prefix(root.path()).ok());

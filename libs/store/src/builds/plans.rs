@@ -16,7 +16,7 @@ impl BuildDir {
     }
 
     /// Each plan with only the fields that are written before its stages, however large it is. `None` in any doubt.
-    pub(super) fn plan_heads(&self) -> Option<Vec<Plan>> {
+    pub(crate) fn plan_heads(&self) -> Option<Vec<Plan>> {
         heads::read(&self.path)
     }
 

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use common::settings::BuildId;
 use common::versioned::Format;
 use common::{IoContext, Result};
+use results::journal::Cancellation;
 use results::verdict::{BuildProgress, Facts};
 use serde::{Deserialize, Serialize};
 use sys::pool;
@@ -95,6 +96,17 @@ fn look(root: &Root, path: &Path, remembered: Option<&String>) -> Result<Found> 
     let id = ids.find(|id| path.ends_with(id.relative_dir()));
     let id = id.unwrap_or_else(|| BuildId { job: job.to_owned(), build: number.to_owned() });
     Ok(Found::Unended(Box::new(Unended { id, facts })))
+}
+
+impl BuildDir {
+    /// For a build that nobody will go on with, so that it is not shown as running.
+    pub fn cancel_if_unended(&self, reason: &str) -> Result<()> {
+        if has_every_shard_ended(self) == Some(true) || BuildProgress::of(&self.facts()?)?.has_ended() {
+            return Ok(());
+        }
+        let (id, reason) = (sys::host::random_id(), reason.to_owned());
+        self.cancel(&Cancellation { id, platform: None, reason, cause: None, attempt: 1 })
+    }
 }
 
 /// Changes whenever the build is replaced or used; `None` while it is in use, and in doubt.

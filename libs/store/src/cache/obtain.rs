@@ -17,6 +17,7 @@ use super::key::Key;
 use super::locks::{self, Patience};
 use super::record::{Kind, Record};
 use super::tiers::Tier;
+use crate::Root;
 
 /// How often a tier may send us round again: only a disk that reads differently each time gets near.
 const MOST_ROUNDS: usize = 8;
@@ -67,13 +68,28 @@ pub fn obtain(
     patience: Patience,
     goal: &mut dyn Goal,
 ) -> Result<Obtained> {
-    let entries = tiers.iter().map(|tier| CacheEntry::at(&tier.root, key.relative())).collect();
+    let entries: Vec<_> = tiers.iter().map(|tier| CacheEntry::at(&tier.root, key.relative())).collect();
+    if let Some(((lender, _), own)) = Root::of_ci().zip(entries.first())
+        && borrow(&CacheEntry::at(&lender, key.relative()), own, patience).is_err()
+    {
+        log::warn!("cannot copy {:?} from the cache in {:?}", key.label(), lender.path());
+    }
     let would_make = goal.can_make();
     let obtained = Attempt { entries, key, changed_key_file, patience, goal, failure: None }.run()?;
     if would_make && matches!(obtained, Obtained::Hit) {
         common::delays::note_cache_hit();
     }
     Ok(obtained)
+}
+
+/// Copies what CI has made and a desk lacks. It writes nothing beside `lent`, not even a lock.
+fn borrow(lent: &CacheEntry, own: &CacheEntry, patience: Patience) -> Result<(), Trouble> {
+    let lacks_it = || own.look().is_ok_and(|found| found.is_none());
+    let Some(record) = lacks_it().then(|| lent.look()).transpose().map_err(Trouble::Mirror)?.flatten() else {
+        return Ok(());
+    };
+    let _held = locks::exclusive(own, patience).map_err(unusable(Trouble::Origin))?;
+    if lacks_it() { copy(&record, (lent, Trouble::Mirror), (own, Trouble::Origin)) } else { Ok(()) }
 }
 
 struct Attempt<'a> {

@@ -13,9 +13,10 @@ pub struct Tier {
 }
 
 /// For a caller that needs its file whatever the storage does: those that are there, the shared one first.
+/// A desk only borrows from the shared one.
 pub fn available() -> Vec<Tier> {
     let local = local().inspect_err(|error| log::warn!("{error}; going on without it")).ok().flatten();
-    let shared = if local.is_some() { Root::open() } else { Root::open_or_local() };
+    let shared = if local.is_some() { Root::of_records() } else { Root::open_or_local() };
     both(shared.inspect_err(|error| log::warn!("{error}; going on without it")).ok(), local)
 }
 

@@ -4,7 +4,7 @@
 //! a cancellation or one directory copied over another, and only reading the results again would show that.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use common::names::Name;
@@ -110,14 +110,8 @@ pub fn ask(build_dir: &Path) -> Result<Option<FeedProgress>> {
     run_shard_plan(build_dir).map_err(unanswered)?.into_result()
 }
 
-/// The one beside this program, since cron's `PATH` may lack it or another release may come first; else the one on `PATH`.
-pub fn shard_plan() -> PathBuf {
-    let beside = std::env::current_exe().ok().map(|us| us.with_file_name(PROGRAM));
-    beside.filter(|path| path.exists()).unwrap_or_else(|| PROGRAM.into())
-}
-
 fn run_shard_plan(build_dir: &Path) -> Result<Answer, String> {
-    let program = shard_plan();
+    let program = sys::host::sibling(PROGRAM);
     // Unlike an argument, the variable may hold a path that is not UTF-8.
     let command = Spec::new(&program).arg("progress").env("SHARDYARD_BUILD_DIR", build_dir);
     let output = command.capture(PATIENCE).map_err(|why| format!("cannot run {program:?}: {why}"))?;

@@ -95,5 +95,6 @@ class Lister:
                 "hash_seed": own_hash_seed(),
                 "uses_randomly": hasattr(self.config.option, "randomly_seed"),
                 "has_coverage_floor": bool(self.coverage_floor),
+                "has_xdist": hasattr(option, "numprocesses"),
             }
             (HERE / "notes.json").write_text(json.dumps(notes), encoding="utf-8")

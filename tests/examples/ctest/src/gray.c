@@ -1,0 +1,1 @@
+unsigned gray(unsigned value) { return value ^ (value >> 1); }

@@ -1,0 +1,5 @@
+#include <assert.h>
+
+unsigned gray(unsigned value);
+
+int main(void) { assert(gray(5) == 7); }

@@ -1,0 +1,22 @@
+library ieee;
+use ieee.std_logic_1164.all;
+library vunit_lib;
+context vunit_lib.vunit_context;
+
+entity tb_parity is
+  generic (runner_cfg : string);
+end entity;
+
+architecture test of tb_parity is
+  signal y : std_logic;
+begin
+  dut : entity work.parity port map (a => '1', b => '0', c => '1', y => y);
+
+  process
+  begin
+    test_runner_setup(runner, runner_cfg);
+    wait for 1 ns;
+    check_equal(y, '0', "the parity of 101");
+    test_runner_cleanup(runner);
+  end process;
+end architecture;
