@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use history::precedents::{Label, Origin};
-use reports::cause::{self, Explanation};
+use reports::cause::{self, Explanation, Seed};
 use results::excuse::Excuse;
 use results::reuse::FAILED_AUDIT;
 use serde::Serialize;
@@ -90,9 +90,9 @@ pub struct Reported<'a> {
 }
 
 impl Failures {
-    pub fn add(&mut self, failure: Reported, reproduce: impl FnOnce() -> Option<String>) {
+    pub fn add(&mut self, failure: Reported, reproduce: impl FnOnce(Option<&Seed>) -> Option<String>) {
         let Reported { id, shard, seed, message, detail, logs, origin, excuse, is_audit } = failure;
-        let (Explanation { mut lines, signature, .. }, logs) = explain(id.unwrap_or(shard), message, detail, logs);
+        let (Explanation { mut lines, signature, seed: told, .. }, logs) = explain(id.unwrap_or(shard), message, detail, logs);
         lines.truncate(MOST_LINES);
         let count = self.causes.len();
         let cause = *self.known.entry(signature).or_insert(count);
@@ -100,7 +100,7 @@ impl Failures {
         self.causes[cause].push(self.all.len());
         let is_first = self.groups.insert((cause, (excuse.is_some(), origin.history)));
         let evidence = (self.all.len() < MOST_DETAILED || (is_first && self.groups.len() <= MOST_DETAILED))
-            .then(|| Evidence { cause_lines: lines, detail: detail.to_owned(), reproduce: reproduce(), logs });
+            .then(|| Evidence { cause_lines: lines, detail: detail.to_owned(), reproduce: reproduce(told.as_ref()), logs });
         self.all.push(Failure {
             id: id.unwrap_or(shard).to_owned(),
             message: match is_audit {
@@ -108,7 +108,7 @@ impl Failures {
                 false => message.to_owned(),
             },
             shard: shard.to_owned(),
-            seed,
+            seed: seed.or_else(|| told.filter(|it| !matches!(it, Seed::Vunit(_)))?.digits().parse().ok()),
             cause,
             is_test: id.is_some(),
             origin,

@@ -196,7 +196,7 @@ fn add_failures<'a>(summary: &mut Summary, shard: &ShardVerdict<'a>, precedents:
             excuse: None,
             is_audit: false,
         };
-        summary.failures.add(failure, || Some(runners::reproduce(shard, None)));
+        summary.failures.add(failure, |seed| Some(runners::reproduce(shard, None, seed)));
     }
     for test in failed {
         let (id, seed, logs) = (Some(&*test.planned.id), test.planned.seed, logs.of(test.run, Some(test.planned)));
@@ -205,7 +205,7 @@ fn add_failures<'a>(summary: &mut Summary, shard: &ShardVerdict<'a>, precedents:
             changes::origin(precedents, &test.planned.id, test.last.and_then(|it| it.fingerprint.as_ref()), excuse);
         let is_audit = test.has_failed_audit;
         let failure = Reported { id, shard: shard.name, message, detail, seed, logs, origin, excuse, is_audit };
-        summary.failures.add(failure, || Some(runners::reproduce(shard, Some(test))));
+        summary.failures.add(failure, |seed| Some(runners::reproduce(shard, Some(test), seed)));
     }
 }
 

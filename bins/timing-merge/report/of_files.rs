@@ -136,7 +136,7 @@ fn add_case(summary: &mut Summary, shard: &str, counts: &mut Counts, precedents:
             excuse: None,
             is_audit: false,
         };
-        summary.failures.add(failure, || None);
+        summary.failures.add(failure, |_| None);
     } else if state == State::Flaky {
         summary.flaky.push(Mention { id: case.id(), shard: shard.to_owned(), message: String::new() });
     }

@@ -27,7 +27,8 @@ const FIRST_LINES: usize = 50_000;
 static ERROR_WORDS: LazyLock<Expression> = LazyLock::new(|| {
     let words =
         r"error|fatal|fail|assert|critical|abnormal|panic|licen|\*[ef],|%warning|uvvm:|\.vhd|unreached|unsatisf";
-    Expression::new(&format!("(?i){words}")).expect("it is valid")
+    let of_scene = r#"cocotb\.regression|seeding|file ""#;
+    Expression::new(&format!("(?i){words}|{of_scene}")).expect("it is valid")
 });
 
 #[derive(Clone, Default)]
@@ -98,8 +99,8 @@ impl Captured {
     pub fn text(&self) -> String {
         let end = &self.tail[self.tail.len().saturating_sub(TAIL)..];
         let end = common::escape::printable(&String::from_utf8_lossy(end));
-        let (found, _) = self.findings.clone().unwrap_or_default().finish();
-        let mut kept: Vec<&str> = found.iter().flat_map(|it| &it.lines).map(String::as_str).collect();
+        let found = self.findings.clone().unwrap_or_default().kept_lines();
+        let mut kept: Vec<&str> = found.iter().map(String::as_str).collect();
         kept.extend(self.matcher.failing_line().filter(|line| !kept.contains(line)));
         if self.tail.len() < TAIL || kept.iter().all(|line| end.contains(line)) {
             return end;

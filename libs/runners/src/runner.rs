@@ -73,7 +73,7 @@ pub trait Runner: Sync {
         !weigh::is_crash(exit)
     }
 
-    /// Shell text that runs `tests` on a workstation, each with its seed, if anything short of the whole shard does.
+    /// Shell text that runs `tests` on a workstation, each with its seed, with the runner alone.
     fn reproduce(&self, _tests: &[&Planned], _source: &Source, _command: Option<&str>) -> Option<String> {
         None
     }

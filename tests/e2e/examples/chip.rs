@@ -4,6 +4,7 @@ use common::Exit;
 use serde_json::Value;
 
 use super::{checkout, with_bazel};
+use crate::harness::reproduce::all_fail_again;
 use crate::harness::{Sandbox, have};
 
 fn chip() -> Option<Sandbox> {
@@ -56,6 +57,7 @@ fn the_workflow_s_steps_run_each_test_once_with_the_plan_and_the_history_as_arti
     ci.sh("cd chip; shard-plan run").fails_with(Exit::Code(3));
     let report = ci.sh("cd chip; timing-merge update --timings timings.json; timing-merge report").fails_with(Exit::No);
     report.stdout_has("bad checksum").stdout_has("bazel test //sw:rom_sim").stderr_has("learned 1 time ");
+    all_fail_again(&ci, "chip", "", &ci.sh("cd chip; timing-merge report --format json").json());
     if have("actionlint") {
         ci.sh("actionlint chip/.github/workflows/ci.yml").succeeds();
     }

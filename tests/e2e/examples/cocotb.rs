@@ -2,7 +2,8 @@
 
 use super::{checkout, with_cocotb};
 use crate::harness::Sandbox;
-use crate::harness::builds::build_after;
+use crate::harness::builds::{Build, build_after};
+use crate::harness::reproduce::all_fail_again;
 
 const ADDER: &str = "tests/test_rtl.py::test_saturating_add#1";
 const ACCUMULATOR: &str = "tests/test_rtl.py::test_accumulator#1";
@@ -29,6 +30,14 @@ fn reused_after(ci: &Sandbox, dir: &str, edit: &str) -> Vec<String> {
     build.reused
 }
 
+/// The next build, which must be red, and whose failures must come again in a fresh clone.
+#[track_caller]
+fn broken_by(ci: &Sandbox, dir: &str, edit: &str) -> Build {
+    let build = build_after(ci, dir, edit);
+    all_fail_again(ci, dir, "", &build.report);
+    build
+}
+
 fn an_edit_runs_just_what_uses_it(ci: &Sandbox) {
     assert_eq!(reused_after(ci, FIRST, ""), NONE);
     assert_eq!(reused_after(ci, FIRST, "echo >>README.md"), [ACCUMULATOR, ADDER]);
@@ -41,7 +50,7 @@ fn an_edit_runs_just_what_uses_it(ci: &Sandbox) {
 fn an_edit_runs_just_what_uses_it_and_a_second_checkout_reuses() {
     let Some(ci) = checkouts("") else { return };
     an_edit_runs_just_what_uses_it(&ci);
-    let broken = build_after(&ci, FIRST, "sed -i s/0/1/ rtl/accumulator.vh");
+    let broken = broken_by(&ci, FIRST, "sed -i s/0/1/ rtl/accumulator.vh");
     assert_eq!([broken.failed, broken.reused], [[ACCUMULATOR], [ADDER]]);
 }
 
@@ -55,8 +64,8 @@ fn an_old_sim_build_neither_prevents_reuse_nor_hides_an_edit() {
     // cocotb-test does not compile again for a header, so the old simulation passes. That says nothing of a new one.
     let header = "sed -i s/0/1/ rtl/accumulator.vh";
     assert_eq!(reused_after(&ci, FIRST, header), [ADDER]);
-    assert_eq!(build_after(&ci, SECOND, header).failed, [ACCUMULATOR]);
+    assert_eq!(broken_by(&ci, SECOND, header).failed, [ACCUMULATOR]);
 
-    let broken = build_after(&ci, FIRST, "sed -i 's/assign sum = .*/assign sum = a + b;/' rtl/saturating_add.v");
+    let broken = broken_by(&ci, FIRST, "sed -i 's/assign sum = .*/assign sum = a + b;/' rtl/saturating_add.v");
     assert!(broken.failed.contains(&ADDER.to_owned()), "{:#}", broken.report);
 }

@@ -3,6 +3,7 @@
 use common::Exit;
 
 use super::checkout;
+use crate::harness::reproduce::all_fail_again;
 use crate::harness::{Sandbox, have};
 
 fn in_gitlab() -> Sandbox {
@@ -27,6 +28,7 @@ fn lint_cancels_a_running_platform_and_one_that_comes_later() {
     ci.sh(&job("lint", "")).fails_with(Exit::No).stdout_has("trailing white space");
     running.wait().fails_with(Exit::No).stdout_has("CANCELLED");
     ci.sh(&job("x86_64", "")).fails_with(Exit::No).stdout_has("CANCELLED").stdout_has("lint-1 failed");
+    all_fail_again(&ci, "lint", "", &ci.sh("timing-merge report --format json").json());
 
     checkout(&ci, "compiler", "lint");
     for platform in ["lint", "aarch64", "x86_64"] {
@@ -42,7 +44,9 @@ fn one_platform_runs_again_only_what_failed() {
     ci.sh(&job("lint", "")).succeeds();
     ci.sh(&job("x86_64", "")).succeeds();
     ci.sh(&job("aarch64", "EMULATOR=emulator FAILS=tests/wide.calc")).fails_with(Exit::No).stdout_has("wide.calc");
-    ci.sh("rm ran; timing-merge report").fails_with(Exit::No);
+    let report = ci.sh("timing-merge report --format json").fails_with(Exit::No).json();
+    all_fail_again(&ci, "aarch64", "export EMULATOR=emulator FAILS=tests/wide.calc", &report);
+    ci.sh("rm ran").succeeds();
     ci.sh(&job("aarch64", "EMULATOR=emulator CI_JOB_RETRY_COUNT=1")).succeeds();
     assert_eq!(ci.lines("ran"), ["tests/wide.calc"]);
     ci.sh("timing-merge report").succeeds().stdout_has("1 flaky");

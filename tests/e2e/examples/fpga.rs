@@ -4,6 +4,7 @@ use common::Exit;
 
 use super::checkout;
 use crate::farm::Farm;
+use crate::harness::reproduce::all_fail_again;
 use crate::harness::{Sandbox, have, programs, project, python};
 use crate::mounts::with_own_mounts;
 use crate::pipelines::run_groovy;
@@ -42,6 +43,7 @@ fn with_no_root_and_no_scheduler_one_board_s_failure_holds_back_no_other() {
     let Some(ci) = example() else { return };
     let ci = ci.with("SHARDYARD_ROOT", "");
     one_board_fails(&ci);
+    all_fail_again(&ci, "work", "", &ci.sh("cd work; timing-merge report --format json").json());
     ci.sh("cd work; ci/hardware icebreaker").fails_with(Exit::NotFound);
 }
 
@@ -150,6 +152,9 @@ fn the_hardware_job_resets_rotates_and_is_unstable_for_a_dead_board_but_red_for_
 
     ci.sh("sed -i s/10m/1s/ work/hardware.toml; sed -i '$i case $3 in *mac*) sleep 600 ;; esac' bin/board").succeeds();
     job("").fails_with(Exit::No).stdout_has("mac.net").stdout_has("1 failed");
+    let report = ci.sh("cd work; timing-merge report --build-dir build/icestick.results --format json").json();
+    // A board and a package are in no clone.
+    all_fail_again(&ci, "work", "export SHARDYARD_SLOT=icestick-a PACKAGE=../work/build/icestick", &report);
     job("OFFLINE=icestick-a").fails_with(Exit::Older).never_says("passed");
 }
 

@@ -5,6 +5,7 @@ mod gtest;
 mod machine;
 mod process;
 pub mod slurm_daemons;
+pub mod reproduce;
 pub mod vunit;
 
 use std::fs;

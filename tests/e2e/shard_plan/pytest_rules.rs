@@ -228,9 +228,31 @@ def test_it(case, tmp_path): simulate(case, tmp_path)
     assert_says(&report, "[crashes]", "message", "terminated with error -6");
     let lead: Vec<_> =
         failure(&report, "[fails]")["detail"].as_str().unwrap().split("\n\n").next().unwrap().lines().collect();
-    assert!(lead[0].contains("the sum is too narrow"), "{lead:?}");
     assert!(lead.last().unwrap().starts_with("test_it.py:"), "{lead:?}");
+    let lead = |id, at: usize| failure(&report, id)["cause_lines"][at].as_str().unwrap();
+    assert!(lead("[fails]", 1).contains("the sum is too narrow"), "{report:#}");
+    assert!(lead("[hangs]", 0).contains("hangs, seed "), "{report:#}");
     assert_ended(&ci, "simulator");
+}
+
+#[test]
+fn a_cocotb_failure_leads_with_its_place_and_the_seed_that_it_drew_which_gets_through_a_wrapper() {
+    let bench = "@cocotb.test()\nasync def adds(dut):\n    await Timer(3, 'ns')\n    assert 0, f'it drew {SEED}'";
+    for (build, command) in ["pytest", "./wrapper"].into_iter().enumerate() {
+        let Some(ci) = cocotb_project(bench, "def test_adds(tmp_path): simulate('adds', tmp_path)") else { return };
+        ci.script("wrapper", r#"exec env -i PATH="$PATH" sh -c "pytest $*""#);
+        ci.write("shardyard.toml", format!("runner = 'pytest'\ncommand = '{command}'"));
+        ci.sh("shard-plan make; shard-plan run").fails_with(Exit::No);
+        let report = report(&ci, Exit::No);
+        let failure = &report["failures"][0];
+        let (seed, heading) = (&failure["seed"], failure["cause_lines"][0].as_str().unwrap());
+        assert!(heading.contains("adds, at 3.00ns, ") && heading.ends_with(&format!("bench.py:7, seed {seed}")), "{failure:#}");
+        assert_eq!(failure["cause_lines"].as_array().unwrap()[1..], [format!("AssertionError: it drew {seed}")]);
+        assert_eq!(failure["reproduce"].as_str().unwrap().contains("shard-plan test"), build == 1);
+        // cocotb draws the time, in seconds.
+        crate::harness::wait_until("the next second", || ci.sh("date +%s").stdout.trim() != seed.to_string());
+        crate::harness::reproduce::all_fail_again(&ci, ".", "", &report);
+    }
 }
 
 #[test]

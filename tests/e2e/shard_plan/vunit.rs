@@ -73,6 +73,20 @@ fn a_passing_a_failing_a_skipped_a_crashing_and_a_hanging_test_get_their_results
 }
 
 #[test]
+fn a_failed_check_leads_with_its_time_its_place_and_the_seed_that_vunit_drew() {
+    let Some(ci) = project("") else { return };
+    let (is_5, check) = (vunit::is_5(&ci), |text| format!("wait for 40 ns; check_equal(3, 4, {text});"));
+    let check = check(if is_5 { "get_string_seed(runner_cfg)" } else { "\"sum\"" });
+    ci.write("tb_a.vhd", vunit::testbench("tb_a", "", &[("sums", &check)]));
+    ci.sh("shard-plan make; shard-plan run").fails_with(Exit::No);
+    let found = report(&ci, Exit::No);
+    let lead = &failure(&found, "lib.tb_a.sums")["cause_lines"];
+    let seed = lead[0].as_str().unwrap().strip_prefix("at 40 ns, tb_a.vhd:12").expect("the time and the place");
+    assert_eq!(seed.len(), if is_5 { ", seed ".len() + 16 } else { 0 }, "{lead}");
+    crate::harness::reproduce::all_fail_again(&ci, ".", "", &found);
+}
+
+#[test]
 fn shards_compile_once_and_a_seed_is_kept_by_retries_reruns_and_reproduce() {
     let Some(ci) = project("shards = 2\nseeds = 2\nretries = 1\ntest_timeout = '2m'\npass_patterns = ['seed']") else {
         return;

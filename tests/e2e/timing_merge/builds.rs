@@ -48,7 +48,7 @@ fn a_failure_comes_with_its_shard_its_tool_s_errors_and_a_command_that_reproduce
         let page = ci.sh(&format!("timing-merge report --format {format}")).fails_with(Exit::No);
         let page = page.stdout_has("2 failures with 1 cause").stdout_has("bad1 in sim-1").stdout_has("synthesis broke");
         let page = page.stdout_has("2: ERROR: [Synth 8-439] module fifo not found").never_says("INFO: start");
-        page.stdout_has("SHARDYARD_TEST=bad1").stdout_has("Flaky");
+        page.stdout_has("--stage sim bad1").stdout_has("Flaky");
     }
     let report = json_report(&ci, Exit::No);
     assert_eq!(["tests", "passed", "failed", "flaky", "missing"].map(|name| &report[name]), [4, 2, 2, 1, 0]);
@@ -74,7 +74,7 @@ fn a_failed_step_is_the_cause_and_the_other_platform_is_cancelled() {
     let report = json_report(&ci, Exit::No);
     assert_eq!(statuses(&report["platforms"]), ["default failed", "fpga cancelled"]);
     assert_eq!((&report["failures"][0]["id"], &report["failed"]), (&json!("lint-1"), &json!(0)));
-    ci.sh("timing-merge report").fails_with(Exit::No).stdout_has("reproduce: exit 3").stdout_has("sim-1 was cancelled");
+    ci.sh("timing-merge report").fails_with(Exit::No).stdout_has("reproduce: shard-plan test --no-reuse --stage lint\n").stdout_has("sim-1 was cancelled");
     ci.sh("timing-merge report --platform fpga").fails_with(Exit::No).stdout_has("CANCELLED").never_says("reproduce");
     ci.sh("timing-merge report --platform fpga --format junit | timing-merge report -").fails_with(Exit::No);
     ci.sh("timing-merge report --platform fgpa").fails_with(Exit::Usage).stderr_has("fpga");

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::context::{self, Awaited, Sequel};
 use super::forms::{Kind, kind_of, plain};
 use super::repeats::Repeats;
+use super::simulation::{self, Scene};
 
 /// Characters of a line.
 const LONGEST: usize = 500;
@@ -25,6 +26,30 @@ pub struct Finding {
     pub main: usize,
     /// What tells it from another error, once masked.
     pub(super) identity: String,
+    pub(super) scene: Scene,
+}
+
+impl Finding {
+    /// For a report: its scene in one line, and then the lines which that leaves unsaid.
+    pub(super) fn lead(&self) -> (Option<String>, Vec<&str>) {
+        let (heading, error) = (self.scene.heading(&self.lines[self.main]), &self.lines[self.main]);
+        let is_said = |at: usize| {
+            // A bare assertion needs its source line.
+            let is_source = at + 1 == self.main && error == "AssertionError";
+            let is_traceback = at < self.main && self.scene.has_traceback() && !is_source;
+            is_traceback || (at != self.main && self.scene.lines().any(|(number, _)| *number == self.numbers[at]))
+        };
+        (heading, (0..self.lines.len()).filter(|&at| !is_said(at)).map(|at| &*self.lines[at]).collect())
+    }
+
+    /// Adds a line, in its order.
+    fn add(&mut self, (number, text): &simulation::Line) {
+        if let Err(at) = self.numbers.binary_search(number) {
+            self.numbers.insert(at, *number);
+            self.lines.insert(at, text.clone());
+            self.main += usize::from(at <= self.main);
+        }
+    }
 }
 
 #[derive(Clone, Default)]
@@ -46,6 +71,9 @@ pub struct Findings {
     frame: Vec<(usize, String)>,
     /// The last line that was not indented.
     unindented: usize,
+    pub(super) scene: Scene,
+    /// The number of the latest error line, if it is VUnit's, whose place only a later trace gives.
+    unplaced: Option<usize>,
 }
 
 impl Findings {
@@ -70,6 +98,8 @@ impl Findings {
             self.unindented = self.number;
         }
         let (kind, text) = (kind_of(raw), plain(raw));
+        let kind = kind.or_else(|| self.scene.is_exception(&text).then_some(Kind::Error));
+        self.scene.note(self.number, &text);
         if !self.continues(&text, kind) {
             self.close();
             self.look_at(&text, kind);
@@ -88,6 +118,12 @@ impl Findings {
             self.take_warnings_as_errors(count, text);
         } else if let Some(kind) = kind {
             self.begin(kind, text);
+        } else if let Some((error, place)) = self.unplaced.zip(simulation::vhdl_place(text)) {
+            self.unplaced = None;
+            if let Some((finding, _)) = self.found.iter_mut().find(|(it, _)| it.numbers[it.main] == error) {
+                finding.identity.extend([" | ", place]);
+                finding.scene.place = Some((self.number, text.to_owned()));
+            }
         } else if matches!(self.frame[..], [(number, _)] if number + 1 == self.number) {
             self.frame.push((self.number, text.to_owned()));
         }
@@ -107,8 +143,8 @@ impl Findings {
         let (warnings, known) = (std::mem::take(&mut self.warnings), self.found.len());
         let harmless = warnings.len().saturating_sub(count);
         for (number, text) in warnings.into_iter().skip(harmless) {
-            let identity = text.clone();
-            self.keep(Finding { kind: Kind::Error, lines: vec![text], numbers: vec![number], main: 0, identity });
+            let (kind, identity, scene) = (Kind::Error, text.clone(), Scene::default());
+            self.keep(Finding { kind, lines: vec![text], numbers: vec![number], main: 0, identity, scene });
         }
         // With the verdict, the kept lines still show that the warnings were fatal.
         if let Some((last, _)) = self.found[known..].last_mut() {
@@ -132,7 +168,11 @@ impl Findings {
         }
         let main = before.len();
         let (numbers, lines) = before.into_iter().chain([(self.number, text.to_owned())]).unzip();
-        self.open = Some((Finding { kind, lines, numbers, main, identity }, Awaited::after(text)));
+        if kind.is_error() {
+            self.unplaced = simulation::vunit_time(text).map(|_| self.number);
+        }
+        let scene = self.scene.of_error();
+        self.open = Some((Finding { kind, lines, numbers, main, identity, scene }, Awaited::after(text)));
     }
 
     /// Adds `text` to the open finding if it belongs there. True if that stays open.
@@ -192,6 +232,27 @@ impl Findings {
         self.close();
         let best = self.found.iter().map(|(it, _)| it.kind.rank()).min();
         let more = self.left_out.iter().find(|(rank, _)| Some(*rank) == best).map_or(0, |&(_, count)| count);
-        (self.found.into_iter().map(|(it, _)| it).filter(|it| Some(it.kind.rank()) == best).collect(), more)
+        let mut found = Vec::from_iter(self.found.into_iter().map(|(it, _)| it).filter(|it| Some(it.kind.rank()) == best));
+        let mut told = Vec::new();
+        for finding in &mut found {
+            for line in finding.scene.clone().lines() {
+                if !told.contains(&line.0) {
+                    told.push(line.0);
+                    finding.add(line);
+                }
+            }
+        }
+        (found, more)
+    }
+
+    /// Those that give the latest seed, and the test that was running.
+    pub fn scene_lines(&self) -> Vec<String> {
+        self.scene.lines().map(|(_, text)| text.clone()).collect()
+    }
+
+    /// The lines of what [`Findings::finish`] gives, or else the [`Findings::scene_lines`].
+    pub fn kept_lines(self) -> Vec<String> {
+        let (of_scene, (found, _)) = (self.scene_lines(), self.finish());
+        if found.is_empty() { of_scene } else { found.into_iter().flat_map(|it| it.lines).collect() }
     }
 }

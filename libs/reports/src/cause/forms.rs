@@ -41,6 +41,7 @@ const MARKS: &[(&str, Kind)] = &[
     ("FATAL_ERROR:", Error),
     ("FAILURE - ", Error),
     ("FAILURE: ", Error),
+    ("passed but we expected", Error),
     ("CRITICAL  ", Error),
     ("CRITICAL:", Error),
     ("CRITICAL WARNING:", Warning),

@@ -5,6 +5,7 @@ mod findings;
 mod forms;
 mod mask;
 mod repeats;
+mod simulation;
 #[cfg(test)]
 mod tests;
 
@@ -12,6 +13,7 @@ pub use context::GAP;
 pub use findings::{Finding, Findings};
 pub use forms::{Kind, is_error_line, kind_of};
 use mask::masked;
+pub use simulation::Seed;
 
 /// A test with more different errors than this has a last cause that says nothing.
 const MOST_CAUSES: usize = 100;
@@ -29,8 +31,11 @@ pub struct Cause {
 
 #[derive(Debug)]
 pub struct Explanation {
-    /// The lines of the output that caused the failure, as they were printed.
+    /// The lines of the output that caused the failure. In a simulation, a line before them gives the test, the time, the
+    /// place and the seed.
     pub lines: Vec<String>,
+    /// That of the simulation with the first error, or else of the last.
+    pub seed: Option<Seed>,
     /// Never empty. Those of the output, in its order, and then that of the message.
     pub causes: Vec<Cause>,
     /// Equal for failures that a report folds together: the output's first cause, and the message's.
@@ -48,6 +53,7 @@ pub fn explain(id: &str, message: &str, detail: &str) -> Explanation {
     let mut findings = Findings::new(MOST_CAUSES);
     detail.lines().for_each(|line| findings.line(line));
     let is_cut = findings.is_full();
+    let last_scene = findings.scene.clone();
     let (mut found, _) = findings.finish();
     let headline = message.lines().find(|line| !line.trim().is_empty()).map(forms::plain).unwrap_or_default();
     // pytest repeats the message in its traceback.
@@ -73,8 +79,23 @@ pub fn explain(id: &str, message: &str, detail: &str) -> Explanation {
     let signature = causes.first().into_iter().chain(&of_message).map(|it| &*it.text).collect::<Vec<_>>().join("\n");
     causes.extend(of_message);
     causes.extend(is_cut.then(|| Cause { text: "more errors".to_owned(), says_something: false }));
-    let lines = found.into_iter().flat_map(|it| it.lines).collect();
-    Explanation { lines, causes: common::distinct(causes), signature, has_error }
+    let seed = found.first().and_then(|it| it.scene.seed()).or_else(|| last_scene.seed());
+    let lines = if found.is_empty() { Vec::from_iter(last_scene.heading("")) } else { lead(&found) };
+    Explanation { lines, seed, causes: common::distinct(causes), signature, has_error }
+}
+
+fn lead(found: &[Finding]) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for finding in found {
+        let (heading, own) = finding.lead();
+        // The end of an output repeats an error, perhaps without its start.
+        if finding.scene.has_traceback() || !own.iter().all(|line| lines.iter().any(|known| known == line)) {
+            let is_new = |heading: &String| !lines.iter().any(|known| known.ends_with(heading));
+            let heading = heading.filter(is_new);
+            lines.extend(heading.into_iter().chain(own.into_iter().map(str::to_owned)));
+        }
+    }
+    lines
 }
 
 /// Nothing if the message only says that the test failed.

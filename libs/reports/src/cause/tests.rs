@@ -131,3 +131,68 @@ proptest::proptest! {
         assert!(!causes(&id, &text, &text).is_empty());
     }
 }
+
+/// The lead and the seed of `output`, which must be the same in what is kept of it.
+#[track_caller]
+fn lead_of(output: &str) -> (String, Option<Seed>) {
+    let mut findings = Findings::new(8);
+    output.lines().for_each(|line| findings.line(line));
+    let last_lines = Vec::from_iter(output.lines()).rchunks(3).next().unwrap().join("\n");
+    let kept = format!("{}\n{GAP}\n{last_lines}", findings.kept_lines().join("\n"));
+    let [whole, kept] = [output, &kept].map(|detail| explain("t", EXITED, detail)).map(|it| (it.lines.join("\n"), it.seed));
+    assert_eq!(whole, kept);
+    whole
+}
+
+#[test]
+fn a_cocotb_failure_leads_with_its_test_time_place_and_seed() {
+    let output = r#"0.00ns INFO     cocotb    Seeding Python random module with 17
+        0.00ns INFO     cocotb.regression    running fine (1/5)
+        1.00ns INFO     cocotb.regression    fine passed
+        4.00ns INFO     cocotb.regression    names failed
+            Traceback (most recent call last):
+              File "/w/bench.py", line 14, in names
+                dut.nope.value = 1
+              File "/v/site-packages/cocotb/handle.py", line 370, in __getattr__
+                raise AttributeError(name)
+            AttributeError: no object named nope
+        5.00ns WARNING  cocotb.regression    bench.own failed
+              File "/w/bench.py", line 20, in own
+                raise Mismatch
+            bench.Mismatch
+        6.00ns INFO     cocotb.regression    lucky failed: passed but we expected a failure
+        7.00ns INFO     cocotb.regression    bare failed
+              File "/w/bench.py", line 3, in check
+                assert a == 1
+                       ^^^^^^
+            AssertionError"#;
+    let lead = "cocotb test names, at 4.00ns, /w/bench.py:14, seed 17\nAttributeError: no object named nope\n\
+                cocotb test bench.own, at 5.00ns, /w/bench.py:20, seed 17\nbench.Mismatch\n\
+                cocotb test lucky, at 6.00ns, seed 17\n\
+                6.00ns INFO     cocotb.regression    lucky failed: passed but we expected a failure\n\
+                cocotb test bare, at 7.00ns, /w/bench.py:3, seed 17\nassert a == 1\nAssertionError";
+    assert_eq!(lead_of(output), (lead.into(), Some(Seed::Cocotb("17".into()))));
+    let hung = Vec::from_iter(output.lines().take(2)).join("\n");
+    assert_eq!(lead_of(&hung).0, "cocotb test fine, seed 17");
+    assert!(!causes("t", "timed out after 5m", &hung)[0].says_something);
+    assert_eq!(causes("t", EXITED, output), causes("t", EXITED, &output.replace("17", "4").replace("4.00", "9.50")));
+}
+
+#[test]
+fn so_do_those_of_vunit_and_uvm() {
+    let vunit = "Seed for lib.tb.sums: 131aa9b3966b0c7c\n  40000000 fs - check -   ERROR - Got 3. Expected 4.\n\
+                 core_pkg.vhd:85:7:@40ns:(report failure): Stop simulation on log level error\n\
+                 from: vunit_lib.check_pkg.check_equal at check.vhd:4338\n\
+                 from: lib.helpers.expect at helpers.vhd:8\nfrom: process lib.tb(test).P0 at tb.vhd:30";
+    let lead = "at 40 ns, helpers.vhd:8, seed 131aa9b3966b0c7c\n40000000 fs - check -   ERROR - Got 3. Expected 4.";
+    assert_eq!(lead_of(vunit), (lead.into(), Some(Seed::Vunit("131aa9b3966b0c7c".into()))));
+    assert_ne!(explain("t", EXITED, vunit).signature, explain("t", EXITED, &vunit.replace(":8", ":9")).signature);
+
+    let errors = "UVM_ERROR sb.sv(40) @ 100: uvm_test_top.sb [CMP] lost\nUVM_FATAL sb.sv(52) @ 900: uvm_test_top [END] no";
+    for seed in ["# Sv_Seed = ", "NOTE: automatic random seed used: ", "SVSEED set randomly from command line: "] {
+        let output = |value| format!("{seed}{value}\nUVM_INFO @ 0: reporter [RNTST] Running test burst...\n{errors}");
+        let lead = format!("UVM test burst, seed 42\n{errors}");
+        assert_eq!(lead_of(&output("42")), (lead, Some(Seed::Simulator("42".into()))));
+        assert_eq!(lead_of(&output("$(date) 1")).1, None);
+    }
+}

@@ -67,7 +67,7 @@ impl Runner for Bazel {
 
     fn reproduce(&self, tests: &[&Planned], _: &Source, command: Option<&str>) -> Option<String> {
         let ids: Vec<&str> = tests.iter().map(|test| test.test_id()).collect();
-        Some(format!("{} test {}", command.unwrap_or("bazel"), as_arguments(&ids)))
+        Some(format!("{} test {} --test_output=errors", command.unwrap_or("bazel"), as_arguments(&ids)))
     }
 }
 

@@ -92,7 +92,9 @@ impl Runner for Ctest {
     /// ctest adds the fixtures that the test needs.
     fn reproduce(&self, tests: &[&Planned], source: &Source, command: Option<&str>) -> Option<String> {
         let mut expression = String::new();
-        for character in tests.last()?.id.chars() {
+        // CTest would run a test's fixtures, but not the rest of its group.
+        let [test] = tests else { return None };
+        for character in test.id.chars() {
             expression.extend(r"\^$.[]()|?*+".contains(character).then_some('\\').into_iter().chain([character]));
         }
         let dir = source.targets.first().map(|dir| format!(" --test-dir {}", shell(dir))).unwrap_or_default();

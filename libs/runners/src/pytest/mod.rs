@@ -31,7 +31,8 @@ use exec::program::{Program, as_arguments, listing};
 use exec::watch::Watch;
 
 const PROGRAM: &[&str] = &["pytest"];
-const HASH_SEED: &str = "PYTHONHASHSEED";
+pub const HASH_SEED: &str = "PYTHONHASHSEED";
+pub const USUAL_HASH_SEED: &str = "0";
 const RANDOMLY_SEED: &str = "SHARDYARD_RANDOMLY_SEED";
 const NO_TESTS: u8 = 5;
 const OUR_FLAG: &str = "--shardyard-planned";
@@ -102,11 +103,14 @@ struct Notes {
 
 /// The user's seed, or else a fixed one, so that machines which each make the plan agree.
 fn usual_hash_seed() -> String {
-    std::env::var(HASH_SEED).ok().filter(|seed| seed.parse::<u32>().is_ok()).unwrap_or_else(|| "0".to_owned())
+    std::env::var(HASH_SEED).ok().filter(|seed| seed.parse::<u32>().is_ok()).unwrap_or_else(|| USUAL_HASH_SEED.to_owned())
 }
 
-/// It differs between builds, as pytest-randomly's users want, but not between the machines of one.
+/// It differs between builds, as pytest-randomly's users want, but not between the machines of one. A `reproduce` line sets it.
 fn usual_randomly_seed() -> u32 {
+    if let Some(seed) = std::env::var(RANDOMLY_SEED).ok().and_then(|seed| seed.parse().ok()) {
+        return seed;
+    }
     let mut digest = Hasher::default();
     digest.update(json!(settings::build().filter(|_| !settings::is_at_desk())).to_string().as_bytes());
     u32::from_str_radix(&digest.hex()[..8], 16).expect("a digest is hexadecimal")

@@ -43,7 +43,9 @@ impl CrewHandler for Plugin<'_> {
     }
 
     fn variables(&self, first: &Planned) -> Vec<(&'static str, String)> {
-        first.seed.iter().flat_map(|seed| COCOTB_SEEDS.map(|name| (name, seed.to_string()))).collect()
+        // Ours, as a `reproduce` line sets them, must get through a wrapper too.
+        let seed = |name| first.seed.map(|seed| seed.to_string()).or_else(|| std::env::var(name).ok());
+        COCOTB_SEEDS.into_iter().filter_map(|name| Some((name, seed(name)?))).collect()
     }
 
     fn results(&self, _: &[&Planned], answer: Answer) -> Vec<Finished> {
@@ -61,12 +63,13 @@ impl CrewHandler for Plugin<'_> {
             _ => None,
         };
         let _ = whole.map(fs::remove_file);
-        let (errors, end) = output.map(|(output, file)| (error_lines(file), end_of(&output))).unwrap_or_default();
+        let (findings, end) = output.map(|(output, file)| (findings_in(file), end_of(&output))).unwrap_or_default();
+        let text = |lines: Vec<String>| String::from_iter(lines.iter().map(|line| escape::printable(line) + "\n"));
         result.detail = match (end.is_empty(), has_overrun || more.traceback.is_empty()) {
             (true, _) => more.traceback,
             // After a limit, the traceback shows only where the test waited.
-            (false, true) => end,
-            (false, false) => format!("{}\n\n{}\n\n{end}", [errors, more.crash].concat().trim(), more.traceback),
+            (false, true) => text(findings.scene_lines()) + &end,
+            (false, false) => format!("{}\n\n{}\n\n{end}", [text(findings.kept_lines()), more.crash].concat().trim(), more.traceback),
         };
         vec![result]
     }
@@ -76,12 +79,12 @@ impl CrewHandler for Plugin<'_> {
     }
 }
 
-fn error_lines(output: &Path) -> String {
+fn findings_in(output: &Path) -> Findings {
     let mut findings = Findings::new(MOST_ERROR_LINES);
     let _ = File::open(output).and_then(|file| {
         read_blocks(file, |block| String::from_utf8_lossy(block.lines).lines().for_each(|line| findings.line(line)))
     });
-    findings.finish().0.iter().flat_map(|it| &it.lines[it.main..]).map(|line| escape::printable(line) + "\n").collect()
+    findings
 }
 
 fn end_of(output: &Captured) -> String {

@@ -327,6 +327,8 @@ def replacement_main(project: Any, post_run: Callable[..., None] | None) -> bool
         return True
     if MODE != "serve":
         project._args.seed = f"{int(os.environ['SHARDYARD_SEED']):016x}"
+    elif re.fullmatch("[0-9a-fA-F]{16}", os.environ.get("SHARDYARD_DRAWN_SEED", "")):
+        project._args.seed = os.environ["SHARDYARD_DRAWN_SEED"]
     with in_mode("bulk"):
         simulator = project._create_simulator_if()
         suites = {name: suite for suite in project._create_tests(simulator) for name in suite.test_names}
