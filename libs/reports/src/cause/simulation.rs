@@ -60,8 +60,11 @@ impl Scene {
         } else if text.ends_with(|it: char| it.is_ascii_hexdigit()) && Seed::in_line(text).is_some() {
             *self = Self { seed: line(), ..Self::default() };
         } else if text.contains("cocotb.regression ") {
-            self.leave_test();
-            if let Some((_, failed_at)) = cocotb_test(text) {
+            let test = cocotb_test(text);
+            if test.is_some() || self.awaits_exception || text.contains(" passed") || text.ends_with("**") {
+                self.leave_test();
+            }
+            if let Some((_, failed_at)) = test {
                 (self.test, self.awaits_exception) = (line(), failed_at.is_some());
             }
         } else if uvm_test(text).is_some() {
@@ -113,6 +116,8 @@ impl Scene {
         };
         let place = self.place.as_ref().and_then(|(_, text)| python_place(text).or(vhdl_place(text).map(Into::into)));
         let seed = self.seed().map(|seed| format!("seed {}", seed.digits()));
+        // A time alone is in the error's own line.
+        let time = time.filter(|_| name.is_some() || place.is_some() || seed.is_some());
         let parts = Vec::from_iter([name, time.map(|time| format!("at {time}")), place, seed].into_iter().flatten());
         (!parts.is_empty()).then(|| parts.join(", "))
     }
