@@ -92,15 +92,21 @@ pub struct Reported<'a> {
 impl Failures {
     pub fn add(&mut self, failure: Reported, reproduce: impl FnOnce(Option<&Seed>) -> Option<String>) {
         let Reported { id, shard, seed, message, detail, logs, origin, excuse, is_audit } = failure;
-        let (Explanation { mut lines, signature, seed: told, .. }, logs) = explain(id.unwrap_or(shard), message, detail, logs);
+        let (Explanation { mut lines, signature, seed: told, .. }, logs) =
+            explain(id.unwrap_or(shard), message, detail, logs);
         lines.truncate(MOST_LINES);
         let count = self.causes.len();
         let cause = *self.known.entry(signature).or_insert(count);
         self.causes.resize_with(self.known.len(), Vec::new);
         self.causes[cause].push(self.all.len());
         let is_first = self.groups.insert((cause, (excuse.is_some(), origin.history)));
-        let evidence = (self.all.len() < MOST_DETAILED || (is_first && self.groups.len() <= MOST_DETAILED))
-            .then(|| Evidence { cause_lines: lines, detail: detail.to_owned(), reproduce: reproduce(told.as_ref()), logs });
+        let evidence =
+            (self.all.len() < MOST_DETAILED || (is_first && self.groups.len() <= MOST_DETAILED)).then(|| Evidence {
+                cause_lines: lines,
+                detail: detail.to_owned(),
+                reproduce: reproduce(told.as_ref()),
+                logs,
+            });
         self.all.push(Failure {
             id: id.unwrap_or(shard).to_owned(),
             message: match is_audit {

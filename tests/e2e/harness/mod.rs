@@ -4,8 +4,8 @@ pub mod builds;
 mod gtest;
 mod machine;
 mod process;
-pub mod slurm_daemons;
 pub mod reproduce;
+pub mod slurm_daemons;
 pub mod vunit;
 
 use std::fs;

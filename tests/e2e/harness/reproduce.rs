@@ -8,7 +8,8 @@ use super::{Ran, Sandbox};
 /// The shell text `before` comes first.
 #[track_caller]
 pub fn in_fresh_clone(ci: &Sandbox, dir: &str, before: &str, line: &str) -> Ran {
-    let left = "/root /home /bin /tmp /clone* shardyard-build .shardyard* sim_build vunit_out __pycache__ .pytest_cache";
+    let left =
+        "/root /home /bin /tmp /clone* shardyard-build .shardyard* sim_build vunit_out __pycache__ .pytest_cache";
     ci.write("clone.ignore", left.replace(' ', "\n"));
     ci.write("clone.line", format!("{before}\n{line}"));
     ci.sh(&format!(

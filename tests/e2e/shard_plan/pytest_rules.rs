@@ -246,7 +246,10 @@ fn a_cocotb_failure_leads_with_its_place_and_the_seed_that_it_drew_which_gets_th
         let report = report(&ci, Exit::No);
         let failure = &report["failures"][0];
         let (seed, heading) = (&failure["seed"], failure["cause_lines"][0].as_str().unwrap());
-        assert!(heading.contains("adds, at 3.00ns, ") && heading.ends_with(&format!("bench.py:7, seed {seed}")), "{failure:#}");
+        assert!(
+            heading.contains("adds, at 3.00ns, ") && heading.ends_with(&format!("bench.py:7, seed {seed}")),
+            "{failure:#}"
+        );
         assert_eq!(failure["cause_lines"].as_array().unwrap()[1..], [format!("AssertionError: it drew {seed}")]);
         assert_eq!(failure["reproduce"].as_str().unwrap().contains("shard-plan test"), build == 1);
         // cocotb draws the time, in seconds.

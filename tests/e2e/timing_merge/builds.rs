@@ -74,7 +74,10 @@ fn a_failed_step_is_the_cause_and_the_other_platform_is_cancelled() {
     let report = json_report(&ci, Exit::No);
     assert_eq!(statuses(&report["platforms"]), ["default failed", "fpga cancelled"]);
     assert_eq!((&report["failures"][0]["id"], &report["failed"]), (&json!("lint-1"), &json!(0)));
-    ci.sh("timing-merge report").fails_with(Exit::No).stdout_has("reproduce: shard-plan test --no-reuse --stage lint\n").stdout_has("sim-1 was cancelled");
+    ci.sh("timing-merge report")
+        .fails_with(Exit::No)
+        .stdout_has("reproduce: shard-plan test --no-reuse --stage lint\n")
+        .stdout_has("sim-1 was cancelled");
     ci.sh("timing-merge report --platform fpga").fails_with(Exit::No).stdout_has("CANCELLED").never_says("reproduce");
     ci.sh("timing-merge report --platform fpga --format junit | timing-merge report -").fails_with(Exit::No);
     ci.sh("timing-merge report --platform fgpa").fails_with(Exit::Usage).stderr_has("fpga");

@@ -41,7 +41,10 @@ fn a_command_that_looks_like_a_ci_command_is_reproduced() {
 fn project(config: &str, sim: &str) -> Sandbox {
     let ci = Sandbox::new().in_build("soc", "7");
     ci.script("work/sim", sim);
-    ci.write("work/shardyard.toml", format!("runner = 'each'\ncollect = 'printf \"%s\\n\" a b c'\ncommand = './sim'\n{config}"));
+    ci.write(
+        "work/shardyard.toml",
+        format!("runner = 'each'\ncollect = 'printf \"%s\\n\" a b c'\ncommand = './sim'\n{config}"),
+    );
     ci
 }
 

@@ -232,7 +232,8 @@ impl Findings {
         self.close();
         let best = self.found.iter().map(|(it, _)| it.kind.rank()).min();
         let more = self.left_out.iter().find(|(rank, _)| Some(*rank) == best).map_or(0, |&(_, count)| count);
-        let mut found = Vec::from_iter(self.found.into_iter().map(|(it, _)| it).filter(|it| Some(it.kind.rank()) == best));
+        let mut found =
+            Vec::from_iter(self.found.into_iter().map(|(it, _)| it).filter(|it| Some(it.kind.rank()) == best));
         let mut told = Vec::new();
         for finding in &mut found {
             for line in finding.scene.clone().lines() {

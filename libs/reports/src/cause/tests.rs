@@ -139,7 +139,8 @@ fn lead_of(output: &str) -> (String, Option<Seed>) {
     output.lines().for_each(|line| findings.line(line));
     let last_lines = Vec::from_iter(output.lines()).rchunks(3).next().unwrap().join("\n");
     let kept = format!("{}\n{GAP}\n{last_lines}", findings.kept_lines().join("\n"));
-    let [whole, kept] = [output, &kept].map(|detail| explain("t", EXITED, detail)).map(|it| (it.lines.join("\n"), it.seed));
+    let [whole, kept] =
+        [output, &kept].map(|detail| explain("t", EXITED, detail)).map(|it| (it.lines.join("\n"), it.seed));
     assert_eq!(whole, kept);
     whole
 }
@@ -188,7 +189,8 @@ fn so_do_those_of_vunit_and_uvm() {
     assert_eq!(lead_of(vunit), (lead.into(), Some(Seed::Vunit("131aa9b3966b0c7c".into()))));
     assert_ne!(explain("t", EXITED, vunit).signature, explain("t", EXITED, &vunit.replace(":8", ":9")).signature);
 
-    let errors = "UVM_ERROR sb.sv(40) @ 100: uvm_test_top.sb [CMP] lost\nUVM_FATAL sb.sv(52) @ 900: uvm_test_top [END] no";
+    let errors =
+        "UVM_ERROR sb.sv(40) @ 100: uvm_test_top.sb [CMP] lost\nUVM_FATAL sb.sv(52) @ 900: uvm_test_top [END] no";
     for seed in ["# Sv_Seed = ", "NOTE: automatic random seed used: ", "SVSEED set randomly from command line: "] {
         let output = |value| format!("{seed}{value}\nUVM_INFO @ 0: reporter [RNTST] Running test burst...\n{errors}");
         let lead = format!("UVM test burst, seed 42\n{errors}");

@@ -103,7 +103,10 @@ struct Notes {
 
 /// The user's seed, or else a fixed one, so that machines which each make the plan agree.
 fn usual_hash_seed() -> String {
-    std::env::var(HASH_SEED).ok().filter(|seed| seed.parse::<u32>().is_ok()).unwrap_or_else(|| USUAL_HASH_SEED.to_owned())
+    std::env::var(HASH_SEED)
+        .ok()
+        .filter(|seed| seed.parse::<u32>().is_ok())
+        .unwrap_or_else(|| USUAL_HASH_SEED.to_owned())
 }
 
 /// It differs between builds, as pytest-randomly's users want, but not between the machines of one. A `reproduce` line sets it.

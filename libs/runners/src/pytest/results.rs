@@ -69,7 +69,9 @@ impl CrewHandler for Plugin<'_> {
             (true, _) => more.traceback,
             // After a limit, the traceback shows only where the test waited.
             (false, true) => text(findings.scene_lines()) + &end,
-            (false, false) => format!("{}\n\n{}\n\n{end}", [text(findings.kept_lines()), more.crash].concat().trim(), more.traceback),
+            (false, false) => {
+                format!("{}\n\n{}\n\n{end}", [text(findings.kept_lines()), more.crash].concat().trim(), more.traceback)
+            }
         };
         vec![result]
     }
