@@ -159,6 +159,13 @@ fn asked(wishes: &Wishes, config: &Config, plan: &Plan, seed: u64) -> plan::Aske
             .tests
             .as_ref()
             .map(|it| (in_checkout(it), served.map(|it| it.recipe.name.to_string()).collect())),
+        with_own_command: Vec::from_iter(
+            config
+                .stages
+                .iter()
+                .filter(|it| it.key_lines.iter().any(|(key, _)| ["runner", "command"].contains(key)))
+                .map(|it| it.recipe.name.to_string()),
+        ),
         uses_tags: config.uses_tags(),
     }
 }

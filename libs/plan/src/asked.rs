@@ -11,6 +11,8 @@ pub struct Asked {
     pub options: Vec<(String, String)>,
     /// The value of `--tests`, and the stages that it has served.
     pub inventory: Option<(String, Vec<String>)>,
+    /// The stages that name their own runner or command, which `--command` may not replace.
+    pub with_own_command: Vec<String>,
     /// Whether the configuration looks at tags, which a plan does not keep.
     pub uses_tags: bool,
 }

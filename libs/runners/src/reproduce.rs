@@ -37,8 +37,9 @@ pub fn reproduce(shard: &ShardVerdict, test: Option<&TestVerdict>, seed: Option<
     let given = command.filter(|it| recipe.step.is_none() && Some(*it) != recipe.source.command.as_ref());
     let command = command.map(|it| it.trim_end());
     let seed = seed.filter(|seed| !is_planned(seed, shard, test));
-    // `--command` does not replace a stage's own.
-    let asked = shard.plan.asked.as_ref().filter(|_| given.is_none() || recipe.source.command.is_none());
+    let takes_given = |it: &&Asked| given.is_none() || !it.with_own_command.iter().any(|name| **name == *recipe.name);
+    // Without it, `shard-plan test` would run something else.
+    let asked = shard.plan.asked.as_ref().filter(takes_given);
 
     let wants_bare = |test: &&TestVerdict| {
         let passes_seed = seed.is_none_or(|seed| matches!(seed, Seed::Cocotb(_)));

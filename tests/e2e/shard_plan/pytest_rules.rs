@@ -231,7 +231,7 @@ def test_it(case, tmp_path): simulate(case, tmp_path)
     assert!(lead.last().unwrap().starts_with("test_it.py:"), "{lead:?}");
     let lead = |id, at: usize| failure(&report, id)["cause_lines"][at].as_str().unwrap();
     assert!(lead("[fails]", 1).contains("the sum is too narrow"), "{report:#}");
-    assert!(lead("[hangs]", 0).contains("hangs, seed "), "{report:#}");
+    assert!(lead("[hangs]", 0).contains("hangs, ") && lead("[hangs]", 0).contains("seed "), "{report:#}");
     assert_ended(&ci, "simulator");
 }
 

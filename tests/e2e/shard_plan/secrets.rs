@@ -12,7 +12,8 @@ fn a_variable_s_name_stands_for_its_value_in_the_command_the_output_and_the_logs
     let again = failure(&report(&ci, Exit::No), "a", &["$API_TOKEN was refused"]);
     ci.sh("timing-merge update; timing-merge report --save saved >report").fails_with(Exit::No);
     ci.sh("grep -r -e s3cr3t -e typed-in root saved report").fails_with(Exit::No);
-    ci.sh(&again).fails_with(Exit::No).stdout_is("ERROR: s3cr3t-value was refused\n");
+    ci.sh(&format!("rm sim.log; {again}")).fails_with(Exit::No).stdout_has("$API_TOKEN was refused");
+    assert_eq!(ci.read("sim.log"), "ERROR: s3cr3t-value was refused\n");
 }
 
 #[test]
