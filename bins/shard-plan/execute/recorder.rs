@@ -57,7 +57,12 @@ impl<'a> Recorder<'a> {
         let from = self.lines.len();
         for mut entry in entries {
             super::secrets::hide_in_entry(&mut entry);
-            match (self.ledger.note(entry), &mut self.failures_of_step) {
+            let printed = if let JournalEntry::Result(result) = &mut entry { result.printed.take() } else { None };
+            let entry = self.ledger.note(entry);
+            if let Some(JournalEntry::Result(Finished { id, outcome: Outcome::Failed, .. })) = &entry {
+                self.dir.keep_printed(id, printed.as_deref()).unwrap_or_else(|why| log::debug!("{why}"));
+            }
+            match (entry, &mut self.failures_of_step) {
                 (None, _) | (Some(JournalEntry::Start(_)), Some(_)) => {}
                 (Some(JournalEntry::Result(result)), Some(failures)) => {
                     self.peak_of_step = self.peak_of_step.max(result.peak_bytes);

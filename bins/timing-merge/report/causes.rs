@@ -9,6 +9,7 @@ use results::excuse::Excuse;
 use results::reuse::FAILED_AUDIT;
 use serde::Serialize;
 
+use super::leads::Leads;
 use super::logs::{Concerning, LogErrors};
 
 /// This many failures, and the first of this many causes, keep their evidence. Memory must not grow with output.
@@ -44,6 +45,8 @@ pub struct Failure {
     pub audit: bool,
     #[serde(flatten)]
     pub evidence: Evidence,
+    #[serde(flatten)]
+    pub leads: Leads,
 }
 
 impl Failure {
@@ -122,6 +125,7 @@ impl Failures {
             excused_by: excuse,
             audit: is_audit,
             evidence: evidence.unwrap_or_default(),
+            leads: Leads::default(),
         });
     }
 }

@@ -94,7 +94,7 @@ fn errors_in(mut log: impl BufRead) -> io::Result<LogErrors> {
     Ok(LogErrors { kind, errors, more, end, ..LogErrors::default() })
 }
 
-fn words(text: &str) -> Vec<String> {
+pub fn words(text: &str) -> Vec<String> {
     text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(str::to_owned).collect()
 }
 

@@ -1,13 +1,17 @@
 //! `timing-merge report`: a build or some reports become one [`Summary`], which each format then shows.
 
+mod attachments;
 mod causes;
 mod changes;
+mod forge;
+mod leads;
 mod logs;
 mod metrics;
 mod of_build;
 mod of_files;
 mod save;
 mod summary;
+mod suspects;
 mod timeline;
 pub mod view;
 
@@ -40,7 +44,7 @@ pub struct Args {
     /// succeed if the build's plan leaves that platform out
     #[argh(switch)]
     if_planned: bool,
-    /// also write junit.xml, report.html, report.md and the failed shards' logs/ into this directory
+    /// also write junit.xml, report.html, report.md and the files that the page links to into this directory
     #[argh(option, arg_name = "DIR")]
     save: Option<PathBuf>,
     /// compare with the outcomes in this file, not with the root's
@@ -56,11 +60,14 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Exit> {
     let mut summary = Summary::new(args.format == Format::Junit || args.save.is_some());
-    let mut logs = Vec::new();
+    let has_page = args.format == Format::Html || args.save.is_some();
+    summary.commit_pages = has_page.then(forge::commit_pages).flatten();
+    // A saved report copies files from the build.
+    let _held;
     if args.reports.is_empty() {
         let build = BuildDir::current(args.build_dir)?;
         // Whoever may only read the storage still gets a verdict.
-        let _held = build.hold().inspect_err(|why| log::debug!("{why}"));
+        _held = build.hold().inspect_err(|why| log::debug!("{why}"));
         let facts = build.facts_to_show(build.plans_to_judge()?, |_| true)?;
         let mut verdict = verdict::judge(&facts)?;
         if let Some(platform) = &args.platform {
@@ -73,9 +80,12 @@ pub fn run(args: Args) -> Result<Exit> {
             }
         }
         let record = facts.plans.first().map(|plan| store::outcomes::load(args.outcomes.as_deref(), &plan.history));
-        of_build::fill(&mut summary, &facts, &verdict, &record.unwrap_or_default());
-        logs = save::logs_of_failures(&verdict);
-        if matches!(args.format, Format::Html | Format::Svg) || args.save.is_some() {
+        let failed = of_build::fill(&mut summary, &facts, &verdict, &record.unwrap_or_default());
+        suspects::add(&mut summary.failures.all, &failed, &build, &facts);
+        if has_page {
+            attachments::of_build(&mut summary, &build, &verdict, &failed);
+        }
+        if has_page || args.format == Format::Svg {
             summary.timeline = Some(timeline::of(&facts, &verdict));
         }
     } else if args.format == Format::Svg {
@@ -102,16 +112,19 @@ pub fn run(args: Args) -> Result<Exit> {
         of_files::add_metrics(&mut summary, &measured.finish()?, || {
             Yardsticks::load(args.outcomes.as_deref(), &name, build).of(platform, |_| true)
         });
+        if has_page {
+            attachments::of_files(&mut summary);
+        }
     }
     match args.format {
         Format::Text => say_in_colour(&view::text(&summary), summary.status()),
         Format::Json => output::json(&view::json(&summary)),
         Format::Markdown => output::say(&view::markdown(&summary)),
-        Format::Html => output::say(&view::html(&summary)),
+        Format::Html => output::say(&view::html(&summary, false)),
         Format::Junit => output::write(|out| view::junit(&summary, out)),
         Format::Svg => output::say(&summary.timeline.as_ref().map(view::svg).unwrap_or_default()),
     }?;
-    args.save.map_or(Ok(()), |dir| save::into(&dir, &summary, &logs))?;
+    args.save.map_or(Ok(()), |dir| save::into(&dir, &mut summary))?;
     Ok(if summary.status() == Status::Passed { Exit::Done } else { Exit::No })
 }
 

@@ -23,7 +23,14 @@ const SLOW: f64 = 1.5;
 /// Of a stage's reasons why tasks cannot be recorded.
 const MOST_UNSEEN: usize = 3;
 
-pub fn fill(summary: &mut Summary, facts: &Facts, verdict: &Verdict, record: &Outcomes) {
+/// What is behind one of the summary's failures.
+pub struct Failed<'a> {
+    pub run: Option<&'a Recorded>,
+    /// The task, and then those before it in its group, on which it may rely. Empty if it failed outside any.
+    pub tasks: Vec<Box<str>>,
+}
+
+pub fn fill<'a>(summary: &mut Summary, facts: &Facts, verdict: &Verdict<'a>, record: &Outcomes) -> Vec<Failed<'a>> {
     summary.is_build = true;
     summary.build = facts.plans.iter().find_map(|plan| plan.build.as_ref()).map(ToString::to_string);
     let is_shown = |platform: &_| verdict.platforms.iter().any(|it| it.name == platform);
@@ -33,12 +40,12 @@ pub fn fill(summary: &mut Summary, facts: &Facts, verdict: &Verdict, record: &Ou
     summary.is_edited = facts.plans.iter().any(|plan| plan.revision.is_edited());
     let stages = plan::stages_of(&facts.plans).into_iter().filter(|(plan, _)| is_shown(&plan.platform));
     summary.unlisted = unlisted(stages.map(|(_, stage)| stage));
-    let mut logs = Logs::default();
+    let (mut logs, mut failed) = (Logs::default(), Vec::new());
     let mut of_stages = HashMap::new();
     for shard in &verdict.shards {
         let of_stage = || Precedents::of_stage(record, shard.plan, shard.stage);
         let precedents = of_stages.entry(&shard.recipe.name).or_insert_with(of_stage);
-        add_failures(summary, shard, precedents, &mut logs);
+        add_failures(summary, shard, precedents, &mut logs, &mut failed);
         for TestVerdict { planned, state, message, .. } in &shard.tests {
             let is_quarantined = shard.stage.excusable.get(&planned.id).is_some_and(|it| it.quarantined);
             let test = Tested { id: &planned.id, shard: shard.name, state: *state, message, is_quarantined };
@@ -89,6 +96,7 @@ pub fn fill(summary: &mut Summary, facts: &Facts, verdict: &Verdict, record: &Ou
         Vec::from_iter(facts.plans.iter().filter(|plan| is_shown(&plan.platform)).map(|plan| &plan.metrics));
     let is_whole = yardsticks.len() == facts.plans.len() && verdict.shards.iter().all(|it| it.status == Status::Passed);
     summary.metrics = super::metrics::MetricsShown::of(&verdict.metrics, &yardsticks, is_whole);
+    failed
 }
 
 /// For each stage: why tasks cannot be recorded; and, if most ran, the one reason that holds for most of those.
@@ -132,6 +140,7 @@ fn add_reused(summary: &mut Summary, stage: &plan::Stage, precedents: &Precedent
     for (id, it) in &stage.reuse.reused {
         let test = Tested { id, shard: name, state: State::Passed, message: "", is_quarantined: false };
         changes::note(summary, precedents, &test);
+        summary.note_pass(State::Passed, id, name, None, true);
         summary.reused.push(Reused {
             id: id.to_string(),
             build: it.build.clone(),
@@ -177,14 +186,22 @@ impl<'a> Logs<'a> {
     }
 }
 
-fn add_failures<'a>(summary: &mut Summary, shard: &ShardVerdict<'a>, precedents: &Precedents, logs: &mut Logs<'a>) {
+fn add_failures<'a>(
+    summary: &mut Summary,
+    shard: &ShardVerdict<'a>,
+    precedents: &Precedents,
+    logs: &mut Logs<'a>,
+    behind: &mut Vec<Failed<'a>>,
+) {
     let failed: Vec<&TestVerdict> = shard.tests.iter().filter(|test| test.state == State::Failed).collect();
     let is_unexplained =
         shard.status == Status::Failed && failed.iter().all(|test| test.excuse.is_some()) && shard.problems.is_empty();
     for problem in shard.problems.iter().chain(is_unexplained.then_some(&shard.why)) {
         let (message, detail) = problem.split_once('\n').unwrap_or((problem, ""));
         let has_it = |run: &&&Recorded| run.entries.iter().any(|entry| entry.problem() == Some(problem));
-        let logs = logs.of(shard.runs.iter().rfind(has_it).or(shard.runs.last()).copied(), None);
+        let run = shard.runs.iter().rfind(has_it).or(shard.runs.last()).copied();
+        behind.push(Failed { run, tasks: Vec::from_iter(task_of_step(shard, message)) });
+        let logs = logs.of(run, None);
         let failure = Reported {
             id: None,
             shard: shard.name,
@@ -206,7 +223,23 @@ fn add_failures<'a>(summary: &mut Summary, shard: &ShardVerdict<'a>, precedents:
         let is_audit = test.has_failed_audit;
         let failure = Reported { id, shard: shard.name, message, detail, seed, logs, origin, excuse, is_audit };
         summary.failures.add(failure, |seed| Some(runners::reproduce(shard, Some(test), seed)));
+        let is_detailed = summary.failures.all.last().is_some_and(|it| it.evidence.reproduce.is_some());
+        let mut tasks = vec![test.planned.id.clone()];
+        if is_detailed && test.planned.group.is_some() {
+            let before = shard.tests.iter().map(|it| it.planned).take_while(|it| it.id != test.planned.id);
+            tasks.extend(before.filter(|it| it.group == test.planned.group).map(|it| it.id.clone()));
+        }
+        behind.push(Failed { run: test.run, tasks });
     }
+}
+
+/// The task of a step that has failed with `message`.
+fn task_of_step(shard: &ShardVerdict, message: &str) -> Option<Box<str>> {
+    let begins = |task: &Planned| match task.seed {
+        Some(seed) => message.starts_with(&format!("the step with SHARDYARD_SEED={seed} ")),
+        None => message.starts_with("the step "),
+    };
+    shard.stage.tasks_of_step().into_iter().find(begins).map(|task| task.id)
 }
 
 /// Of `runs`, also one that was replaced tells of an audit.
@@ -223,6 +256,7 @@ fn add_tests<'a>(summary: &mut Summary, shard: &ShardVerdict<'a>, runs: &'a [Rec
         counts.add(state, seconds);
         counts.excused += usize::from(excuse.is_some());
         summary.note_time(seconds, || planned.id.to_string());
+        summary.note_pass(state, &planned.id, shard.name, seconds, last.is_some_and(|it| it.reused.is_some()));
         let (peak_bytes, out_of_memory) = last.map_or((None, false), |last| (last.peak_bytes, last.out_of_memory));
         if peak_bytes.is_some() || out_of_memory {
             let (id, shard) = (planned.id.to_string(), shard.name.to_owned());

@@ -123,6 +123,7 @@ fn add_case(summary: &mut Summary, shard: &str, counts: &mut Counts, precedents:
     counts.add(state, case.seconds);
     summary.note_time(case.seconds, || case.id());
     let id = &case.id();
+    summary.note_pass(state, id, shard, case.seconds, false);
     changes::note(summary, precedents, &Tested { id, shard, state, message: &case.message, is_quarantined: false });
     if state == State::Failed {
         let failure = Reported {

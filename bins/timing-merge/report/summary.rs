@@ -7,10 +7,13 @@ use results::verdict::Status;
 use serde::Serialize;
 
 use super::causes::Failures;
+use super::leads::Attachment;
 use super::timeline::Timeline;
 
 /// How many of the longest tests are named.
 const LONGEST: usize = 10;
+/// And of those that have passed.
+const MOST_PASSED: usize = 5000;
 
 #[derive(Default)]
 pub struct Summary {
@@ -51,6 +54,11 @@ pub struct Summary {
     /// Every test, shard by shard, if the format needs them.
     pub tests: Option<Vec<Test>>,
     pub timeline: Option<Timeline>,
+    /// The first of those that have passed or are reused.
+    pub passed: Vec<Passed>,
+    /// If there is to be a page: its files, and as [`super::forge::commit_pages`].
+    pub attachments: Vec<Attachment>,
+    pub commit_pages: Option<String>,
 }
 
 /// `tests` is `passed + failed + skipped + missing`. A flaky or reused test is among the passed, and an
@@ -126,6 +134,13 @@ pub struct Mention {
     pub id: String,
     pub shard: String,
     pub message: String,
+}
+
+pub struct Passed {
+    pub id: String,
+    pub shard: String,
+    pub seconds: Option<f64>,
+    pub remark: &'static str,
 }
 
 /// A test or a step that did not run, since it passed on the same inputs in `build`.
@@ -215,6 +230,18 @@ impl Summary {
 
     pub fn counts(&self) -> Counts {
         Counts::total(&self.shards, self.reused.iter().filter(|it| !it.is_in_a_shard).count())
+    }
+
+    pub fn note_pass(&mut self, state: State, id: &str, shard: &str, seconds: Option<f64>, is_reused: bool) {
+        let remark = match state {
+            State::Passed if is_reused => "reused",
+            State::Passed => "",
+            State::Flaky => "flaky",
+            _ => return,
+        };
+        if self.passed.len() < MOST_PASSED {
+            self.passed.push(Passed { id: id.to_owned(), shard: shard.to_owned(), seconds, remark });
+        }
     }
 
     pub fn note_time(&mut self, seconds: Option<f64>, id: impl FnOnce() -> String) {

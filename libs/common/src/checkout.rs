@@ -93,7 +93,7 @@ pub fn top_of(here: &Path) -> &Path {
 }
 
 /// What git prints; `None` if it is missing or fails, as outside a checkout.
-fn git(args: &[&str]) -> Option<String> {
+pub fn git(args: &[&str]) -> Option<String> {
     let output = Spec::new("git").args(args).capture(GIT_LIMIT).ok()?;
     output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned())
 }

@@ -1,10 +1,10 @@
 //! What is kept of a test's output, in bounded memory: its first error lines, the line that failed it, its end, and a
-//! fingerprint of it all.
+//! fingerprint and a transcript of it all.
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use plan::expression::Expression;
 use reports::cause::{Findings, GAP};
@@ -13,6 +13,7 @@ use sys::child::Stream;
 
 use crate::patterns::Matcher;
 use crate::patterns::plain_text::PlainText;
+use crate::transcript::Transcript;
 
 const TAIL: usize = 4000;
 const MOST_ERROR_LINES: usize = 8;
@@ -39,6 +40,7 @@ pub struct Captured {
     findings: Option<Findings>,
     close_looks: usize,
     tail: Vec<u8>,
+    transcript: Transcript,
     stdout: Printed,
     stderr: Printed,
 }
@@ -77,6 +79,7 @@ impl Captured {
         if block.lines.is_empty() {
             return;
         }
+        self.transcript.push(block.lines);
         let joined = (!block.before.is_empty()).then(|| [block.before, block.lines].concat());
         let lines = PlainText::new(joined.as_deref().unwrap_or(block.lines));
         self.matcher.lines(&lines);
@@ -93,6 +96,11 @@ impl Captured {
         if self.tail.len() > 4 * TAIL {
             self.tail.drain(..self.tail.len() - TAIL);
         }
+    }
+
+    /// For [`results::journal::Finished::printed`].
+    pub fn printed(&self) -> Option<Arc<[u8]>> {
+        (!self.tail.is_empty()).then(|| self.transcript.bytes().into())
     }
 
     /// The lines that matter, unless the end has them all, and the end.

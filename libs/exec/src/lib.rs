@@ -13,6 +13,7 @@ pub mod process;
 pub mod program;
 pub mod relay;
 pub mod test_output;
+mod transcript;
 pub mod watch;
 mod watching;
 

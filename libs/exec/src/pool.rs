@@ -104,6 +104,8 @@ pub struct Ended {
     /// The limit for which the pool has stopped it, in words. `exit` then says nothing, even if it is 0.
     pub overrun: Option<String>,
     output: Captured,
+    /// One copy for all its tests.
+    printed: OnceLock<Option<Arc<[u8]>>>,
     started: f64,
     worker: usize,
     was_told_to_stop: bool,
@@ -133,6 +135,7 @@ impl Ended {
             worker: Some(self.worker as u32),
             peak_bytes: self.peak_bytes,
             detail: end_of_output.clone(),
+            printed: self.printed.get_or_init(|| self.output.printed()).clone(),
             fingerprint: Some(self.output.fingerprint(&ending)),
             ..Finished::new(id, Outcome::Passed, Some(self.seconds))
         };
@@ -368,6 +371,7 @@ fn run_process(
         peak_bytes: meter.peak(&child),
         overrun,
         output,
+        printed: OnceLock::new(),
         started,
         worker,
         was_told_to_stop,

@@ -51,6 +51,7 @@ impl TestOutput {
         let Some(message) = failure else { return Finished::new(id, Outcome::Passed, Some(seconds)) };
         let (detail, fingerprint) =
             (self.captured().text(), Some(self.captured.fingerprint(self.verdict.as_ref().unwrap_or(&message))));
-        Finished { seconds: Some(seconds), detail, fingerprint, ..Finished::failed(id, message) }
+        let printed = self.captured.printed();
+        Finished { seconds: Some(seconds), detail, fingerprint, printed, ..Finished::failed(id, message) }
     }
 }

@@ -3,6 +3,8 @@
 //! A run has a record, which is written when it starts and again when it ends, and journals, which grow a line at a time
 //! as tests end. The record's version is also its journals'.
 
+use std::sync::Arc;
+
 use common::names::Name;
 use common::revision::Revision;
 use common::settings::BuildId;
@@ -60,6 +62,12 @@ impl Run {
     /// Its shard's name, or one of the session's own.
     pub fn name(&self) -> String {
         self.shard.clone().unwrap_or_else(|| format!("{}-{:.8}", self.stage, self.id))
+    }
+
+    /// What it ran on, if tracked files are known to have been that commit's.
+    pub fn unedited_commit(&self) -> Option<&str> {
+        let is_unedited = self.build.is_some() && !self.revision.has_edits && !self.plan_revision.has_edits;
+        self.revision.commit.as_deref().filter(|_| is_unedited)
     }
 
     /// Of the runs of one shard in one round, the highest counts.
@@ -176,6 +184,9 @@ pub struct Finished {
     /// As its runner tells them. The run makes metrics of those that have a rule, and keeps no other.
     #[serde(default, skip_serializing)]
     pub properties: Vec<(String, String)>,
+    /// All that it printed, if the runner tells that apart. The run keeps a failure's in a file of its own.
+    #[serde(skip)]
+    pub printed: Option<Arc<[u8]>>,
 }
 
 /// Why a result may not be the whole truth.
@@ -208,6 +219,7 @@ impl Finished {
             metrics: Metrics::new(),
             unread_reports: Vec::new(),
             properties: Vec::new(),
+            printed: None,
         }
     }
 

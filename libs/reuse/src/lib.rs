@@ -7,6 +7,7 @@ pub mod command;
 mod conclusion;
 mod declared;
 mod explain;
+pub mod hindsight;
 mod input;
 mod inside;
 mod kept;

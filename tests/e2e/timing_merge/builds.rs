@@ -142,7 +142,7 @@ fn the_timeline_stands_alone_and_the_page_needs_no_other_file() {
     let texts = "import xml.etree.ElementTree as x; print(*x.parse('timeline.svg').getroot().itertext())";
     ci.run(&["python3", "-c", texts]).succeeds().stdout_has("bad<b>&: ").stdout_has("sim-1").stdout_has("sim-2");
     let page = ci.sh("timing-merge report --format html").fails_with(Exit::No).stdout_has(picture.trim_end());
-    page.never_says("<script").never_says("src=").never_says("href=").never_says("url(").never_says("bad<b>");
+    page.never_says("<script").never_says("src=").never_says("<link").never_says("url(").never_says("bad<b>");
     ci.sh("timing-merge report --save saved").fails_with(Exit::No).never_says("Timeline");
     assert!(ci.read("saved/report.html").contains("Timeline") && !ci.read("saved/report.md").contains("Timeline"));
 }

@@ -6,11 +6,13 @@ mod excuses;
 mod formats;
 mod history;
 mod history_page;
+mod links;
 mod metrics;
 mod record;
 mod reports;
 mod reproduce;
 mod sameness;
+mod suspects;
 mod tools;
 mod waiting;
 

@@ -7,12 +7,14 @@ use plan::config::distinct;
 use reports::cause::is_error_line;
 
 use super::clip::{LONGEST, clipped};
-use super::origin::note;
+use super::once;
+use super::origin::{each_suspect, note, suspects};
 use crate::report::causes::Failure;
 use crate::report::logs::LogErrors;
 
 /// Seeds take little room, so this many are listed in the place of each further name.
 const SEEDS_PER_NAME: usize = 50;
+const MOST_SUSPECTS: usize = 10;
 
 pub struct Cause {
     pub title: String,
@@ -20,9 +22,14 @@ pub struct Cause {
     pub message: String,
     /// Verbatim passages, each with its label.
     pub passages: Vec<(String, String)>,
-    pub reproduce: Option<String>,
+    /// A sentence, and then a line for each commit.
+    pub suspects: Vec<String>,
+    /// Shell text, each with its label.
+    pub commands: Vec<(&'static str, String)>,
     /// The other failures with this cause.
     pub others: Vec<String>,
+    /// Of the first failure, and then of each that `others` names: its places among the summary's attachments.
+    pub attachments: Vec<Vec<usize>>,
 }
 
 /// `shown_logs` keeps a log that several causes share from being printed for each.
@@ -39,29 +46,28 @@ pub fn cause<'a>(
                 "{} in {}{seed}{}",
                 clipped(&it.id.replace('\n', " "), LONGEST),
                 clipped(&it.shard, LONGEST),
-                note(it)
+                note(it, !std::ptr::eq(it, members[0]))
             )
         }
         false => it.shard.clone(),
     };
     let (first, rest) = (members[0], &members[1..]);
-    let mut passages = Vec::new();
+    let (lead, mut passages) = (once::lead(&first.evidence.lead(&first.message, most_lines)), Vec::new());
     let logs = members.iter().flat_map(|it| &it.evidence.logs).filter(|log| shown_logs.insert(&log.path));
     let mut texts = HashSet::new();
-    let distinct_logs = logs.filter(|log| texts.insert((error_lines(log), &log.end)));
+    let distinct_logs = logs.filter(|log| texts.insert((error_lines(log, ""), &log.end)));
     for log in distinct_logs.take(most_names.min(5)) {
-        passages.extend((!log.errors.is_empty()).then(|| (format!("errors in {}", log.path), error_lines(log))));
-        passages.extend((!log.end.is_empty()).then(|| (format!("end of {}", log.path), log.end.join("\n"))));
+        passages.extend((!log.errors.is_empty()).then(|| (format!("errors in {}", log.path), error_lines(log, &lead))));
+        let end = || once::passage(&log.end.join("\n"), &lead).unwrap_or_else(|| once::ABOVE.to_owned());
+        passages.extend((!log.end.is_empty()).then(|| (format!("end of {}", log.path), end())));
     }
-    let lead = first.evidence.lead(&first.message, most_lines);
-    let detail = first.evidence.detail.trim();
-    if !detail.is_empty() && !lead.contains(detail) {
+    if let Some(output) = once::passage(&excerpt(&first.evidence.detail, most_lines), &lead) {
         let place = if first.evidence.cause_lines.is_empty() && !first.evidence.logs.iter().any(|log| log.has_error()) {
             0
         } else {
             passages.len()
         };
-        passages.insert(place, ("output".to_owned(), excerpt(&first.evidence.detail, most_lines)));
+        passages.insert(place, ("output".to_owned(), output));
     }
 
     let other = |it: &&Failure| match it.message.lines().next() == first.message.lines().next() {
@@ -75,17 +81,29 @@ pub fn cause<'a>(
     let lists = seeds.chunks(10).take(most_names * SEEDS_PER_NAME / 10);
     others.extend(lists.map(|seeds| format!("with the seeds {}", seeds.join(", "))));
     let message: Vec<String> = lead.lines().map(|line| clipped(line, LONGEST)).collect();
+    let commands = [("reproduce", &first.evidence.reproduce), ("bisect", &first.leads.bisect)];
     Cause {
         title: if rest.is_empty() { place(first) } else { format!("{}, and {} more", place(first), rest.len()) },
         message: if message.is_empty() { "failed, with no message".to_owned() } else { message.join("\n") },
         passages,
-        reproduce: first.evidence.reproduce.as_deref().map(escape::command),
+        suspects: suspects(&first.leads)
+            .into_iter()
+            .chain(each_suspect(&first.leads, most_names.min(MOST_SUSPECTS)))
+            .collect(),
+        commands: commands
+            .into_iter()
+            .filter_map(|(label, text)| Some((label, escape::command(text.as_ref()?))))
+            .collect(),
         others,
+        attachments: members.iter().take(most_names + 1).map(|it| it.leads.attachments.clone()).collect(),
     }
 }
 
-fn error_lines(log: &LogErrors) -> String {
-    let lines = log.errors.iter().map(|error| format!("{}: {}", error.line, error.text));
+fn error_lines(log: &LogErrors, lead: &str) -> String {
+    let lines = log
+        .errors
+        .iter()
+        .map(|it| format!("{}: {}", it.line, if once::has(lead, &it.text) { once::ABOVE } else { &it.text }));
     lines.chain((log.more > 0).then(|| format!("... and {} more", log.more))).collect::<Vec<_>>().join("\n")
 }
 

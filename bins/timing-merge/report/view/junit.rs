@@ -199,5 +199,7 @@ fn write_case(case: &Case, out: &mut dyn Write) -> io::Result<()> {
 
 fn explained_message(failure: &Failure) -> String {
     let seed = failure.seed.map(|seed| format!(" (seed {seed})")).unwrap_or_default();
-    failure.evidence.lead(&failure.message, usize::MAX) + &seed + &super::origin::note(failure)
+    super::once::lead(&failure.evidence.lead(&failure.message, usize::MAX))
+        + &seed
+        + &super::origin::note(failure, true)
 }

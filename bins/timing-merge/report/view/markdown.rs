@@ -73,13 +73,17 @@ fn table(table: &Table) -> String {
 
 fn cause(cause: &Cause) -> String {
     let mut parts = vec![format!("#### {}", escape::markdown(&cause.title)), verbatim(&cause.message)];
+    let list =
+        |items: &[String]| Vec::from_iter(items.iter().map(|it| format!("- {}", escape::markdown(it)))).join("\n");
+    if let Some((sentence, commits)) = cause.suspects.split_first() {
+        parts.extend([escape::markdown(sentence), list(commits)].into_iter().filter(|it| !it.is_empty()));
+    }
     for (label, passage) in &cause.passages {
         parts.extend([format!("{}:", escape::markdown(label)), verbatim(passage)]);
     }
-    parts.extend(cause.reproduce.iter().flat_map(|command| ["reproduce:".to_owned(), verbatim(command)]));
+    parts.extend(cause.commands.iter().flat_map(|(label, command)| [format!("{label}:"), verbatim(command)]));
     if !cause.others.is_empty() {
-        let others: Vec<String> = cause.others.iter().map(|other| format!("- {}", escape::markdown(other))).collect();
-        parts.extend(["same cause:".to_owned(), others.join("\n")]);
+        parts.extend(["same cause:".to_owned(), list(&cause.others)]);
     }
     parts.join("\n\n")
 }

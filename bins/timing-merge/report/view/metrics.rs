@@ -3,7 +3,7 @@
 use common::output::count;
 use results::metrics::Status;
 
-use super::clip::{LONGEST, clipped};
+use super::clip::{LONGEST, clipped, left_out};
 use crate::report::metrics::{MetricsShown, accepting, has_moved};
 
 /// Metrics are many to a task, and a line is short.
@@ -31,9 +31,7 @@ pub fn section(metrics: &MetricsShown, most_names: usize) -> Option<Section> {
         clipped(&format!("{mark}{}", metrics.line(it)), LONGEST)
     };
     let mut lines = Vec::from_iter(moved.iter().take(most).map(line));
-    let left_out =
-        |more: usize, noun| (more > 0).then(|| format!("... and {}; --format json has them all.", count(more, noun)));
-    lines.extend(left_out(moved.len().saturating_sub(most), "more metric"));
+    lines.extend(left_out(moved.len(), most, "metric"));
     let tables = Vec::from_iter(moved.iter().take(most).filter_map(|it| accepting(it)));
     let mut remarks = Vec::new();
     if moved.iter().any(|it| it.status == Status::Outside) {
@@ -46,7 +44,7 @@ pub fn section(metrics: &MetricsShown, most_names: usize) -> Option<Section> {
         remarks.extend((!own.is_empty()).then(|| format!("{} {words}: {named}{more}", count(own.len(), "metric"))));
     }
     remarks.extend(metrics.notes.iter().take(most_names).cloned());
-    remarks.extend(left_out(metrics.notes.len().saturating_sub(most_names), "more note"));
+    remarks.extend(left_out(metrics.notes.len(), most_names, "note"));
     let accepting = (!tables.is_empty()).then(|| tables.join("\n"));
     (!lines.is_empty() || !remarks.is_empty()).then_some(Section { lines, accepting, remarks })
 }

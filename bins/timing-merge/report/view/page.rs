@@ -9,7 +9,7 @@ use results::verdict::Status;
 
 pub use super::cause::Cause;
 use super::cause::cause;
-use super::clip::{LONGEST, clipped};
+use super::clip::{LONGEST, clipped, left_out};
 use super::svg::svg;
 use crate::report::causes::Failure;
 use crate::report::summary::{Agent, Counts, Mention, Peak, Reused, Shard, Summary};
@@ -61,6 +61,8 @@ pub enum Cell {
     Noted(String, String),
     /// In SVG, which only HTML shows.
     Picture(String),
+    /// A place among the summary's attachments, which only HTML shows.
+    File(usize),
 }
 
 impl Cell {
@@ -68,7 +70,7 @@ impl Cell {
         match self {
             Self::Text(text) | Self::Number(text) | Self::Noted(text, _) => text.clone(),
             Self::Status(status) => status.to_string(),
-            Self::Picture(_) => String::new(),
+            Self::Picture(_) | Self::File(_) => String::new(),
         }
     }
 }
@@ -174,16 +176,20 @@ pub fn time(seconds: Option<f64>) -> Cell {
     Cell::Number(seconds.map_or("-".to_owned(), show_seconds))
 }
 
+pub fn table(head: Vec<&'static str>, rows: Vec<Vec<Cell>>) -> Block {
+    Block::Table(narrowed(head, rows))
+}
+
 /// Leaves out the columns that are empty in every row.
-pub fn table(mut head: Vec<&'static str>, mut rows: Vec<Vec<Cell>>) -> Block {
-    let is_empty = |cell: &Cell| !matches!(cell, Cell::Picture(_)) && matches!(&*cell.text(), "" | "-");
+pub fn narrowed(mut head: Vec<&'static str>, mut rows: Vec<Vec<Cell>>) -> Table {
+    let is_empty = |cell: &Cell| !matches!(cell, Cell::Picture(_) | Cell::File(_)) && matches!(&*cell.text(), "" | "-");
     for column in (0..head.len()).rev() {
         if rows.iter().all(|row| is_empty(&row[column])) {
             head.remove(column);
             rows.iter_mut().for_each(|row| drop(row.remove(column)));
         }
     }
-    Block::Table(Table { head, rows })
+    Table { head, rows }
 }
 
 impl Page<'_> {
@@ -192,9 +198,7 @@ impl Page<'_> {
     }
 
     fn say_left_out(&mut self, all: usize, shown: usize, noun: &str) {
-        if all > shown {
-            self.say(&format!("... and {}; --format json has them all.", count(all - shown, &format!("more {noun}"))));
-        }
+        self.blocks.extend(left_out(all, shown, noun).map(Block::Sentence));
     }
 
     fn table(&mut self, head: Vec<&'static str>, rows: Vec<Vec<Cell>>) {
@@ -205,11 +209,14 @@ impl Page<'_> {
         let summary = self.summary;
         if summary.is_build {
             let row = |it: &crate::report::summary::Platform| {
-                vec![
-                    text(&it.name),
-                    Cell::Status(it.status),
-                    Cell::Text(if it.why.is_empty() { tally(it.counts) } else { it.why.clone() }),
-                ]
+                let failing = summary.metrics.failing().filter(|metric| metric.platform == it.name).count();
+                let results = match (it.counts.tests, failing) {
+                    _ if !it.why.is_empty() => it.why.clone(),
+                    (_, 0) => tally(it.counts),
+                    (0, _) => count(failing, "failing metric"),
+                    _ => format!("{}; {}", tally(it.counts), count(failing, "failing metric")),
+                };
+                vec![text(&it.name), Cell::Status(it.status), Cell::Text(results)]
             };
             self.table(vec!["platform", "status", "results"], summary.platforms.iter().map(row).collect());
         }
@@ -228,6 +235,7 @@ impl Page<'_> {
         let mut troubled: Vec<&Shard> = summary.shards.iter().filter(|shard| shard.status != Status::Passed).collect();
         troubled.sort_by_key(|shard| (shard.status != Status::Failed, shard.status));
         let fates: Vec<&[&Shard]> = troubled.chunk_by(|a, b| a.status != Status::Failed && a.why == b.why).collect();
+        let in_headline = reason_outside_tests(summary).map(|reason| clipped(&reason, 200));
         for shards in fates.iter().take(self.limits.names) {
             let names: Vec<&str> = shards.iter().take(8).map(|shard| &*shard.name).collect();
             let more = if shards.len() > names.len() {
@@ -236,7 +244,10 @@ impl Page<'_> {
                 String::new()
             };
             let each = if shards.len() > 1 { "Each of " } else { "" };
-            self.say(&format!("{each}{}{more} {}", names.join(", "), shards[0].why));
+            let sentence = format!("{each}{}{more} {}", names.join(", "), shards[0].why);
+            if in_headline.as_ref() != Some(&sentence) || shards[0].status != Status::Failed {
+                self.say(&sentence);
+            }
         }
         let shown = fates.iter().take(self.limits.names).map(|shards| shards.len()).sum();
         self.say_left_out(troubled.len(), shown, if summary.is_build { "shard" } else { "report" });

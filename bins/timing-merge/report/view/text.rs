@@ -39,11 +39,14 @@ fn table(table: &Table) -> String {
 
 fn cause(cause: &Cause) -> String {
     let mut out = format!("\n  {}\n{}", cause.title, indented(&cause.message, 4));
+    if let Some((sentence, commits)) = cause.suspects.split_first() {
+        out += &(indented(sentence, 4) + &indented(&commits.join("\n"), 6));
+    }
     for (label, passage) in &cause.passages {
         out += &format!("    {label}:\n{}", indented(passage, 6));
     }
-    if let Some(command) = &cause.reproduce {
-        out += &format!("    reproduce: {command}\n");
+    for (label, command) in &cause.commands {
+        out += &format!("    {label}: {command}\n");
     }
     if !cause.others.is_empty() {
         out += &format!("    same cause:\n{}", indented(&cause.others.join("\n"), 6));

@@ -182,8 +182,10 @@ impl<'a, 'c> Roster<'a, 'c> {
             result.doubt = is_abandoned.then_some(Doubt::OtherCauses);
         }
         let output = output.and_then(|it| Some((it.ok()?, &*path)));
+        let printed = output.as_ref().and_then(|(it, _)| it.printed());
         let answer = Answer { result, output, has_overrun, more };
-        let results = self.crew.handler.results(&given.tests, answer);
+        let mut results = self.crew.handler.results(&given.tests, answer);
+        results.iter_mut().for_each(|it| it.printed.clone_from(&printed));
         if has_output {
             let _ = fs::remove_file(&path);
         }

@@ -11,5 +11,5 @@ mod tests;
 pub use left::{Left, LeftPath};
 pub use lookup::{Question, Standing, standings};
 pub use record::{Record, Trial, Unrecorded};
-pub use subject::{Subject, keys_of};
+pub use subject::{SEED, Subject, WORKING_DIRECTORY, keys_of};
 pub use table::{Copied, InputId, SetId, Table};

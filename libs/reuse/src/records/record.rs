@@ -41,6 +41,9 @@ pub struct Trial {
     #[serde(default, skip_serializing_if = "is_zero")]
     pub cleared: u64,
     pub build: Option<BuildId>,
+    /// Of a pass on a checkout that is known to have had no edits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub metrics: BTreeMap<String, f64>,
     /// Of a pass that is remembered.

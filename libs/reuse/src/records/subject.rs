@@ -10,6 +10,10 @@ use plan::inventory::Test;
 use crate::input::{Input, digest_of};
 use crate::machine::Places;
 
+/// The names of two settings.
+pub const SEED: &str = "its seed";
+pub const WORKING_DIRECTORY: &str = "the working directory";
+
 /// A test, as far as reuse is concerned.
 #[derive(Clone, Debug, Default)]
 pub struct Subject<'a> {
@@ -59,7 +63,7 @@ impl<'a> Subject<'a> {
 
     pub fn settings(&self) -> impl Iterator<Item = Input> {
         given([
-            ("its seed", self.seed.map(|seed| seed.to_string())),
+            (SEED, self.seed.map(|seed| seed.to_string())),
             ("its timeout", self.timeout_seconds.map(|seconds| seconds.to_string())),
             ("its definition", self.definition.clone()),
             ("its setup", self.setup.map(str::to_owned)),
@@ -101,7 +105,7 @@ pub fn keys_of(recipe: &Recipe, places: &Places) -> impl Iterator<Item = Input> 
     given([
         // It goes up whenever a run that used to pass could now fail, so that no such pass is reused.
         ("how it is judged", Some(3.to_string())),
-        ("the working directory", Some(places.way_from_the_top())),
+        (WORKING_DIRECTORY, Some(places.way_from_the_top())),
         ("`runner`", source.runner.clone()),
         ("`targets`", list(&source.targets).as_deref().map(portable)),
         ("the command", source.command.as_deref().map(portable)),

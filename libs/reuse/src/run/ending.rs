@@ -160,6 +160,7 @@ impl<'a> RunReuse<'a> {
             place: settings.map(|it| it.place.clone()).unwrap_or_default(),
             at,
             build: self.run.build.clone(),
+            commit: self.run.unedited_commit().filter(|_| has_passed).map(str::to_owned),
             ..Trial::default()
         }
     }

@@ -115,7 +115,7 @@ fn start<'a>(call: Call<'a, '_>, run: &mut dyn RunContext<'a>) -> Result<Exit> {
             {
                 let ending = if was_flaky { "Bazel says FAILED" } else { &finished.message };
                 finished.fingerprint = finished.doubt.is_none().then(|| log.fingerprint(ending));
-                finished.detail = log.text();
+                (finished.detail, finished.printed) = (log.text(), log.printed());
             }
             if let Some(seconds) = timeout.filter(|_| event["testSummary"]["overallStatus"] == "TIMEOUT") {
                 finished.message = limits::timed_out(seconds);

@@ -18,12 +18,23 @@ pub(super) const RECORD: &str = "run.json";
 /// Among a run's logs, the directory for copies of files that not everyone may read. They keep their modes.
 pub const RESTRICTED_LOGS: &str = "restricted";
 pub(super) const OUTPUTS: &str = "outputs";
+/// Holds a file for each task that has failed, with all that it printed.
+const PRINTED: &str = "printed";
+/// Of those files together. When a licence server is down, every test fails.
+const MOST_PRINTED_FILES: usize = 1000;
+const MOST_PRINTED_BYTES: usize = 256 << 20;
 /// Holds the name of the need that has overtaken the run.
 pub(super) const OVERTAKEN: &str = "overtaken";
 
 pub struct RunDir {
     path: PathBuf,
     journals: usize,
+    printed_files: usize,
+    printed_bytes: usize,
+}
+
+fn name_of_printed(id: &str) -> String {
+    format!("{:.16}.txt", common::digest::of(id.as_bytes()))
 }
 
 impl BuildDir {
@@ -56,6 +67,16 @@ impl BuildDir {
     /// Where a run of a stage with `reuse` leaves the inputs that its tests had.
     pub fn trials_of(&self, run: &Run) -> PathBuf {
         self.dir_of(run).join("inputs.json")
+    }
+
+    /// Where `run` has kept all that the task `id` printed when it last failed, if it has.
+    pub fn printed_by(&self, run: &Run, id: &str) -> PathBuf {
+        self.dir_of(run).join(PRINTED).join(name_of_printed(id))
+    }
+
+    /// Where `run` has kept its `outputs`.
+    pub fn outputs_of(&self, run: &Run) -> PathBuf {
+        self.dir_of(run).join(OUTPUTS)
     }
 
     pub fn dir_of(&self, run: &Run) -> PathBuf {
@@ -98,7 +119,8 @@ impl BuildDir {
     /// Records that `run` has begun.
     pub fn begin(&self, run: &Run) -> Result<RunDir> {
         let name = run.shard.as_deref().unwrap_or(&run.stage);
-        let dir = RunDir { path: self.dir(Path::new("results").join(name).join(&run.id))?, journals: 0 };
+        let path = self.dir(Path::new("results").join(name).join(&run.id))?;
+        let dir = RunDir { path, journals: 0, printed_files: 0, printed_bytes: 0 };
         dir.save(run).map(|()| dir)
     }
 }
@@ -124,6 +146,21 @@ impl RunDir {
     pub fn share(&self) {
         super::portable::rename_below(&self.path);
         sys::dir::share_tree(&self.path, &[Path::new(OUTPUTS), &Path::new("logs").join(RESTRICTED_LOGS)]);
+    }
+
+    /// Keeps what the task `id` printed when it failed, while there is room. An earlier try's does not stay.
+    pub fn keep_printed(&mut self, id: &str, bytes: Option<&[u8]>) -> Result<()> {
+        let path = self.path.join(PRINTED).join(name_of_printed(id));
+        let has_room = self.printed_files < MOST_PRINTED_FILES && self.printed_bytes < MOST_PRINTED_BYTES;
+        let Some(bytes) = bytes.filter(|_| has_room) else {
+            let _ = (self.printed_files > 0).then(|| std::fs::remove_file(&path));
+            return Ok(());
+        };
+        (self.printed_files, self.printed_bytes) = (self.printed_files + 1, self.printed_bytes + bytes.len());
+        let text = common::escape::printable(&String::from_utf8_lossy(bytes));
+        let bytes = common::secrets::here().hidden(text.into_bytes());
+        self.dir(PRINTED)?;
+        atomic::write(&path, &bytes, Access::Shared).on("write", &path)
     }
 
     /// Starts a journal, which is read after all the earlier ones.
