@@ -50,6 +50,8 @@ pub struct Contrast<'a> {
     pub is_reconfigured: bool,
     /// What differs outside the checkout, such as "its seed" or "the variable SIM".
     pub outside: BTreeSet<String>,
+    /// Whether files are among that. They may have been built from any source.
+    pub has_other_files_outside: bool,
     /// As [`mark_of_working_directory`].
     pub working_directory: &'a str,
 }
@@ -208,6 +210,7 @@ impl<'a> Hindsight<'a> {
             let comparison = match (before, after) {
                 _ if before == after || aspect == Aspect::Entries || is_own_product(name) => Comparison::Alike,
                 (Some(_), Some(_)) => Comparison::Differs,
+                (None, Some(&ABSENT)) if then.contains_key(&(Kind::Content, name)) => Comparison::Differs,
                 (None, Some(&state)) if state != ABSENT && state != DIRECTORY && !is_installed() => Comparison::Unknown,
                 _ => Comparison::Alike,
             };
@@ -219,6 +222,7 @@ impl<'a> Hindsight<'a> {
             } else if !name.starts_with(['/', '~', '$']) {
                 contrast.readings.push(Reading { name, aspect, comparison });
             } else if comparison == Comparison::Differs {
+                contrast.has_other_files_outside = true;
                 contrast.outside.insert(name.to_owned());
             }
         }

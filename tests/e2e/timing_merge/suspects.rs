@@ -40,13 +40,16 @@ fn a_failure_is_blamed_on_the_commits_that_changed_what_it_read() {
         ("lists", "set -- rtl/*; test $# = 2"),
         ("renamed", "cat ../ip/ram.v"),
         ("includes", "! grep -q bad $(cat list) </dev/null"),
+        ("built_outside", "cat rtl/fifo.v; grep -q ok ~/built"),
         ("prebuilt", "cat rtl/fifo.v; grep -q ok gen"),
     ];
     let ci = project(EACH, &tests);
-    assert!(build_after(&ci, "repo/hw", "commit list 'touch list extra.v'; echo ok >gen").failed.is_empty());
+    assert!(
+        build_after(&ci, "repo/hw", "commit list 'touch list extra.v'; echo ok | tee gen >~/built").failed.is_empty()
+    );
     // The trunk moves on, and passes on other inputs, while a branch breaks everything.
     assert!(build_after(&ci, "repo/hw", "git branch work; commit trunk 'echo ok too >rtl/fifo.v'").failed.is_empty());
-    let commits = "git checkout -q work; echo bad >gen
+    let commits = "git checkout -q work; echo bad | tee gen >~/built
         commit include 'echo extra.v >list'
         commit uart 'echo >>rtl/uart.v'
         git checkout -q -b side; commit 'fifo <b>' 'echo bad >rtl/fifo.v'; git checkout -q work
@@ -63,10 +66,13 @@ fn a_failure_is_blamed_on_the_commits_that_changed_what_it_read() {
         [["add", ["rtl/new"]]],
         [["rename", ["../ip/ram.v"]]],
         [["extra", ["extra.v"]], ["include", ["list"]]],
+        null,
         null
     ]);
     let all = |report: &Value| Value::from_iter(tests.map(|(id, _)| suspects(report, id)));
     assert_eq!(all(&report), expected);
+
+    assert_eq!(failure(&report, "built_outside")["also_changed"], json!(["~/built"]));
 
     // Another machine has the build directory, a clone, and no root.
     let ci = ci.in_build("soc", "3");
@@ -79,7 +85,7 @@ fn a_failure_is_blamed_on_the_commits_that_changed_what_it_read() {
     assert_eq!(all(&report_in("clone", "json").json()), expected);
     let of_shallow = report_in("shallow", "json");
     assert_eq!(of_shallow.stderr, "");
-    assert_eq!(all(&of_shallow.json()), json!([null, null, null, null, null, null]));
+    assert_eq!(all(&of_shallow.json()), Value::from_iter(tests.map(|_| Value::Null)));
     let commit = failure(&report, "reads")["suspects"][0]["commit"].as_str().unwrap();
     report_in("clone", "text")
         .stdout_has(&format!("of 9 commits, only {commit:.12} changed what it reads: rtl/fifo.v\n"));

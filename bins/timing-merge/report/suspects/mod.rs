@@ -61,9 +61,9 @@ pub fn add(failures: &mut [Failure], failed: &[Failed], build: &BuildDir, facts:
         let found = passes.into_iter().find_map(|(pass, between)| {
             let contrast = hindsight.contrast(&run.stage, &failed.tasks, pass)?;
             let dir = *directories.get(contrast.working_directory)?;
-            Some((pass, between, dir, blame::blame(&contrast, dir, between, &repository)?, contrast.outside))
+            Some((pass, between, dir, blame::blame(&contrast, dir, between, &repository)?, contrast))
         });
-        let Some((mut pass, between, dir, mut blamed, outside)) = found else { continue };
+        let Some((mut pass, between, dir, mut blamed, contrast)) = found else { continue };
         // A pass at a second try is not among the records.
         let later = failure.origin.last_passed.as_ref().and_then(|it| graph.number_of(it));
         let later =
@@ -71,6 +71,10 @@ pub fn add(failures: &mut [Failure], failed: &[Failed], build: &BuildDir, facts:
         let since = later.as_ref().map_or(&between.since_pass, |(_, between)| &between.since_pass);
         later.iter().for_each(|(commit, _)| pass = &graph.hashes[*commit]);
         blamed.retain(|commit, _| since.contains(commit));
+        (failure.leads.commits, failure.leads.also_changed) = (since.len(), contrast.outside.into_iter().collect());
+        if contrast.has_other_files_outside && blamed.len() == 1 {
+            continue;
+        }
 
         let reproduce = failure.evidence.reproduce.as_deref().filter(|_| blamed.len() > 1);
         failure.leads.bisect = reproduce.map(|command| bisect(&graph.hashes[head], pass, &blamed, dir, command));
@@ -80,7 +84,6 @@ pub fn add(failures: &mut [Failure], failed: &[Failed], build: &BuildDir, facts:
             files: files.into_iter().collect(),
         };
         failure.leads.suspects = Some(blamed.into_iter().map(suspect).collect());
-        (failure.leads.commits, failure.leads.also_changed) = (since.len(), outside.into_iter().collect());
     }
     Some(())
 }

@@ -46,7 +46,7 @@ pub fn cause<'a>(
                 "{} in {}{seed}{}",
                 clipped(&it.id.replace('\n', " "), LONGEST),
                 clipped(&it.shard, LONGEST),
-                note(it, !std::ptr::eq(it, members[0]))
+                note(it, suspects(&it.leads) != suspects(&members[0].leads))
             )
         }
         false => it.shard.clone(),

@@ -39,7 +39,27 @@ pub fn has(lead: &str, line: &str) -> bool {
 
 /// `text` with a mark in place of the lines that `lead` has; `None` if it has no others.
 pub fn passage(text: &str, lead: &str) -> Option<String> {
-    let mut lines = Vec::from_iter(text.lines().map(|line| if has(lead, line) { ABOVE } else { line }));
-    lines.dedup_by(|next, last| (*next, *last) == (ABOVE, ABOVE));
-    lines.iter().any(|line| !matches!(line.trim(), "" | ABOVE | "[...]")).then(|| lines.join("\n"))
+    // pytest repeats a message after its place, and after an `E`.
+    let quoting = |line: &str| {
+        let said = lead.lines().filter(|it| it.len() >= SHORTEST);
+        let mut starts = said.filter_map(|it| line.strip_suffix(it));
+        starts.find(|it| it.ends_with(": ") || it.trim() == "E").map(|start| format!("{start}{ABOVE}"))
+    };
+    let shown = |line: &str| if has(lead, line) { ABOVE.to_owned() } else { quoting(line).unwrap_or(line.to_owned()) };
+    let mut lines = Vec::from_iter(text.lines().map(shown));
+    lines.dedup_by(|next, last| next == ABOVE && last == ABOVE);
+    let from = usize::from(lines.first()? == ABOVE);
+    lines.iter().any(|line| !matches!(line.trim(), "" | ABOVE | "[...]")).then(|| lines[from..].join("\n"))
+}
+
+#[test]
+fn an_error_is_said_once_and_its_place_stays() {
+    let said = lead("ERROR: no room\nexited with status 1: ERROR: no room\nKeyError: no room");
+    assert_eq!(said, "ERROR: no room\nexited with status 1\nKeyError: no room");
+    assert_eq!(passage("ERROR: no room\n", &said), None);
+    let output = "t.py:3: KeyError: no room\n    ERROR: no room\nE   KeyError: no room\nERROR: no room at all";
+    assert_eq!(
+        passage(output, &said).unwrap(),
+        "t.py:3: [as above]\n[as above]\nE   [as above]\nERROR: no room at all"
+    );
 }

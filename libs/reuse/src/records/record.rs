@@ -176,7 +176,7 @@ impl Record {
             Some(known) => {
                 let (doubted, cleared) = (known.doubted.max(trial.doubted), known.cleared.max(trial.cleared));
                 if trial.at > known.at {
-                    *known = trial;
+                    *known = Trial { commit: trial.commit.or(known.commit.take()), ..trial };
                 }
                 (known.doubted, known.cleared) = (doubted, cleared);
             }
