@@ -11,7 +11,7 @@ use crate::pipelines::run_groovy;
 use crate::slurm::Slurm;
 
 /// A checkout in `work`, with the real iCE40 tools, and stand-ins for Podman and the boards.
-fn example() -> Option<Sandbox> {
+pub fn example() -> Option<Sandbox> {
     let has_tools = ["yosys", "nextpnr-ice40", "icepack", "iverilog"].into_iter().all(have);
     let ci = has_tools.then(Sandbox::new)?.with_pytest("SHARDYARD_TEST_PYTHON")?.with("SHARDYARD_ENGINE", "podman");
     checkout(&ci, "fpga", "work");
@@ -22,7 +22,7 @@ fn example() -> Option<Sandbox> {
 }
 
 /// Takes from the icebreaker the pins that only the design `mac` needs.
-const NO_PINS: &str = "sed -i '/ b/d' boards/icebreaker.pcf";
+pub const NO_PINS: &str = "sed -i '/ b/d' boards/icebreaker.pcf";
 
 /// One board's test fails: the other board is published, coverage is combined, and the report is red.
 fn one_board_fails(ci: &Sandbox) {

@@ -3,6 +3,7 @@
 mod chip;
 mod cocotb;
 mod compiler;
+mod desk;
 mod fpga;
 
 use std::path::PathBuf;

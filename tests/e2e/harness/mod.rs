@@ -6,6 +6,7 @@ mod machine;
 mod process;
 pub mod reproduce;
 pub mod slurm_daemons;
+pub mod terminal;
 pub mod vunit;
 
 use std::fs;

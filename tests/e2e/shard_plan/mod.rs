@@ -5,6 +5,7 @@ mod boards;
 mod ci_jobs;
 mod containers;
 mod ctest;
+mod desk;
 mod failures_first;
 mod false_green;
 mod gathering;
