@@ -164,7 +164,10 @@ impl<'a, 's> Execution<'a, 's> {
             return Ok(());
         }
         let has_passed = self.live.watch.stop.is_none() && self.live.recorder.ledger.has_passed();
-        self.live.recorder.dir.keep_outputs(&self.outputs.written(&self.task.stage.recipe, has_passed)?)
+        let mut files = self.outputs.written(&self.task.stage.recipe, has_passed)?;
+        let strays = self.live.reuse.as_ref().map(RunReuse::strays).unwrap_or_default();
+        files.retain(|_, path| strays.is_empty() || !path.canonicalize().is_ok_and(|path| strays.contains(&path)));
+        self.live.recorder.dir.keep_outputs(&files)
     }
 
     fn refuse_metrics_of_no_task(&self) -> Result<()> {

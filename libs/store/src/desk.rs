@@ -91,14 +91,10 @@ impl Desk {
         Ok(lock.named("this checkout, in which another `shard-plan test` runs"))
     }
 
-    /// Ends the builds before `number` that were killed, and removes the oldest. Hold the turn.
+    /// Removes the oldest builds before `number`, and the last one if it was killed. Hold the turn.
     pub fn tidy_before(&self, number: u64) -> Result<()> {
-        let planned = |&it: &u64| it < number && self.dir(it).created().is_ok_and(|it| it.is_some());
-        let numbers = self.numbers()?;
-        if let Some(last) = numbers.iter().copied().rfind(planned).map(|it| self.dir(it)) {
-            last.cancel_if_unended("`shard-plan test` was killed")?;
-        }
-        for old in numbers.into_iter().filter(|old| old + KEPT_BUILDS <= number) {
+        let killed = self.last_planned()?.filter(|&last| self.dir(last).has_ended().is_ok_and(|it| !it));
+        for old in self.numbers()?.into_iter().filter(|&old| old + KEPT_BUILDS <= number || Some(old) == killed) {
             let tree = Path::new(layout::BUILDS).join(self.id(old).relative_dir());
             if let Ok(held) = in_use::try_exclusive(&self.root, &tree)? {
                 sys::remove::tree(self.dir(old).path()).map_err(|why| Error::io("remove", &tree, why))?;

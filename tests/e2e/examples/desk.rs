@@ -3,7 +3,7 @@
 use common::Exit;
 
 use super::{checkout, fpga, with_cocotb};
-use crate::harness::{Sandbox, have, vunit};
+use crate::harness::{Sandbox, have, python, vunit};
 
 /// The lines of a small terminal.
 const SCREEN: usize = 24;
@@ -56,7 +56,7 @@ fn cocotb_s_own_makefiles_need_no_configuration() {
     .succeeds();
     let sources = "VERILOG_SOURCES = ../rtl/saturating_add.v\nCOMPILE_ARGS = -I../rtl";
     let makefile = format!(
-        "{sources}\nTOPLEVEL = saturating_add\nMODULE = test_add\ninclude $(shell cocotb-config --makefiles)/Makefile.sim\n"
+        "{sources}\nCOCOTB_TOPLEVEL = saturating_add\nCOCOTB_TEST_MODULES = test_add\ninclude $(shell cocotb-config --makefiles)/Makefile.sim\n"
     );
     ci.write("work/tests/Makefile", makefile);
     ci.sh("cd work; sed -i 's/assign sum = .*/assign sum = a + b;/' rtl/saturating_add.v; shard-plan test")

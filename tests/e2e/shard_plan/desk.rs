@@ -101,7 +101,7 @@ fn it_reads_the_records_of_ci_and_writes_nothing_there() {
 
     assert_eq!((&report(&ci, "", Exit::Done)["reused"], &*ran(&ci)), (&2.into(), ""));
     assert_eq!(ci.read("work/netlist"), "true\n");
-    ci.write("work/a", "cache-fetch get --key k ~/got -- sh -c 'echo made >\"$SHARDYARD_OUT\"'");
+    ci.write("work/a", "cache-fetch get k ~/got -- sh -c 'echo made >\"$SHARDYARD_OUT\"'");
     report(&ci, "", Exit::Done);
     assert_eq!(ran(&ci), "synth a");
     ci.write("work/b", "false");

@@ -1,6 +1,7 @@
 //! The files of a step, or of a stage that hands them on: kept when its tasks have run, and put back when they are reused.
 
 use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 
 use results::journal::{Finished, NotReused};
 
@@ -8,7 +9,7 @@ use super::{Concluded, RunReuse};
 use crate::input::DIRECTORY;
 use crate::kept::{self, Refusal};
 use crate::records::{Left, Standing, Trial};
-use crate::trace::Unseen;
+use crate::trace::{Item, Presence, Unseen};
 
 const NOT_ALL: &str = "it shares files with a task that must run, or that is in another shard";
 
@@ -58,6 +59,22 @@ impl<'a> RunReuse<'a> {
             }
         }
         failures
+    }
+
+    /// The new files of a runner that was started behind a wrapper only to check its tests, such as empty coverage. A run
+    /// that needs no wrapper would not have left them.
+    pub fn strays(&self) -> Vec<PathBuf> {
+        let parts = 0..self.traces.parts.len();
+        if !self.is_inside() || self.put_back.is_empty() || parts.clone().any(|it| !self.traces.task_of(it).is_empty()) {
+            return Vec::new();
+        }
+        let stray = |item: &Item| match item {
+            Item::Changed { name, before: Presence::Absent, .. } if !self.put_back.contains(name) => {
+                self.machine.places.path_of(name)
+            }
+            _ => None,
+        };
+        parts.flat_map(|part| self.traces.items_of(part)).filter_map(stray).collect()
     }
 
     /// The places of its passes that hold, each with its entry.

@@ -99,9 +99,13 @@ fn look(root: &Root, path: &Path, remembered: Option<&String>) -> Result<Found> 
 }
 
 impl BuildDir {
+    pub fn has_ended(&self) -> Result<bool> {
+        Ok(has_every_shard_ended(self) == Some(true) || BuildProgress::of(&self.facts()?)?.has_ended())
+    }
+
     /// For a build that nobody will go on with, so that it is not shown as running.
     pub fn cancel_if_unended(&self, reason: &str) -> Result<()> {
-        if has_every_shard_ended(self) == Some(true) || BuildProgress::of(&self.facts()?)?.has_ended() {
+        if self.has_ended()? {
             return Ok(());
         }
         let (id, reason) = (sys::host::random_id(), reason.to_owned());
