@@ -48,7 +48,12 @@ fn cocotb_needs_no_configuration() {
 
 #[test]
 fn cocotb_s_own_makefiles_need_no_configuration() {
-    let Some(ci) = with_cocotb() else { return };
+    let Some(python) = python("SHARDYARD_TEST_COCOTB_2_PYTHON").filter(|_| have("iverilog") && have("make")) else {
+        return;
+    };
+    let ci = Sandbox::new();
+    let path = format!("{}:{}", python.rsplit_once('/').unwrap().0, ci.var("PATH"));
+    let ci = ci.with("PATH", &path);
     checkout(&ci, "cocotb", "work");
     ci.sh(
         "cd work; rm shardyard.toml pytest.ini tests/test_rtl.py; mv tests/bench_saturating_add.py tests/test_add.py",
