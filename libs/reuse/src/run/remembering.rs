@@ -65,7 +65,8 @@ impl<'a> RunReuse<'a> {
     /// that needs no wrapper would not have left them.
     pub fn strays(&self) -> Vec<PathBuf> {
         let parts = 0..self.traces.parts.len();
-        if !self.is_inside() || self.put_back.is_empty() || parts.clone().any(|it| !self.traces.task_of(it).is_empty()) {
+        if !self.is_inside() || self.put_back.is_empty() || parts.clone().any(|it| !self.traces.task_of(it).is_empty())
+        {
             return Vec::new();
         }
         let stray = |item: &Item| match item {
