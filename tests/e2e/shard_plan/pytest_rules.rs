@@ -253,7 +253,7 @@ fn a_cocotb_failure_leads_with_its_place_and_the_seed_that_it_drew_which_gets_th
         assert_eq!(failure["cause_lines"].as_array().unwrap()[1..], [format!("AssertionError: it drew {seed}")]);
         assert_eq!(failure["reproduce"].as_str().unwrap().contains("shard-plan test"), build == 1);
         // cocotb draws the time, in seconds.
-        crate::harness::wait_until("the next second", || ci.sh("date +%s").stdout.trim() != seed.to_string());
+        crate::harness::wait_until("the next second", || ci.sh("date +%s").json() != *seed);
         crate::harness::reproduce::all_fail_again(&ci, ".", "", &report);
     }
 }
