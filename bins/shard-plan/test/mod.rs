@@ -19,7 +19,7 @@ use sys::child::Spec;
 use crate::make::{parse_runner, parse_workers};
 use crate::planning::{self, Wishes};
 use crate::run_progress::Follower;
-use crate::{configuration, run_all, summary};
+use crate::{configuration, run_all};
 use screen::Screen;
 
 const TIMING_MERGE: &str = "timing-merge";
@@ -102,9 +102,9 @@ pub fn run(args: Args) -> Result<Exit> {
     let _turn = desk.turn()?.wait()?;
     desk.tidy_before(number).unwrap_or_else(|why| log::warn!("{why}"));
 
-    let (plans, _) = planning::plan(config, &wishes)?;
+    let (plans, prediction) = planning::plan(config, &wishes)?;
     let plans = store::builds::replan::store(&build, plans, false)?;
-    summary::warn_of_unlisted(&plans);
+    prediction.bring_records(&build);
     let _in_use = build.hold()?;
     let stages = plan::stages_of(&plans);
     let screen = Screen::new(Follower { build: &build, plans: &plans, stages: &stages }, args.verbose);

@@ -81,6 +81,8 @@ pub fn run(args: Args) -> Result<Exit> {
         }
         let record = facts.plans.first().map(|plan| store::outcomes::load(args.outcomes.as_deref(), &plan.history));
         let failed = of_build::fill(&mut summary, &facts, &verdict, &record.unwrap_or_default());
+        summary.is_at_desk = settings::is_at_desk();
+        summary.is_edited = summary.is_edited || (summary.is_at_desk && has_read_new_files(&build, &facts));
         suspects::add(&mut summary.failures.all, &failed, &build, &facts);
         if has_page {
             attachments::of_build(&mut summary, &build, &verdict, &failed);
@@ -126,6 +128,13 @@ pub fn run(args: Args) -> Result<Exit> {
     }?;
     args.save.map_or(Ok(()), |dir| save::into(&dir, &mut summary))?;
     Ok(if summary.status() == Status::Passed { Exit::Done } else { Exit::No })
+}
+
+/// A file that was never added is an edit too, if a test has read it. What tests and tools leave behind is none.
+fn has_read_new_files(build: &BuildDir, facts: &verdict::Facts) -> bool {
+    let mut new = checkout::untracked();
+    new.retain(|name| !name.ends_with(".pyc"));
+    !new.is_empty() && reuse::hindsight::Hindsight::of(build, facts).has_read(|name| new.contains(name))
 }
 
 /// On a terminal, the verdict with which `text` begins has its colour.

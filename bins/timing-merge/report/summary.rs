@@ -21,8 +21,10 @@ pub struct Summary {
     pub build: Option<String>,
     pub commit: Option<String>,
     pub branch: Option<String>,
-    /// Whether tracked files differed from the commit's.
+    /// Whether its files differed from the commit's.
     pub is_edited: bool,
+    /// Whether it is of `shard-plan test`.
+    pub is_at_desk: bool,
     /// False if report files were judged, each of which then stands for a shard.
     pub is_build: bool,
     pub platforms: Vec<Platform>,

@@ -64,6 +64,12 @@ pub fn has_edits_besides(files: &[&Path]) -> bool {
     git(&args).is_none_or(|changed| !changed.is_empty())
 }
 
+/// The files below the working directory that git neither tracks nor ignores.
+pub fn untracked() -> std::collections::HashSet<String> {
+    let listed = git(&["ls-files", "-z", "--others", "--exclude-standard"]).unwrap_or_default();
+    listed.split_terminator('\0').map(str::to_owned).collect()
+}
+
 /// Of how tracked files differ from the commit's; `None` outside a checkout.
 pub fn digest_of_edits() -> Option<String> {
     let diff = git(&[

@@ -113,6 +113,19 @@ impl<'a> Hindsight<'a> {
         Self { build, facts, stages: stages.map(|stage| (stage, OnceCell::new())).collect() }
     }
 
+    /// Whether a task of this build, run or reused, has read a path of the checkout for which `is_meant` holds.
+    pub fn has_read(&self, is_meant: impl Fn(&str) -> bool) -> bool {
+        self.stages.iter().filter_map(|(stage, _)| self.stage(&stage.recipe.name)).any(|(stage, trials)| {
+            let is_read = |it: &Input| it.kind == Kind::Content && it.state != ABSENT && is_meant(&it.name);
+            let known = [&trials.earlier, &trials.own].into_iter().flat_map(|it| it.table.names_of(Kind::Content));
+            known.into_iter().any(|name| is_meant(name))
+                && tasks_of(stage)
+                    .iter()
+                    .filter_map(|id| trials.now(id))
+                    .any(|(it, record)| record.table.inputs_of(&it.seen).any(is_read))
+        })
+    }
+
     fn stage(&self, name: &str) -> Option<(&Stage, &Trials<'a>)> {
         let (stage, trials) = self.stages.iter().find(|(it, _)| *it.recipe.name == *name)?;
         Some((stage, trials.get_or_init(|| self.read(name))))

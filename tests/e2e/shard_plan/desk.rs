@@ -40,6 +40,11 @@ fn an_edit_runs_what_it_reaches_and_a_failure_goes_first() {
     assert_eq!(ran(&ci).len(), 5);
     assert_eq!((&report(&ci, "", Exit::Done)["reused"], &*ran(&ci)), (&3.into(), ""));
 
+    ci.sh("cd work; echo '[ ! -e new ] || cat new' >b; git commit -qam more; touch unread").succeeds();
+    assert_eq!(report(&ci, "", Exit::Done)["edited"], false);
+    assert_eq!((&report(&ci, "$(touch new)", Exit::Done)["edited"], &*ran(&ci)), (&true.into(), "b b"));
+    ci.sh("cd work; rm new unread").succeeds();
+
     ci.write("work/c", "echo 'ERROR: the sum is 7'; false");
     for _ in 0..2 {
         let red = report(&ci, "", Exit::No);
@@ -56,6 +61,15 @@ fn an_edit_runs_what_it_reaches_and_a_failure_goes_first() {
     }
     assert_eq!(ci.sh("cd work; git status --porcelain --ignored").stdout, " M c\n");
     assert_eq!(ci.sh("ls home/.cache/shardyard/builds/*").stdout.lines().count(), 5);
+}
+
+#[test]
+fn a_committed_break_has_its_suspect() {
+    let ci = project("a b", "");
+    report(&ci, "", Exit::Done);
+    ci.sh("cd work; echo false >a; git commit -qam break; echo : >b; git commit -qam other").succeeds();
+    let suspects = &report(&ci, "", Exit::No)["failures"][0]["suspects"];
+    assert_eq!((&suspects[0]["subject"], suspects.as_array().unwrap().len()), (&"break".into(), 1));
 }
 
 #[test]

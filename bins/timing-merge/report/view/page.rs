@@ -100,9 +100,11 @@ pub fn numbered(parts: &[(usize, &str)]) -> String {
 
 /// What follows the status on the first line: the counts, all that qualifies them, and what they are of.
 pub fn headline(summary: &Summary) -> String {
-    let build = summary.build.as_ref().map(|build| format!("{}, ", clipped(build, LONGEST))).unwrap_or_default();
+    let build = summary.build.as_ref().filter(|_| !summary.is_at_desk);
+    let build = build.map(|build| format!("{}, ", clipped(build, LONGEST))).unwrap_or_default();
+    let edits = if summary.is_edited { " with uncommitted edits" } else { "" };
     let branch = summary.branch.as_ref().map(|branch| format!("branch {}", clipped(branch, 100)));
-    let commit = summary.commit.as_ref().map(|commit| format!("commit {}", clipped(short(commit), 100)));
+    let commit = summary.commit.as_ref().map(|commit| format!("commit {}{edits}", clipped(short(commit), 100)));
     let source = commit.into_iter().chain(branch).collect::<Vec<_>>().join(", ");
     let parts = [
         Some(format!("{build}{}", tally(summary.counts()))),
@@ -144,7 +146,7 @@ fn reason_outside_tests(summary: &Summary) -> Option<String> {
 }
 
 pub fn blocks(summary: &Summary, limits: Limits) -> Vec<Block> {
-    let mut page = Page { blocks: Vec::new(), summary, limits };
+    let mut page = Page { blocks: Vec::new(), summary, limits, is_brief: summary.is_at_desk && !limits.has_pictures };
     page.verdict();
     page.metrics();
     page.failures();
@@ -157,8 +159,10 @@ pub fn blocks(summary: &Summary, limits: Limits) -> Vec<Block> {
     page.mentions("In quarantine, but long passing", ["shard", "record"], summary.needless_quarantine.iter().collect());
     page.mentions("Not planned: the runner did not list it", ["stage", "why"], summary.unlisted.iter().collect());
     page.reused();
-    page.times();
-    page.peaks();
+    if !page.is_brief {
+        page.times();
+        page.peaks();
+    }
     page.blocks
 }
 
@@ -166,6 +170,8 @@ struct Page<'a> {
     blocks: Vec<Block>,
     summary: &'a Summary,
     limits: Limits,
+    /// At a desk, nothing that is as usual may push a failure off the screen.
+    is_brief: bool,
 }
 
 pub fn text(text: &str) -> Cell {
@@ -207,7 +213,7 @@ impl Page<'_> {
 
     fn verdict(&mut self) {
         let summary = self.summary;
-        if summary.is_build {
+        if summary.is_build && !(self.is_brief && summary.platforms.len() == 1) {
             let row = |it: &crate::report::summary::Platform| {
                 let failing = summary.metrics.failing().filter(|metric| metric.platform == it.name).count();
                 let results = match (it.counts.tests, failing) {
@@ -323,7 +329,7 @@ impl Page<'_> {
 
     fn reused(&mut self) {
         let (reused, most) = (&self.summary.reused, self.limits.names);
-        if !reused.is_empty() {
+        if !reused.is_empty() && !self.is_brief {
             self.blocks.push(Block::Heading("Reused: passed before, on the same inputs".to_owned()));
             let saved = show_seconds(reused.iter().map(|it| it.seconds).sum());
             let (steps, audited) = (reused.iter().filter(|it| it.is_step).count(), self.summary.counts().audited);
@@ -334,10 +340,12 @@ impl Page<'_> {
             self.table(vec!["test", "stage", "passed in"], reused.iter().take(most).map(row).collect());
             self.say_left_out(reused.len(), most, "test");
         }
-        if !self.summary.not_reused.is_empty() {
+        let not_reused =
+            Vec::from_iter(self.summary.not_reused.iter().filter(|(_, it)| it.is_unseen || !self.is_brief));
+        if !not_reused.is_empty() {
             self.blocks.push(Block::Heading("Not reused".to_owned()));
         }
-        for (stage, reason) in self.summary.not_reused.iter().take(most) {
+        for (stage, reason) in not_reused.into_iter().take(most) {
             let (tasks, why) = (count(reason.tasks, "task"), clipped(&reason.why, LONGEST));
             let what = if reason.is_unseen { "cannot be recorded" } else { "had to run" };
             let remedy = reason
