@@ -1,6 +1,7 @@
 //! What a task that has failed read, beside what it read when it passed: for the report's suspects.
 //!
 //! It needs only the build directory, which has the records as the plan found them, and the trials of its own runs.
+//! A plan at a desk brings no records, so there the root is read.
 
 use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -12,6 +13,7 @@ use store::builds::BuildDir;
 use store::record;
 
 use crate::input::{ABSENT, DIRECTORY, Input, Kind};
+use crate::record_dir::{RecordDir, shared_root};
 use crate::records::{Record, SEED, Trial, WORKING_DIRECTORY};
 
 const HANDED_OVER: &str = "$SHARDYARD_INPUTS/";
@@ -133,8 +135,13 @@ impl<'a> Hindsight<'a> {
 
     fn read(&self, stage: &str) -> Trials<'a> {
         let read = |path: &std::path::Path| record::read::<Record>(path).ok().flatten().filter(Record::is_sound);
-        let mut trials =
-            Trials { earlier: read(&self.build.passes_of(stage)).unwrap_or_default(), ..Trials::default() };
+        let of_root = || {
+            let (plan, stage) =
+                plan::stages_of(&self.facts.plans).into_iter().find(|it| *it.1.recipe.name == *stage)?;
+            RecordDir::of(&shared_root().ok()??, &plan.history, &stage.recipe).read().ok()
+        };
+        let earlier = read(&self.build.passes_of(stage)).or_else(of_root).unwrap_or_default();
+        let mut trials = Trials { earlier, ..Trials::default() };
         for recorded in self.facts.runs.iter().filter(|it| *it.run.stage == *stage) {
             read(&self.build.trials_of(&recorded.run)).inspect(|it| trials.own.merge(it, &|_, _| true));
             let of_step = recorded.run.end.iter().flat_map(|end| &end.results_of_step);

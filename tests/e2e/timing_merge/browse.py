@@ -1,4 +1,4 @@
-"""browse.py DIR PAGE: serves DIR on the loopback, opens PAGE in Chromium, and prints as JSON what that shows and links to."""
+"""browse.py DIR PAGE: serves DIR, opens PAGE in Chromium, and prints as JSON what that shows and links to."""
 
 import functools
 import html
@@ -27,8 +27,9 @@ function visit(page) {
   document.querySelector("pre").textContent = JSON.stringify({links, shown, unfolded: page.body.innerText});
 }
 </script><iframe src="PAGE" width="1000" onload="visit(this.contentDocument)"></iframe>"""
-FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update
---disable-sync --no-proxy-server --dump-dom"""
+FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
+--disable-component-update --disable-sync --no-proxy-server --dump-dom"""
+ONLY_THE_LOOPBACK = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 
 
 def main(site: str, page: str) -> None:
@@ -36,7 +37,7 @@ def main(site: str, page: str) -> None:
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=site)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server, tempfile.TemporaryDirectory() as profile:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        flags = [*FLAGS.split(), f"--user-data-dir={profile}", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        flags = [*FLAGS.split(), f"--user-data-dir={profile}", ONLY_THE_LOOPBACK]
         if os.geteuid() == 0:
             flags.append("--no-sandbox")
         address = f"http://127.0.0.1:{server.server_port}/visitor.html"

@@ -115,5 +115,8 @@ fn a_step_is_blamed_through_what_its_need_hands_over_and_an_edit_on_no_commit() 
     );
     let report = after("commit command 'sed -i s/cat.rtl.uart/head\\ rtl\\\\/uart/ shardyard.toml'");
     assert_eq!(suspects(&report, "pnr-1")[0], json!(["command", ["shardyard.toml"]]));
+    let at_desk = ci.sh("cd repo/hw; commit mend 'echo ok >rtl/fifo.v'; shard-plan test >&2
+        commit again 'echo bad >rtl/fifo.v'; shard-plan test --format json");
+    assert_eq!(suspects(&at_desk.fails_with(Exit::No).json(), "pnr-1"), json!([["again", ["rtl/fifo.v"]]]));
     assert_eq!(suspects(&after("echo bad too >rtl/fifo.v"), "pnr-1"), Value::Null);
 }

@@ -142,7 +142,15 @@ fn reason_outside_tests(summary: &Summary) -> Option<String> {
     };
     let platform =
         || summary.platforms.iter().find(|it| !it.why.is_empty()).map(|it| format!("{} {}", it.name, it.why));
-    shard.map(|shard| format!("{} {}", shard.name, shard.why)).or_else(platform)
+    shard.map(|shard| format!("{} {}", shard.name, why(summary, shard))).or_else(platform)
+}
+
+/// Without an error line that it quotes, and that its failure will lead with.
+fn why<'a>(summary: &Summary, shard: &'a Shard) -> &'a str {
+    let failure = summary.failures.all.iter().find(|it| !it.is_test && it.shard == shard.name);
+    let mut lines = failure.into_iter().flat_map(|it| it.evidence.cause_lines.first());
+    let shorter = lines.find_map(|line| shard.why.strip_suffix(line)?.strip_suffix(": "));
+    shorter.filter(|&it| it != "failed").unwrap_or(&shard.why)
 }
 
 pub fn blocks(summary: &Summary, limits: Limits) -> Vec<Block> {
@@ -250,7 +258,7 @@ impl Page<'_> {
                 String::new()
             };
             let each = if shards.len() > 1 { "Each of " } else { "" };
-            let sentence = format!("{each}{}{more} {}", names.join(", "), shards[0].why);
+            let sentence = format!("{each}{}{more} {}", names.join(", "), why(summary, shards[0]));
             if in_headline.as_ref() != Some(&sentence) || shards[0].status != Status::Failed {
                 self.say(&sentence);
             }

@@ -59,6 +59,7 @@ fn on_the_trunk_only_a_limit_fails_and_a_failed_task_gives_no_baseline() {
     assert_eq!(fmax(&ci, "touch broken", 500.0), "failed: 150 500 better");
     assert_eq!(fmax(&ci, "rm broken", 99.999), "failed: 150 99.999 outside");
     assert!(report(&ci, "text").contains("150 → 99.999 MHz (−33%), limit 3%, below the min of 100"));
+    assert!(report(&ci, "text").contains("failed  1 failing metric\n"));
 }
 
 #[test]
