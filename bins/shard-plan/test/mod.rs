@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use argh::{ArgsInfo, FromArgs};
 use common::names::Name;
-use common::{Error, Exit, Result};
+use common::{Error, Exit, IoContext, Result};
 use plan::config::{MOST_WORKERS, Narrowing};
 use reports::Format;
 use store::builds::BuildDir;
@@ -77,6 +77,10 @@ pub fn run(args: Args) -> Result<Exit> {
     if args.workers.is_some_and(|workers| !(1..=MOST_WORKERS).contains(&workers)) {
         return Err(Error::usage(format!("--workers must be from 1 to {MOST_WORKERS}")));
     }
+    let says_what = args.config.is_some() || args.tests.is_some() || args.runner.is_some() || args.command.is_some();
+    if !says_what && args.target.is_empty() {
+        go_to_the_configuration()?;
+    }
     let (config, desk) = (configuration::load(args.config.as_deref())?, Desk::here()?);
     if desk.is_entered() {
         return Err(Error::usage("a test has started `shard-plan test` in the same directory, which would never end"));
@@ -111,6 +115,18 @@ pub fn run(args: Args) -> Result<Exit> {
     let ran = run_all::run(&build, &plans, &stages, None, &[], &screen);
     screen.tell_of_trouble();
     conclude(&build, ran, args.format)
+}
+
+/// From a directory below it, as cargo does.
+fn go_to_the_configuration() -> Result<()> {
+    let Some(file) = store::history::nearest_configuration() else { return Ok(()) };
+    let dir = sys::dir::parent(&file);
+    if std::env::current_dir().is_ok_and(|here| here != dir) {
+        log::info!("testing in {dir:?}, which has the configuration");
+        std::env::set_current_dir(dir).on("enter", dir)?;
+        sys::host::set_variables([("PWD", dir.as_os_str())]);
+    }
+    Ok(())
 }
 
 /// Records the build, whatever became of it, and prints its report.

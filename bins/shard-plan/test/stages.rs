@@ -14,15 +14,16 @@ pub fn of(mut config: Config, wishes: &Wishes, workers: Option<u32>) -> Result<C
     config.ensure_stage(platforms);
     if wishes.tests.is_none() && config.stages.iter().any(is_open) {
         let found = detect::here(wishes.runner)?;
+        let names = Vec::from_iter(found.iter().map(|it| &*it.name)).join(", ");
         match &found[..] {
             [Found { source, .. }] => {
                 config.stages.iter_mut().filter(|it| is_open(it)).for_each(|it| fill(&mut it.recipe.source, source));
             }
             _ if is_implied && platforms.is_empty() && wishes.command.is_none() && wishes.targets.is_empty() => {
+                log::info!("found tests for {names}");
                 config.stages = found.into_iter().map(stage_of).collect();
             }
             _ => {
-                let names = Vec::from_iter(found.iter().map(|it| &*it.name)).join(", ");
                 return Err(common::Error::usage(format!("this directory has tests for {names}")).hint("give --runner"));
             }
         }
@@ -45,5 +46,9 @@ fn fill(source: &mut Source, found: &Source) {
 
 fn stage_of(Found { name, source }: Found) -> StageConfig {
     let name_of = |text: &str| text.parse().expect("a runner's name is plain");
-    StageConfig::plain(name_of(&name), name_of(DEFAULT_PLATFORM), source)
+    // A helper of another tool's tests may be named as pytest's are.
+    StageConfig {
+        allow_empty: name == "pytest",
+        ..StageConfig::plain(name_of(&name), name_of(DEFAULT_PLATFORM), source)
+    }
 }

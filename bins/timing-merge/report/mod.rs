@@ -82,7 +82,11 @@ pub fn run(args: Args) -> Result<Exit> {
         let record = facts.plans.first().map(|plan| store::outcomes::load(args.outcomes.as_deref(), &plan.history));
         let failed = of_build::fill(&mut summary, &facts, &verdict, &record.unwrap_or_default());
         summary.is_at_desk = settings::is_at_desk();
-        summary.is_edited = summary.is_edited || (summary.is_at_desk && has_read_new_files(&build, &facts));
+        // At a desk, people go on editing while the tests run.
+        summary.is_edited = summary.is_edited
+            || (summary.is_at_desk
+                && (checkout::has_edits_besides(&[]) && summary.commit.is_some()
+                    || has_read_new_files(&build, &facts)));
         suspects::add(&mut summary.failures.all, &failed, &build, &facts);
         if has_page {
             attachments::of_build(&mut summary, &build, &verdict, &failed);

@@ -52,6 +52,9 @@ pub struct ReuseRules {
     pub audit: f64,
     #[serde(skip_serializing_if = "Ignore::is_empty")]
     pub ignore: Ignore,
+    /// Its tests' files are put back although it names no `outputs`, since a later stage may read any.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub keeps_files: bool,
 }
 
 /// What the user knows to decide no task.

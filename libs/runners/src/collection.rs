@@ -130,7 +130,7 @@ fn accept(inventory: Inventory, origin: &str, config: &Config, may_be_empty: boo
     }
     if inventory.tests.is_empty() && !may_be_empty {
         return Err(Error::bad_input(format!("{origin} has no tests, which usually means that listing them broke"))
-            .hint("give --allow-empty if there really are none"));
+            .hint("if there really are none, give `make` --allow-empty, or the stage allow_empty = true"));
     }
     Ok(inventory.tests)
 }

@@ -5,11 +5,22 @@ use std::path::{Path, PathBuf};
 use common::{Error, Result};
 use plan::config::Source;
 
+use crate::cmake;
+
 const DEEPEST: usize = 8;
-const LOOKED_FOR: &str = "it looked for pytest.ini, test_*.py or *_test.py (pytest); a Makefile that includes cocotb's \
+const LOOKED_FOR: &str = "it looked for pytest's settings, test_*.py or *_test.py; a Makefile that includes cocotb's \
     Makefile.sim; a run.py that uses VUnit; a CMakeLists.txt that enables testing; MODULE.bazel or WORKSPACE; and \
     Cargo.toml. Give --runner, or write a shardyard.toml";
-const COCOTB_MAKEFILES: &str = "grep -rlF --include=Makefile --exclude-dir='.?*' /Makefile.sim . | sed 's|^./||; s|/Makefile$||; s|^Makefile$|.|' | sort";
+/// Directories of what was installed or built, or is another project's: by their names, and by what they hold.
+const FOREIGN: [&str; 7] =
+    ["node_modules", "site-packages", "vunit_out", "shardyard-build", "third_party", "vendor", "external"];
+const FOREIGN_IF_IT_HAS: [&str; 5] = ["pyvenv.cfg", "conda-meta", cmake::CACHE, "CACHEDIR.TAG", ".git"];
+
+/// A bench's own Makefile may leave the including to another.
+const LIST_COCOTB: &str = "grep -rlE --include=Makefile --exclude-dir='.?*' --exclude-dir=site-packages \\
+  '/Makefile[.]sim|^(export )?(MODULE|COCOTB_TEST_MODULES) *[:?]?=' . | sed 's|/Makefile$||; s|^./||' | sort";
+/// Its rules know nothing of headers, so all is compiled again.
+const RUN_COCOTB: &str = r#"make --always-make -C "$SHARDYARD_TEST" sim"#;
 
 pub struct Found {
     /// The tool, as its users call it. It suits a stage.
@@ -22,7 +33,7 @@ pub fn here(runner: Option<&str>) -> Result<Vec<Found>> {
     let mut all = among(&files());
     if let Some(runner) = runner {
         all.retain(|it| it.source.runner.as_deref() == Some(runner));
-        all.extend(all.is_empty().then(|| found(runner, runner, None)));
+        all.extend(all.is_empty().then(|| found(runner, None)));
     }
     match all.is_empty() {
         true => Err(Error::not_found("found no tests in this directory").hint(LOOKED_FOR)),
@@ -30,61 +41,74 @@ pub fn here(runner: Option<&str>) -> Result<Vec<Found>> {
     }
 }
 
-fn found(name: &str, runner: &str, target: Option<&str>) -> Found {
-    let (runner, targets) = (Some(runner.to_owned()), Vec::from_iter(target.map(str::to_owned)));
-    Found { name: name.to_owned(), source: Source { runner, targets, ..Source::default() } }
+fn found(runner: &str, target: Option<&Path>) -> Found {
+    let targets = Vec::from_iter(target.map(|it| it.to_string_lossy().into_owned()));
+    Found { name: runner.to_owned(), source: Source { runner: Some(runner.to_owned()), targets, ..Source::default() } }
 }
 
-/// The project's own, from the working directory: none that was installed or built.
+/// One for each of `targets`, numbered if they are several.
+fn each_of(runner: &str, targets: Vec<PathBuf>) -> impl Iterator<Item = Found> {
+    let is_alone = targets.len() == 1;
+    (1..).zip(targets).map(move |(number, target)| Found {
+        name: if is_alone { runner.to_owned() } else { format!("{runner}{number}") },
+        ..found(runner, Some(&*target).filter(|it| *it != Path::new("run.py")))
+    })
+}
+
+/// The project's own, from the working directory.
 fn files() -> Vec<PathBuf> {
-    let is_own = |entry: &walkdir::DirEntry| {
-        let name = entry.file_name().to_string_lossy();
-        let is_marked = || {
-            ["pyvenv.cfg", "conda-meta", "CMakeCache.txt", "CACHEDIR.TAG"]
-                .iter()
-                .any(|it| entry.path().join(it).exists())
-        };
-        let is_foreign = ["node_modules", "site-packages", "vunit_out", "shardyard-build"].contains(&&*name);
-        entry.depth() == 0 || !entry.file_type().is_dir() || !(name.starts_with('.') || is_foreign || is_marked())
+    let is_foreign = |dir: &walkdir::DirEntry| {
+        let name = dir.file_name().to_string_lossy();
+        name.starts_with('.')
+            || FOREIGN.contains(&&*name)
+            || FOREIGN_IF_IT_HAS.iter().any(|it| dir.path().join(it).exists())
     };
+    let is_own = |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_type().is_dir() || !is_foreign(entry);
     let entries = walkdir::WalkDir::new(".").max_depth(DEEPEST).sort_by_file_name().into_iter().filter_entry(is_own);
     let files = entries.flatten().filter(|entry| !entry.file_type().is_dir());
     files.filter_map(|entry| Some(entry.path().strip_prefix(".").ok()?.to_owned())).collect()
 }
 
-fn text_of(file: &Path) -> String {
-    common::text::read("a file of the project", file, 16 << 20).unwrap_or_default()
+fn text_of(file: impl AsRef<Path>) -> String {
+    common::text::read("a file of the project", file.as_ref(), 16 << 20).unwrap_or_default()
 }
 
 fn among(files: &[PathBuf]) -> Vec<Found> {
-    let named = |name: &'static str| files.iter().filter(move |file| file.ends_with(name));
+    let named = |name: &'static str, extension: &'static str| {
+        files.iter().filter(move |file| file.ends_with(name) || file.extension().is_some_and(|it| it == extension))
+    };
     let has = |name: &str| files.iter().any(|file| file == Path::new(name));
     // Bazel runs the tests of every language itself.
     if ["MODULE.bazel", "WORKSPACE", "WORKSPACE.bazel"].into_iter().any(has) {
-        return vec![found("bazel", "bazel", None)];
+        return vec![found("bazel", None)];
     }
     let mut all = Vec::new();
-    if has("pytest.ini") || files.iter().any(|file| has_pytest_tests(file)) {
-        all.push(found("pytest", "pytest", None));
+    let sections = [("pyproject.toml", "[tool.pytest"), ("setup.cfg", "[tool:pytest]"), ("tox.ini", "[pytest]")];
+    let has_settings = has("pytest.ini") || sections.iter().any(|(file, section)| text_of(file).contains(section));
+    if has_settings || files.iter().any(|file| has_pytest_tests(file)) {
+        all.push(found("pytest", None));
     }
-    if named("Makefile").any(|file| text_of(file).contains("/Makefile.sim")) {
-        let mut cocotb = found("cocotb", "each", None);
-        cocotb.source.collect = Some(COCOTB_MAKEFILES.to_owned());
-        cocotb.source.command = Some(r#"make -C "$SHARDYARD_TEST""#.to_owned());
-        all.push(cocotb);
+    if named("Makefile", "mk").any(|file| text_of(file).contains("/Makefile.sim")) {
+        let (collect, command) = (Some(LIST_COCOTB.to_owned()), Some(RUN_COCOTB.to_owned()));
+        all.push(Found {
+            name: "cocotb".to_owned(),
+            source: Source { collect, command, ..found("each", None).source },
+        });
     }
-    let scripts =
-        Vec::from_iter(named("run.py").filter(|file| text_of(file).contains("VUnit")).filter_map(|it| it.to_str()));
-    for (number, script) in (1..).zip(&scripts) {
-        let name = if scripts.len() == 1 { "vunit".to_owned() } else { format!("vunit{number}") };
-        all.push(found(&name, "vunit", Some(*script).filter(|it| *it != "run.py")));
-    }
-    let lists = text_of("CMakeLists.txt".as_ref()).to_lowercase().replace(' ', "");
-    if ["enable_testing(", "include(ctest)"].iter().any(|call| lists.contains(call)) {
-        all.push(found("ctest", "ctest", Some(&crate::cmake::build_dir())));
-    }
+    let scripts = files.iter().filter(|file| file.ends_with("run.py") && text_of(file).contains("VUnit"));
+    all.extend(each_of("vunit", scripts.cloned().collect()));
+
+    let projects = Vec::from_iter(files.iter().filter(|it| it.ends_with(cmake::LISTS)).filter_map(|it| it.parent()));
+    let is_outermost = |dir: &Path| !dir.ancestors().skip(1).any(|above| projects.contains(&above));
+    let enables_testing = |file: &PathBuf| {
+        let text = text_of(file).to_lowercase().replace(' ', "");
+        text.contains("enable_testing(") || text.contains("include(ctest)")
+    };
+    let has_tests = |dir: &Path| named(cmake::LISTS, "cmake").filter(|it| it.starts_with(dir)).any(enables_testing);
+    let tested = projects.iter().filter(|dir| is_outermost(dir) && has_tests(dir));
+    all.extend(each_of("ctest", tested.map(|dir| cmake::build_dir(dir)).collect()));
     if has("Cargo.toml") {
-        all.push(found("nextest", "nextest", Some("--workspace")));
+        all.push(found("nextest", Some("--workspace".as_ref())));
     }
     all
 }

@@ -1,10 +1,11 @@
 //! The timing history: `timings/<name>.json` under the root, or a file that the user names.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use common::{Error, Exit, Result, settings};
 use history::times::{DEFAULT_SECTION, History, Learned, MeasuredRun};
 use history::timing_files::{Refusal, Timings};
+use plan::config::{FILE_NAME, Identity, LARGEST_FILE};
 
 use crate::Root;
 use crate::reports::{self, Source};
@@ -148,12 +149,15 @@ impl Place {
     }
 }
 
-/// The key `trunk` of the checkout's nearest configuration. Its mistakes are for `shard-plan` to report.
-pub fn trunk() -> Result<Option<String>> {
-    use plan::config::{FILE_NAME, Identity, LARGEST_FILE};
-    let here = std::env::current_dir().unwrap_or_default();
+/// In the working directory, or above it in the checkout.
+pub fn nearest_configuration() -> Option<PathBuf> {
+    let here = std::env::current_dir().ok()?;
     let top = common::checkout::top_of(&here);
-    let mut files = here.ancestors().take_while(|dir| dir.starts_with(top)).map(|dir| dir.join(FILE_NAME));
-    let Some(path) = files.find(|path| path.exists()) else { return Ok(None) };
+    here.ancestors().take_while(|dir| dir.starts_with(top)).map(|dir| dir.join(FILE_NAME)).find(|path| path.exists())
+}
+
+/// The key `trunk` of that one. Its mistakes are for `shard-plan` to report.
+pub fn trunk() -> Result<Option<String>> {
+    let Some(path) = nearest_configuration() else { return Ok(None) };
     Ok(Identity::parse(&common::text::read("the configuration", &path, LARGEST_FILE)?, FILE_NAME).0.trunk)
 }

@@ -63,7 +63,7 @@ fn cocotb_s_own_makefiles_need_no_configuration() {
     let makefile = format!(
         "{sources}\nCOCOTB_TOPLEVEL = saturating_add\nCOCOTB_TEST_MODULES = test_add\ninclude $(shell cocotb-config --makefiles)/Makefile.sim\n"
     );
-    ci.write("work/tests/Makefile", makefile);
+    ci.write("work/tests/Makefile", format!("lint:\n\ttrue\n{makefile}"));
     ci.sh("cd work; sed -i 's/assign sum = .*/assign sum = a + b;/' rtl/saturating_add.v; shard-plan test")
         .fails_with(Exit::No)
         .stdout_has(" gave ");

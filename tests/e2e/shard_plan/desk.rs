@@ -206,3 +206,41 @@ fn pytest_without_xdist_still_uses_every_worker() {
     let report = ci.sh("cd work; shard-plan test --workers 2 --format json test_a test_b").succeeds().json();
     assert_eq!([&report["shards"][0]["passed"], &report["shards"][1]["passed"], &report["tests"]], [1, 1, 2]);
 }
+
+#[test]
+fn a_later_stage_finds_the_files_of_one_that_is_reused_unasked() {
+    let stages = "[[stage]]\nname = 'gen'\n[[stage]]\nname = 'check'\nneeds = ['gen']\nstep = '! grep -q bad made'";
+    let ci = project("a", stages);
+    ci.write("work/a", "echo bad >made");
+    report(&ci, "a", Exit::Done);
+    ci.sh("cd work; rm made; mkdir below; cd below; shard-plan test").fails_with(Exit::No);
+    assert_eq!(ran(&ci), "a");
+}
+
+#[test]
+fn an_edit_while_it_runs_does_not_pass_for_the_commit() {
+    let ci = project("a b", "");
+    ci.sh("cd work; echo 'echo : >>b' >a; git commit -qam edits").succeeds();
+    assert_eq!(report(&ci, "", Exit::Done)["edited"], true);
+}
+
+#[test]
+fn cmake_tests_these_sources_as_they_are_now_and_overwrites_nobody_s_files() {
+    let Some(ci) = ["cmake", "make"].into_iter().all(crate::harness::have).then(Sandbox::new) else { return };
+    let tests = "file(GLOB all *.sh)\nforeach(it ${all})\nadd_test(NAME ${it} COMMAND sh ${it})\nendforeach()";
+    let lists = format!("cmake_minimum_required(VERSION 3.20)\nproject(p NONE)\ninclude(on.cmake)\n{tests}\n");
+    for (name, text) in
+        [("CMakeLists.txt", &*lists), ("on.cmake", "enable_testing()"), ("a.sh", ":"), ("build/Makefile", "mine")]
+    {
+        ci.write(&format!("work/hw/{name}"), text);
+    }
+    ci.sh("cd work; shard-plan test").succeeds().stdout_has("1 passed");
+    assert_eq!(ci.read("work/hw/build/Makefile"), "mine");
+    ci.sh("cp -a work copy; cd copy; echo false >hw/a.sh; shard-plan test").fails_with(Exit::No);
+    ci.sh("cd copy; shard-plan test --runner ctest --target hw/cmake-build")
+        .fails_with(Exit::BadInput)
+        .stderr_has("is a copy");
+    ci.sh("cd work; echo false >hw/b.sh; shard-plan test")
+        .fails_with(Exit::No)
+        .stdout_has("1 passed (1 reused), 1 failed");
+}

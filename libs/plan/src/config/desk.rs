@@ -11,7 +11,11 @@ impl Config {
             let mut stage = self.stages[at].clone();
             let can = |feature| refusal(&self.stages[at], feature, runners).is_none();
             let rules = stage.may_reuse.take().filter(|_| can(Feature::Reuse));
-            stage.recipe.reuse = rules.map(|rules| ReuseRules { audit: 0.0, ..rules }).or(stage.recipe.reuse);
+            // Whoever has asked for reuse has also said which files matter.
+            let is_needed = self.stages.iter().any(|other| other.recipe.needs.contains(&stage.recipe.name));
+            let keeps_files = is_needed && stage.recipe.reuse.is_none();
+            stage.recipe.reuse =
+                rules.map(|rules| ReuseRules { audit: 0.0, keeps_files, ..rules }).or(stage.recipe.reuse);
             if can(Feature::Order) {
                 stage.recipe.order = Order::Risk;
             }

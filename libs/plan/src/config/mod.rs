@@ -229,8 +229,7 @@ impl Recipe {
 
     /// Whether what its reused tasks have left is put back.
     pub fn remembers(&self) -> bool {
-        let hands_on = !self.outputs.is_empty() || self.after.is_some() || self.handoff.is_some();
-        self.reuse.is_some() && (hands_on || self.step.is_some())
+        self.reuse.as_ref().is_some_and(|rules| rules.keeps_files || self.leaves_output() || self.step.is_some())
     }
 
     pub fn gathers(&self) -> bool {

@@ -256,6 +256,7 @@ fn read_reuse(table: &Fields) -> ReuseRules {
         input_env: table.read("input_env", variable_names).unwrap_or_default(),
         audit: table.read("audit", share).unwrap_or(DEFAULT_AUDIT),
         ignore: table.read("ignore", |value| ignore(value, table.problems)).unwrap_or_default(),
+        keeps_files: false,
     }
 }
 
