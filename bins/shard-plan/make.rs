@@ -95,6 +95,7 @@ pub fn parse_workers(text: &str) -> Result<u32, String> {
 
 pub fn run(args: Args) -> Result<Exit> {
     let build = BuildDir::current_or_local(args.build_dir.clone());
+    build.read_restored_history();
     let (plans, prediction) = make(&args).inspect_err(|error| {
         if !args.dry_run && error.exit != Exit::Usage {
             store::builds::replan::retire_earlier(&build).unwrap_or_else(|error| error.log());

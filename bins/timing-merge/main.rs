@@ -1,5 +1,7 @@
 //! timing-merge: learn how long tests take, and give one verdict for a whole build.
 
+mod carried;
+mod findings;
 mod history;
 mod metrics;
 mod outcomes;
@@ -26,6 +28,7 @@ struct Args {
 #[argh(subcommand)]
 enum Action {
     Update(update::Args),
+    Restore(carried::restore::Args),
     Show(show::Args),
     Report(report::Args),
     History(history::Args),
@@ -39,6 +42,7 @@ fn main() -> ExitCode {
 fn run(args: Args, _: Tail) -> Result<Exit> {
     match args.action {
         Action::Update(args) => update::run(args),
+        Action::Restore(args) => carried::restore::run(args),
         Action::Show(args) => show::run(args),
         Action::Report(args) => report::run(args),
         Action::History(args) => history::run(args),

@@ -66,6 +66,7 @@ pub fn run(args: Args) -> Result<Exit> {
     let _held;
     if args.reports.is_empty() {
         let build = BuildDir::current(args.build_dir)?;
+        build.read_restored_history();
         // Whoever may only read the storage still gets a verdict.
         _held = build.hold().inspect_err(|why| log::debug!("{why}"));
         let facts = build.facts_to_show(build.plans_to_judge()?, |_| true)?;

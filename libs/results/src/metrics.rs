@@ -8,7 +8,7 @@ use reports::metrics::{Metrics, number, rounded};
 use serde::Serialize;
 
 /// What a task has given, over all its seeds.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, serde::Deserialize)]
 pub struct Measured {
     pub id: String,
     pub platform: String,

@@ -13,7 +13,7 @@ use store::builds::BuildDir;
 use store::record;
 
 use crate::input::{ABSENT, DIRECTORY, Input, Kind};
-use crate::record_dir::{RecordDir, shared_root};
+use crate::record_dir::RecordDir;
 use crate::records::{Record, SEED, Trial, WORKING_DIRECTORY};
 
 const HANDED_OVER: &str = "$SHARDYARD_INPUTS/";
@@ -138,7 +138,7 @@ impl<'a> Hindsight<'a> {
         let of_root = || {
             let (plan, stage) =
                 plan::stages_of(&self.facts.plans).into_iter().find(|it| *it.1.recipe.name == *stage)?;
-            RecordDir::of(&shared_root().ok()??, &plan.history, &stage.recipe).read().ok()
+            RecordDir::of(&store::Root::shared_records().ok()??, &plan.history, &stage.recipe).read().ok()
         };
         let earlier = read(&self.build.passes_of(stage)).or_else(of_root).unwrap_or_default();
         let mut trials = Trials { earlier, ..Trials::default() };

@@ -27,7 +27,7 @@ pub mod watcher;
 
 pub use explain::{Explanation, explain};
 pub use kept::Printed;
-pub use learn::{forget, learn};
+pub use learn::{StageTrials, forget, learn};
 pub use prediction::{Prediction, Seeds, predict};
 pub use run::{RunReuse, Start, WatchId};
 pub use surroundings::deps_of;

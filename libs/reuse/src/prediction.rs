@@ -10,13 +10,13 @@ use plan::inventory::Test;
 use plan::reuse::{Candidate, Off, Reuse};
 use plan::{Micros, Request};
 use store::builds::BuildDir;
-use store::record;
+use store::{Root, record};
 
 use crate::declared::Declared;
 use crate::input::Input;
 use crate::kept::Trust;
 use crate::machine::{Environment, Machine};
-use crate::record_dir::{RecordDir, shared_root};
+use crate::record_dir::RecordDir;
 use crate::records::{self, Question, Record, Standing, Subject, Trial};
 
 /// What is expected of putting back a task's files, as from a disk or a fast network.
@@ -61,7 +61,7 @@ pub fn predict(
     seeds: Seeds,
     has_failed_last: &dyn Fn(&Recipe, &[&Test]) -> Vec<bool>,
 ) -> Result<Prediction> {
-    let (mut prediction, root) = (Prediction::default(), shared_root().ok().flatten());
+    let (mut prediction, root) = (Prediction::default(), Root::shared_records().ok().flatten());
     let recipes = Vec::from_iter(request.config.stages.iter().map(|stage| &stage.recipe));
     let trust = Trust::of(&Branch::of(&request.revision), request.config.trunk.as_deref());
     for at in plan::config::in_order_of_needs(&recipes).into_iter().filter(|&at| request.choice.planned[at]) {
@@ -73,7 +73,10 @@ pub fn predict(
         let mut declared = Declared::new(recipe);
         require_inputs(stage, &subjects, &mut declared)?;
         let Some(root) = &root else {
-            log::warn!("{}: with no shared root nothing is reused; set SHARDYARD_ROOT", recipe.name);
+            log::warn!(
+                "{}: with no shared root nothing is reused; set SHARDYARD_ROOT, or run `timing-merge restore` first",
+                recipe.name
+            );
             prediction.of_stages.insert(at, Reuse::switched_off(if no_reuse { Off::ByFlag } else { Off::NoRoot }));
             continue;
         };

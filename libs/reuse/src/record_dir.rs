@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use crate::records::Record;
+use common::names::Name;
 use common::versioned::{self, Unreadable};
-use common::{Error, IoContext, Result, digest, settings};
+use common::{Error, IoContext, Result, digest};
 use plan::config::Recipe;
 use plan::{Plan, Stage};
 use sys::atomic::{self, Access};
@@ -23,7 +24,7 @@ const LARGEST: u64 = 1 << 30;
 
 /// The stage's record as the root has it now, or else as the plan has brought it. `None` if there is neither.
 pub fn for_a_shard(build: &BuildDir, plan: &Plan, stage: &Stage) -> Option<(Record, Option<RecordDir>)> {
-    let (name, root) = (&stage.recipe.name, shared_root().ok().flatten());
+    let (name, root) = (&stage.recipe.name, Root::shared_records().ok().flatten());
     let record_dir = root.map(|root| RecordDir::of(&root, &plan.history, &stage.recipe));
     let brought = || {
         let record =
@@ -40,14 +41,6 @@ pub fn for_a_shard(build: &BuildDir, plan: &Plan, stage: &Stage) -> Option<(Reco
         None => brought()?,
     };
     Some((record, record_dir))
-}
-
-/// `None` unless one is set. A desk has its own.
-pub fn shared_root() -> Result<Option<Root>> {
-    if settings::is_at_desk() {
-        return Root::local().map(Some);
-    }
-    settings::path("SHARDYARD_ROOT").map(|path| Root::at(&path)).transpose()
 }
 
 pub struct RecordDir {
@@ -67,7 +60,11 @@ struct Found {
 
 impl RecordDir {
     pub fn of(root: &Root, history: &str, recipe: &Recipe) -> Self {
-        let relative = |history: &str| layout::passes_dir(history, &recipe.platform, &recipe.name);
+        Self::of_stage(root, history, &recipe.platform, &recipe.name)
+    }
+
+    pub fn of_stage(root: &Root, history: &str, platform: &Name, stage: &Name) -> Self {
+        let relative = |history: &str| layout::passes_dir(history, platform, stage);
         let of_ci = Root::of_ci().map(|(root, history)| root.path().join(relative(&history)));
         Self { root: root.clone(), relative: relative(history), of_ci }
     }

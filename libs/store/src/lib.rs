@@ -4,6 +4,7 @@
 
 pub mod builds;
 pub mod cache;
+pub mod carried;
 pub mod desk;
 pub mod history;
 pub mod in_use;

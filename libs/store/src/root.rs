@@ -2,8 +2,11 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use common::{Error, IoContext, Result, settings};
+
+static RESTORED: OnceLock<Root> = OnceLock::new();
 
 #[derive(Clone, Debug)]
 pub struct Root {
@@ -29,7 +32,20 @@ impl Root {
 
     /// Where builds are recorded: as [`Root::open`], but this user's own under `shard-plan test`.
     pub fn of_records() -> Result<Self> {
-        if settings::is_at_desk() { Self::local() } else { Self::open() }
+        Self::shared_records()?.map_or_else(Self::local, Ok)
+    }
+
+    /// The same, but `None` where records would serve no later build: with no root, outside `shard-plan test`.
+    pub fn shared_records() -> Result<Option<Self>> {
+        match RESTORED.get() {
+            Some(root) => Ok(Some(root.clone())),
+            None if settings::is_at_desk() => Self::local().map(Some),
+            None => settings::path("SHARDYARD_ROOT").map(|path| Self::at(&path)).transpose(),
+        }
+    }
+
+    pub(crate) fn take_for_records(self) {
+        RESTORED.get_or_init(|| self);
     }
 
     /// Under `shard-plan test`, the root that CI records in, with the name of the project's history there. It is only read.

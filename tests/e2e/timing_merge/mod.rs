@@ -1,6 +1,7 @@
 //! timing-merge: learning from reports, judging them, and judging a build.
 
 mod builds;
+mod carried;
 mod causes;
 mod excuses;
 mod formats;

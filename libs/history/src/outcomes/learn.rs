@@ -87,7 +87,7 @@ impl Outcomes {
 
     fn merged(&mut self, recorded: Option<Mark>, mut seen: Mark, observed: &Observed) -> Mark {
         if let Some(at) = seen.causes.checked_sub(1) {
-            seen.causes = self.causes.0.add(observed.causes.get(at as usize)) as u32 + 1;
+            seen.causes = self.causes.0.add(observed.causes.0.get(at as usize)) as u32 + 1;
         }
         match recorded {
             // This update saw only some of the tries that an earlier one saw.

@@ -3,14 +3,15 @@
 use common::settings::BuildId;
 use reports::fingerprint::Fingerprint;
 use results::Outcome;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::branch::Branch;
-use super::build::Mark;
-use super::record::text_of;
-use reports::keys::{KeyMap, Keys};
+use super::build::{Change, Mark};
+use super::record::{Texts, text_of};
+use reports::keys::KeyMap;
 
 /// The fields that [`super::Build`] also has are described there.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Observed {
     pub id: BuildId,
     pub branch: Branch,
@@ -22,8 +23,9 @@ pub struct Observed {
     pub seeds: Option<String>,
     /// Whether `passed` is the verdict on the whole build, and not only on the tests here.
     pub has_whole_verdict: bool,
+    #[serde(serialize_with = "write_tests", deserialize_with = "read_tests")]
     pub(super) tests: KeyMap<Tries>,
-    pub(super) causes: Keys,
+    pub(super) causes: Texts,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -48,7 +50,7 @@ impl Observed {
             seeds: None,
             has_whole_verdict: false,
             tests: KeyMap::default(),
-            causes: Keys::default(),
+            causes: Texts::default(),
         }
     }
 
@@ -69,12 +71,17 @@ impl Observed {
         cause: &str,
         fingerprint: Option<&Fingerprint>,
     ) -> &mut Self {
-        let causes = self.causes.add(&text_of(cause, fingerprint)) as u32 + 1;
+        let causes = self.causes.0.add(&text_of(cause, fingerprint)) as u32 + 1;
         self.add(id, Mark { outcome: Outcome::Failed, flaked: false, seed, causes }, seconds)
     }
 
     pub fn is_empty(&self) -> bool {
         self.tests.values.is_empty()
+    }
+
+    /// Whether it lists every cause that it refers to. One that was read and is not must not be learned.
+    pub fn is_sound(&self) -> bool {
+        self.tests.values.iter().filter_map(|it| it.mark).all(|mark| mark.causes as usize <= self.causes.0.len())
     }
 
     fn add(&mut self, id: &str, mark: Mark, seconds: Option<f64>) -> &mut Self {
@@ -86,4 +93,20 @@ impl Observed {
         tries.mark = Some(tries.mark.map_or(mark, |earlier| earlier.with(mark)));
         self
     }
+}
+
+/// A test's id, its mark, and its two times.
+type Row<Id> = (Id, Change, Option<f64>, f64);
+
+fn write_tests<S: Serializer>(tests: &KeyMap<Tries>, out: S) -> Result<S::Ok, S::Error> {
+    let mark = |tries: &Tries| Change { tests: 0..1, mark: tries.mark };
+    out.collect_seq(tests.iter().map(|(id, it)| -> Row<&str> { (id, mark(it), it.seconds, it.failed_seconds) }))
+}
+
+fn read_tests<'de, D: Deserializer<'de>>(input: D) -> Result<KeyMap<Tries>, D::Error> {
+    let mut tests = KeyMap::default();
+    for (id, Change { mark, .. }, seconds, failed_seconds) in Vec::<Row<String>>::deserialize(input)? {
+        *tests.entry(&id) = Tries { mark, seconds, failed_seconds };
+    }
+    Ok(tests)
 }

@@ -1,6 +1,7 @@
 //! The timing history: the last few times and peaks of memory of each test, in a section for each platform.
 
 mod file;
+mod of_a_run;
 mod peaks;
 mod samples;
 #[cfg(test)]
@@ -13,6 +14,7 @@ use reports::keys::{KeyMap, Keys};
 use reports::spelling::{canonical, names_a_file, without_group};
 use results::Outcome;
 pub(crate) use samples::Samples;
+use serde::{Deserialize, Serialize};
 
 /// The section of tests that have no platform. Every other falls back on it.
 pub const DEFAULT_SECTION: &str = "default";
@@ -47,11 +49,12 @@ pub struct Times {
 }
 
 /// What one report or run teaches.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct MeasuredRun {
     pub section: String,
     /// The same source counts once: a report's digest, or a run's id.
     pub source: String,
+    #[serde(with = "of_a_run")]
     pub times: Times,
 }
 

@@ -1,12 +1,15 @@
 //! The cache's entry of what some tasks have left: a flat tree, with a member for each path that is there, and [`PRINTED`].
 
+use std::collections::BTreeSet;
 use std::io::{BufRead, Write};
 use std::path::{Path, PathBuf};
 
 use common::{IoContext, Result};
+use results::journal::Run;
+use store::builds::BuildDir;
 use store::cache::archive::{self, Member};
 use store::cache::obtain::{Goal, Obtained, obtain};
-use store::cache::{Key, Kind, Record, Tree};
+use store::cache::{CacheEntry, Key, Kind, Record, Tree};
 use sys::readers::Readers;
 
 use super::keeper::Keeper;
@@ -23,8 +26,19 @@ enum Transfer<'t> {
 
 impl Keeper {
     fn transfer(&self, entry: &str, mut transfer: Transfer) -> Result<Obtained> {
-        let key = Key::new(Tree::Cache, &format!("left by {}", self.label), &["left", entry]);
-        obtain(&self.tiers, &key, &|| None, self.patience, &mut transfer)
+        obtain(&self.tiers, &self.key_of(entry), &|| None, self.patience, &mut transfer)
+    }
+
+    fn key_of(&self, entry: &str) -> Key {
+        Key::new(Tree::Cache, &format!("left by {}", self.label), &["left", entry])
+    }
+
+    /// Where the history is carried, what the trunk's `trials` have left goes back with the run's results.
+    pub fn hand_back(&self, trials: &crate::records::Record, build: &BuildDir, run: &Run) -> Result<()> {
+        let Some(tier) = self.tiers.first().filter(|_| build.restored_root().is_some()) else { return Ok(()) };
+        let entries = trials.remembered().filter(|(.., left)| left.is_trunks).map(|(.., left)| &*left.entry);
+        let keys = Vec::from_iter(BTreeSet::from_iter(entries).into_iter().map(|entry| self.key_of(entry)));
+        build.hand_back(run, &Vec::from_iter(keys.iter().map(|key| CacheEntry::at(&tier.root, key.relative()))))
     }
 
     /// Says whether any tier took it.

@@ -7,6 +7,8 @@ use common::revision::RefKind;
 use history::outcomes::Branch;
 use plan::Plan;
 use plan::config::Recipe;
+use results::journal::Run;
+use store::builds::BuildDir;
 use store::cache::locks::Patience;
 use store::cache::tiers::{self, Tier};
 
@@ -32,17 +34,25 @@ pub struct Keeper {
 
 impl Keeper {
     /// `outputs` are what the stage's patterns name before their wildcards.
-    pub fn of_stage(plan: &Plan, recipe: &Recipe, outputs: &[PathBuf], run_dir: PathBuf) -> common::Result<Self> {
+    pub fn of_stage(
+        plan: &Plan,
+        recipe: &Recipe,
+        outputs: &[PathBuf],
+        build: &BuildDir,
+        run: &Run,
+    ) -> common::Result<Self> {
+        let mut tiers = tiers::available();
+        tiers.iter_mut().for_each(|tier| tier.lender = tier.lender.take().or_else(|| build.restored_root()));
         let trust = Trust::of(&Branch::of(&plan.revision), plan.trunk.as_deref());
         Ok(Self {
-            tiers: tiers::available(),
+            tiers,
             patience: Patience::new(None, None)?,
             label: recipe.name.to_string(),
             stage: recipe.name.to_string(),
             outputs: outputs.iter().filter(|base| base.is_absolute()).map(|base| physical(base)).collect(),
             trust: LazyLock::new(Box::new(move || trust)),
             command: None,
-            run_dir: Some(run_dir),
+            run_dir: Some(build.dir_of(run)),
         })
     }
 }

@@ -69,4 +69,4 @@ pub const SETTINGS_IN_THE_HOME: &[&str] = &["init.tcl", "quartus.ini"];
 pub const OWN_DIRECTORIES: &[&str] = &[".shardyard-run", ".pytest_cache", "__pycache__"];
 
 /// Names that a listing leaves out besides those, since one checkout has them and another does not.
-pub const UNLISTED: &[&str] = &[".git", "shardyard-build", "vunit_out"];
+pub const UNLISTED: &[&str] = &[".git", "shardyard-build", "shardyard-history", "vunit_out"];

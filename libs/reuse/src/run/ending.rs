@@ -147,6 +147,9 @@ impl<'a> RunReuse<'a> {
             unrecorded.into_iter().for_each(|it| trials.note_unrecorded(id, it));
         }
         self.settle_at_once(&trials, &|id| tried.get(id).map_or(has_problem, |it| it.has_failed));
+        if let Some(keeper) = &self.keeper {
+            keeper.hand_back(&trials, self.build, &self.run).unwrap_or_else(|why| log::warn!("{why}"));
+        }
         record::write(&self.build.trials_of(&self.run), &trials).map(|()| reasons)
     }
 

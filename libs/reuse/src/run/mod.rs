@@ -158,8 +158,7 @@ impl<'a> RunReuse<'a> {
         machine.tasks = subjects.values().map(|it| (it.id.to_owned(), it.state())).collect();
         machine.products.users = users_of(build, plan, stage, &record);
         machine.products.is_remembering = recipe.remembers();
-        let keeper =
-            recipe.remembers().then(|| Keeper::of_stage(plan, recipe, &outputs, build.dir_of(run))).transpose()?;
+        let keeper = recipe.remembers().then(|| Keeper::of_stage(plan, recipe, &outputs, build, run)).transpose()?;
         keeper.iter().for_each(|keeper| keeper.adopt_what_runs_have_left(&record, &mut machine));
         let given = Given::of(recipe, run.command.as_deref(), &machine.places)?.presuming(premise);
         let here = || given.with(machine.variables.clone(), None, machine.places.place(), &mut record.table);

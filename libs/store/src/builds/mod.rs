@@ -16,6 +16,7 @@
 mod ahead;
 mod attempts;
 mod cancel;
+pub mod carried;
 mod dir;
 mod earlier;
 mod failure_marks;

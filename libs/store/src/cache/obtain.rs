@@ -17,7 +17,6 @@ use super::key::Key;
 use super::locks::{self, Patience};
 use super::record::{Kind, Record};
 use super::tiers::Tier;
-use crate::Root;
 
 /// How often a tier may send us round again: only a disk that reads differently each time gets near.
 const MOST_ROUNDS: usize = 8;
@@ -69,8 +68,8 @@ pub fn obtain(
     goal: &mut dyn Goal,
 ) -> Result<Obtained> {
     let entries: Vec<_> = tiers.iter().map(|tier| CacheEntry::at(&tier.root, key.relative())).collect();
-    if let Some(((lender, _), own)) = Root::of_ci().zip(entries.first())
-        && borrow(&CacheEntry::at(&lender, key.relative()), own, patience).is_err()
+    if let Some((lender, own)) = tiers.first().and_then(|tier| tier.lender.as_ref()).zip(entries.first())
+        && borrow(&CacheEntry::at(lender, key.relative()), own, patience).is_err()
     {
         log::warn!("cannot copy {:?} from the cache in {:?}", key.label(), lender.path());
     }
@@ -82,7 +81,7 @@ pub fn obtain(
     Ok(obtained)
 }
 
-/// Copies what CI has made and a desk lacks. It writes nothing beside `lent`, not even a lock.
+/// It writes nothing beside `lent`, not even a lock.
 fn borrow(lent: &CacheEntry, own: &CacheEntry, patience: Patience) -> Result<(), Trouble> {
     let lacks_it = || own.look().is_ok_and(|found| found.is_none());
     let Some(record) = lacks_it().then(|| lent.look()).transpose().map_err(Trouble::Mirror)?.flatten() else {

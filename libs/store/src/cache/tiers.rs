@@ -10,6 +10,8 @@ pub struct Tier {
     /// `shared` or `local`.
     pub name: &'static str,
     pub root: Root,
+    /// What `root` lacks is copied from here, where nothing may be written.
+    pub lender: Option<Root>,
 }
 
 /// For a caller that needs its file whatever the storage does: those that are there, the shared one first.
@@ -36,7 +38,10 @@ fn local() -> Result<Option<Root>> {
 fn both(shared: Option<Root>, local: Option<Root>) -> Vec<Tier> {
     let local = local.filter(|local| !shared.as_ref().is_some_and(|shared| is_same(shared, local)));
     let tiers = [("shared", shared), ("local", local)];
-    tiers.into_iter().filter_map(|(name, root)| Some(Tier { name, root: root? })).collect()
+    tiers
+        .into_iter()
+        .filter_map(|(name, root)| Some(Tier { name, root: root?, lender: Root::of_ci().map(|(root, _)| root) }))
+        .collect()
 }
 
 /// Whether two roots are one directory. Whoever took a lock in both would wait for itself.
