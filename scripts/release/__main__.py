@@ -1,6 +1,6 @@
-"""Builds one archive of static programs and their manual, and prints its path.
+"""Builds an archive of static programs and their manual, and a wheel of the programs, and prints their paths.
 
-It unpacks to bin/, share/man/ and share/doc/. Its dates are those of the last commit, or SOURCE_DATE_EPOCH.
+The archive unpacks to bin/, share/man/ and share/doc/. All dates are those of the last commit, or SOURCE_DATE_EPOCH.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ import tarfile
 import time
 from pathlib import Path
 
-from . import man, notices
+from . import man, notices, wheel
 
 PROJECT = Path(__file__).resolve().parents[2]
 PT_INTERP = 3
@@ -76,11 +76,18 @@ def pack(top: str, files: dict[str, bytes], when: int) -> bytes:
     return packed.getvalue()
 
 
+def save(file: Path, content: bytes) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(content)
+    Path(f"{file}.sha256").write_text(f"{hashlib.sha256(content).hexdigest()}  {file.name}\n")
+    print(file)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("scripts/dist", description=__doc__)
     parser.add_argument("--target", help="a Rust target, such as x86_64-unknown-linux-musl (default: this machine's)")
     parser.add_argument("--programs", type=Path, metavar="DIR", help="pack the programs in DIR as they are")
-    parser.add_argument("--out", type=Path, metavar="DIR", help="where the archive goes (default: target/dist)")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="where the files go (default: target/dist)")
     options = parser.parse_args()
 
     target = options.target or output_of("rustc", "--print", "host-tuple").strip()
@@ -99,11 +106,14 @@ def main() -> None:
             sys.exit(f"scripts/dist: {name} was not linked statically")
 
     top = f"shardyard-{package['version']}-{target.split('-')[0]}-linux"
-    archive, packed = (options.out or built / "dist") / f"{top}.tar.gz", pack(top, files, when)
-    archive.parent.mkdir(parents=True, exist_ok=True)
-    archive.write_bytes(packed)
-    Path(f"{archive}.sha256").write_text(f"{hashlib.sha256(packed).hexdigest()}  {archive.name}\n")
-    print(archive)
+    out = options.out or built / "dist"
+    save(out / f"{top}.tar.gz", pack(top, files, when))
+
+    contents = {name: files[f"bin/{name}"] for name in programs}
+    licences = {Path(name).name: content for name, content in files.items() if "LICENSE" in Path(name).name}
+    tags = wheel.platforms(target, all(map(is_static, contents.values())))
+    name, packed = wheel.pack(package, tags, contents, licences, when)
+    save(out / name, packed)
 
 
 try:

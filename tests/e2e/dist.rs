@@ -1,21 +1,49 @@
-//! The archive that `scripts/dist` makes. It packs the programs under test here; `scripts/test-install` builds real ones.
+//! The archive and the wheel that `scripts/dist` makes. It packs the programs under test here; `scripts/test-install`
+//! builds real ones.
 
 use std::process::Command;
 
-use crate::harness::{Running, Sandbox, have, programs, project};
+use crate::harness::{Running, Sandbox, have, programs, project, python};
+
+/// pip does not check RECORD, though other installers do.
+const RECORD_IS_TRUE: &str = "import base64, csv, glob, hashlib, zipfile
+wheel = zipfile.ZipFile(*glob.glob('*.whl'))
+record = next(it for it in wheel.namelist() if it.endswith('/RECORD'))
+def row(name):
+    content = wheel.read(name)
+    digest = base64.urlsafe_b64encode(hashlib.sha256(content).digest()).decode().rstrip('=')
+    return [name, '', ''] if name == record else [name, 'sha256=' + digest, str(len(content))]
+assert list(csv.reader(wheel.read(record).decode().splitlines())) == list(map(row, wheel.namelist()))";
+
+fn the_wheel_installs_and_uninstalls(ci: &Sandbox) {
+    let Some(python) = python("SHARDYARD_TEST_PYTHON") else { return };
+    ci.run(&[&python, "-c", RECORD_IS_TRUE]).succeeds();
+    let pip = format!("'{python}' -m pip --python venv/bin/python --disable-pip-version-check");
+    ci.sh(&format!("'{python}' -m venv --without-pip venv; find venv | sort >empty; {pip} install --no-index *.whl"))
+        .succeeds();
+    let ran = ci.sh("for it in $(ls usr/bin); do cmp usr/bin/$it venv/bin/$it; venv/bin/$it --version; done");
+    assert_eq!(ran.succeeds().stdout.matches(env!("CARGO_PKG_VERSION")).count(), 8);
+    ci.sh("cd venv/lib/*/site-packages/shardyard-*/licenses; cat LICENSE-MIT LICENSE-APACHE THIRD-PARTY-LICENSES")
+        .succeeds();
+    ci.sh(&format!("{pip} uninstall --yes shardyard; find venv | sort | diff empty -")).succeeds();
+}
 
 #[test]
-fn an_unpacked_archive_runs_a_build_and_has_a_whole_manual() {
-    if !have("python3") || !have("groff") {
+fn the_wheel_installs_and_an_unpacked_archive_runs_a_build_and_has_a_whole_manual() {
+    if !have("python3") || !have("groff") || !have("strip") {
         return;
     }
     let ci = Sandbox::new();
+    // Compressing their debugging information would take most of this test's time.
+    let strip = r#"mkdir stripped; find "$0" -maxdepth 1 -type f -executable -printf '%f\n' | xargs -I@ strip -o stripped/@ "$0/@""#;
+    ci.run(&["sh", "-ec", strip, programs().to_str().unwrap()]).succeeds();
     // Cargo needs the developer's own environment.
     let mut dist = Command::new(project().join("scripts/dist"));
-    dist.arg("--programs").arg(programs()).arg("--out").arg(ci.dir());
-    Running::start(dist).wait().succeeds().stdout_has(".tar.gz\n");
+    dist.arg("--programs").arg(ci.path("stripped")).arg("--out").arg(ci.dir());
+    Running::start(dist).wait().succeeds().stdout_has(".tar.gz\n").stdout_has(".whl\n");
     ci.sh("sha256sum -c *.sha256; mkdir usr; tar -xzf *.tar.gz --strip-components 1 -C usr").succeeds();
     ci.run(&[project().join("scripts/test-install").to_str().unwrap(), "usr/bin"]).succeeds();
+    the_wheel_installs_and_uninstalls(&ci);
 
     let names = ci.sh("ls usr/bin").stdout;
     assert_eq!(names.lines().count(), 8);
