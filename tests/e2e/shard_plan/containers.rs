@@ -9,7 +9,7 @@ use crate::harness::{Running, Sandbox, have, python, wait_until};
 /// The container has this machine's programs, but its own processes, and the working directory at another path.
 const IN_CONTAINER: &str = r#"exec podman --url "unix://$SANDBOX/.store/socket" run --rm --network none \
     --ulimit nofile=1024:1024 --ulimit nproc=4096:4096 \
-    $(cat "$SANDBOX/volumes") --volume "$PWD:${AT:=/project}" --workdir "$AT" --rootfs "$SANDBOX/rootfs" $*"#;
+    $(cat "$SANDBOX/volumes") $OPTIONS --volume "$PWD:${AT:=/project}" --workdir "$AT" --rootfs "$SANDBOX/rootfs" $*"#;
 
 const TESTS: &str = r#"import os, subprocess
 def test_hangs():
@@ -23,6 +23,17 @@ def test_is_inside():
 
 /// Notes each test that runs in the image's own `/tmp/ran`.
 const NOTER: &str = "def pytest_runtest_call(item): open('/tmp/ran', 'a').write(item.name[5:] + '\\n')\n";
+
+/// Stands in for FINN's script, with its settings, its talk on stdout, and its second splitting of arguments. What it builds
+/// is only an image's name, since the container has this machine's programs.
+const RUN_DOCKER: &str = r#"echo 'Running container with passed arguments'
+    [ "${FINN_SKIP_DEP_REPOS:-0}" != 0 ] || echo fetched >>../finn.log
+    [ "${FINN_DOCKER_PREBUILT:-0}" != 0 ] || { echo built >>../finn.log; tar -c docker | docker import - "$FINN_DOCKER_TAG"; }
+    docker image exists "$FINN_DOCKER_TAG" || exit
+    export AT=$PWD OPTIONS="--tmpfs /usr/local/sbin $FINN_DOCKER_EXTRA"
+    if [ -n "$SHARDYARD_RUN" ] && rm ../leave-a-container 2>/dev/null; then
+        OPTIONS="--detach $OPTIONS" in-container sleep 600 || exit
+    fi"#;
 
 /// A sandbox with Podman's service and an image, and the `command` that runs the pytest of the Python in `variable` there.
 /// The image's own programs are in `rootfs/tools`.
@@ -38,7 +49,7 @@ fn with_podman(variable: &str) -> Option<(Sandbox, Running, String)> {
     ci.sh("mkdir -p rootfs/tmp rootfs/tools; for it in bin lib lib64; do ln -s usr/$it rootfs; done").succeeds();
     let volumes = "import sys\nfor it in {'/usr', sys.prefix, sys.base_prefix}: print(f'--volume {it}:{it}:ro')";
     ci.write("volumes", ci.run(&[&python, "-c", volumes]).succeeds().stdout);
-    let path = format!("/tools:{}:/usr/bin", python.rsplit_once('/')?.0);
+    let path = format!("/tools:{}:/usr/local/sbin:/usr/bin", python.rsplit_once('/')?.0);
     let plugins = "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 PYTEST_PLUGINS=xdist.plugin";
     let command = format!("in-container env PATH={path} {plugins} {python} -m pytest");
     let service =
@@ -127,17 +138,30 @@ fn cocotb_is_watched_and_checked_inside_with_the_images_own_tools() {
 }
 
 #[test]
-fn workers_inside_are_watched_but_a_test_that_traces_runs_again_unwatched() {
+fn in_the_finn_example_workers_inside_are_watched_but_a_test_that_traces_runs_again_unwatched() {
     let Some((ci, _service, command)) = with_podman("SHARDYARD_TEST_PYTHON").filter(|_| have("strace")) else { return };
-    with_reuse(&ci, &command, "workers = 2");
+    let example = crate::harness::project().join("tests/examples/finn");
+    ci.run(&["cp", "-r", example.to_str().unwrap(), "first"]).succeeds();
+    ci.sh("cd first; echo 'audit = 0' >>shardyard.toml; mkdir docker; touch docker/Dockerfile.finn requirements.txt")
+        .succeeds();
+    ci.write("first/conftest.py", NOTER);
+    let in_image = command.rsplitn(4, ' ').last().unwrap();
+    ci.script("first/run-docker.sh", &format!("{RUN_DOCKER}\nexec {in_image} $*"));
+    ci.script("bin/docker", &format!(r#"exec podman --url 'unix://{}' "$@""#, ci.path(".store/socket").display()));
     let tests = "import subprocess
 def test_a(): subprocess.check_call(['grep', 'good', 'a.v'])
 def test_b(): subprocess.check_call(['grep', 'good', 'b.v'])
-def test_traces(): subprocess.check_call(['strace', '-o', '/dev/null', 'true'])
+def test_traces():
+    subprocess.check_call(['strace', '-o', '/dev/null', 'true'])
+    subprocess.check_call('nfs-lock $SHARDYARD_ROOT/licence touch $SHARDYARD_LOGS/locked && cache-fetch list', shell=True)
 ";
     ci.write("first/test_it.py", tests);
-    builds(&ci, "cd first; echo good | tee a.v >b.v", "a b traces traces", Exit::Done);
+    builds(&ci, "touch leave-a-container; cd first; echo good | tee a.v >b.v", "a b traces traces", Exit::Done);
+    ci.sh("find root -name locked").stdout_has("locked");
+    assert!(!ci.exists("leave-a-container"));
+    wait_until("cleanup has ended it", || ci.sh("docker ps --quiet").succeeds().stdout.is_empty());
     builds(&ci, "cd first; echo bad >b.v", "b traces", Exit::No);
+    assert_eq!(ci.lines("finn.log"), ["built"]);
 }
 
 #[test]
