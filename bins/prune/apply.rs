@@ -120,7 +120,7 @@ fn step(root: &Root, rows: &mut [&mut Row], take: impl Fn(&[&Item]) -> Vec<Resul
 fn cannot_delete(path: &Path, why: io::Error) -> Error {
     let is_denied = why.kind() == ErrorKind::PermissionDenied;
     let error = Error::io("delete", path, why);
-    if is_denied { error.hint("run prune as the user who owns that, or as root") } else { error }
+    if is_denied { error.hint("run this again as the user who owns that, or as root") } else { error }
 }
 
 fn take_scrap(root: &Root, item: &Item) -> Result<Taken> {

@@ -41,7 +41,7 @@ pub fn with_inside(root: &Root, item: Item, inside: Inside) -> Result<Item> {
         // Its removal has begun, so there is no whole left to keep.
         Inside::Unknown(..) if item.what == What::Leftover(Leftover::Trash) => item,
         Inside::Unknown(place, why) if why.kind() == ErrorKind::PermissionDenied => {
-            let why = format!("we may not look into {place:?}, where a lock may be held; run prune as its owner");
+            let why = format!("we may not look into {place:?}, where a lock may be held; run this again as its owner");
             Item { guard: Some(Keep::Unreadable(why)), ..item }
         }
         Inside::Unknown(place, why) => return Err(Error::io("look into", &place, why)),

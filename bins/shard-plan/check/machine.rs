@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 use std::fs;
+use std::io::Read;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use common::{Error, Exit, IoContext, Result, settings, shell};
@@ -14,6 +15,8 @@ use sys::atomic::{self, Access, Draft};
 use super::findings::Findings;
 
 const SHELL_ANSWERS_WITHIN: Duration = Duration::from_secs(60);
+/// Our `prune` has this text, in its help, within so many bytes.
+const MARK_OF_PRUNE: (&str, u64) = ("SHARDYARD_ROOT", 16 << 20);
 
 pub fn storage(config: &Config, findings: &mut Findings) -> Result<()> {
     let root = Root::open()?;
@@ -46,6 +49,28 @@ fn probe(dir: &Path) -> std::io::Result<()> {
 pub fn settings(findings: &mut Findings) {
     findings.note(settings::lease(None).map(drop));
     findings.note(settings::attempt().map(drop));
+}
+
+/// Graphviz has a `prune` too, which exits 0 under cron and removes nothing. A stranger is read, and never run.
+pub fn prune(findings: &mut Findings) {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let is_program = |file: &PathBuf| fs::metadata(file).is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0);
+    let first = std::env::split_paths(&path).map(|dir| dir.join("prune")).find(is_program);
+    if let Some(other) = first.filter(|file| is_our_prune(file).is_ok_and(|is_ours| !is_ours)) {
+        let remedy = match shell::our_prune() {
+            ours if other.canonicalize().is_ok_and(|it| it == Path::new(&ours)) => "install shardyard elsewhere".into(),
+            ours => format!("call ours as {ours}"),
+        };
+        findings.warn(format!("the first prune on PATH, {other:?}, is another program, such as Graphviz's; {remedy}"));
+    }
+}
+
+/// A script beside `shard-plan` is taken for a shim that leads to ours, as pyenv's does.
+fn is_our_prune(file: &Path) -> std::io::Result<bool> {
+    let ((mark, within), mut start) = (MARK_OF_PRUNE, Vec::new());
+    fs::File::open(file)?.take(within).read_to_end(&mut start)?;
+    let is_shim = start.starts_with(b"#!") && file.with_file_name("shard-plan").exists();
+    Ok(is_shim || start.windows(mark.len()).any(|it| it == mark.as_bytes()))
 }
 
 /// Every piece of shell text must parse, and its first word must be a program that can be found.

@@ -56,6 +56,7 @@ pub fn run(args: Args) -> Result<Exit> {
         }
     }
     machine::tools(&config, &mut findings);
+    machine::prune(&mut findings);
 
     let warnings = output::count(findings.warnings, "warning");
     match findings.exit() {

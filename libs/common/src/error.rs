@@ -47,7 +47,10 @@ impl Error {
     pub fn io(action: &str, path: &Path, why: io::Error) -> Self {
         let exit = if why.kind() == io::ErrorKind::NotFound { Exit::NotFound } else { Exit::Io };
         let error = Self { io_kind: Some(why.kind()), ..Self::new(exit, format!("cannot {action} {path:?}: {why}")) };
-        if error.is_disk_full() { error.hint("free some space, such as with prune") } else { error }
+        match error.is_disk_full() {
+            true => error.hint(format!("free some space, such as with {}", crate::shell::our_prune())),
+            false => error,
+        }
     }
 
     /// Whether a call failed for lack of space or of quota.

@@ -144,7 +144,10 @@ impl RecordDir {
             None => why,
             Some(Ok(())) => Error { message: format!("{}; the stage's passes are forgotten", why.message), ..why },
             Some(Err(_)) => {
-                why.hint("a failure is not recorded; when the root is back, run `prune --tree reuse --days 0`")
+                let prune = common::shell::our_prune();
+                why.hint(format!(
+                    "a failure is not recorded; when the root is back, run `{prune} --tree reuse --days 0`"
+                ))
             }
         }
     }

@@ -166,9 +166,12 @@ fn on_lsf_the_jenkinsfiles_run_with_an_agent_for_each_shard_and_so_does_the_cron
     assert_eq!(farm.show().jobs.len(), 4);
     let hardware = run_groovy(&farm, "export JOB_NAME=lab OFFLINE=icestick-a", "work/Jenkinsfile.hardware work");
     hardware.succeeds().stdout_has("icestick: unstable").never_says("icebreaker: unstable");
-    farm.sh("sed -n 's/^[-0-9*\\/ ]*\\(. [^ ]* && \\)*//p' work/ci/crontab | grep -v = | sh -ex")
-        .succeeds()
-        .stderr_has("prune");
+    // As Graphviz's does under cron, this one would leave no sign.
+    farm.script("bin/prune", "touch stranger-ran");
+    let commands = "sed 's/^\\([-0-9*/]* \\)\\{5\\}\\(. [^ ]* && \\)*//' work/ci/crontab | grep -v =";
+    let site = format!("s|^/nfs/ci/bin|'{}'|", crate::harness::programs().display());
+    farm.sh(&format!("{commands} | sed \"{site}\" | sh -ex")).succeeds().stderr_has("prune");
+    assert!(!farm.exists("stranger-ran"));
 }
 
 #[test]

@@ -67,6 +67,18 @@ fn what_would_quietly_not_hold_is_a_warning() {
 }
 
 #[test]
+fn another_prune_that_comes_first_is_a_warning_and_is_not_run() {
+    let (ci, ours) = (project(Sandbox::new()), crate::harness::programs().join("prune"));
+    ci.script("bin/prune", "touch stranger-ran");
+    let ran = ci.sh("shard-plan check").succeeds();
+    ran.stdout_is("no problems, 1 warning\n").stderr_has("bin/prune").stderr_has(ours.to_str().unwrap());
+    assert!(!ci.exists("stranger-ran"));
+    let is_quiet = |text: &str| ci.sh(text).succeeds().stdout == "no problems, 0 warnings\n";
+    assert!(is_quiet("mkdir late; mv bin/prune late; PATH=$PATH:$PWD/late; shard-plan check"));
+    assert!(is_quiet(&format!("ln -s '{}' bin/prune; shard-plan check", ours.display())));
+}
+
+#[test]
 fn a_root_that_is_a_mount_point_is_a_warning_and_one_that_takes_no_file_a_problem() {
     let ci = project(Sandbox::new());
     let Some(ran) = with_own_mounts(&ci, "mount -t tmpfs none root; shard-plan check") else { return };

@@ -56,7 +56,7 @@ fn a_package_that_does_not_fit_is_not_marked_and_a_read_only_root_still_serves()
         mount -o remount,size=2M root; bitstream-handoff publish > /dev/null; mount -o remount,ro root
         bitstream-handoff fetch --board A got; cmp top.bit got/top.bit; prune --dry-run > /dev/null; prune || echo $?";
     let Some(ran) = with_own_mounts(&ci, text) else { return };
-    ran.succeeds().stdout_is("74\n66\n74\n").stderr_has("such as with prune");
+    ran.succeeds().stdout_is("74\n66\n74\n").stderr_has("such as with ").stderr_has("/prune");
 }
 
 #[test]
