@@ -1,6 +1,6 @@
 //! Finding and reading `shardyard.toml`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use common::{Error, Exit, Result, output, text};
 use plan::config::{self, Config};
@@ -23,6 +23,11 @@ pub fn read(flag: Option<&Path>) -> Result<(Config, Vec<Error>)> {
 pub fn load(flag: Option<&Path>) -> Result<Config> {
     let (config, problems) = read(flag)?;
     if problems.is_empty() { Ok(config) } else { Err(all_of(problems)) }
+}
+
+/// A path that the configuration names.
+pub fn beside(config: &Config, name: &str) -> PathBuf {
+    Path::new(&config.file).parent().unwrap_or(Path::new("")).join(name)
 }
 
 /// Prints several errors, and gives one that stands for them.

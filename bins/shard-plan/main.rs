@@ -7,6 +7,7 @@ mod check;
 mod choice;
 mod configuration;
 mod execute;
+mod init;
 mod list;
 mod make;
 mod matrix;
@@ -39,6 +40,7 @@ struct Args {
 #[argh(subcommand)]
 enum Action {
     Test(test::Args),
+    Init(init::Args),
     Make(make::Args),
     List(list::Args),
     Run(run::Args),
@@ -60,6 +62,7 @@ fn main() -> ExitCode {
 fn run(args: Args, command: Tail) -> Result<Exit> {
     match args.action {
         Action::Test(args) => test::run(args),
+        Action::Init(args) => init::run(args),
         Action::Make(args) => make::run(args),
         Action::List(args) => list::run(args),
         Action::Run(args) => run::run(args, command),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use argh::{ArgsInfo, FromArgs};
 use common::names::Name;
-use common::{Error, Exit, Result, output, settings, units};
+use common::{Error, Exit, Result, output, settings, text, units};
 use plan::config::{self, Config, Narrowing, Shards};
 use store::builds::BuildDir;
 
@@ -94,7 +94,7 @@ pub fn parse_workers(text: &str) -> Result<u32, String> {
 }
 
 pub fn run(args: Args) -> Result<Exit> {
-    let build = BuildDir::current_or_local(args.build_dir.clone());
+    let build = build_dir(&args);
     build.read_restored_history();
     let (plans, prediction) = make(&args).inspect_err(|error| {
         if !args.dry_run && error.exit != Exit::Usage {
@@ -112,6 +112,25 @@ pub fn run(args: Args) -> Result<Exit> {
     // Freeing each test's id would take a tenth of our time, and the process ends here.
     std::mem::forget((plans, prediction));
     Ok(Exit::Done)
+}
+
+/// Jobs with `--artifacts` look for the plan in the working directory, although a root is set.
+fn build_dir(args: &Args) -> BuildDir {
+    let is_named = args.build_dir.is_some() || settings::path("SHARDYARD_BUILD_DIR").is_some();
+    let would_be_under_root = !is_named && settings::path("SHARDYARD_ROOT").is_some() && settings::build().is_some();
+    if would_be_under_root && configuration::read(args.config.as_deref()).is_ok_and(|it| uses_only_artifacts(&it.0)) {
+        log::info!("the generated jobs have --artifacts, so the plan stays in the working directory");
+        return BuildDir::local();
+    }
+    BuildDir::current_or_local(args.build_dir.clone())
+}
+
+/// A file that cannot be read is for `check` to report.
+fn uses_only_artifacts(config: &Config) -> bool {
+    let read = |name: &String| text::read("a generated file", &configuration::beside(config, name), 16 << 20).ok();
+    let texts = Vec::from_iter(config.generated.iter().filter_map(read));
+    let blocks = Vec::from_iter(texts.iter().flat_map(|text| pipelines::carries_artifacts(text)));
+    blocks.contains(&true) && !blocks.contains(&false)
 }
 
 /// Lays the command line over the configuration.

@@ -58,7 +58,7 @@ pub fn plan(mut config: Config, wishes: &Wishes) -> Result<Planned> {
     let name = store::history::name(config.name.as_deref());
     // The history is read while the tests are listed.
     let (history, collected) = std::thread::scope(|scope| {
-        let history = scope.spawn(|| store::history::load(wishes.timings, &name));
+        let history = scope.spawn(|| load_times(&config, wishes.timings, &name));
         let collected = runners::collection::collect(&config, &choice, wishes.tests, wishes.allow_empty);
         (history.join().expect("reading a history does not panic"), collected)
     });
@@ -136,6 +136,18 @@ pub fn plan(mut config: Config, wishes: &Wishes) -> Result<Planned> {
     // Freeing the inventory takes time, but makes room for reading an earlier plan.
     std::thread::spawn(move || drop(collected));
     Ok((plans, prediction))
+}
+
+fn load_times(config: &Config, flag: Option<&Path>, name: &str) -> Result<History> {
+    let history = store::history::load(flag, name)?;
+    let Some(first) = config.timings.as_ref().filter(|_| flag.is_none() && history.is_empty()) else {
+        return Ok(history);
+    };
+    let path = configuration::beside(config, first);
+    if !path.exists() {
+        log::warn!("timings: there is no {path:?}, so shards are balanced by count");
+    }
+    store::history::load(Some(&path), name)
 }
 
 /// For the `reproduce` lines of `plan`.

@@ -4,7 +4,7 @@ mod findings;
 mod generated;
 mod machine;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use argh::{ArgsInfo, FromArgs};
 use common::{Error, Exit, Result, output};
@@ -37,9 +37,8 @@ pub fn run(args: Args) -> Result<Exit> {
     }
     needs_outside_sets(&config).into_iter().for_each(|warning| findings.warn(warning));
 
-    let beside = Path::new(&config.file).parent().unwrap_or(Path::new(""));
     for name in config::distinct(&config.generated) {
-        let outcome = generated::check(&beside.join(name), is_sound.then_some(&config), args.fix, &mut findings);
+        let outcome = generated::check(&configuration::beside(&config, name), is_sound.then_some(&config), args.fix, &mut findings);
         findings.note(outcome);
     }
 

@@ -81,8 +81,19 @@ impl Block {
     }
 }
 
+/// For each block of whole jobs in `text`, whether it has `--artifacts`.
+pub fn carries_artifacts(text: &str) -> impl Iterator<Item = bool> {
+    let blocks = text.lines().filter_map(|line| options(marker(line, BEGIN)?.rest).ok());
+    blocks.filter(|it| it.format.has_jobs()).map(|it| it.artifacts)
+}
+
+/// The lines of a block that is still empty.
+pub(crate) fn markers((open, _): Comment, words: &str) -> [String; 2] {
+    [format!("{open} {BEGIN} {words}"), format!("{open} {END}")]
+}
+
 /// A marker names a format, and then any of `matrix`'s options.
-fn options(text: &str) -> Result<Options> {
+pub(crate) fn options(text: &str) -> Result<Options> {
     let words = text.split_whitespace().flat_map(|word| word.splitn(if word.starts_with("--") { 2 } else { 1 }, '='));
     let words: Vec<&str> = ["--format"].into_iter().chain(words).collect();
     let hint = format!("write `{BEGIN} FORMAT`, and then any options of `shard-plan matrix`");

@@ -23,7 +23,6 @@ pub struct MatrixRow {
     pub stage: String,
     pub platform: String,
     pub agent: String,
-    pub needs: String,
     pub command: String,
 }
 
@@ -36,7 +35,6 @@ pub fn rows(pipeline: &Pipeline, unlabelled: &str) -> Vec<MatrixRow> {
         stage: group.name.clone(),
         platform: group.platform().to_string(),
         agent: group.label().or(pipeline.default_agent).unwrap_or(unlabelled).to_owned(),
-        needs: pipeline.groups_at(&group.needs).map(|need| &*need.name).collect::<Vec<_>>().join(" "),
         command: job.command.clone(),
     };
     let idle = MatrixRow {

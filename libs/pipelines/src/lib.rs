@@ -11,7 +11,9 @@ mod jobs;
 mod options;
 mod pipeline;
 mod render;
+pub mod starter;
 mod yaml;
 
+pub use blocks::carries_artifacts;
 pub use options::Options;
 pub use render::{Planned, Rendered, of_config, of_plans};

@@ -39,6 +39,12 @@ pub struct Options {
     /// let ./shardyard-build travel as an artifact, for machines that share no storage
     #[argh(switch)]
     pub artifacts: bool,
+    /// a shell file that each job sources first, with the argument tests or report
+    #[argh(option, arg_name = "FILE")]
+    pub setup: Option<String>,
+    /// on GitHub, let any number of builds wait for their turn to learn; act and actionlint refuse that
+    #[argh(switch)]
+    pub queue: bool,
     /// ignore any plan
     #[argh(switch)]
     pub from_config: bool,

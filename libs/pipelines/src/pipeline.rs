@@ -1,11 +1,24 @@
 //! What every CI system's pipeline has alike: the jobs, their machines and their shell text.
 
+use std::path::Path;
+
 use common::{Error, Result, escape};
 
 use crate::jobs::{Group, Job, ReportJob};
 
 /// The build directory where there is no shared storage, and the name of the artifact that carries it.
 pub const ARTIFACT_DIR: &str = "shardyard-build";
+/// What `timing-merge restore` puts there. It travels with the plan, and no shard sends it back.
+pub const RESTORED_DIR: &str = "shardyard-build/history";
+/// The history between builds, in the CI system's cache; and how the keys of that start.
+pub const HISTORY_DIR: &str = "shardyard-history";
+
+/// What a job has to be set up for.
+#[derive(Clone, Copy)]
+pub enum Purpose {
+    Tests,
+    Report,
+}
 
 pub struct Pipeline<'a> {
     /// What the plan's jobs are to run on, if that is known.
@@ -21,6 +34,13 @@ pub struct Pipeline<'a> {
     /// The variables by which a job joins the build.
     pub variables: Vec<(&'static str, String)>,
     pub prepare: Option<&'a str>,
+    /// A shell file that is sourced before `prepare`.
+    pub setup: Option<&'a str>,
+    pub trunk: Option<&'a str>,
+    /// The id and name of the job that learns from the build.
+    pub learner: String,
+    /// Whether GitHub's `concurrency` may have `queue`.
+    pub queues: bool,
     pub default_agent: Option<&'a str>,
     pub plan_job: Option<&'a str>,
     /// GitLab's id of the pipeline that has `plan_job`, if that is another.
@@ -52,19 +72,63 @@ impl<'a> Pipeline<'a> {
         self.default_agent.or_else(|| like?.label())
     }
 
+    pub fn learner_label(&self) -> Option<&'a str> {
+        self.reports.first().and_then(|report| self.report_label(report)).or(self.default_agent)
+    }
+
+    pub fn all_groups(&self) -> Vec<usize> {
+        (0..self.groups.len()).collect()
+    }
+
+    /// `test` for each name that the trunk may have, for a condition in the CI system's own language.
+    pub fn for_each_trunk(&self, test: fn(&str) -> String) -> Result<Vec<String>> {
+        match self.trunk {
+            None => Ok(vec![test("main"), test("master")]),
+            Some(name) if name.chars().all(|c| c.is_alphanumeric() || "._-/+@".contains(c)) => Ok(vec![test(name)]),
+            Some(name) => Err(Error::bad_input(format!("the trunk {name:?} cannot be named in a job's condition"))
+                .hint("give it a name of letters, digits and . _ - / + @")),
+        }
+    }
+
     pub fn exports(&self) -> Vec<String> {
         self.variables.iter().map(|(name, value)| format!("export {name}={}", escape::shell(value))).collect()
     }
 
     /// Shell text that ends the job if `prepare` fails as a script of `bash -eo pipefail` would, whichever options the CI
     /// system's shell has. `-e` alone passes over a last line such as `cd tools && . ./env`.
-    pub fn preparation(&self) -> Option<String> {
-        self.prepare.map(|text| format!("set -eo pipefail\n{}\ncase $? in 0) ;; *) exit 1 ;; esac", text.trim()))
+    pub fn preparation(&self, purpose: Purpose) -> Option<String> {
+        let prepare = self.prepare.map(|text| format!("{}\ncase $? in 0) ;; *) exit 1 ;; esac", text.trim()));
+        let parts = Vec::from_iter(self.set_up(purpose).into_iter().chain(prepare));
+        (!parts.is_empty()).then(|| format!("set -eo pipefail\n{}", parts.join("\n")))
+    }
+
+    pub fn set_up(&self, purpose: Purpose) -> Option<String> {
+        let word = match purpose {
+            Purpose::Tests => "tests",
+            Purpose::Report => "report",
+        };
+        // A bare name would be looked for on PATH.
+        self.setup.map(|file| format!(". {} {word}", escape::shell(&Path::new(".").join(file).to_string_lossy())))
     }
 
     /// A job's shell commands, which end with `last`.
     pub fn script(&self, last: impl IntoIterator<Item = String>) -> Vec<String> {
-        self.exports().into_iter().chain(self.preparation()).chain(last).collect()
+        self.script_for(Purpose::Tests, last)
+    }
+
+    fn script_for(&self, purpose: Purpose, last: impl IntoIterator<Item = String>) -> Vec<String> {
+        self.exports().into_iter().chain(self.preparation(purpose)).chain(last).collect()
+    }
+
+    /// The commands of a job that plans. `history` is shell text: the arguments of `restore`.
+    pub fn plan_script(&self, history: &str) -> Vec<String> {
+        self.script(["shard-plan check".into(), format!("timing-merge restore {history}"), "shard-plan make".into()])
+    }
+
+    /// The commands of the job that learns. `history` is shell text: where that is kept if no storage is shared.
+    pub fn learn_script(&self, history: &str) -> Vec<String> {
+        let save = if self.artifacts { format!(" --save {history}") } else { String::new() };
+        self.script_for(Purpose::Report, [format!("timing-merge update{save}")])
     }
 
     /// The commands of a report's job. `publish` makes more commands of one that prints the report and saves its files.
@@ -73,10 +137,9 @@ impl<'a> Pipeline<'a> {
         let report = format!("timing-merge report --platform {}{flag}", job.platform);
         // A workspace can outlive its build, and a directory that is missing cannot be published.
         let (clear, saving) = (format!("rm -rf {dir}; mkdir {dir}"), format!("{report} --save {dir}"));
-        // Only the last command decides. Without shared storage, what `update` learned would be lost with the machine.
-        let learn = (!self.artifacts).then(|| "timing-merge update".to_owned());
-        let besides = learn.into_iter().chain(publish(&saving)).map(|command| format!("{command} || true"));
-        [clear].into_iter().chain(self.script(besides.chain([report]))).collect()
+        // Only the last command decides.
+        let besides = publish(&saving).into_iter().map(|command| format!("{command} || true"));
+        [clear].into_iter().chain(self.script_for(Purpose::Report, besides.chain([report]))).collect()
     }
 }
 

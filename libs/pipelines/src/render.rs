@@ -48,7 +48,7 @@ impl Options {
         Narrowing { platforms: self.platform.clone(), stages: self.stage.clone() }
     }
 
-    fn pipeline<'a>(&'a self, stages: &[JobStage<'a>], is_planned: bool) -> Result<Pipeline<'a>> {
+    pub(crate) fn pipeline<'a>(&'a self, stages: &[JobStage<'a>], is_planned: bool) -> Result<Pipeline<'a>> {
         let Jobs { groups, reports } =
             jobs::arrange(stages, self.agents, if is_planned { "" } else { " --if-planned" });
         Ok(Pipeline {
@@ -60,6 +60,11 @@ impl Options {
             empty_shard: None,
             variables: self.named_dir()?.map(|dir| ("SHARDYARD_BUILD_DIR", dir.to_owned())).into_iter().collect(),
             prepare: None,
+            setup: self.setup.as_deref(),
+            trunk: None,
+            // Two blocks of one file differ in their platforms.
+            learner: self.platform.iter().fold("learn".to_owned(), |id, it| format!("{id}_{}", it.replace('.', "_"))),
+            queues: self.queue,
             default_agent: self.default_agent.as_deref(),
             plan_job: self.plan_job.as_deref(),
             parent: None,
@@ -81,7 +86,8 @@ pub(crate) fn of_config_in(options: &Options, mut config: Config, is_block: bool
         return Ok(Rendered { body: Body::Lines(describe(&shown)), warnings: Vec::new() });
     }
     let stages: Vec<JobStage> = config.stages.iter().zip(is_shown).map(configured).collect();
-    let pipeline = Pipeline { is_block, prepare: config.prepare.as_deref(), ..options.pipeline(&stages, false)? };
+    let (prepare, trunk) = (config.prepare.as_deref(), config.trunk.as_deref());
+    let pipeline = Pipeline { is_block, prepare, trunk, ..options.pipeline(&stages, false)? };
     let mut rendered = render(options.format, &pipeline)?;
     for stage in shown.iter().filter(|stage| stage.shards == Some(Shards::Auto) && options.agents.is_none()) {
         let name = &stage.recipe.name;
@@ -119,6 +125,7 @@ pub fn of_plans(options: &Options, planned: &Planned) -> Result<Rendered> {
     let of_tests = all.iter().filter(|stage| stage.recipe.step.is_none()).flat_map(|stage| &stage.shards);
     pipeline.empty_shard = of_tests.into_iter().find(|shard| shard.tests.is_empty()).map(|shard| &*shard.name);
     pipeline.prepare = planned.plans[0].prepare.as_deref();
+    pipeline.trunk = planned.plans[0].trunk.as_deref();
     let revision = planned.plans.iter().map(|plan| &plan.revision).find(|it| it.commit.is_some());
     pipeline.commit = revision.filter(|it| !it.is_stated).and_then(|it| it.commit.as_deref());
     pipeline.parent = planned.parent;
@@ -150,11 +157,11 @@ fn waiting(stage: &plan::Stage, planned: &Planned) -> Vec<Shard> {
 }
 
 fn render(format: Format, pipeline: &Pipeline) -> Result<Rendered> {
-    let body = (format.write)(pipeline)?;
     let is_flat = format.content == Content::FlatMatrix;
-    let early = pipeline.groups.iter().find(|group| is_flat && !group.needs.is_empty()).map(|group| {
+    if let Some(group) = pipeline.groups.iter().find(|group| is_flat && !group.needs.is_empty()) {
         let (name, need) = (&group.name, &pipeline.groups[group.needs[0]].name);
-        format!("one matrix starts all at once, but {name} needs {need}: use --stage, or github-jobs or azure-jobs")
-    });
-    Ok(Rendered { body, warnings: early.into_iter().collect() })
+        return Err(Error::bad_input(format!("one matrix starts all at once, but {name} needs {need}"))
+            .hint("give each stage a matrix with --stage, or use the format github-jobs or azure-jobs"));
+    }
+    Ok(Rendered { body: (format.write)(pipeline)?, warnings: Vec::new() })
 }

@@ -56,7 +56,7 @@ fn each_of(runner: &str, targets: Vec<PathBuf>) -> impl Iterator<Item = Found> {
 }
 
 /// The project's own, from the working directory.
-fn files() -> Vec<PathBuf> {
+pub fn files() -> Vec<PathBuf> {
     let is_foreign = |dir: &walkdir::DirEntry| {
         let name = dir.file_name().to_string_lossy();
         name.starts_with('.')
@@ -69,7 +69,7 @@ fn files() -> Vec<PathBuf> {
     files.filter_map(|entry| Some(entry.path().strip_prefix(".").ok()?.to_owned())).collect()
 }
 
-fn text_of(file: impl AsRef<Path>) -> String {
+pub fn text_of(file: impl AsRef<Path>) -> String {
     common::text::read("a file of the project", file.as_ref(), 16 << 20).unwrap_or_default()
 }
 

@@ -6,13 +6,26 @@ use serde_json::json;
 use crate::flat_matrix::{self, MatrixRow};
 use crate::format::{Body, Content, Format};
 use crate::jobs::{Group, Job, ReportJob};
-use crate::pipeline::{ARTIFACT_DIR, Pipeline, within_limit};
+use crate::pipeline::{ARTIFACT_DIR, HISTORY_DIR, Pipeline, RESTORED_DIR, within_limit};
+use crate::starter::{PLAN_JOB, System};
 use crate::yaml::{Yaml, list, map, without_expressions};
 
 pub const FORMATS: &[Format] = &[
     flat_matrix::format("azure", |pipeline| Ok(Body::Lines(check(pipeline, 0).map(|()| vec![matrix(pipeline)])?))),
     Format::new("azure-jobs", Content::Jobs, |pipeline| Ok(Body::Under("jobs", jobs(pipeline)?))),
 ];
+
+pub const SYSTEM: System = System {
+    name: "azure",
+    sign: "azure-pipelines.yml",
+    hosts: &["dev.azure.com", "visualstudio.com"],
+    files: ["azure-pipelines.yml", "azure-pipelines.shardyard.yml"],
+    how_to_start_the_second: "make a new pipeline of it",
+    block: "azure-jobs --plan-job plan",
+    indent: "  ",
+    is_cache_trusted: true,
+    around_block: |pipeline| (plan(pipeline).lines(), Vec::new()),
+};
 
 const MOST_JOBS: usize = 256;
 
@@ -27,9 +40,50 @@ fn check(pipeline: &Pipeline, others: usize) -> Result<()> {
 }
 
 fn jobs(pipeline: &Pipeline) -> Result<Yaml> {
-    check(pipeline, pipeline.reports.len())?;
+    check(pipeline, pipeline.reports.len() + 1)?;
     let stages = pipeline.groups.iter().map(|group| stage(pipeline, group));
-    Ok(list(stages.chain(pipeline.reports.iter().map(|it| report(pipeline, it)))))
+    Ok(list(stages.chain(pipeline.reports.iter().map(|it| report(pipeline, it))).chain([learn(pipeline)?])))
+}
+
+/// The cache's task always saves too. So this job leaves it nothing, under a key that nothing restores.
+fn plan(pipeline: &Pipeline) -> Yaml {
+    let mut script = pipeline.plan_script(&format!("{HISTORY_DIR} --trusted"));
+    script.push(format!("rm -rf {HISTORY_DIR}; mkdir {HISTORY_DIR}"));
+    let publish = map! { "publish" => ARTIFACT_DIR, "artifact" => ARTIFACT_DIR };
+    let steps = list([whole_checkout(), cache("shardyard-unused", None), bash(script), publish]);
+    let job = map! { "job" => PLAN_JOB, "workspace" => workspace(pipeline), "steps" => steps };
+    map! { "pool" => map! { "vmImage" => "ubuntu-latest" }, "jobs" => list([job]) }
+}
+
+/// A branch saves nothing, since it would go on reading its own copy while the trunk's grew.
+fn learn(pipeline: &Pipeline) -> Result<Yaml> {
+    let mut steps = [vec![whole_checkout()], fetch(pipeline, Some("*"))].concat();
+    if pipeline.artifacts {
+        let branches = pipeline.for_each_trunk(|name| format!("'refs/heads/{name}'"))?.join(", ");
+        steps.push(cache(HISTORY_DIR, Some(format!("and(succeeded(), in(variables['Build.SourceBranch'], {branches}))"))));
+    }
+    steps.push(bash(pipeline.learn_script(HISTORY_DIR)));
+    Ok(map! {
+        "job" => pipeline.learner.replace('-', "_"),
+        "dependsOn" => needs(pipeline, &pipeline.all_groups()),
+        "condition" => "always()",
+        "continueOnError" => "true",
+        "pool" => pipeline.learner_label().map(without_expressions),
+        "workspace" => workspace(pipeline),
+        "steps" => list(steps),
+    })
+}
+
+/// Restores the newest history, and at the job's end saves the directory under a new key that has this `start`.
+fn cache(start: &str, condition: Option<String>) -> Yaml {
+    let key = format!(r#""{start}" | "$(Build.BuildId)" | "$(System.JobId)" | "$(System.JobAttempt)""#);
+    let inputs = map! { "path" => HISTORY_DIR, "key" => key, "restoreKeys" => format!(r#""{HISTORY_DIR}""#) };
+    map! { "task" => "Cache@2", "inputs" => inputs, "condition" => condition }
+}
+
+/// Baselines and suspects are found among earlier commits.
+fn whole_checkout() -> Yaml {
+    map! { "checkout" => "self", "fetchDepth" => "0" }
 }
 
 fn stage(pipeline: &Pipeline, group: &Group) -> Yaml {
@@ -43,7 +97,9 @@ fn stage(pipeline: &Pipeline, group: &Group) -> Yaml {
     let mut steps = fetch(pipeline, if group.gathers() { Some("*") } else { pipeline.plan_job.map(|_| "") });
     // Azure signals only the step's shell, so shard-plan takes its place.
     steps.push(bash(pipeline.script(["exec $(shardCommand)".to_owned()])));
-    steps.push(pipeline.artifacts.then_some(upload).into());
+    if pipeline.artifacts {
+        steps.extend([map! { "bash" => format!("rm -rf {RESTORED_DIR}"), "condition" => "always()" }, upload]);
+    }
     map! {
         "job" => &*group.id,
         "displayName" => &*group.name,
@@ -63,7 +119,7 @@ fn report(pipeline: &Pipeline, report: &ReportJob) -> Yaml {
     // In two parts, so that a log that shows this script does not obey it.
     let upload = format!(r##"printf '#%s\n' "#vso[task.uploadsummary]{file}""##);
     let summary = |report: &str| vec![format!(r#"{report} --format markdown >"{file}""#), upload.clone()];
-    let mut steps = fetch(pipeline, Some("*"));
+    let mut steps = [vec![whole_checkout()], fetch(pipeline, Some("*"))].concat();
     steps.push(bash(pipeline.report_script(report, summary)));
     let (dir, always) = (report.dir(), "always()");
     let results = map! { "testResultsFormat" => "JUnit", "testResultsFiles" => format!("{dir}/junit.xml"), "testRunTitle" => &**report.platform };
@@ -120,7 +176,6 @@ fn matrix(pipeline: &Pipeline) -> String {
             "shardStage": row.stage,
             "shardPlatform": row.platform,
             "shardAgent": row.agent,
-            "shardNeeds": row.needs,
             "shardCommand": row.command,
         });
         format!(r#""{}":{}"#, row.id, output::json_line(&variables))

@@ -4,28 +4,68 @@ use common::{Result, escape};
 
 use crate::format::{Body, Content, Format};
 use crate::jobs::{Group, Job, ReportJob};
-use crate::pipeline::{ARTIFACT_DIR, Pipeline, within_limit};
+use crate::pipeline::{ARTIFACT_DIR, Pipeline, RESTORED_DIR, within_limit};
+use crate::starter::{PLAN_JOB, System};
 use crate::yaml::{Yaml, list, map};
 
 pub const FORMATS: &[Format] =
     &[Format::new("buildkite", Content::Jobs, |pipeline| Ok(Body::Under("steps", steps(pipeline)?)))];
 
+pub const SYSTEM: System = System {
+    name: "buildkite",
+    sign: ".buildkite",
+    hosts: &[],
+    files: [".buildkite/pipeline.yml", ".buildkite/shardyard.yml"],
+    how_to_start_the_second: "give it to `buildkite-agent pipeline upload`",
+    block: "buildkite --plan-job plan",
+    indent: "  ",
+    is_cache_trusted: false,
+    around_block: |pipeline| (plan(pipeline).lines(), Vec::new()),
+};
+
+/// Shell text. Buildkite has no cache.
+const HISTORY_ON_THE_AGENT: &str = r#""$HOME/.cache/shardyard-history/$BUILDKITE_PIPELINE_SLUG""#;
 const MOST_STEPS: usize = 500;
 
 fn steps(pipeline: &Pipeline) -> Result<Yaml> {
-    within_limit(pipeline.jobs().count() + pipeline.reports.len(), MOST_STEPS, "jobs in one upload to Buildkite")?;
+    within_limit(pipeline.jobs().count() + pipeline.reports.len() + 1, MOST_STEPS, "jobs in one upload to Buildkite")?;
     let jobs = pipeline.jobs().map(|(group, job)| step(pipeline, group, job));
-    Ok(list(jobs.chain(pipeline.reports.iter().map(|it| report(pipeline, it)))))
+    Ok(list(jobs.chain(pipeline.reports.iter().map(|it| report(pipeline, it))).chain([learn(pipeline)])))
+}
+
+fn plan(pipeline: &Pipeline) -> Yaml {
+    let step = map! {
+        "label" => PLAN_JOB,
+        "key" => PLAN_JOB,
+        "command" => command(pipeline, [], pipeline.plan_script(HISTORY_ON_THE_AGENT)),
+        "artifact_paths" => format!("{ARTIFACT_DIR}/**/*"),
+    };
+    map! { "steps" => list([step]) }
+}
+
+fn learn(pipeline: &Pipeline) -> Yaml {
+    let groups = pipeline.all_groups();
+    map! {
+        "label" => &*pipeline.learner,
+        "key" => &*pipeline.learner,
+        "depends_on" => depends_on(pipeline, &groups),
+        "allow_dependency_failure" => true,
+        "soft_fail" => true,
+        "agents" => pipeline.learner_label().map(agents),
+        "command" => command(pipeline, needs(pipeline, &groups), pipeline.learn_script(HISTORY_ON_THE_AGENT)),
+    }
 }
 
 fn step(pipeline: &Pipeline, group: &Group, job: &Job) -> Yaml {
+    let tidy = pipeline.artifacts.then(|| format!("trap 'rm -rf {RESTORED_DIR}' EXIT"));
+    let script = pipeline.script(tidy.into_iter().chain([job.command.clone()]));
     map! {
         "label" => &*job.name,
         "key" => &*job.id,
         "depends_on" => depends_on(pipeline, &group.needs),
         "allow_dependency_failure" => group.is_always().then_some(true),
         "agents" => pipeline.label(group).map(agents),
-        "command" => command(pipeline, needs(pipeline, if group.gathers() { &group.needs } else { &[] }), pipeline.script([job.command.clone()])),
+        "command" => command(pipeline, needs(pipeline, if group.gathers() { &group.needs } else { &[] }), script),
         "artifact_paths" => pipeline.artifacts.then(|| format!("{ARTIFACT_DIR}/**/*")),
     }
 }

@@ -4,7 +4,8 @@ use common::{Error, Result};
 
 use crate::format::{Body, Content, Format};
 use crate::jobs::{Group, Job, ReportJob};
-use crate::pipeline::{ARTIFACT_DIR, Pipeline, within_limit};
+use crate::pipeline::{ARTIFACT_DIR, HISTORY_DIR, Pipeline, RESTORED_DIR, within_limit};
+use crate::starter::{self, System};
 use crate::yaml::{Yaml, list, map};
 
 pub const FORMATS: &[Format] = &[Format {
@@ -12,6 +13,19 @@ pub const FORMATS: &[Format] = &[Format {
     ..Format::new("gitlab", Content::Jobs, |pipeline| Ok(Body::Lines(jobs(pipeline)?.lines())))
 }];
 
+pub const SYSTEM: System = System {
+    name: "gitlab",
+    sign: ".gitlab-ci.yml",
+    hosts: &["gitlab"],
+    files: [".gitlab-ci.yml", ".gitlab/shardyard.yml"],
+    how_to_start_the_second: "list it under `include:` there",
+    block: "gitlab --plan-job plan",
+    indent: "",
+    is_cache_trusted: false,
+    around_block: |pipeline| (plan(pipeline).lines(), Vec::new()),
+};
+
+const COPY_FOR_BRANCHES: &str = "shardyard-history-for-branches";
 const MOST_NEEDS: usize = 50;
 const LABEL: &str = "SHARDYARD_CI_LABEL";
 const PLAN_JOB: &str = "SHARDYARD_CI_PLAN_JOB";
@@ -38,16 +52,17 @@ fn jobs(pipeline: &Pipeline) -> Result<Yaml> {
     }
     // A pipeline with jobs in `.post` alone is not started, and its trigger fails.
     if jobs.is_empty() {
-        let label = pipeline.reports.first().and_then(|report| pipeline.report_label(report));
+        let label = pipeline.learner_label();
         let idle = map! {
             "stage" => "test",
             "tags" => tags(label),
-            "variables" => variables(pipeline, label),
+            "variables" => variables(pipeline, label, false),
             "script" => list(["echo nothing to run"]),
         };
         jobs.push(("nothing to run".to_owned(), idle));
     }
     jobs.extend(pipeline.reports.iter().map(|it| (it.name.clone(), report(pipeline, it))));
+    jobs.push((pipeline.learner.clone(), learn(pipeline)?));
     // Without this, a job with no rules of its own is left out of a merge request's pipeline.
     let workflow = map! { "rules" => list([map! { "when" => "always" }]) };
     let workflow = (!pipeline.is_block).then(|| ("workflow".to_owned(), workflow));
@@ -57,15 +72,17 @@ fn jobs(pipeline: &Pipeline) -> Result<Yaml> {
 fn job(pipeline: &Pipeline, group: &Group, job: &Job) -> Result<Yaml> {
     let needs = needs(pipeline, &group.needs);
     within_limit(needs.len(), MOST_NEEDS, "jobs for one of GitLab's jobs to wait for")?;
+    let restored = format!("{RESTORED_DIR}/**/*");
+    let results = map! { "when" => "always", "paths" => list([ARTIFACT_DIR]), "exclude" => list([restored]) };
     Ok(map! {
         "stage" => "test",
         "needs" => list(needs),
         "when" => group.is_always().then_some("always"),
         "tags" => tags(pipeline.label(group)),
-        "variables" => variables(pipeline, pipeline.label(group)),
+        "variables" => variables(pipeline, pipeline.label(group), false),
         "timeout" => group.minutes.map(|minutes| format!("{minutes} minutes")),
         "script" => list(pipeline.script([job.command.clone()])),
-        "artifacts" => pipeline.artifacts.then(|| map! { "when" => "always", "paths" => list([ARTIFACT_DIR]) }),
+        "artifacts" => pipeline.artifacts.then_some(results),
     })
 }
 
@@ -78,17 +95,57 @@ fn report(pipeline: &Pipeline, report: &ReportJob) -> Yaml {
         "paths" => list([format!("{dir}/")]),
         "reports" => map! { "junit" => format!("{dir}/junit.xml") },
     };
-    // Without `needs` it waits for every platform, which is later but as right.
-    let needs = Some(needs(pipeline, &report.needs)).filter(|needs| needs.len() <= MOST_NEEDS);
     map! {
         "stage" => ".post",
-        "needs" => needs.map(list),
+        "needs" => needs_of_last(pipeline, &report.needs),
         "when" => "always",
         "tags" => tags(pipeline.report_label(report)),
-        "variables" => variables(pipeline, pipeline.report_label(report)),
+        "variables" => variables(pipeline, pipeline.report_label(report), true),
         "script" => list(pipeline.report_script(report, publish)),
         "artifacts" => artifacts,
     }
+}
+
+/// GitLab keeps each key twice: for protected branches, and for the others. No job reads with `unprotect`, so the trunk
+/// never unpacks what a branch could have written.
+fn cache(key: &str, policy: &str, is_for_branches: bool) -> Yaml {
+    let unprotect = is_for_branches.then_some(true);
+    map! { "key" => key, "paths" => list([HISTORY_DIR]), "policy" => policy, "unprotect" => unprotect }
+}
+
+fn plan(pipeline: &Pipeline) -> Yaml {
+    let job = map! {
+        "stage" => ".pre",
+        "variables" => variables(pipeline, None, true),
+        "cache" => list([HISTORY_DIR, COPY_FOR_BRANCHES].map(|key| cache(key, "pull", false))),
+        "script" => list(pipeline.plan_script(HISTORY_DIR)),
+        "artifacts" => map! { "paths" => list([ARTIFACT_DIR]) },
+    };
+    map! { starter::PLAN_JOB => job }
+}
+
+/// With a cache, only the trunk has this job: on any other branch it would read or write the unprotected copy.
+fn learn(pipeline: &Pipeline) -> Result<Yaml> {
+    let on_trunk = || pipeline.for_each_trunk(|name| format!(r#"$CI_COMMIT_BRANCH == "{name}""#));
+    let rule = pipeline.artifacts.then(on_trunk).transpose()?.map(|it| map! { "if" => it.join(" || "), "when" => "always" });
+    let caches = [cache(HISTORY_DIR, "pull-push", false), cache(COPY_FOR_BRANCHES, "push", true)];
+    Ok(map! {
+        "stage" => ".post",
+        "needs" => needs_of_last(pipeline, &pipeline.all_groups()),
+        "when" => rule.is_none().then_some("always"),
+        "rules" => list(rule),
+        "allow_failure" => true,
+        "resource_group" => pipeline.artifacts.then_some(HISTORY_DIR),
+        "tags" => tags(pipeline.learner_label()),
+        "variables" => variables(pipeline, pipeline.learner_label(), true),
+        "cache" => pipeline.artifacts.then(|| list(caches)),
+        "script" => list(pipeline.learn_script(HISTORY_DIR)),
+    })
+}
+
+/// Without `needs`, a job of `.post` waits for every platform, which is later but as right.
+fn needs_of_last(pipeline: &Pipeline, groups: &[usize]) -> Yaml {
+    Some(needs(pipeline, groups)).filter(|needs| needs.len() <= MOST_NEEDS).map(list).into()
 }
 
 fn needs(pipeline: &Pipeline, groups: &[usize]) -> Vec<Yaml> {
@@ -114,12 +171,13 @@ fn as_text(text: &str, variable: &str) -> String {
     if is_expanded(text) { format!("${variable}") } else { text.to_owned() }
 }
 
-/// Those that [`as_text`] refers to.
-fn variables(pipeline: &Pipeline, label: Option<&str>) -> Option<Yaml> {
+/// Those that [`as_text`] refers to. Baselines and suspects are found among earlier commits.
+fn variables(pipeline: &Pipeline, label: Option<&str>, needs_commits: bool) -> Option<Yaml> {
     let raw = |(name, text): (&str, Option<&str>)| {
         Some((name.to_owned(), map! { "value" => text.filter(|text| is_expanded(text))?, "expand" => false }))
     };
-    let variables: Vec<_> =
+    let mut variables: Vec<_> =
         [(LABEL, label), (PLAN_JOB, pipeline.parent.and(pipeline.plan_job))].into_iter().filter_map(raw).collect();
+    variables.extend(needs_commits.then(|| ("GIT_DEPTH".to_owned(), "0".into())));
     Some(variables).filter(|it| !it.is_empty()).map(Yaml::Map)
 }

@@ -10,6 +10,7 @@ mod markdown;
 mod sets;
 
 use crate::format::Format;
+use crate::starter::System;
 
 /// In the order in which an error lists them.
 const TABLE: &[&[Format]] = &[
@@ -22,6 +23,9 @@ const TABLE: &[&[Format]] = &[
     markdown::FORMATS,
     sets::FORMATS,
 ];
+
+/// Those for which `shard-plan init` writes a pipeline.
+pub const SYSTEMS: [System; 5] = [github::SYSTEM, gitlab::SYSTEM, jenkins::SYSTEM, azure::SYSTEM, buildkite::SYSTEM];
 
 pub const DEFAULT: Format = json::FORMATS[0];
 

@@ -38,6 +38,8 @@ pub struct Config {
     pub name: Option<String>,
     /// The branch whose outcomes judge the others' failures, if it is not `main` or `master`.
     pub trunk: Option<String>,
+    /// A file of times, for as long as the history has none.
+    pub timings: Option<String>,
     /// Where tests come from, for stages that do not say.
     pub source: Source,
     pub exclude: Vec<String>,

@@ -14,6 +14,7 @@ use common::toml_reader::{self, Fields, Problems, SyntaxError, Value};
 pub const KEYS: &[&str] = &[
     "name",
     "trunk",
+    "timings",
     "runner",
     "targets",
     "collect",
@@ -123,6 +124,7 @@ fn read_top(top: &Fields, runners: &[KnownRunner]) -> Config {
         file: String::new(),
         name: top.parsed("name"),
         trunk: top.parsed("trunk"),
+        timings: top.parsed("timings"),
         source,
         exclude: top.list("exclude"),
         unstaged: top.read("unstaged", filter).map(|(filter, _)| filter),

@@ -61,7 +61,7 @@ impl BuildDir {
         Self { path: std::path::absolute(path).unwrap_or_else(|_| path.to_owned()), place: Place::Named }
     }
 
-    fn local() -> Self {
+    pub fn local() -> Self {
         Self { place: Place::Local, ..Self::at(Path::new(LOCAL)) }
     }
 

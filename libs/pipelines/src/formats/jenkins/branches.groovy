@@ -69,3 +69,13 @@ def sy_report = { sy_name, sy_label, sy_needs, sy_dir, sy_script ->
         }
     }
 }
+def sy_learn = { sy_name, sy_label, sy_needs, sy_script ->
+    sy_branches[sy_name] = {
+        sy_await(sy_needs.tokenize(' '))
+        stage(sy_name) {
+            catchError(buildResult: 'SUCCESS', stageResult: 'UNSTABLE', catchInterruptions: false) {
+                sy_withHistory(sy_label) { sh(sy_shell + sy_script) }
+            }
+        }
+    }
+}
