@@ -26,7 +26,7 @@ fn planned(ci: &Sandbox) -> String {
 }
 
 #[test]
-fn the_workflow_s_steps_run_each_test_once_with_the_plan_and_the_history_as_artifacts() {
+fn each_test_runs_once_with_the_plan_and_the_history_as_artifacts() {
     let Some(ci) = chip() else { return };
     let ci = ci.with("GITHUB_ACTIONS", "true").with("GITHUB_WORKFLOW", "ci").with("GITHUB_RUN_ID", "1");
     // Each test notes its environment's target, from outside Bazel's sandbox.
@@ -59,7 +59,7 @@ fn the_workflow_s_steps_run_each_test_once_with_the_plan_and_the_history_as_arti
     report.stdout_has("bad checksum").stdout_has("bazel test //sw:rom_sim").stderr_has("learned 1 time ");
     all_fail_again(&ci, "chip", "", &ci.sh("cd chip; timing-merge report --format json").json());
     if have("actionlint") {
-        ci.sh("actionlint chip/.github/workflows/ci.yml").succeeds();
+        ci.sh("cd chip; shard-plan init --ci github; actionlint -ignore 'label .fpga-board' .github/workflows/*").succeeds();
     }
 }
 

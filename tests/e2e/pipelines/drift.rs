@@ -37,7 +37,8 @@ fn every_format_drifts_with_a_key_that_it_does_not_show_and_none_with_a_comment(
     let ci = alone();
     let formats = "json github github-jobs gitlab jenkins azure azure-jobs buildkite markdown sets".split(' ');
     configure(&ci, &format!("generated = {:?}", formats.clone().collect::<Vec<_>>()));
-    formats.clone().for_each(|format| ci.write(format, format!("# shardyard:begin {format}\n# shardyard:end\n")));
+    let block = |format| format!("# shardyard:begin {format} --stage unit\n# shardyard:end\n");
+    formats.clone().for_each(|format| ci.write(format, block(format)));
     ci.sh("shard-plan check --fix").succeeds();
     edit_configuration(&ci, "[[stage]]", "# A remark.\n\n[[stage]]");
     ci.sh("shard-plan check").succeeds();

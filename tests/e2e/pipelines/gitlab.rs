@@ -23,24 +23,8 @@ fn a_child_pipeline_joins_its_parents_build_and_gives_each_platform_a_status() {
     // gitlab-ci-local runs a job with no rules in any pipeline, and GitLab in no merge request's.
     assert!(ci.read(".gitlab-ci.yml").starts_with("workflow:\n  rules:\n    - when: always\n"));
     run_pipeline(&ci).fails_with(Exit::No).stdout_has("PASS  report default").stdout_has("FAIL  report fpga");
+    ci.sh("ls root/timings/*.json").succeeds();
     assert_eq!((ran(&ci), &*ci.read("said")), (EVERYTHING.map(String::from).to_vec(), AWKWARD));
-}
-
-#[test]
-fn a_generated_block_runs_one_set_with_no_shared_storage() {
-    if !have("gitlab-ci-local") {
-        return;
-    }
-    let ci = alone();
-    configure(&ci, "generated = ['.gitlab-ci.yml']");
-    let plan = "plan:\n  stage: build\n  script: shard-plan make --set quick\n  artifacts: {paths: [shardyard-build]}";
-    ci.write(
-        ".gitlab-ci.yml",
-        format!("{plan}\n# shardyard:begin gitlab --plan-job plan --artifacts\n# shardyard:end"),
-    );
-    ci.sh("shard-plan check --fix").succeeds();
-    run_pipeline(&ci).succeeds().stdout_has("PASS  report default").stdout_has("PASS  report fpga");
-    assert_eq!(ran(&ci), ["lint", "u1", "u2"]);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! GitHub's, Azure's and Buildkite's jobs. Nothing runs these off their services, so they are validated, and their shell
+//! GitHub's, Azure's and Buildkite's jobs. They are validated, and their shell
 //! text is run after the substitutions that each service documents.
 
 use serde_json::{Value, json};
@@ -24,7 +24,7 @@ fn samples(format: &str, head: &str) -> (Sandbox, &'static str) {
 
 const GITHUB: &str = "on: push\njobs:\n  plan:\n    runs-on: ubuntu-latest\n    steps:\n      - run: shard-plan make";
 
-fn actionlint(ci: &Sandbox, files: &str) {
+pub fn actionlint(ci: &Sandbox, files: &str) {
     ci.write("actionlint.yaml", "self-hosted-runner: {labels: [vivado]}");
     // Shellcheck would object to the awkward text itself.
     ci.sh(&format!("actionlint -config-file actionlint.yaml -ignore SC2016 -ignore SC1003 {files}")).succeeds();
@@ -46,7 +46,7 @@ fn githubs_one_line_matrix_passes_actionlint_as_a_block() {
     let ci = alone();
     configure(&ci, "generated = ['ci.yml']");
     let job = "  test:\n    runs-on: ${{ matrix.agent }}\n    steps:\n      - run: exec ${{ matrix.command }}";
-    let matrix = "    strategy:\n      matrix:\n        # shardyard:begin github\n        # shardyard:end";
+    let matrix = "    strategy:\n      matrix:\n        # shardyard:begin github --stage unit\n        # shardyard:end";
     ci.write("ci.yml", format!("{GITHUB}\n{job}\n{matrix}\n"));
     ci.sh("shard-plan check --fix").succeeds();
     actionlint(&ci, "ci.yml");
@@ -59,7 +59,7 @@ fn azures_and_buildkites_pass_their_schemas() {
     }
     let (ci, files) =
         samples("azure-jobs", "trigger: none\njobs:\n  - job: plan\n    steps:\n      - bash: shard-plan make");
-    let legs = ci.sh("shard-plan matrix --format azure").succeeds().stdout;
+    let legs = ci.sh("shard-plan matrix --format azure --stage unit").succeeds().stdout;
     ci.write(
         "legs.yml",
         format!("jobs:\n- job: test\n  steps: [bash: $(shardCommand)]\n  strategy:\n    matrix: {legs}"),
@@ -89,6 +89,7 @@ fn run_all(ci: &Sandbox, scripts: impl IntoIterator<Item = String>) {
     for script in scripts {
         ci.run(&["bash", "-ec", &script]).succeeds();
     }
+    ci.sh("ls root/timings/*.json").succeeds();
     assert_eq!((ran(ci), &*ci.read("said")), (EVERYTHING.map(String::from).to_vec(), AWKWARD));
 }
 
@@ -116,7 +117,7 @@ fn githubs_scripts_run_the_build() {
         scripts(job, "run", "${{ matrix.command }}", legs.map(|leg| &leg["command"]).collect())
     };
     let ci = ci.with("GITHUB_STEP_SUMMARY", "summary.md");
-    run_all(&ci, ["stage_lint", "stage_unit", "stage_7nm_sim", "report_default", "report_fpga"].map(of_job).concat());
+    run_all(&ci, ["stage_lint", "stage_unit", "stage_7nm_sim", "report_default", "report_fpga", "learn"].map(of_job).concat());
     assert!(ci.read("summary.md").contains("fpga"));
     has_reports(&ci, &yaml["jobs"]["report_fpga"]["steps"][2]["with"]["path"]);
 }
@@ -137,8 +138,8 @@ fn azures_scripts_run_the_build() {
     run_all(&ci, yaml["jobs"].as_array().unwrap().iter().flat_map(of_job));
     assert!(ci.read("home/report_fpga.md").contains("fpga"));
     let steps = &yaml["jobs"][4]["steps"];
-    assert!(ci.exists(steps[1]["inputs"]["testResultsFiles"].as_str().unwrap()));
-    has_reports(&ci, &steps[2]["publish"]);
+    assert!(ci.exists(steps[2]["inputs"]["testResultsFiles"].as_str().unwrap()));
+    has_reports(&ci, &steps[3]["publish"]);
 }
 
 #[test]

@@ -34,13 +34,14 @@ def steps = new Binding(
     checkout: { must(copyCheckout) },
     sh: { it instanceof Map ? (it.returnStatus ? shell : outputOf)(it.script) : must(it) },
     stage: { name, body -> within('stage', name, body) },
-    node: { label, body ->
+    node: { Object... arguments ->
+        def (label, body) = [arguments.length > 1 ? arguments[0] : '', arguments[-1]]
         println "${here.stage.get()}: on '$label'"
         within('directory', java.nio.file.Files.createTempDirectory(new File(home, 'home').toPath(), 'node').toFile(), body)
     },
     dir: { name, body -> within('directory', new File(directory(), name), body) },
     deleteDir: { directory().deleteDir() },
-    stash: { must("tar -cf '$home/home/${it.name}.tar' ${it.includes - '/**'}") },
+    stash: { must("tar -cf '$home/home/${it.name}.tar' ${it.excludes ? '--exclude ' + (it.excludes - '/**') : ''} ${it.includes - '/**'}") },
     unstash: { must("tar -xf '$home/home/${it}.tar'") },
     archiveArtifacts: { println "${here.stage.get()}: archived ${outputOf("find ${it.artifacts - '/**'} -type f | sort | xargs")}" },
     junit: { println "${here.stage.get()}: junit has ${outputOf("cat ${it.testResults} | grep -o '<testcase' | wc -l")}" },
@@ -51,7 +52,7 @@ def steps = new Binding(
             println "${here.stage.get()}: passed"
         } catch (AssertionError failure) {
             println "${here.stage.get()}: failed"
-            failures << failure
+            if (options.buildResult == 'FAILURE') failures << failure
         }
     },
     parallel: { branches ->

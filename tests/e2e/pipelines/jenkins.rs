@@ -44,18 +44,6 @@ fn no_agent_is_taken_after_a_failed_need_or_a_cancellation() {
 }
 
 #[test]
-fn a_generated_block_runs_with_no_shared_storage() {
-    if !have("groovy") {
-        return;
-    }
-    let ci = alone();
-    configure(&ci, "generated = ['Jenkinsfile']");
-    ci.write("Jenkinsfile", "sh 'shard-plan make'\n// shardyard:begin jenkins --artifacts\n// shardyard:end\n");
-    run_jenkinsfile(&ci, "shard-plan check --fix").succeeds().stdout_has("report fpga: passed");
-    assert_eq!(ran(&ci), EVERYTHING);
-}
-
-#[test]
 fn jobs_take_the_plan_s_commit_although_the_branch_has_moved_on() {
     if !have("groovy") || !have("git") {
         return;
@@ -117,7 +105,7 @@ def tree = new org.codehaus.groovy.ast.builder.AstBuilder().buildFromString(org.
 assert tree[0].statements[0].expression.arguments[1].code.statements.size() < 50
 new GroovyShell(new Binding(stage: { name, body -> body() }, parallel: { println it.size() })).evaluate(text)"#,
     );
-    ci.sh("groovy count.groovy").succeeds().stdout_is("3001\n");
+    ci.sh("groovy count.groovy").succeeds().stdout_is("3002\n");
 }
 
 #[test]

@@ -77,14 +77,18 @@ fn after_a_rerun_only_what_is_to_run_again_has_a_job() {
 }
 
 #[test]
-fn one_line_matrices_have_only_text_and_say_that_they_cannot_keep_an_order() {
+fn one_line_matrices_have_only_text_and_refuse_an_order_that_they_cannot_keep() {
     let ci = alone();
     ci.sh("shard-plan make").succeeds();
-    let github = ci.sh("shard-plan matrix --format github").succeeds().stderr_has("unit needs lint");
+    for format in ["github", "azure"] {
+        let refused = ci.sh(&format!("shard-plan matrix --format {format}")).fails_with(Exit::BadInput);
+        refused.stderr_has("unit needs lint").stdout_is("");
+    }
+    let github = ci.sh("shard-plan matrix --format github --stage unit --stage '*sim'").succeeds();
     assert_eq!(github.stdout.lines().count(), 1);
     let legs = github.json()["include"].as_array().unwrap().clone();
-    assert_eq!(all(&legs, "agent"), json!(["ubuntu-latest", "ubuntu-latest", "ubuntu-latest", "vivado"]));
-    assert_eq!(legs[3]["command"], "shard-plan run 7nm.sim-1");
+    assert_eq!(all(&legs, "agent"), json!(["ubuntu-latest", "ubuntu-latest", "vivado"]));
+    assert_eq!(legs[2]["command"], "shard-plan run 7nm.sim-1");
 
     let azure = ci.sh("shard-plan matrix --format azure --platform fpga").succeeds().never_says("warning").json();
     assert_eq!(azure["shard_7nm_sim_1"]["shard"], "7nm.sim-1");
@@ -126,7 +130,7 @@ fn a_typo_never_gives_an_empty_pipeline() {
 fn more_jobs_than_a_ci_system_takes_are_refused() {
     let ci = alone();
     ci.write("shardyard.toml", "[[stage]]\nname = 'a'\nshards = 501\n[[stage]]\nname = 'b'\nneeds = ['a']");
-    for (format, limit) in [("github", 256), ("github-jobs", 256), ("buildkite", 500), ("gitlab", 50)] {
+    for (format, limit) in [("github --stage a", 256), ("github-jobs", 256), ("buildkite", 500), ("gitlab", 50)] {
         let refused = ci.sh(&format!("shard-plan matrix --format {format}")).fails_with(Exit::BadInput);
         refused.stderr_has(&format!("limit is {limit} ")).stdout_is("");
     }

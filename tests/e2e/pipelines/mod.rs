@@ -2,8 +2,10 @@
 
 mod check;
 mod drift;
+mod engines;
 mod gitlab;
 mod hosted;
+mod init;
 mod jenkins;
 mod matrix;
 
