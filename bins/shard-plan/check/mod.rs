@@ -38,7 +38,12 @@ pub fn run(args: Args) -> Result<Exit> {
     needs_outside_sets(&config).into_iter().for_each(|warning| findings.warn(warning));
 
     for name in config::distinct(&config.generated) {
-        let outcome = generated::check(&configuration::beside(&config, name), is_sound.then_some(&config), args.fix, &mut findings);
+        let outcome = generated::check(
+            &configuration::beside(&config, name),
+            is_sound.then_some(&config),
+            args.fix,
+            &mut findings,
+        );
         findings.note(outcome);
     }
 

@@ -97,7 +97,8 @@ fn write_all(files: &[(&str, String)]) -> Result<()> {
         let path = Path::new(name);
         let write = || atomic::write_new(path, text.as_bytes(), Access::Umask);
         let written = fs::create_dir_all(sys::dir::parent(path)).and_then(|()| write());
-        let written = written.and_then(|is_new| if is_new { Ok(()) } else { Err(std::io::ErrorKind::AlreadyExists.into()) });
+        let written =
+            written.and_then(|is_new| if is_new { Ok(()) } else { Err(std::io::ErrorKind::AlreadyExists.into()) });
         if written.is_err() {
             files[..done].iter().for_each(|(name, _)| drop(fs::remove_file(name)));
         }
@@ -118,7 +119,10 @@ fn next_steps(system: &System, file: &str, config: &Config, lacks_place: bool) -
         steps.push(format!("{file} lies beside your {}: {}", system.files[0], system.how_to_start_the_second));
     }
     if lacks_place {
-        steps.push(format!("unless the runners have shard-plan on PATH, fill in shardyard_from in {}", setup::FILE_NAME));
+        steps.push(format!(
+            "unless the runners have shard-plan on PATH, fill in shardyard_from in {}",
+            setup::FILE_NAME
+        ));
     }
     if !system.is_cache_trusted {
         steps.push(

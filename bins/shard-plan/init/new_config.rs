@@ -35,7 +35,9 @@ pub fn text(found: Vec<Found>, pipeline: &str) -> String {
             lines.push("reuse = true".to_owned());
         }
         if name == "pytest" && !is_alone {
-            lines.push("allow_empty = true  # remove this if pytest has tests here, and not only others' helpers".into());
+            lines.push(
+                "allow_empty = true  # remove this if pytest has tests here, and not only others' helpers".into(),
+            );
         }
     }
     lines.join("\n") + "\n"

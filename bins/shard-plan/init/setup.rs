@@ -48,9 +48,15 @@ fn from_the_checkout(place: &str) -> &str {
 
 fn tools(sources: &[&Source], files: &[PathBuf]) -> Vec<String> {
     let runs = |runner: &str| sources.iter().any(|it| it.runner.as_deref() == Some(runner));
-    let ending = |ends: &[&str]| Vec::from_iter(files.iter().filter(|it| ends.iter().any(|end| it.to_string_lossy().ends_with(end))));
+    let ending = |ends: &[&str]| {
+        Vec::from_iter(files.iter().filter(|it| ends.iter().any(|end| it.to_string_lossy().ends_with(end))))
+    };
     // Bazel brings its own tools.
-    let scripts = if sources.iter().all(|it| it.runner.as_deref() == Some("bazel")) { Vec::new() } else { ending(&[".py", "Makefile", ".mk"]) };
+    let scripts = if sources.iter().all(|it| it.runner.as_deref() == Some("bazel")) {
+        Vec::new()
+    } else {
+        ending(&[".py", "Makefile", ".mk"])
+    };
     let scripts = Vec::from_iter(scripts.into_iter().map(text_of));
     let says = |text: &str| scripts.iter().any(|script| script.contains(text));
     let uses_cocotb = says("import cocotb") || says("from cocotb") || says("/Makefile.sim");
@@ -67,7 +73,8 @@ fn tools(sources: &[&Source], files: &[PathBuf]) -> Vec<String> {
         ("ghdl", "ghdl", (uses_cocotb || runs("vunit")) && has_vhdl),
     ];
     let programs = programs.iter().filter(|it| it.2);
-    let mut lines = Vec::from_iter(programs.map(|(program, package, _)| format!("has {program} || apt_install {package}")));
+    let mut lines =
+        Vec::from_iter(programs.map(|(program, package, _)| format!("has {program} || apt_install {package}")));
     let packages = [
         ("pytest", "has pytest", runs("pytest")),
         ("cocotb", "has cocotb-config", uses_cocotb),
@@ -88,7 +95,9 @@ fn python(packages: &str, are_there: &str, files: &[PathBuf]) -> String {
         let words = Vec::from_iter(file.to_str().unwrap_or_default().split(['/', '-', '_', '.']));
         words.contains(&"requirements")
             && words.ends_with(&["txt"])
-            && words.iter().all(|word| ["requirements", "txt", "base", "python"].contains(word) || FOR_TESTS.contains(word))
+            && words
+                .iter()
+                .all(|word| ["requirements", "txt", "base", "python"].contains(word) || FOR_TESTS.contains(word))
     };
     let lists: String = files.iter().filter(is_for_tests).map(|file| format!(" -r {}", file.display())).collect();
     let install = format!("install_once python_with {packages}{lists}");
@@ -96,7 +105,9 @@ fn python(packages: &str, are_there: &str, files: &[PathBuf]) -> String {
         // Each checkout needs an environment of its own, and the package's needs may have changed since that was made.
         Some(package) => format!("{install} -e \"$PWD\"\npip install --quiet --disable-pip-version-check -e {package}"),
         None if lists.is_empty() => format!("{{ {are_there}; }} || {install}"),
-        None => format!("python3 -m pip install --no-index --dry-run {packages}{lists} >/dev/null 2>&1 ||\n    {install}"),
+        None => {
+            format!("python3 -m pip install --no-index --dry-run {packages}{lists} >/dev/null 2>&1 ||\n    {install}")
+        }
     };
     format!("{PYTHON_WITH}\n{line}")
 }
@@ -104,8 +115,11 @@ fn python(packages: &str, are_there: &str, files: &[PathBuf]) -> String {
 /// What pip calls the project itself, with the extras for tests, if it is a Python package.
 fn own_package() -> Option<String> {
     let settings = ["pyproject.toml", "setup.cfg", "setup.py"].map(text_of).join("\n");
-    let is_package = Path::new("setup.py").exists() || settings.lines().any(|it| ["[project]", "[tool.poetry]"].contains(&it.trim()));
-    let is_key = |line: &str, key: &str| line.split(['=', ':']).next().is_some_and(|it| it.trim_matches([' ', '"', '\'']) == key);
+    let is_package = Path::new("setup.py").exists()
+        || settings.lines().any(|it| ["[project]", "[tool.poetry]"].contains(&it.trim()));
+    let is_key = |line: &str, key: &str| {
+        line.split(['=', ':']).next().is_some_and(|it| it.trim_matches([' ', '"', '\'']) == key)
+    };
     let extras = Vec::from_iter(FOR_TESTS.into_iter().filter(|key| settings.lines().any(|line| is_key(line, key))));
     is_package.then(|| if extras.is_empty() { ".".to_owned() } else { format!("'.[{}]'", extras.join(",")) })
 }

@@ -59,7 +59,8 @@ fn each_test_runs_once_with_the_plan_and_the_history_as_artifacts() {
     report.stdout_has("bad checksum").stdout_has("bazel test //sw:rom_sim").stderr_has("learned 1 time ");
     all_fail_again(&ci, "chip", "", &ci.sh("cd chip; timing-merge report --format json").json());
     if have("actionlint") {
-        ci.sh("cd chip; shard-plan init --ci github; actionlint -ignore 'label .fpga-board' .github/workflows/*").succeeds();
+        ci.sh("cd chip; shard-plan init --ci github; actionlint -ignore 'label .fpga-board' .github/workflows/*")
+            .succeeds();
     }
 }
 

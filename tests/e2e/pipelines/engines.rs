@@ -16,7 +16,10 @@ fn soc() -> Option<Sandbox> {
     ci.write("home/.gitconfig", "[user]\nname = ci\nemail = ci@localhost\n");
     for unit in ["alu", "dma", "fifo", "rom", "timer", "uart"] {
         ci.write(&format!("soc/rtl/{unit}.v"), "good\n");
-        ci.write(&format!("soc/test_{unit}.py"), format!("def test_it():\n    assert 'good' in open('rtl/{unit}.v').read()\n"));
+        ci.write(
+            &format!("soc/test_{unit}.py"),
+            format!("def test_it():\n    assert 'good' in open('rtl/{unit}.v').read()\n"),
+        );
     }
     ci.sh("cd soc; git init -qb trunk; git remote add origin https://localhost/team/soc.git").succeeds();
     Some(ci)
@@ -32,11 +35,11 @@ fn four_builds(ci: &Sandbox, build: impl Fn(u32, &str) -> Ran) {
     let second = build(2, "trunk").succeeds().stdout_has("6 of 6 tests have a timing").stdout_has("6 tests: 6 passed");
     has_reused(second.stdout_has("has 2 builds now").never_says("only the times"));
 
-    change("git checkout -qb feature; echo broken >rtl/uart.v; echo edited >>rtl/dma.v");
+    change("git checkout -qb feature; echo broken >rtl/uart.v");
+    let culprit = ci.sh("git -C soc rev-parse HEAD").stdout;
+    change("echo edited >>rtl/dma.v");
     let third = build(3, "feature").fails_with(Exit::No).stdout_has("1 failed").never_says("builds now");
-    let suspects = Vec::from_iter(third.stdout.lines().filter(|line| line.contains("suspect")));
-    assert!(suspects.iter().any(|it| it.contains("rtl/uart.v") && !it.contains("dma")), "{}", third.stdout);
-    has_reused(third);
+    has_reused(third.stdout_has(&format!("only {}", &culprit[..7])).stdout_has("changed what it reads: rtl/uart.v"));
 
     ci.sh("cd soc; git checkout -q trunk").succeeds();
     let fourth = build(4, "trunk").succeeds().stdout_has("restored the history of 2 builds");
@@ -79,7 +82,10 @@ fn githubs_workflow_installs_shardyard_and_learns_under_act() {
     four_builds(&ci, |number, branch| {
         let (event, details) = match branch {
             "trunk" => ("push", r#""ref": "refs/heads/trunk""#),
-            _ => ("pull_request", r#""number": 1, "pull_request": {"head": {"ref": "feature"}, "base": {"ref": "trunk"}}"#),
+            _ => (
+                "pull_request",
+                r#""number": 1, "pull_request": {"head": {"ref": "feature"}, "base": {"ref": "trunk"}}"#,
+            ),
         };
         ci.write("event.json", format!(r#"{{{details}, "repository": {{"default_branch": "trunk"}}}}"#));
         let variables = format!("--env GITHUB_RUN_ID={number} --env ACTIONS_STORE='{}'", ci.path("store").display());
@@ -95,11 +101,12 @@ fn gitlabs_pipeline_learns_under_gitlab_ci_local_with_a_key_that_only_the_trunk_
     ci.sh("cd soc; shard-plan init --ci gitlab").succeeds().stdout_has("set SHARDYARD_HISTORY_KEY");
     four_builds(&ci, |number, branch| {
         let key = if branch == "trunk" { "--variable SHARDYARD_HISTORY_KEY=0123456789abcdefgh" } else { "" };
-        let options = "--shell-isolation --no-artifacts-to-source --no-color --variable GITLAB_CI=true";
+        let options =
+            "--state-dir ../state --shell-isolation --no-artifacts-to-source --no-color --variable GITLAB_CI=true";
         // It would give a pipeline the artifacts of the last one.
-        let fresh = "cd soc; rm -rf .gitlab-ci-local/artifacts";
+        let fresh = "cd soc; rm -rf ../state/artifacts";
         ci.sh(&format!("{fresh}; gitlab-ci-local {options} --variable CI_PIPELINE_ID={number} {key} 2>&1"))
     });
     let restored = "find */shardyard-build/history -type f | cut -d / -f 1 | uniq";
-    ci.sh(&format!("cd soc/.gitlab-ci-local/artifacts; {restored}")).stdout_is("plan\n");
+    ci.sh(&format!("cd state/artifacts; {restored}")).stdout_is("plan\n");
 }

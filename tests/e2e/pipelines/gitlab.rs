@@ -48,7 +48,7 @@ fn outputs_reach_a_stage_that_always_runs_as_artifacts_and_reports_are_published
         ".gitlab-ci.yml",
         format!("{plan}\n# shardyard:begin gitlab --plan-job plan --artifacts\n# shardyard:end"),
     );
-    ci.sh("touch fail.u2; shard-plan check --fix; ! grep workflow .gitlab-ci.yml").succeeds();
+    ci.sh("touch fail.u2; shard-plan check --fix; ! grep workflow .gitlab-ci.yml").succeeds().stderr_has("starts cold");
     run_pipeline(&ci).fails_with(Exit::No).stdout_has("PASS  combine-1").stdout_has("FAIL  report default");
     has_gathered_and_not_shipped(&ci);
     ci.sh("cd .gitlab-ci-local/artifacts/*/shardyard-report_default; ls junit.xml report.html; cat logs/*/tool.log")

@@ -117,7 +117,10 @@ fn githubs_scripts_run_the_build() {
         scripts(job, "run", "${{ matrix.command }}", legs.map(|leg| &leg["command"]).collect())
     };
     let ci = ci.with("GITHUB_STEP_SUMMARY", "summary.md");
-    run_all(&ci, ["stage_lint", "stage_unit", "stage_7nm_sim", "report_default", "report_fpga", "learn"].map(of_job).concat());
+    run_all(
+        &ci,
+        ["stage_lint", "stage_unit", "stage_7nm_sim", "report_default", "report_fpga", "learn"].map(of_job).concat(),
+    );
     assert!(ci.read("summary.md").contains("fpga"));
     has_reports(&ci, &yaml["jobs"]["report_fpga"]["steps"][2]["with"]["path"]);
 }

@@ -23,7 +23,9 @@ fn it_goes_by_the_remote_and_takes_over_pytest_splits_times_until_there_is_a_his
     ci.write("soc/.test_durations", r#"{"test_a.py::test_a": 7200, "test_a.py::test_b": 1}"#);
     let remote = "git remote add origin git@gitlab.example:team/chip.git
         git symbolic-ref refs/remotes/origin/HEAD refs/remotes/origin/develop";
-    ci.sh(&format!("cd soc; {remote}; shard-plan init; shard-plan check")).succeeds().stdout_has("wrote .gitlab-ci.yml");
+    ci.sh(&format!("cd soc; {remote}; shard-plan init; shard-plan check"))
+        .succeeds()
+        .stdout_has("wrote .gitlab-ci.yml");
     assert!(ci.read("soc/shardyard.toml").starts_with("name = \"chip\"\ntrunk = \"develop\"\n"));
     let longest = |before: &str| {
         let list = ci.sh(&format!("cd soc; {before}; shard-plan make >&2; shard-plan list --json")).succeeds().json();
@@ -66,7 +68,8 @@ fn it_overwrites_nothing_and_writes_nothing_by_halves() {
 fn the_jobs_install_only_what_is_missing_and_never_guess_where_shardyard_is() {
     let ci = checkout();
     let examples = project().join("tests/examples");
-    ci.sh(&format!("cd soc; cp -R '{0}/cocotb/'[rt]* '{0}/ctest' '{0}/vunit' .; touch Cargo.toml", examples.display())).succeeds();
+    ci.sh(&format!("cd soc; cp -R '{0}/cocotb/'[rt]* '{0}/ctest' '{0}/vunit' .; touch Cargo.toml", examples.display()))
+        .succeeds();
     ci.write("soc/requirements-dev.txt", "numpy\n");
     ci.write("soc/docs/requirements.txt", "sphinx\n");
     ci.sh("cd soc; shard-plan init --ci github").succeeds().stdout_has("fill in shardyard_from");
@@ -74,7 +77,8 @@ fn the_jobs_install_only_what_is_missing_and_never_guess_where_shardyard_is() {
         ci.sh("shellcheck soc/shardyard-setup.sh").succeeds();
     }
     // A runner with no simulator and no package, whose installers only say what they are asked.
-    ci.sh("cd bin; for it in bash env sha256sum cat mkdir flock rm touch nproc ln; do ln -s $(command -v $it); done").succeeds();
+    ci.sh("cd bin; for it in bash env sha256sum cat mkdir flock rm touch nproc ln; do ln -s $(command -v $it); done")
+        .succeeds();
     for tool in ["apt-get", "cmake", "make", "c++", "cargo", "pip"] {
         ci.script(&format!("bin/{tool}"), &format!(r#"echo {tool} "$@""#));
     }
@@ -97,11 +101,14 @@ fn what_it_writes_for_the_hosted_systems_is_valid() {
         return;
     }
     let ci = checkout();
-    let (github, azure, buildkite) = (".github/workflows/shardyard.yml", "azure-pipelines.yml", ".buildkite/pipeline.yml");
+    let (github, azure, buildkite) =
+        (".github/workflows/shardyard.yml", "azure-pipelines.yml", ".buildkite/pipeline.yml");
     ci.write("soc/shardyard.toml", format!("generated = {:?}\n{STEP}", [github, azure, buildkite]));
     ci.sh("cd soc; for it in github azure buildkite; do shard-plan init --ci $it; done; shard-plan check").succeeds();
     actionlint(&ci, &format!("soc/{github}"));
-    let queue = format!("cd soc; sed -i 's/--artifacts/& --queue/' {github}; shard-plan check --fix; grep 'queue: max' {github}");
+    let queue = format!(
+        "cd soc; sed -i 's/--artifacts/& --queue/' {github}; shard-plan check --fix; grep 'queue: max' {github}"
+    );
     ci.sh(&queue).succeeds();
     for (schema, file) in [("github-workflows", github), ("azure-pipelines", azure), ("buildkite", buildkite)] {
         ci.sh(&format!("check-jsonschema --builtin-schema vendor.{schema} soc/{file}")).succeeds();

@@ -4,7 +4,7 @@
 import java.util.concurrent.locks.ReentrantLock
 
 def turn = new ReentrantLock(true)
-def here = [directory: new ThreadLocal(), stage: new ThreadLocal()]
+def here = [directory: new InheritableThreadLocal(), stage: new ThreadLocal()]
 def home = new File('.').canonicalFile
 def directory = { here.directory.get() ?: home }
 def waiting = { body -> turn.unlock(); try { body() } finally { turn.lock() } }

@@ -82,7 +82,7 @@ fn outputs_reach_a_stage_that_always_runs_and_reports_are_published_whatever_nam
             format!("{above}sh 'shard-plan make'\n// shardyard:begin jenkins {flag}\n// shardyard:end\n"),
         );
         let run = run_jenkinsfile(&ci, "touch fail.u2; shard-plan check --fix").fails_with(Exit::No);
-        let files = "junit.xml logs/unit-2/tool.log report.html report.md".split(' ');
+        let files = "junit.xml logs/unit-2/tool.log outputs/unit-1/u1.cov report.html report.md".split(' ');
         let files: Vec<String> = files.map(|file| format!("shardyard-report_default/{file}")).collect();
         run.stdout_has("ship-1: Skipped").stdout_has(&files.join(" ")).stdout_has("report fpga: junit has 1");
         has_gathered_and_not_shipped(&ci);

@@ -60,7 +60,10 @@ fn learn(pipeline: &Pipeline) -> Result<Yaml> {
     let mut steps = [vec![whole_checkout()], fetch(pipeline, Some("*"))].concat();
     if pipeline.artifacts {
         let branches = pipeline.for_each_trunk(|name| format!("'refs/heads/{name}'"))?.join(", ");
-        steps.push(cache(HISTORY_DIR, Some(format!("and(succeeded(), in(variables['Build.SourceBranch'], {branches}))"))));
+        steps.push(cache(
+            HISTORY_DIR,
+            Some(format!("and(succeeded(), in(variables['Build.SourceBranch'], {branches}))")),
+        ));
     }
     steps.push(bash(pipeline.learn_script(HISTORY_DIR)));
     Ok(map! {

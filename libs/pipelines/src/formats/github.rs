@@ -64,7 +64,11 @@ fn learn(pipeline: &Pipeline) -> Result<Yaml> {
     if pipeline.artifacts {
         let is_trunk = pipeline.for_each_trunk(|name| format!("github.ref == 'refs/heads/{name}'"))?.join(" || ");
         let with = map! { "path" => HISTORY_DIR, "key" => cache_key() };
-        steps.extend([restore_cache(), run, map! { "if" => is_trunk, "uses" => "actions/cache/save@v4", "with" => with }]);
+        steps.extend([
+            restore_cache(),
+            run,
+            map! { "if" => is_trunk, "uses" => "actions/cache/save@v4", "with" => with },
+        ]);
         // Without `queue`, one job may wait, and a third cancels that.
         let group = "shardyard-learn-${{ github.ref }}";
         concurrency = Some(map! { "group" => group, "queue" => pipeline.queues.then_some("max") });

@@ -127,7 +127,8 @@ fn plan(pipeline: &Pipeline) -> Yaml {
 /// With a cache, only the trunk has this job: on any other branch it would read or write the unprotected copy.
 fn learn(pipeline: &Pipeline) -> Result<Yaml> {
     let on_trunk = || pipeline.for_each_trunk(|name| format!(r#"$CI_COMMIT_BRANCH == "{name}""#));
-    let rule = pipeline.artifacts.then(on_trunk).transpose()?.map(|it| map! { "if" => it.join(" || "), "when" => "always" });
+    let rule =
+        pipeline.artifacts.then(on_trunk).transpose()?.map(|it| map! { "if" => it.join(" || "), "when" => "always" });
     let caches = [cache(HISTORY_DIR, "pull-push", false), cache(COPY_FOR_BRANCHES, "push", true)];
     Ok(map! {
         "stage" => ".post",

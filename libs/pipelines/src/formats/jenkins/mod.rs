@@ -70,7 +70,8 @@ fn script(pipeline: &Pipeline) -> Result<Vec<String>> {
         let (label, needs) = (pipeline.report_label(report).unwrap_or_default(), ids(pipeline, &report.needs));
         body.push(format!("sy_report({})", [&report.name, label, &needs, &report.dir(), &script].map(text).join(", ")));
     }
-    let (needs, script) = (ids(pipeline, &pipeline.all_groups()), pipeline.learn_script(HISTORY_ON_THE_AGENT).join("\n"));
+    let (needs, script) =
+        (ids(pipeline, &pipeline.all_groups()), pipeline.learn_script(HISTORY_ON_THE_AGENT).join("\n"));
     let label = pipeline.learner_label().unwrap_or_default();
     body.push(format!("sy_learn({})", [&pipeline.learner, label, &needs, &script].map(text).join(", ")));
     body.push("parallel sy_branches".to_owned());
