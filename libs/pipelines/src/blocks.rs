@@ -70,7 +70,10 @@ impl Block {
         let mut rendered = render::of_config_in(&args, config.clone(), true).map_err(at_marker)?;
         let mut warnings = std::mem::take(&mut rendered.warnings);
         if args.artifacts && args.format.has_jobs() && !lines.iter().any(|line| line.contains("timing-merge restore")) {
-            warnings.push("no job here runs `timing-merge restore` before `make`, so without a root each build starts cold".into());
+            warnings.push(
+                "no job here runs `timing-merge restore` before `make`, so without a root each build starts cold"
+                    .into(),
+            );
         }
         let is_key = |line: &&str| line.split_once(':').is_some_and(|(key, _)| Some(key.trim()) == rendered.key());
         let with_key = !lines[..self.begin].iter().any(is_key);
