@@ -12,6 +12,7 @@ mod options;
 mod pipeline;
 mod render;
 pub mod starter;
+mod system;
 mod yaml;
 
 pub use blocks::carries_artifacts;

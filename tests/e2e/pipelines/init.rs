@@ -25,7 +25,8 @@ fn it_goes_by_the_remote_and_takes_over_pytest_splits_times_until_there_is_a_his
         git symbolic-ref refs/remotes/origin/HEAD refs/remotes/origin/develop";
     ci.sh(&format!("cd soc; {remote}; shard-plan init; shard-plan check"))
         .succeeds()
-        .stdout_has("wrote .gitlab-ci.yml");
+        .stdout_has("wrote .gitlab-ci.yml")
+        .stdout_has(" 0 warnings");
     assert!(ci.read("soc/shardyard.toml").starts_with("name = \"chip\"\ntrunk = \"develop\"\n"));
     let longest = |before: &str| {
         let list = ci.sh(&format!("cd soc; {before}; shard-plan make >&2; shard-plan list --json")).succeeds().json();

@@ -5,7 +5,7 @@ use common::{Result, escape};
 use crate::format::{Body, Content, Format};
 use crate::jobs::{Group, Job, ReportJob};
 use crate::pipeline::{ARTIFACT_DIR, Pipeline, RESTORED_DIR, within_limit};
-use crate::starter::{PLAN_JOB, System};
+use crate::system::{PLAN_JOB, System};
 use crate::yaml::{Yaml, list, map};
 
 pub const FORMATS: &[Format] =

@@ -6,7 +6,7 @@ use crate::flat_matrix;
 use crate::format::{Body, Content, Format};
 use crate::jobs::{Group, Job, ReportJob};
 use crate::pipeline::{ARTIFACT_DIR, HISTORY_DIR, Pipeline, RESTORED_DIR, within_limit};
-use crate::starter::{PLAN_JOB, System};
+use crate::system::{PLAN_JOB, System};
 use crate::yaml::{Yaml, list, map, without_expressions};
 
 pub const FORMATS: &[Format] = &[

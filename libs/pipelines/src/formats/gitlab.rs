@@ -5,7 +5,7 @@ use common::{Error, Result};
 use crate::format::{Body, Content, Format};
 use crate::jobs::{Group, Job, ReportJob};
 use crate::pipeline::{ARTIFACT_DIR, HISTORY_DIR, Pipeline, RESTORED_DIR, within_limit};
-use crate::starter::{self, System};
+use crate::system::{self, System};
 use crate::yaml::{Yaml, list, map};
 
 pub const FORMATS: &[Format] = &[Format {
@@ -121,7 +121,7 @@ fn plan(pipeline: &Pipeline) -> Yaml {
         "script" => list(pipeline.plan_script(HISTORY_DIR)),
         "artifacts" => map! { "paths" => list([ARTIFACT_DIR]) },
     };
-    map! { starter::PLAN_JOB => job }
+    map! { system::PLAN_JOB => job }
 }
 
 /// With a cache, only the trunk has this job: on any other branch it would read or write the unprotected copy.

@@ -10,7 +10,7 @@ mod markdown;
 mod sets;
 
 use crate::format::Format;
-use crate::starter::System;
+use crate::system::System;
 
 /// In the order in which an error lists them.
 const TABLE: &[&[Format]] = &[

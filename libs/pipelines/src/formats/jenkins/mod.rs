@@ -11,7 +11,7 @@ use crate::format::{Body, Content, Format, SLASH_COMMENT};
 use crate::groovy::text;
 use crate::jobs::{Group, Job};
 use crate::pipeline::{ARTIFACT_DIR, Pipeline, Purpose, RESTORED_DIR, within_limit};
-use crate::starter::System;
+use crate::system::System;
 
 pub const FORMATS: &[Format] =
     &[Format { comment: SLASH_COMMENT, ..Format::new("jenkins", Content::Jobs, |it| script(it).map(Body::Lines)) }];
