@@ -26,7 +26,7 @@ class Bench:
         self.missed = 0
         (scratch / "root").mkdir()
         self.env = {name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ}
-        self.env["SHARDYARD_ROOT"] = str(scratch / "root")
+        self.env.update(SHARDYARD_ROOT=str(scratch / "root"), USUAL_GC="1")
 
     def nested(self, name: str) -> Bench:
         """One with a scratch directory and a root of its own, for work that goes on beside ours."""

@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use common::{Error, Exit, IoContext, Result, settings, shell};
+use common::{Error, Exit, IoContext, Result, hints, settings, shell};
 use plan::config::{Config, OnFailure, StageConfig};
 use store::Root;
 use sys::atomic::{self, Access, Draft};
@@ -57,7 +57,7 @@ pub fn prune(findings: &mut Findings) {
     let is_program = |file: &PathBuf| fs::metadata(file).is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0);
     let first = std::env::split_paths(&path).map(|dir| dir.join("prune")).find(is_program);
     if let Some(other) = first.filter(|file| is_our_prune(file).is_ok_and(|is_ours| !is_ours)) {
-        let remedy = match shell::our_prune() {
+        let remedy = match hints::our_prune() {
             ours if other.canonicalize().is_ok_and(|it| it == Path::new(&ours)) => "install shardyard elsewhere".into(),
             ours => format!("call ours as {ours}"),
         };

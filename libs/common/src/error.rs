@@ -48,7 +48,7 @@ impl Error {
         let exit = if why.kind() == io::ErrorKind::NotFound { Exit::NotFound } else { Exit::Io };
         let error = Self { io_kind: Some(why.kind()), ..Self::new(exit, format!("cannot {action} {path:?}: {why}")) };
         match error.is_disk_full() {
-            true => error.hint(format!("free some space, such as with {}", crate::shell::our_prune())),
+            true => error.hint(format!("free some space, such as with {}", crate::hints::our_prune())),
             false => error,
         }
     }

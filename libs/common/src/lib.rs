@@ -9,6 +9,7 @@ mod error;
 pub mod escape;
 pub mod exchange;
 mod exit;
+pub mod hints;
 pub mod names;
 pub mod output;
 pub mod progress;

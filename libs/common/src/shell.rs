@@ -37,12 +37,6 @@ pub fn as_command(text: &str) -> String {
     format!("bash -eo pipefail -c {}", escape::shell(text))
 }
 
-/// Our `prune`, for people to paste. It has its whole path, since Graphviz has a `prune` too.
-pub fn our_prune() -> String {
-    let beside = std::env::current_exe().ok().map(|us| us.with_file_name("prune")).filter(|path| path.exists());
-    beside.map_or("/PATH/TO/SHARDYARD/prune".into(), |path| escape::shell(&path.to_string_lossy()).to_string())
-}
-
 fn has_bash() -> bool {
     static FOUND: OnceLock<bool> = OnceLock::new();
     let path = || std::env::var_os("PATH").unwrap_or_default();

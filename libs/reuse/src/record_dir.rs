@@ -144,7 +144,7 @@ impl RecordDir {
             None => why,
             Some(Ok(())) => Error { message: format!("{}; the stage's passes are forgotten", why.message), ..why },
             Some(Err(_)) => {
-                let prune = common::shell::our_prune();
+                let prune = common::hints::our_prune();
                 why.hint(format!(
                     "a failure is not recorded; when the root is back, run `{prune} --tree reuse --days 0`"
                 ))

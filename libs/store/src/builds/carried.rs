@@ -27,7 +27,7 @@ impl BuildDir {
 
     /// From now on this process reads the records of the restored root, if there is one.
     pub fn read_restored_history(&self) {
-        self.restored_root().map(Root::take_for_records);
+        self.restored_root().into_iter().for_each(Root::take_for_records);
     }
 
     /// An empty one, in place of any earlier build's.

@@ -7,5 +7,5 @@ under `shard-plan run` the copy runs the tests in $SHARDYARD_TESTS and reports t
 
 Under xdist the controller schedules nothing: shard-plan gives each free worker its next unit.
 
-It runs on Python 3.6, whose syntax and annotations it keeps to.
+It runs on Python 3.6, whose syntax and annotations it keeps to. It has no assertions: PYTEST_DONT_REWRITE.
 """

@@ -1,5 +1,6 @@
 """The inventory."""
 
+import gc
 import json
 import os
 from pathlib import Path
@@ -98,3 +99,5 @@ class Lister:
                 "has_xdist": hasattr(option, "numprocesses"),
             }
             (HERE / "notes.json").write_text(json.dumps(notes), encoding="utf-8")
+            # At its end pytest would search all that it has collected for garbage, several times.
+            getattr(gc, "freeze", gc.disable)()
