@@ -60,6 +60,10 @@ fn main() -> ExitCode {
 }
 
 fn run(args: Args, command: Tail) -> Result<Exit> {
+    // Only timing-merge needs it, and a test that printed it would hand it to every branch.
+    if common::settings::path(store::carried::signature::VARIABLE).is_some() {
+        sys::host::set_variables([(store::carried::signature::VARIABLE, "".as_ref())]);
+    }
     match args.action {
         Action::Test(args) => test::run(args),
         Action::Init(args) => init::run(args),

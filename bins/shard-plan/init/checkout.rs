@@ -24,6 +24,11 @@ pub fn name() -> String {
     last.unwrap_or("project").to_owned()
 }
 
+/// Whether it is the trunk of a configuration that names none.
+pub fn is_usual(branch: &str) -> bool {
+    history::outcomes::Branch::named(branch).is_trunk(None)
+}
+
 /// The remote's default branch; else a branch with a usual name; else the one that is checked out.
 pub fn trunk() -> Option<String> {
     let of_remote = git(&["symbolic-ref", "refs/remotes/origin/HEAD"]);
@@ -31,7 +36,7 @@ pub fn trunk() -> Option<String> {
         git(&["for-each-ref", &format!("refs/heads/{name}"), &format!("refs/remotes/origin/{name}")]).is_some()
     };
     (of_remote.and_then(|name| Some(name.strip_prefix("refs/remotes/origin/")?.to_owned())))
-        .or_else(|| ["main", "master"].into_iter().find(exists).map(str::to_owned))
+        .or_else(|| ["main", "master", "develop", "dev", "trunk"].into_iter().find(exists).map(str::to_owned))
         .or_else(|| git(&["symbolic-ref", "--short", "HEAD"]))
 }
 

@@ -46,6 +46,7 @@ pub fn run(args: Args) -> Result<Exit> {
         if problems.is_empty() { config } else { return Err(configuration::all_of(problems)) }
     };
     require_runners(&config)?;
+    require_trunk(&config)?;
     match (exists(setup::FILE_NAME), args.from.as_deref()) {
         (true, None) => {}
         (true, Some(_)) => {
@@ -91,6 +92,15 @@ fn require_runners(config: &Config) -> Result<()> {
     }
 }
 
+/// The pipeline names the trunk outside its block too, where `check --fix` would not mend it.
+fn require_trunk(config: &Config) -> Result<()> {
+    match checkout::trunk().filter(|it| config.trunk.is_none() && !checkout::is_usual(it)) {
+        Some(trunk) => Err(Error::bad_input(format!("{} does not say that the trunk is {trunk}", config.file))
+            .hint(format!("add `trunk = {trunk:?}` at its top, or the branch that is right"))),
+        None => Ok(()),
+    }
+}
+
 /// All of them, or none.
 fn write_all(files: &[(&str, String)]) -> Result<()> {
     for (done, (name, text)) in files.iter().enumerate() {
@@ -112,8 +122,8 @@ fn next_steps(system: &System, file: &str, config: &Config, lacks_place: bool) -
     if !config.generated.iter().any(|name| name == file) {
         steps.push(format!("list {file:?} under `generated` in {toml}, so that `check` keeps its jobs up to date"));
     }
-    if let Some(trunk) = checkout::trunk().filter(|it| config.trunk.is_none() && it != "main" && it != "master") {
-        steps.push(format!("add `trunk = {trunk:?}` to {toml}, and run `shard-plan check --fix`"));
+    if let Some(trunk) = config.trunk.as_ref().filter(|it| !checkout::is_usual(it)) {
+        steps.push(format!("if {trunk} is not your trunk, change that name in {toml} and in {file}"));
     }
     if file != system.files[0] {
         steps.push(format!("{file} lies beside your {}: {}", system.files[0], system.how_to_start_the_second));
@@ -131,6 +141,6 @@ fn next_steps(system: &System, file: &str, config: &Config, lacks_place: bool) -
                 .to_owned(),
         );
     }
-    steps.push("commit and push, and make the job `report` of each platform a required check".to_owned());
+    steps.push("commit and push, and let merges wait for the job `report` of each platform".to_owned());
     steps
 }

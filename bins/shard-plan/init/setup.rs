@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use common::{Error, Result, distinct, escape};
+use common::{Error, Result, distinct, escape, secrets};
 use plan::config::{Config, Source};
 use runners::cmake;
 use runners::detect::{self, text_of};
@@ -26,6 +26,10 @@ const FOR_TESTS: [&str; 5] = ["test", "tests", "testing", "dev", "ci"];
 pub fn text(config: &Config, place: Option<&str>) -> Result<String> {
     if place.is_some_and(|it| it.is_empty() || it.contains(char::is_control)) {
         return Err(Error::usage("--from names no place").hint("give a wheel's URL or path, or a requirement"));
+    }
+    if place.is_some_and(|it| secrets::has_password(it) || secrets::here().first_in(it).is_some()) {
+        return Err(Error::bad_input(format!("--from has a password, which would be committed with {FILE_NAME}"))
+            .hint("leave it out, and give it to the runners' pip in ~/.netrc"));
     }
     let place = place.map(from_the_checkout);
     let line = format!("\nshardyard_from={}\n", escape::shell(place.unwrap_or_default()));
@@ -102,8 +106,8 @@ fn python(packages: &str, are_there: &str, files: &[PathBuf]) -> String {
     let lists: String = files.iter().filter(is_for_tests).map(|file| format!(" -r {}", file.display())).collect();
     let install = format!("install_once python_with {packages}{lists}");
     let line = match own_package() {
-        // Each checkout needs an environment of its own, and the package's needs may have changed since that was made.
-        Some(package) => format!("{install} -e \"$PWD\"\npip install --quiet --disable-pip-version-check -e {package}"),
+        // Each checkout needs an environment of its own.
+        Some(extras) => format!("{install} -e \"${{PWD}}{extras}\""),
         None if lists.is_empty() => format!("{{ {are_there}; }} || {install}"),
         None => {
             format!("python3 -m pip install --no-index --dry-run {packages}{lists} >/dev/null 2>&1 ||\n    {install}")
@@ -112,7 +116,7 @@ fn python(packages: &str, are_there: &str, files: &[PathBuf]) -> String {
     format!("{PYTHON_WITH}\n{line}")
 }
 
-/// What pip calls the project itself, with the extras for tests, if it is a Python package.
+/// If the project is a Python package, its extras for tests, as pip spells them.
 fn own_package() -> Option<String> {
     let settings = ["pyproject.toml", "setup.cfg", "setup.py"].map(text_of).join("\n");
     let is_package = Path::new("setup.py").exists()
@@ -121,7 +125,7 @@ fn own_package() -> Option<String> {
         line.split(['=', ':']).next().is_some_and(|it| it.trim_matches([' ', '"', '\'']) == key)
     };
     let extras = Vec::from_iter(FOR_TESTS.into_iter().filter(|key| settings.lines().any(|line| is_key(line, key))));
-    is_package.then(|| if extras.is_empty() { ".".to_owned() } else { format!("'.[{}]'", extras.join(",")) })
+    is_package.then(|| if extras.is_empty() { String::new() } else { format!("[{}]", extras.join(",")) })
 }
 
 fn build_with_cmake(dir: &Path) -> Option<String> {

@@ -16,10 +16,10 @@ apt_install() {
 }
 
 # install_once INSTALLER WORD...: lets INSTALLER fill a directory, and puts its bin/ on PATH. A runner that is used
-# again keeps it, until a word or a file that one names is different.
+# again keeps it, until a word, a file that one names, or the project's Python packaging is different.
 install_once() {
     local word dir
-    dir=$(for word; do echo "$word" && if [ -f "$word" ]; then cat -- "$word"; fi; done | sha256sum)
+    dir=$(for word in "$@" pyproject.toml setup.cfg setup.py; do echo "$word" && if [ -f "$word" ]; then cat -- "$word"; fi; done | sha256sum)
     dir=$HOME/.cache/shardyard-tools/${dir:0:16}
     mkdir -p "${dir%/*}"
     (
@@ -44,3 +44,10 @@ elif ! has shard-plan; then
     exit 69
 fi
 [ "$1" = tests ] || return 0
+
+# A CI system's checkout lacks these, and tests that lie in them would go unnoticed.
+[ ! -e .gitmodules ] || git submodule update --init --recursive
+if [ -e .gitattributes ] && grep -q filter=lfs .gitattributes; then
+    has git-lfs || apt_install git-lfs
+    git lfs install --local && git lfs pull
+fi

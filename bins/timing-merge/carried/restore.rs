@@ -54,7 +54,7 @@ fn is_trunk_or_tag() -> bool {
     branch.kind == RefKind::Tag || store::history::trunk().map_or(true, |trunk| branch.is_trunk(trunk.as_deref()))
 }
 
-/// Of a lesson that is not believed it takes only the times, which decide no verdict.
+/// Of a lesson that is not believed it takes only what can turn nothing green: times and failures.
 fn restore(dir: &Path, root: &Root, is_believed: &dyn Fn(&Item) -> bool) -> Result<()> {
     let pack = carried::dir::read(dir)?;
     let (mut all, mut trials, mut doubted) = (Vec::new(), Vec::new(), 0);
@@ -68,7 +68,9 @@ fn restore(dir: &Path, root: &Root, is_believed: &dyn Fn(&Item) -> bool) -> Resu
                 trials.extend(lesson.trials);
             }
             (Kind::Lesson, false) => {
-                let Findings { measured_runs, planned_with, .. } = Lesson::decode(&item.bytes)?.findings;
+                let lesson = Lesson::decode(&item.bytes)?;
+                let Findings { measured_runs, planned_with, .. } = lesson.findings;
+                trials.extend(lesson.trials.into_iter().map(StageTrials::only_failures));
                 all.push(Findings { measured_runs, planned_with, ..Findings::default() });
                 doubted += 1;
             }
@@ -85,8 +87,8 @@ fn restore(dir: &Path, root: &Root, is_believed: &dyn Fn(&Item) -> bool) -> Resu
     if doubted > 0 {
         let (doubted, key) = (output::count(doubted, "build"), signature::VARIABLE);
         log::warn!(
-            "only the times of {doubted} are taken, since a branch could have forged the rest; to reuse passes here, \
-             set {key} to a random secret that only the trunk's builds get"
+            "the passes of {doubted} are not taken, since a branch could have forged them; the trunk's builds sign theirs \
+             if they, and no others, have a random secret in {key}"
         );
     }
     Ok(())

@@ -34,7 +34,7 @@ pub fn save(build: &BuildDir, platform: Option<&Name>, dir: &Path) -> Result<()>
         items.push(Item::new(Kind::Output, now, name, std::fs::read(&path).on("read", &path)?));
     }
     key.iter().for_each(|key| items.iter_mut().for_each(|item| key.sign(item)));
-    let pack = carried::dir::add(dir, Pack::of(items), |item| key.as_ref().is_none_or(|key| key.has_signed(item)))?;
+    let pack = carried::dir::add(dir, Pack::of(items))?;
     let builds = output::count(pack.items.iter().filter(|it| it.kind == Kind::Lesson).count(), "build");
     let size = units::show_size(pack.items.iter().map(|it| it.bytes.len() as u64).sum());
     log::info!("the history in {dir:?} has {builds} now, in {size}");

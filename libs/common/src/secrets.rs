@@ -164,7 +164,7 @@ fn looks_random(value: &str) -> bool {
 }
 
 /// As `https://ci:secret@host/`.
-fn has_password(value: &str) -> bool {
+pub fn has_password(value: &str) -> bool {
     let authority = value.split_once("://").and_then(|(_, rest)| rest.split('/').next());
     authority.and_then(|it| it.rsplit_once('@')).is_some_and(|(user, _)| user.contains(':'))
 }

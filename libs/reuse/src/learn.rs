@@ -70,6 +70,15 @@ impl StageTrials {
         reusing(facts, platform).into_iter().map(of_stage).collect()
     }
 
+    #[must_use]
+    pub fn only_failures(self) -> Self {
+        let mut record = Record::default();
+        if self.record.is_sound() {
+            record.merge(&self.record, &|_, trial| !trial.has_passed);
+        }
+        Self { record, ..self }
+    }
+
     /// A pass from before `forgotten_until` is left out, since a failure that is forgotten may have withdrawn it.
     pub fn record(all: &[Self], root: &Root, forgotten_until: u64) -> Result<()> {
         for stage in common::distinct(all.iter().map(|it| (&it.history, &it.platform, &it.stage))) {

@@ -176,6 +176,9 @@ impl<'a> Yardsticks<'a> {
             None => Place::new(outcomes, name, Root::of_records),
         };
         let record = place.and_then(|place| place.load());
+        let is_cold = |record: &Record| record.index.builds.is_empty() && Root::is_restored() && !build.is_trunk();
+        let cold = || Error::not_found("the history that was restored has none");
+        let record = record.and_then(|record| if is_cold(&record) { Err(cold()) } else { Ok(record) });
         let has_builds = record.as_ref().is_ok_and(|record| !record.index.builds.is_empty());
         let (commits, is_whole) =
             build.revision.commit.as_deref().filter(|_| has_builds).and_then(checkout::ancestors).unwrap_or_default();

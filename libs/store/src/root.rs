@@ -44,6 +44,10 @@ impl Root {
         }
     }
 
+    pub(crate) fn is_restored() -> bool {
+        RESTORED.get().is_some()
+    }
+
     pub(crate) fn take_for_records(self) {
         RESTORED.get_or_init(|| self);
     }

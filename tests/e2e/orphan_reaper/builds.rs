@@ -20,12 +20,18 @@ fn start_shard(ci: &Sandbox, build: &str, first: &str) -> (Running, Vec<u32>) {
 
 /// Kills shard-plan and its guardian at once, so that neither stops the command.
 fn kill_with_guardian(ci: &Sandbox, shard: Running, build: &str) {
-    let guardian = ci.read(&format!("{build}/guardian")).trim().parse().unwrap();
-    for signal in ["STOP", "KILL"] {
-        send_signal(signal, guardian);
-        shard.signal(signal);
-    }
+    let guardian: i64 = ci.read(&format!("{build}/guardian")).trim().parse().unwrap();
+    // A thread that has not yet stopped would see the other die, and end the command itself.
+    let is_stopped = |pid: i64| {
+        let mut threads = std::fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
+        threads.all(|it| std::fs::read_to_string(it.path().join("stat")).is_ok_and(|stat| stat.contains(") T ")))
+    };
+    let both = [guardian, shard.pid().into()];
+    both.iter().for_each(|&pid| send_signal("STOP", pid));
+    wait_until("both have stopped", || both.into_iter().all(is_stopped));
+    both.iter().for_each(|&pid| send_signal("KILL", pid));
     shard.wait();
+    wait_until("the guardian is gone", || !is_alive(guardian as u32));
 }
 
 #[test]
@@ -50,6 +56,7 @@ fn a_tree_that_ignores_term_is_killed_after_the_grace() {
     let ci = Sandbox::new();
     let (shard, pids) = start_shard(&ci, "7", "trap '' TERM");
     kill_with_guardian(&ci, shard, "7");
+    assert!(pids.iter().all(|&pid| is_alive(pid)));
     let told = ci.sh("orphan-reaper --grace 0.2s --json").succeeds().json();
     assert_eq!([&told["actions"][0]["action"], &told["actions"][1]["action"]], ["stop", "kill"]);
     assert!(!pids.iter().any(|&pid| is_alive(pid)));

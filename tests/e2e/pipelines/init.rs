@@ -54,6 +54,10 @@ fn it_overwrites_nothing_and_writes_nothing_by_halves() {
     refused("shard-plan init --ci gitlab", Exit::BadInput, "does not say which tests");
 
     ci.write("soc/shardyard.toml", STEP);
+    refused("shard-plan init --ci gitlab --from https://me:hunter22@pip.invalid/a.whl", Exit::BadInput, "password");
+    ci.sh("cd soc; git checkout -qb develop").succeeds();
+    refused("shard-plan init --ci gitlab", Exit::BadInput, "add `trunk = \"develop\"`");
+    ci.sh("cd soc; git checkout -qb main").succeeds();
     ci.write("soc/.gitlab-ci.yml", "own: {script: make}");
     let written = ci.sh(r#"cd soc; shard-plan init --from "it's \$(touch pwned)""#).succeeds();
     written.stdout_has("wrote .gitlab/shardyard.yml").stdout_has("under `include:`").stdout_has("under `generated`");
@@ -94,6 +98,17 @@ fn the_jobs_install_only_what_is_missing_and_never_guess_where_shardyard_is() {
     ci.sh(&job).succeeds().never_says("pip install");
     ci.write("soc/requirements-dev.txt", "scipy\n");
     ci.sh(&job).succeeds().stdout_has("pip install");
+}
+
+#[test]
+fn a_job_fetches_the_submodules() {
+    let ci = checkout();
+    ci.write("home/.gitconfig", ci.read("home/.gitconfig") + "[protocol \"file\"]\nallow = always\n");
+    ci.write("ip/test_ip.py", "");
+    ci.write("soc/shardyard.toml", STEP);
+    ci.sh("cd ip; git init -q; git add .; git commit -qm ip; cd ../soc; git submodule -q add \"$OLDPWD\"").succeeds();
+    ci.sh("cd soc; shard-plan init --ci github; git add .; git commit -qm ci; git clone -q . ../job").succeeds();
+    ci.sh(&format!("cd job; {SET_UP}; ls ip/test_ip.py")).succeeds();
 }
 
 #[test]

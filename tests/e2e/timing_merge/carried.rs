@@ -22,7 +22,7 @@ collect = "printf 'a\nb\n'"
 command = '. "./$SHARDYARD_TEST"'
 reuse = true
 audit = 0
-ignore = { env = ["UNLUCKY"] }
+ignore = { env = ["UNLUCKY", "MAKE"] }
 [metric.fmax]
 tolerance = "3%"
 "#;
@@ -72,6 +72,8 @@ fn times_outcomes_metrics_passes_and_outputs_travel_and_a_branch_changes_none() 
     let red = on_a_branch(&ci, "echo 90 >design; echo false >b", "build 3 --trusted || learn 3 cache");
     assert_eq!([&red["metrics"][0]["status"], &red["failures"][0]["suspects"][0]["subject"]], ["worse", "edit"]);
     assert_eq!(ci.sh("ls cache").stdout, before);
+    let cold = on_a_branch(&ci, "echo 90 >design", "mv cache away; build 30 --trusted; mv away cache");
+    assert!(cold["metric_notes"][0].as_str().unwrap().starts_with("No baseline could be read"), "{cold}");
 
     ci.sh("cd repo; echo 'echo ERROR: broken; false' >b; git commit -qam break").succeeds();
     ci.sh("build 4 --trusted || learn 4 cache").succeeds();
@@ -116,4 +118,10 @@ fn where_a_branch_can_write_the_cache_the_trunk_takes_only_times_and_what_it_has
         ["0123456789abcdef", "fedcba9876543210"].map(|it| format!("export SHARDYARD_HISTORY_KEY={it}"));
     assert_eq!(reused(ci.sh(&format!("({guessed}; learn 1 cache); {key}; build 4"))), "");
     assert_eq!(reused(ci.sh(&format!("{key}; learn 4 cache; build 5"))), "a b synth");
+
+    // A failure counts although it was saved without the key, and no test can tell the key.
+    ci.sh(&format!("({key}; UNLUCKY=1 MAKE=--no-reuse build 6) || learn 6 cache")).succeeds();
+    assert_eq!(reused(ci.sh(&format!("{key}; build 7"))), "b synth");
+    let tells = "cd repo; echo 'echo \"ERROR: <$SHARDYARD_HISTORY_KEY>\"; false' >b; git commit -qam tell; cd ..";
+    ci.sh(&format!("{key}; {tells}; build 8")).fails_with(Exit::No).stdout_has("ERROR: <>");
 }

@@ -100,7 +100,8 @@ fn stage(pipeline: &Pipeline, group: &Group) -> Yaml {
     let script = without_expressions(&pipeline.script([]).into_iter().map(|line| line + "\n").collect::<String>());
     let plan = pipeline.plan_job.map(|_| map! { "name" => ARTIFACT_DIR, "path" => ARTIFACT_DIR });
     let download = if group.gathers() { Some(all_artifacts()) } else { plan };
-    let name = format!("{ARTIFACT_DIR}-{}-${{{{ matrix.name }}}}", group.id);
+    // A retry must not erase the failure before it.
+    let name = format!("{ARTIFACT_DIR}-{}-${{{{ matrix.name }}}}-${{{{ github.run_attempt }}}}", group.id);
     let upload = upload(&name, &format!("{ARTIFACT_DIR}\n!{RESTORED_DIR}"));
     let steps = [
         checkout(),

@@ -18,7 +18,8 @@ pub const SYSTEM: System = System {
     sign: ".gitlab-ci.yml",
     hosts: &["gitlab"],
     files: [".gitlab-ci.yml", ".gitlab/shardyard.yml"],
-    how_to_start_the_second: "list it under `include:` there",
+    how_to_start_the_second: "list it under `include:` there; that file's `stages` must have `test`, and no job of its own may be \
+        called `plan` or `learn`",
     block: "gitlab --plan-job plan",
     indent: "",
     is_cache_trusted: false,

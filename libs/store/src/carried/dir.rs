@@ -21,18 +21,17 @@ pub fn read(dir: &Path) -> Result<Pack> {
     files(dir)?.iter().try_fold(Pack::default(), |all, file| Ok(all.merged(read_file(file)?)))
 }
 
-/// Adds `new` to those items in `dir` that `keeps` accepts, and leaves one pack.
-pub fn add(dir: &Path, new: Pack, keeps: impl Fn(&super::Item) -> bool) -> Result<Pack> {
+/// Adds `new` to what `dir` has, and leaves one pack.
+pub fn add(dir: &Path, new: Pack) -> Result<Pack> {
     sys::dir::create_all(dir).on("create", dir)?;
     let old = files(dir)?;
-    let mut known = read(dir).unwrap_or_else(|why| {
+    let known = read(dir).unwrap_or_else(|why| {
         log::warn!("{why}; the history starts anew");
         for file in old.iter().filter(|file| matches!(read_file(file), Err(Unreadable::Newer(_)))) {
             let _ = fs::rename(file, dir.join(OF_A_LATER_RELEASE));
         }
         Pack::default()
     });
-    known.items.retain(keeps);
     let pack = known.merged(new);
     let bytes = pack.encode();
     let path = dir.join(digest::of(&bytes)).with_extension(EXTENSION);

@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 
 const MOST_LESSON_BYTES: u64 = 20 << 20;
 const MOST_LESSONS: u64 = 200;
-pub const MOST_OUTPUT_BYTES: u64 = 100 << 20;
+/// They travel in the plan's artifact too, of which GitLab takes 100 MB by default.
+pub const MOST_OUTPUT_BYTES: u64 = 50 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
