@@ -9,7 +9,7 @@ from pathlib import Path
 from .measure import Bench
 
 PROGRAMS = sorted(path.name for path in (Path(__file__).parents[2] / "bins").iterdir())
-TOTAL_AIM_BYTES = 15_500_000
+TOTAL_AIM_BYTES = 17_000_000
 # `shard-plan` and `timing-merge` count only towards the total.
 AIM_BYTES = {
     "bitstream-handoff": 1_800_000,
