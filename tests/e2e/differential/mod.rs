@@ -165,6 +165,8 @@ fn differences_under_reuse(suite: &Suite, first: &Seen, second: &Seen) -> Vec<St
         let times = match () {
             () if lists(suite.hindered, name) => before - 1..=before - 1,
             () if lists(suite.not_reused, name) => before..=before,
+            // Which test a crash falls on may differ between the builds.
+            () if suite.is_red && lists(suite.retried, name) => 0..=before.max(2),
             () if suite.is_red || first.is_red => 0..=before.max(usize::from(lists(suite.may_differ, name))),
             () => 0..=0,
         };

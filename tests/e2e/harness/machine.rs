@@ -7,7 +7,12 @@ const PRELUDE: &str = r#"
     b='setpriv --reuid 61002 --regid 61000 --clear-groups'
     await() { until [ -s "$1" ]; do sleep 0.01; done; }
     lives() { grep -qs ') [^ZX]' "/proc/$(cat "$1")/stat"; }
-    kill_both() { kill -STOP "$1" "$2"; kill -KILL "$2" "$1"; while [ -e "/proc/$1" ] || [ -e "/proc/$2" ]; do sleep 0.01; done; }
+    kill_both() {
+        kill -STOP "$1" "$2"
+        while cat /proc/"$1"/task/*/stat /proc/"$2"/task/*/stat | grep -qv ') T '; do sleep 0.01; done
+        kill -KILL "$2" "$1"
+        while [ -e "/proc/$1" ] || [ -e "/proc/$2" ]; do sleep 0.01; done
+    }
 "#;
 
 impl Sandbox {
